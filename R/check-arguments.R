@@ -1,0 +1,94 @@
+#' Check one argument
+#'
+#' Each returns the value in a standard form, or raises an error that names the argument.
+#' @param value Any value.
+#' @param lowest,highest Numbers: the bounds.
+#' @param open A character vector naming the bounds that are excluded: `"lowest"`, `"highest"`.
+#' @param optional A flag: whether `NULL` passes.
+#' @param size An integer vector: the lengths allowed, or `NULL` for any.
+#' @param choices A character vector.
+#' @param name A string: the argument's name.
+#' @noRd
+check_number <- function(value, lowest = -Inf, highest = Inf, open = character(),
+                         optional = FALSE, name = deparse(substitute(value))) {
+  if (optional && is.null(value)) {
+    return(NULL)
+  }
+  excluded <- c(lowest = lowest, highest = highest)[open]
+  if (!is_number(value) || value < lowest || value > highest || value %in% excluded) {
+    bounds <- c(
+      paste(if ("lowest" %in% open) "above" else "at least", lowest),
+      paste(if ("highest" %in% open) "below" else "at most", highest)
+    )[is.finite(c(lowest, highest))]
+    abort(
+      "`", name, "` must be a number", if (length(bounds)) " that is ",
+      paste(bounds, collapse = " and "), ", not ", described(value), "."
+    )
+  }
+  as.double(value)
+}
+
+check_counts <- function(value, lowest = 1, size = NULL, optional = FALSE,
+                         name = deparse(substitute(value))) {
+  if (optional && is.null(value)) {
+    return(NULL)
+  }
+  fits <- if (is.null(size)) length(value) > 0 else length(value) %in% size
+  if (!fits || !is_whole(value) || any(value < lowest | value > .Machine$integer.max)) {
+    what <- if (identical(size, 1)) "a whole number" else "whole numbers"
+    if (length(size) > 1) what <- paste(paste(size, collapse = " or "), what)
+    abort("`", name, "` must be ", what, " of at least ", lowest, ", not ", described(value), ".")
+  }
+  as.integer(value)
+}
+
+check_count <- function(value, lowest = 1, optional = FALSE, name = deparse(substitute(value))) {
+  check_counts(value, lowest, 1, optional, name)
+}
+
+check_flag <- function(value, optional = FALSE, name = deparse(substitute(value))) {
+  if (!(optional && is.null(value)) && !isTRUE(value) && !isFALSE(value)) {
+    abort("`", name, "` must be TRUE or FALSE, not ", described(value), ".")
+  }
+  as.vector(value)
+}
+
+check_string <- function(value, optional = FALSE, name = deparse(substitute(value))) {
+  if (!(optional && is.null(value)) && !is_string(value)) {
+    abort("`", name, "` must be one string, not ", described(value), ".")
+  }
+  as.vector(value)
+}
+
+check_choice <- function(value, choices, name = deparse(substitute(value))) {
+  if (!is_string(value) || !value %in% choices) {
+    abort(
+      "`", name, "` must be one of ", listed(choices, "\"", Inf), ", not ", described(value), "."
+    )
+  }
+  as.vector(value)
+}
+
+is_number <- function(value) is.numeric(value) && length(value) == 1 && is.finite(value)
+
+is_whole <- function(value) is.numeric(value) && all(is.finite(value) & value == round(value))
+
+is_string <- function(value) {
+  is.character(value) && length(value) == 1 && !is.na(value) && nzchar(value)
+}
+
+#' Refuse arguments that would otherwise be ignored
+#' @param caller A string: the function's name.
+#' @param ... What was left in its dots.
+#' @noRd
+refuse_dots <- function(caller, ...) {
+  if (...length() == 0) {
+    return(invisible())
+  }
+  names <- names(substitute(list(...)))[-1]
+  if (!any(nzchar(names))) abort("`", caller, "()` was given too many unnamed arguments.")
+  abort(
+    "`", caller, "()` does not support ", listed(names[nzchar(names)]),
+    ". Check the spelling, or leave it out."
+  )
+}

@@ -1,0 +1,135 @@
+#' The labels of a response, in a vector of its own type; `NULL` for numbers
+#' @param y Any value.
+#' @noRd
+labels_of <- function(y) {
+  if (inherits(y, "nnmix_mapped")) {
+    return(y$labels)
+  }
+  if (is.logical(y) && NCOL(y) == 1) {
+    return(c(FALSE, TRUE))
+  }
+  # The C locale's order, so that the labels' columns are the same on every host.
+  if (is.character(y)) y <- factor(y, sort(unique(as.vector(y)), method = "radix"))
+  if (is.factor(y)) factor(levels(y), levels(y), ordered = is.ordered(y))
+}
+
+#' Number labels from 0
+#' @param y A factor, or a character or logical vector.
+#' @param labels A vector.
+#' @param name A string: the argument's name.
+#' @noRd
+label_codes <- function(y, labels, name) {
+  if (inherits(y, "nnmix_mapped")) {
+    if (!identical(y$labels, labels)) abort("The shared data's labels differ from the fit's.")
+    return(y)
+  }
+  codes <- match(as.character(y), as.character(labels)) - 1L
+  unknown <- is.na(codes) & !is.na(y)
+  if (any(unknown)) {
+    abort(
+      "`", name, "` has labels that the fit has not seen: ",
+      listed(unique(as.character(y[unknown])), "\""), ". It knows ", listed(labels, "\""), "."
+    )
+  }
+  codes
+}
+
+#' Note in a network the labels that its outputs stand for
+#' @param object A network with a loss and a known output shape.
+#' @param y The response.
+#' @param name A string: what to call it.
+#' @noRd
+bind_labels <- function(object, y, name) {
+  labels <- labels_of(y)
+  if (is.null(labels) || !is.null(object$labels)) {
+    return(object)
+  }
+  if (!loss_activation(object$loss) %in% c("sigmoid", "softmax")) {
+    if (is.logical(labels)) {
+      return(object)
+    }
+    abort(
+      "`", name, "` holds labels, but the loss \"", object$loss$name, "\" is for numbers. Use a ",
+      "cross-entropy, or convert it."
+    )
+  }
+  units <- prod(object$output_shape)
+  if (length(labels) != max(units, 2) && is.factor(y)) labels <- labels_of(droplevels(y))
+  if (length(labels) != max(units, 2)) {
+    abort(
+      "`", name, "` has ", counted(length(labels_of(y)), "label"), ", but the network has ",
+      counted(units, "output unit"), ". Give it a unit for each label."
+    )
+  }
+  object$labels <- labels
+  object
+}
+
+#' Check a response against a network, and turn labels into numbers
+#' @inheritParams bind_labels
+#' @param rows A number: how many there must be.
+#' @noRd
+encode_response <- function(object, y, rows, name = "y") {
+  if (is.null(y)) abort("`", name, "` is missing: give the response.")
+  if (is.data.frame(y) && ncol(y) == 1) y <- y[[1]]
+  labelled <- !is.numeric(y) && !is.null(labels_of(y))
+  if (labelled) {
+    labels <- bind_labels(object, y, name)$labels
+    if (!is.null(labels)) y <- label_codes(y, labels, name)
+  }
+  y <- check_array(y, name)
+  if (NROW(y) != rows) {
+    abort("`x` has ", counted(rows, "row"), ", but `", name, "` has ", NROW(y), ".")
+  }
+  loss <- object$loss$name
+  units <- prod(object$output_shape)
+  sparse <- loss == "sparse_categorical_crossentropy" || labelled && !is.null(labels) && units > 1
+  check_response_shape(y, if (sparse) 1L else object$output_shape, loss, name)
+  if (sparse) {
+    wanted <- paste0("whole labels from 0 to ", units - 1, " (one for each output unit)")
+    check_cells(y, name, wanted, 0, units - 1, whole = TRUE)
+  } else if (endsWith(loss, "crossentropy")) {
+    check_cells(y, name, paste0("labels or shares from 0 to 1 for \"", loss, "\""), 0, 1)
+  } else if (loss == "poisson") {
+    check_cells(y, name, "counts that are not negative", 0)
+  } else {
+    check_cells(y, name)
+  }
+  y
+}
+
+#' @param y A numeric array.
+#' @param shape An integer vector: what a row's shape should be.
+#' @param loss,name Strings.
+#' @noRd
+check_response_shape <- function(y, shape, loss, name) {
+  found <- row_shape(y)
+  if (identical(found[found != 1], shape[shape != 1])) {
+    return(invisible())
+  }
+  advice <- switch(loss,
+    categorical_crossentropy = "Use `to_categorical()`, or \"sparse_categorical_crossentropy\".",
+    sparse_categorical_crossentropy = "For one column a label, use \"categorical_crossentropy\".",
+    "Match the last layer's `units` to the response's columns."
+  )
+  abort(
+    "Rows of `", name, "` must have shape ", shape_text(shape), " for this network and loss, not ",
+    shape_text(found), ". ", advice
+  )
+}
+
+#' Centre each column of a response, and scale them alike so that the loss keeps its balance
+#' @param object A network with a loss.
+#' @param y A numeric array.
+#' @param weights A numeric vector, one a row.
+#' @return A scaling, or `NULL` where the loss or the last activation fixes the units.
+#' @noRd
+response_scaling <- function(object, y, weights) {
+  unitless <- any(!object$metrics %in% c("rmse", "root_mean_squared_error", "mse", "mae", loss_names[1:3]))
+  if (loss_activation(object$loss) != "linear" || last_activation(object) != "linear" || unitless) {
+    return(NULL)
+  }
+  scaling <- column_scaling(y, weights)
+  scaling$scale[] <- sqrt(mean(scaling$scale^2))
+  scaling
+}

@@ -1,0 +1,224 @@
+# The file's layout is in docs/formats.md.
+shared_magic <- charToRaw("NNMIXDAT")
+shared_format <- 1L
+shared_prefix_bytes <- 64
+shared_rows_at <- 16
+
+#' Data that all workers on a host share
+#'
+#' Writes the rows to a file and returns a small handle, which [fit()][fit.nnmix_network],
+#' [fit_many()], [fit_mixture()], `predict()` and `evaluate()` take in place of `x` and `y`. Workers
+#' map the file into memory, so they hold one copy between them, and it may be larger than memory.
+#'
+#' A new file replaces an old one only once it is complete, and appended rows count only once they
+#' are all written. A handle keeps to the rows that the file had when the handle was made. Only one
+#' process may write to a file at a time. On Windows each process reads its own copy.
+#'
+#' @param x A numeric matrix or array, rows first. To reopen a file, leave it out or give the path.
+#' @param y A numeric vector, matrix or array, or labels (a factor, or a character or logical
+#'   vector). `NULL` if there is no response. Appended rows can have only the first piece's labels,
+#'   so give that piece a factor with all the levels.
+#' @param path A string: the file. The default lasts as long as this R session.
+#' @param append A flag: whether to add the rows to the file, if it exists.
+#' @param weights A numeric vector of sample weights, or `NULL`.
+#' @param group A vector of whole numbers or a factor: the groups of [fit_mixture()]. Or `NULL`.
+#'   Across appended pieces, use numbers.
+#' @param precision A string: `"single"` or `"double"`, for `x`. Appended rows take the file's.
+#' @inheritParams net_sequential
+#' @return A handle, of class `nnmix_shared_data`.
+#' @examples
+#' path <- tempfile()
+#' shared_data(as.matrix(iris[1:75, 1:4]), iris$Species[1:75], path)
+#' flowers <- shared_data(as.matrix(iris[76:150, 1:4]), iris$Species[76:150], path, append = TRUE)
+#' fit(net_mlp(), flowers, seed = 1)
+#' shared_data(path = path)
+#' @export
+shared_data <- function(x = NULL, y = NULL, path = tempfile("nnmix-"), append = FALSE, ...,
+                        weights = NULL, group = NULL, precision = "single") {
+  refuse_dots("shared_data", ...)
+  if (is.null(x) || is_string(x)) {
+    if (is.null(x) && missing(path)) abort("Give `x` to write a file, or a `path` to reopen one.")
+    return(read_shared_header(check_string(x %||% path, name = "path")))
+  }
+  path <- path.expand(check_string(path))
+  old <- if (check_flag(append) && file.exists(path)) read_shared_header(path)
+  piece <- shared_piece(x, y, weights, group, old$layout$labels)
+  piece$layout$precision <- old$layout$precision %||% check_choice(precision, c("single", "double"))
+  if (is.null(old)) {
+    write_atomically(path, function(connection) {
+      writeBin(shared_header(piece), connection)
+      write_records(piece, connection)
+    })
+  } else {
+    append_records(piece, old)
+  }
+  read_shared_header(path)
+}
+
+#' Check some rows, and say how they will be laid out
+#' @inheritParams shared_data
+#' @param labels A vector: the file's labels so far, or `NULL`.
+#' @noRd
+shared_piece <- function(x, y, weights, group, labels) {
+  data <- array_data(x, y, NULL)
+  rows <- NROW(data$x)
+  if (!is.null(labels_of(data$y))) {
+    labels <- labels %||% labels_of(data$y)
+    data$y <- label_codes(data$y, labels, "y")
+  } else {
+    labels <- NULL
+  }
+  if (is.factor(group) || is.character(group)) group <- group_numbers(group)
+  extras <- list(y = data$y, weights = check_weights(weights, rows, "weights"), group = group)
+  extras <- Filter(Negate(is.null), extras)
+  for (name in names(extras)) {
+    extras[[name]] <- check_array(extras[[name]], name)
+    if (NROW(extras[[name]]) != rows) {
+      abort("`x` has ", counted(rows, "row"), ", but `", name, "` has ", NROW(extras[[name]]), ".")
+    }
+    check_cells(extras[[name]], name)
+  }
+  layout <- list(x = row_shape(data$x), extras = lapply(extras, row_shape), labels = labels)
+  list(x = data$x, extras = extras, rows = rows, layout = layout)
+}
+
+#' Numbers for text groups that are the same in every piece of a file
+#' @param group A factor or a character vector.
+#' @noRd
+group_numbers <- function(group) {
+  names <- unique(as.character(group))
+  digits <- vapply(names, cpp_fingerprint, "")
+  numbers <- strtoi(substr(digits, 1, 7), 16) * 2^24 + strtoi(substr(digits, 8, 13), 16)
+  replace(numbers, is.na(names), NA)[match(group, names)]
+}
+
+#' @param layout A list: `x` and `extras` (shapes), `labels` and `precision`.
+#' @return A list of sizes in bytes: `width` of a value of `x`, `x` with its padding, and `record`.
+#' @noRd
+record_sizes <- function(layout) {
+  width <- if (layout$precision == "single") 4 else 8
+  x <- ceiling(prod(layout$x) * width / 8) * 8
+  list(width = width, x = x, record = x + 8 * sum(vapply(layout$extras, prod, 0)))
+}
+
+#' @param piece A list from `shared_piece()`.
+#' @param connection A binary connection.
+#' @param old A handle.
+#' @noRd
+shared_header <- function(piece) {
+  stamp <- cpp_fingerprint(list(piece$x, piece$extras))
+  description <- serialize(list(layout = piece$layout, stamp = stamp), NULL, version = 2)
+  description <- c(description, raw(-length(description) %% 64))
+  c(
+    shared_magic, writeBin(c(shared_format, length(description)), raw(), endian = "little"),
+    writeBin(c(piece$rows, 0), raw(), endian = "little"), charToRaw(cpp_fingerprint(description)),
+    description
+  )
+}
+
+write_records <- function(piece, connection) {
+  sizes <- record_sizes(piece$layout)
+  as_bytes <- function(values, rows, width) {
+    matrix(writeBin(c(t(read_rows(values, rows))), raw(), width, "little"), ncol = length(rows))
+  }
+  at_once <- max(1, 2^22 %/% sizes$record)
+  for (first in seq(1, piece$rows, at_once)) {
+    rows <- first:min(first + at_once - 1, piece$rows)
+    x <- as_bytes(piece$x, rows, sizes$width)
+    padding <- matrix(as.raw(0), sizes$x - nrow(x), length(rows))
+    writeBin(c(do.call(rbind, c(list(x, padding), lapply(piece$extras, as_bytes, rows, 8)))), connection)
+  }
+}
+
+# The count of rows is raised last, so a failure leaves the file as it was.
+append_records <- function(piece, old) {
+  if (!identical(piece$layout, old$layout)) {
+    abort(
+      "The new rows do not match those in ", old$path, ": they must have the same shapes, and ",
+      "labels, weights and groups just where it has them."
+    )
+  }
+  if (old$rows + piece$rows > .Machine$integer.max) abort("A file can hold at most 2^31 - 1 rows.")
+  write_file(old$path, "r+b", function(connection) {
+    seek(connection, old$start + old$rows * record_sizes(old$layout)$record, rw = "write")
+    write_records(piece, connection)
+  })
+  write_file(old$path, "r+b", function(connection) {
+    seek(connection, shared_rows_at, rw = "write")
+    writeBin(as.double(old$rows + piece$rows), connection, endian = "little")
+  })
+}
+
+#' @param path A string.
+#' @return A handle.
+#' @noRd
+read_shared_header <- function(path) {
+  refuse <- function(...) abort("The shared data file ", path, " ", ..., kind = "shared_data")
+  if (!file.exists(path) || dir.exists(path)) refuse("is missing. Every worker must find it at that path.")
+  connection <- file(path, "rb", raw = TRUE)
+  on.exit(close(connection))
+  prefix <- readBin(connection, "raw", shared_prefix_bytes)
+  if (!identical(prefix[1:8], shared_magic)) refuse("was not written by `shared_data()`.")
+  numbers <- readBin(prefix[9:16], "integer", 2, endian = "little")
+  if (isTRUE(numbers[1] > shared_format)) refuse("is from a newer nnmix. Update nnmix.")
+  start <- shared_prefix_bytes + numbers[2]
+  if (isTRUE(start > file.size(path))) refuse("is truncated. Write it again.")
+  description <- if (isTRUE(numbers[2] > 0)) readBin(connection, "raw", numbers[2])
+  rows <- readBin(prefix[shared_rows_at + 1:8], "double", endian = "little")
+  if (!identical(numbers[1], shared_format) || !is_whole(rows) || rows < 1 ||
+    !identical(charToRaw(cpp_fingerprint(description)), prefix[33:64])) {
+    refuse("is damaged. Write it again.")
+  }
+  handle <- c(list(path = normalizePath(path), rows = rows, start = start), unserialize(description))
+  if (start + rows * record_sizes(handle$layout)$record > file.size(path)) {
+    refuse("is truncated. Write it again.")
+  }
+  structure(handle, class = "nnmix_shared_data")
+}
+
+#' The parts of a shared file, as arrays that the core maps when it needs them
+#' @param handle A handle.
+#' @param y The caller's own `y`, which must be `NULL`.
+#' @return A list: `x`, and `y`, `weights` and `group` where the file has them.
+#' @noRd
+open_shared <- function(handle, y = NULL) {
+  if (!is.null(y)) abort("Shared data hold their own response, so leave `y` out, and name the other arguments.")
+  current <- read_shared_header(handle$path)
+  if (!identical(current$stamp, handle$stamp) || current$rows < handle$rows) {
+    abort(
+      "The shared data file ", handle$path, " was replaced after this handle was made. ",
+      "Reopen it with `shared_data(path = )`."
+    )
+  }
+  layout <- current$layout
+  sizes <- record_sizes(layout)
+  mapped <- function(shape, offset, width) {
+    structure(class = "nnmix_mapped", list(
+      path = handle$path, dim = as.integer(c(handle$rows, shape)), offset = current$start + offset,
+      record = sizes$record, width = width, stamp = handle$stamp
+    ))
+  }
+  offsets <- sizes$x + 8 * cumsum(c(0, vapply(layout$extras, prod, 0)))
+  parts <- Map(mapped, layout$extras, offsets[seq_along(layout$extras)], rep(8, length(layout$extras)))
+  if (!is.null(layout$labels)) parts$y$labels <- layout$labels
+  c(list(x = mapped(layout$x, 0, sizes$width)), parts)
+}
+
+#' @export
+dim.nnmix_mapped <- function(x) x[["dim"]]
+
+#' @export
+dim.nnmix_shared_data <- function(x) as.integer(c(x$rows, x$layout$x))
+
+#' @export
+print.nnmix_shared_data <- function(x, ...) {
+  writeLines(c(
+    paste0(
+      "Shared data: ", counted(x$rows, "row"), " of shape ", shape_text(x$layout$x), " in ",
+      x$layout$precision, " precision",
+      if (length(x$layout$extras) > 0) paste(", with", listed(names(x$layout$extras)))
+    ),
+    paste("File:", x$path)
+  ))
+  invisible(x)
+}

@@ -1,0 +1,125 @@
+#' Bring the matrix and formula forms of `fit()` to one shape
+#'
+#' @param x,y,sample_weight As the user gave them.
+#' @param formula A formula, or `NULL`.
+#' @param data A data frame, or `NULL`.
+#' @param blueprint A list: an earlier fit's, or `NULL`.
+#' @param na_action A function, its name, or `NULL`.
+#' @return A list: `x` (checked), `y` (not yet), `weights`, `y_name`, and for a formula its
+#'   `blueprint`, the rows `kept`, and how many `rows` there were.
+#' @noRd
+training_data <- function(x, y, formula, data, sample_weight, blueprint, na_action = NULL) {
+  if (inherits(x, "formula")) {
+    formula <- x
+    data <- data %||% y
+  } else if (is.data.frame(x) && is.null(y) && !is.null(formula %||% blueprint)) {
+    data <- x
+  } else if (!is.null(x) && !is.null(formula %||% data)) {
+    abort("Give either `x` and `y`, or `formula` and `data`.")
+  }
+  if (!is.null(formula) || !is.null(data) && !is.null(blueprint)) {
+    return(formula_data(formula, data, sample_weight, blueprint, na_action))
+  }
+  if (!is.null(blueprint)) abort("The network was fitted with a formula, so give it a data frame.")
+  array_data(x, y, sample_weight)
+}
+
+#' @inheritParams training_data
+#' @noRd
+array_data <- function(x, y, sample_weight) {
+  if (is.null(x)) abort("Give `x` and `y`, or `formula` and `data`.")
+  if (inherits(x, "nnmix_shared_data")) {
+    shared <- open_shared(x, y)
+    return(array_data(shared$x, shared$y, sample_weight %||% shared$weights))
+  }
+  x <- check_array(x, "x")
+  if (NROW(x) == 0) abort("`x` has no rows.")
+  check_cells(x, "x")
+  if (is.data.frame(y)) y <- if (ncol(y) == 1) y[[1]] else check_array(y, "y")
+  list(x = x, y = y, weights = check_weights(sample_weight, NROW(x), "sample_weight"), y_name = "y")
+}
+
+#' @inheritParams training_data
+#' @noRd
+formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
+  if (!is.null(data)) data <- check_data_frame(data)
+  if (!is.null(formula)) {
+    terms <- network_terms(formula, data)
+    variables <- gather_variables(list(formula[[2]], terms), data, environment(formula))
+    data <- variables$data
+    same <- identical(formula[[2]], blueprint$response) &&
+      identical(labels(terms), labels(blueprint$terms))
+    if (!is.null(blueprint) && !same) abort("`formula` differs from the one the network was fitted with.")
+  }
+  response <- blueprint$response %||% formula[[2]]
+  constants <- blueprint$constants %||% variables$constants
+  absent <- setdiff(blueprint$columns, names(data))
+  if (length(absent) > 0) abort("The data lack the column ", listed(absent), ".")
+  if (nrow(data) == 0) abort("The data have no rows.")
+  y <- evaluate_column(response, data, constants)
+  frame <- model_frame(blueprint$terms %||% terms, data, constants)
+  y_name <- deparse1(response)
+  kept <- complete_rows(stats::setNames(list(y, frame), c(y_name, "")), seq_len(nrow(data)), na_action)
+  frame <- frame[kept, , drop = FALSE]
+  blueprint <- blueprint %||% c(new_blueprint(frame, variables, FALSE), list(response = response))
+  x <- expand_frame(blueprint, frame)
+  check_cells(x, "data", highest = .Machine$double.xmax, row_names = kept)
+  list(
+    x = x, y = take_rows(y, kept), y_name = y_name, blueprint = blueprint, kept = as.vector(kept),
+    weights = check_weights(sample_weight, nrow(data), "sample_weight")[kept], rows = nrow(data)
+  )
+}
+
+#' @inheritParams training_data
+#' @noRd
+network_terms <- function(formula, data) {
+  if (!inherits(formula, "formula") || length(formula) != 3) {
+    abort("`formula` must have a response and predictors, as in `y ~ x`.")
+  }
+  if (!is.null(split_group(formula)$group)) abort("Groups (`| id`) are for `fit_mixture()`.")
+  terms <- predictor_terms(formula, data)
+  if (length(labels(terms)) == 0) abort("`formula` has no predictors.")
+  if (!is.null(attr(terms, "offset"))) {
+    abort("`fit()` takes no `offset()`. Use `fit_mixture()` with `k = 1`.")
+  }
+  terms
+}
+
+#' @param x A vector or a matrix, or `NULL`.
+#' @param rows An integer vector.
+#' @noRd
+take_rows <- function(x, rows) if (is.matrix(x)) x[rows, , drop = FALSE] else x[rows]
+
+#' Rows to score a network on, or to take a step with, in the core's form
+#' @param object A network whose shapes are known.
+#' @param x,y,sample_weight As the user gave them.
+#' @noRd
+scoring_data <- function(object, x, y, sample_weight = NULL) {
+  if (!is.null(object$blueprint) && is.data.frame(x) && !is.null(y)) {
+    x <- apply_blueprint(object$blueprint, x, "x")
+    data <- array_data(x, y, sample_weight)
+  } else {
+    data <- training_data(x, y, NULL, NULL, sample_weight, object$blueprint)
+  }
+  check_input_shape(object, row_shape(data$x))
+  y <- encode_response(object, data$y, NROW(data$x), data$y_name)
+  list(x = data$x, y = y, weights = data$weights)
+}
+
+#' @param object A network whose shapes are known.
+#' @param given `validation_data`, as the user gave it.
+#' @noRd
+validation_rows <- function(object, given) {
+  if (is.null(given)) {
+    return(NULL)
+  }
+  if (is.data.frame(given) || inherits(given, "nnmix_shared_data")) given <- list(given)
+  if (!is.list(given) || !length(given) %in% 1:3) {
+    abort("`validation_data` must be `list(x, y)`, `list(x, y, weights)` or a data frame.")
+  }
+  given <- c(unname(given), list(NULL, NULL))
+  withCallingHandlers(
+    scoring_data(object, given[[1]], given[[2]], given[[3]]),
+    nnmix_error = function(error) abort("In `validation_data`: ", conditionMessage(error))
+  )
+}

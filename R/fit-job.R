@@ -1,0 +1,207 @@
+#' Check the arguments that say how to train
+#' @inheritParams fit.nnmix_network
+#' @param caller A string: the user's function.
+#' @noRd
+training_options <- function(caller, ..., epochs = NULL, steps = NULL, batch_size = NULL,
+                             validation_split = 0, validation_data = NULL, sample_weight = NULL,
+                             class_weight = NULL, shuffle = TRUE, callbacks = NULL, verbose = FALSE,
+                             precision = NULL, engine = "native", device = "cpu",
+                             na.action = NULL) { # nolint: object_name_linter.
+  refuse_dots(caller, ...)
+  check_choice(engine, "native")
+  check_choice(device, "cpu")
+  if (!is.null(precision)) check_choice(precision, c("single", "double"))
+  if (is_number(verbose)) verbose <- verbose > 0
+  split <- check_number(validation_split %||% 0, 0, 1, "highest", name = "validation_split")
+  if (split > 0 && !is.null(validation_data)) {
+    abort("Give either `validation_split` or `validation_data`, not both.")
+  }
+  list(
+    epochs = check_count(epochs %||% if (is.null(steps)) 10, 0, TRUE, "epochs"),
+    steps = check_count(steps, 0, optional = TRUE),
+    batch_size = check_count(batch_size, optional = TRUE), validation_split = split,
+    validation_data = validation_data, sample_weight = sample_weight, class_weight = class_weight,
+    shuffle = check_flag(shuffle), precision = precision, na_action = na.action,
+    callbacks = c(check_callbacks(callbacks), if (check_flag(verbose)) list(callback_print()))
+  )
+}
+
+#' Split a job's rows into those to train on and those to validate on
+#' @param rows An integer vector.
+#' @param split A number: the share held out.
+#' @param seed An integer, to hold out rows at random; `NULL` takes the last ones.
+#' @noRd
+split_rows <- function(rows, split, seed) {
+  if (split == 0) {
+    return(list(rows = rows))
+  }
+  count <- floor(length(rows) * (1 - split))
+  if (count == 0 || count == length(rows)) {
+    abort(
+      "`validation_split = ", split, "` of ", counted(length(rows), "row"),
+      " leaves none to train on or none to validate on."
+    )
+  }
+  kept <- seq_len(count)
+  if (!is.null(seed)) kept <- sort(draw_order(length(rows), seed, "validation")[kept])
+  list(rows = rows[kept], validation_rows = rows[-kept])
+}
+
+#' Fit a network to the shapes, labels and scales of its data
+#' @param object A network or a fit.
+#' @param data A list from `training_data()`.
+#' @param rows An integer vector: those to train on.
+#' @param options A list from `training_options()`.
+#' @noRd
+bind_network <- function(object, data, rows, options) {
+  if (is.null(data$y)) abort("`y` is missing: give the response.")
+  if (!is.null(object$template)) {
+    object <- complete_template(object, data$x, data$y, length(rows), !is.null(options$batch_size))
+  }
+  object <- bind_shape(object, row_shape(data$x))
+  check_compiled(object)
+  object <- bind_labels(object, data$y, data$y_name)
+  object$precision <- options$precision %||% object$precision %||% "single"
+  if (is.null(data$blueprint) || !is.null(object$blueprint)) {
+    return(object)
+  }
+  if (NROW(object$history) > 0) {
+    abort("The network was fitted to a matrix, so it cannot go on with a formula.")
+  }
+  object$blueprint <- data$blueprint
+  ones <- rep(1, length(rows))
+  object$scaling <- column_scaling(take_rows(data$x, rows), ones)
+  if (is.numeric(data$y)) {
+    check_cells(data$y, data$y_name, highest = .Machine$double.xmax, row_names = data$kept)
+    object$response_scaling <- response_scaling(object, take_rows(data$y, rows), ones)
+  }
+  object
+}
+
+#' Where training starts: the core's state for a network or a fit
+#' @param object A network or a fit.
+#' @param seed An integer, or `NULL` to go on with the fit's own random stream.
+#' @noRd
+starting_state <- function(object, seed) {
+  state <- object$state[intersect(c("optimizer", "progress", "random"), names(object$state))]
+  if (!is.null(seed)) state$random <- NULL
+  c(state, list(seed = seed, weights = unlist(object$weights, use.names = FALSE)))
+}
+
+#' A job for the runner: train one network
+#' @inheritParams bind_network
+#' @param rows An integer vector: the job's rows, validation included; `NULL` for all.
+#' @param seed An integer, or `NULL`.
+#' @param number An integer: its place among several, or `NULL`.
+#' @return A list: `core`, which C++ reads, and `fit`, `callbacks` and `number`, which R does.
+#' @noRd
+new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL) {
+  if (!is.null(seed) || is.null(object$state$random)) object$seed <- seed <- resolve_seed(seed)
+  parts <- split_rows(
+    rows %||% seq_len(NROW(data$x)), options$validation_split,
+    if (!is.null(data$blueprint)) object$seed
+  )
+  object <- bind_network(object, data, parts$rows, options)
+  if (is.null(rows) && options$validation_split == 0) parts <- list()
+  callbacks <- bind_callbacks(
+    options$callbacks, object, options$validation_split > 0 || !is.null(options$validation_data)
+  )
+  plan <- c(parts, list(
+    epochs = options$epochs, steps = options$steps, batch_size = options$batch_size %||% 32L,
+    shuffle = options$shuffle, class_weights = class_weights(options$class_weight, object),
+    callbacks = lapply(callbacks, `[[`, "core"),
+    log_learning_rate = "reduce_lr_on_plateau" %in% vapply(callbacks, function(one) one$core$type, "")
+  ))
+  core <- list(
+    specification = network_specification(object), state = starting_state(object, seed), plan = plan
+  )
+  list(core = core, fit = object, callbacks = callbacks, number = number)
+}
+
+#' The data of some jobs, in the core's form
+#' @param jobs A list of jobs from `new_fit_job()`, or of the errors that took their place.
+#' @inheritParams bind_network
+#' @return A list: `data`, and the `jobs`, of which those that the data do not suit have become
+#'   errors. If that is all of them, the first error is raised.
+#' @noRd
+fit_job_data <- function(jobs, data, options) {
+  # Jobs that read the data alike need one check between them.
+  readings <- vapply(jobs, function(job) {
+    cpp_fingerprint(list(job$fit$loss$name, job$fit$output_shape, as.character(job$fit$labels)))
+  }, "")
+  shared <- NULL
+  for (reading in unique(readings)) {
+    alike <- which(readings == reading)
+    fit <- jobs[[alike[1]]]$fit
+    if (is.null(fit)) next
+    encoded <- tryCatch(
+      list(
+        x = data$x, y = encode_response(fit, data$y, NROW(data$x), data$y_name),
+        weights = data$weights, validation = validation_rows(fit, options$validation_data)
+      ),
+      nnmix_error = identity
+    )
+    if (!inherits(encoded, "error") && !identical(shared %||% encoded, encoded)) {
+      encoded <- new_condition("The network numbers the labels unlike the others. Fit it alone.")
+    }
+    if (inherits(encoded, "error")) jobs[alike] <- list(encoded) else shared <- encoded
+  }
+  if (is.null(shared)) stop(jobs[[1]])
+  list(data = shared, jobs = jobs)
+}
+
+#' @param given A named list or vector, or `NULL`.
+#' @param object A network whose shapes are known.
+#' @noRd
+class_weights <- function(given, object) {
+  if (is.null(given)) {
+    return(NULL)
+  }
+  if (!loss_activation(object$loss) %in% c("sigmoid", "softmax")) {
+    abort("`class_weight` needs a cross-entropy loss. Use `sample_weight`.")
+  }
+  given <- unlist(given)
+  labels <- as.character(object$labels %||% (seq_len(max(prod(object$output_shape), 2)) - 1))
+  if (is.null(names(given)) && length(given) == length(labels)) names(given) <- labels
+  if (is.null(names(given)) || !all(names(given) %in% labels)) {
+    abort("`class_weight` must be named by label. The labels are ", listed(labels, "\""), ".")
+  }
+  check_weights(given, length(given), "class_weight")
+  replace(rep(1, length(labels)), match(names(given), labels), given)
+}
+
+#' The fit that a job's result makes
+#' @param job A list from `new_fit_job()`.
+#' @param result A list from the core: `state`, `history` and `callbacks`.
+#' @noRd
+finish_fit <- function(job, result) {
+  fit <- job$fit
+  fit$weights <- split_weights(result$state$weights, fit)
+  remembered <- Filter(length, stats::setNames(result$callbacks, names(job$callbacks)))
+  callbacks <- fit$state$callbacks
+  callbacks[names(remembered)] <- remembered
+  fit$state <- result$state[names(result$state) != "weights"]
+  if (length(callbacks) > 0) fit$state$callbacks <- callbacks
+  fit$history <- extend_history(fit$history, result$history)
+  # One order of fields, so that a fit made in stages is identical to one made at once.
+  structure(unclass(fit)[order(names(fit), method = "radix")], class = c("nnmix_fit", "nnmix_network"))
+}
+
+#' Add epochs to a history. An epoch that was resumed replaces its earlier, partial row.
+#' @param history A data frame, or `NULL`.
+#' @param added A list of columns.
+#' @noRd
+extend_history <- function(history, added) {
+  if (length(added) == 0) {
+    return(history %||% data.frame(epoch = integer(), loss = numeric()))
+  }
+  added$epoch <- as.integer(added$epoch)
+  kept <- which(history$epoch < added$epoch[1])
+  columns <- lapply(stats::setNames(nm = union(names(history), names(added))), function(name) {
+    c(
+      history[[name]][kept] %||% rep(NA, length(kept)),
+      added[[name]] %||% rep(NA, length(added$epoch))
+    )
+  })
+  list2DF(columns)
+}

@@ -1,0 +1,134 @@
+#' Train many networks in parallel
+#'
+#' Each network is trained in its own single-threaded session. The results are the same, bit for
+#' bit, for any `workers`, and `fit(..., seed = fits[[i]]$seed)` repeats job `i` alone.
+#'
+#' A fit that fails leaves its error in its place, and the call gives one warning. Callbacks that
+#' write a file write one for each job: see [callback_model_checkpoint()].
+#'
+#' @param networks A list of networks or fits, or one to be recycled over `rows` or `seed`.
+#' @inheritParams fit.nnmix_network
+#' @param ... Further arguments of [fit()][fit.nnmix_network], by name, for every job.
+#' @param rows A list with an integer (or logical) vector for each job: the rows that it trains on,
+#'   with repeats for a resample. With a formula, each job is standardised by its own rows.
+#' @param seed One whole number, from which the jobs' seeds are derived, or one for each job. `NULL`
+#'   draws one from R's generator.
+#' @param workers A whole number of threads; `"foreach"` for the registered foreach backend; or a
+#'   cluster from [parallel::makeCluster()] or its kin. `NULL` means one thread inside a parallel
+#'   worker, and otherwise as many as [parallelly::availableCores()] allows.
+#' @param checkpoint A string: a folder in which finished jobs are saved. The same call then resumes
+#'   where it stopped, with the same result. `NULL` saves nothing.
+#' @param timeout A number: the seconds that a node of a socket cluster may take over one job before
+#'   it counts as lost.
+#' @return A list of fits, in order and named like `networks`.
+#' @examples
+#' sizes <- list(small = net_mlp(hidden = 2), large = net_mlp(hidden = 16))
+#' fits <- fit_many(sizes, mpg ~ wt + hp, mtcars, seed = 1, workers = 2)
+#' sapply(fits, evaluate, mtcars)
+#'
+#' resamples <- replicate(20, sample(32, replace = TRUE), simplify = FALSE)
+#' fits <- fit_many(net_mlp(), mpg ~ wt, mtcars, rows = resamples, seed = 1, workers = 2)
+#' quantile(sapply(fits, predict, data.frame(wt = 3)), c(0.1, 0.9))
+#' @export
+fit_many <- function(networks, x = NULL, y = NULL, ..., formula = NULL, data = NULL, rows = NULL,
+                     seed = NULL, workers = NULL, checkpoint = NULL,
+                     timeout = getOption("nnmix.timeout", 86400)) {
+  options <- training_options("fit_many", ...)
+  backend <- new_backend(workers, checkpoint, timeout)
+  if (inherits(networks, "nnmix_network")) networks <- list(networks)
+  if (!is.list(networks)) check_network(networks, "networks")
+  for (i in seq_along(networks)) check_network(networks[[i]], paste0("networks[[", i, "]]"))
+  if (length(networks) == 0) {
+    return(list())
+  }
+  blueprint <- unique(lapply(networks, `[[`, "blueprint"))
+  if (length(blueprint) > 1) abort("Fits made with different formulas or data need separate calls.")
+  data <- training_data(x, y, formula, data, options$sample_weight, blueprint[[1]], options$na_action)
+  count <- count_jobs(networks, rows, seed)
+  labels <- if (length(networks) == count) names(networks) %||% names(rows) else names(rows)
+  rows <- lapply(seq_along(rows), function(i) job_rows(rows[[i]], i, data))
+  seeds <- job_seeds(networks, seed, count, backend)
+  jobs <- lapply(seq_len(count), function(i) {
+    own <- function(values) if (length(values) > 0) values[[min(i, length(values))]]
+    tryCatch(
+      new_fit_job(own(networks), data, options, own(seeds), own(rows), i),
+      nnmix_error = identity
+    )
+  })
+  stats::setNames(run_fit_jobs(jobs, data, options, backend), labels)
+}
+
+#' @inheritParams fit_many
+#' @noRd
+count_jobs <- function(networks, rows, seed) {
+  if (!is.null(rows) && (!is.list(rows) || length(rows) == 0)) {
+    abort("`rows` must be a list with a vector of row numbers for each job.")
+  }
+  lengths <- c(networks = length(networks), rows = length(rows), seed = length(seed))
+  several <- lengths[lengths > 1]
+  if (length(unique(several)) > 1) {
+    abort(
+      "The numbers of jobs differ: ", paste0("`", names(several), "` has ", several, collapse = ", "),
+      ". Each must have one entry, or one for each job."
+    )
+  }
+  max(lengths)
+}
+
+#' One job's rows, as positions among the rows that the formula kept
+#' @param rows An integer or logical vector.
+#' @param job An integer.
+#' @param data A list from `training_data()`.
+#' @noRd
+job_rows <- function(rows, job, data) {
+  total <- data$rows %||% NROW(data$x)
+  if (is.logical(rows) && length(rows) == total && !anyNA(rows)) rows <- which(rows)
+  if (is_whole(rows) && all(rows < 0 & rows >= -total)) rows <- seq_len(total)[rows]
+  if (length(rows) == 0 || !is_whole(rows) || any(rows < 1 | rows > total)) {
+    abort("`rows[[", job, "]]` must be row numbers from 1 to ", total, ".")
+  }
+  if (is.null(data$kept)) as.integer(rows) else as.vector(stats::na.omit(match(rows, data$kept)))
+}
+
+#' @inheritParams fit_many
+#' @param count An integer: the number of jobs.
+#' @param backend An environment from `new_backend()`.
+#' @return An integer vector, or `NULL` if every job goes on with its own random stream.
+#' @noRd
+job_seeds <- function(networks, seed, count, backend) {
+  if (length(seed) > 1) {
+    return(vapply(seed, resolve_seed, 0L, USE.NAMES = FALSE))
+  }
+  resumed <- vapply(networks, function(network) !is.null(network$state$random), NA)
+  if (is.null(seed) && all(resumed) && length(networks) == count) {
+    return(NULL)
+  }
+  draw_seeds(count, call_seed(seed, backend))
+}
+
+#' Run the jobs that could be set up, and make fits of their results
+#' @param jobs A list of jobs and errors.
+#' @param data A list from `training_data()`.
+#' @param options A list from `training_options()`.
+#' @param backend An environment from `new_backend()`.
+#' @noRd
+run_fit_jobs <- function(jobs, data, options, backend) {
+  checked <- fit_job_data(jobs, data, options)
+  fits <- checked$jobs
+  ready <- !vapply(fits, inherits, NA, "error")
+  results <- with_runner(backend, "fits", checked$data, lapply(fits[ready], `[[`, "core"), function(run) {
+    run(fits[ready], "Fitting networks")
+  })
+  fits[ready] <- Map(function(job, result) {
+    if (inherits(result, "error")) result else finish_fit(job, result)
+  }, fits[ready], results)
+  failed <- which(vapply(fits, inherits, NA, "error"))
+  if (length(failed) > 0) {
+    warn(
+      length(failed), " of ", counted(length(fits), "fit"), " failed, and left an error in its place (",
+      listed(failed, ""), "). The first: ", conditionMessage(fits[[failed[1]]]),
+      kind = "failed_fits"
+    )
+  }
+  fits
+}

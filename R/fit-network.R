@@ -1,0 +1,70 @@
+#' Train a network
+#'
+#' Opens a session, trains the network on one thread, and returns a plain R value that can be saved,
+#' sent back from a worker, or trained further. It is safe to call in any parallel loop.
+#'
+#' Matrices and arrays are taken as they are: rows first, channels last. A formula expands factors
+#' and standardises the predictors, and the response too for a regression with a linear output.
+#' Predictions, losses and metrics are always on the user's scale.
+#'
+#' Fitting a fit goes on from its weights, optimiser state, callback state, scaling and (unless
+#' `seed` is given) random stream. So four epochs and then six give the same bits as ten. An epoch
+#' that was cut short is finished first, and counts as one of `epochs`.
+#'
+#' @param object A compiled network, [net_mlp()], [net_linear()] or a fit.
+#' @param x A numeric matrix or array, a [shared_data()] handle, or a formula.
+#' @param y A numeric vector, matrix or array, or labels (a factor, or a character or logical
+#'   vector). Numeric labels start at 0. After a formula, the data frame.
+#' @param epochs A whole number: passes over the data. The default is 10, unless `steps` is given.
+#' @param steps A whole number: stop after this many updates, even in the middle of an epoch.
+#' @param batch_size A whole number: rows in each update. The default is 32.
+#' @param validation_split A number from 0 to below 1: the share of rows held out. They are a
+#'   matrix's last rows, as in Keras, and a data frame's at random.
+#' @param validation_data A list of `x`, `y` and perhaps weights; after a formula, a data frame.
+#' @param sample_weight A numeric vector that multiplies each row's loss. As in Keras, the sum is
+#'   divided by the number of rows, not by the sum of the weights.
+#' @param shuffle A flag: whether each epoch takes the rows in a new random order.
+#' @param callbacks A list of callbacks, such as [callback_early_stopping()].
+#' @param seed A whole number that fixes everything random and leaves R's generator alone. `NULL`
+#'   draws one from R's generator, so [set.seed()] works.
+#' @param verbose A flag, or Keras's 0, 1 or 2: whether to print a line for each epoch.
+#' @param precision A string: `"single"` or `"double"`. `NULL` means a fit's own, else `"single"`.
+#' @param engine,device Strings. This version has `"native"` and `"cpu"`.
+#' @param formula,data A formula and a data frame, in place of `x` and `y`.
+#' @param class_weight A numeric vector or list, named by label, that multiplies the training loss
+#'   of each row with that label.
+#' @param na.action A function, such as [stats::na.fail()], for rows of a data frame with missing
+#'   values. `NULL` leaves them out with a warning. Missing values in a matrix are always an error.
+#' @inheritParams net_sequential
+#' @return A fit, of class `nnmix_fit`. `$history` is a data frame with a row for each epoch, and
+#'   `$seed` is the seed that was used.
+#' @seealso [predict.nnmix_network()], [fit_many()], [session_open()]
+#' @examples
+#' network <- net_sequential() |>
+#'   layer_dense(units = 16, activation = "tanh") |>
+#'   layer_dense(units = 3, activation = "softmax") |>
+#'   compile(optimizer_adam(0.01), "categorical_crossentropy", metrics = "accuracy")
+#' model <- fit(network, Species ~ ., iris, epochs = 30, validation_split = 0.2, seed = 1)
+#' tail(model$history, 3)
+#' @export
+fit.nnmix_network <- function(object, x = NULL, y = NULL, epochs = NULL, steps = NULL,
+                              batch_size = NULL, validation_split = 0, validation_data = NULL,
+                              sample_weight = NULL, shuffle = TRUE, callbacks = NULL, seed = NULL,
+                              verbose = FALSE, precision = NULL, engine = "native", device = "cpu",
+                              ..., formula = NULL, data = NULL, class_weight = NULL,
+                              na.action = NULL) { # nolint: object_name_linter.
+  check_format(object)
+  options <- training_options(
+    "fit", ...,
+    epochs = epochs, steps = steps, batch_size = batch_size, validation_split = validation_split,
+    validation_data = validation_data, sample_weight = sample_weight, class_weight = class_weight,
+    shuffle = shuffle, callbacks = callbacks, verbose = verbose, precision = precision,
+    engine = engine, device = device, na.action = na.action
+  )
+  data <- training_data(x, y, formula, data, sample_weight, object$blueprint, na.action)
+  options$callbacks <- c(options$callbacks, epoch_progress(options, environment()))
+  job <- new_fit_job(object, data, options, seed)
+  result <- execute_jobs("fits", fit_job_data(list(job), data, options)$data, list(job), 1L)[[1]]
+  if (inherits(result, "error")) stop(result)
+  finish_fit(job, result)
+}

@@ -1,0 +1,132 @@
+#' Predict from a network, or look inside it
+#'
+#' Each takes a fit or a live session. Dropout is off, and batch normalisation uses its moving
+#' averages.
+#'
+#' @param object A fit or a session.
+#' @param newdata,x A numeric matrix or array, or a [shared_data()] handle; after a formula fit, a
+#'   data frame. A row of a data frame with a missing value is predicted as `NA`.
+#' @param type A string: `"response"` for the network's output, or `"class"` for the likeliest label.
+#' @param batch_size,verbose Numbers, accepted for Keras's sake. Neither can change the result:
+#'   nnmix picks its own blocks of rows, and prints nothing.
+#' @inheritParams net_sequential
+#' @return `predict()` returns a matrix with a row for each row of `newdata` (an array, if the
+#'   output has several axes). With `type = "class"` it returns the labels: of the response's own
+#'   kind if that was a factor, text or logical, and otherwise integers from 0.
+#'
+#'   `layer_outputs()` returns a list of every layer's output, named by layer.
+#' @examples
+#' model <- fit(net_mlp(hidden = 3), Species ~ ., iris, seed = 1)
+#' predict(model, iris[c(1, 51, 101), ])
+#' layer_outputs(model, iris[1, ])
+#' @export
+predict.nnmix_network <- function(object, newdata = x, type = "response", ..., x = NULL,
+                                  batch_size = NULL, verbose = NULL) {
+  refuse_dots("predict", ...)
+  model <- open_model(object)
+  fit <- model$fit
+  inputs <- prediction_inputs(fit, newdata, "newdata")
+  output <- native(cpp_session_predict(model$source, inputs, FALSE))
+  if (!is.null(fit$blueprint)) output[attr(inputs, "incomplete"), ] <- NA
+  if (!identical(type, "response")) {
+    check_choice(type, c("response", "class"))
+    return(likeliest_labels(fit, output))
+  }
+  scaling <- fit$response_scaling
+  if (!is.null(scaling)) output <- output * scaling$scale[1] + rep(scaling$center, each = nrow(output))
+  if (!is.null(fit$labels) && ncol(output) > 1) colnames(output) <- fit$labels
+  shape_rows(output, fit$output_shape)
+}
+
+#' @rdname predict.nnmix_network
+#' @export
+layer_outputs <- function(object, x) {
+  model <- open_model(object)
+  inputs <- prediction_inputs(model$fit, x, "x")
+  outputs <- native(cpp_session_layer_outputs(model$source, inputs))
+  traced <- trace_shapes(model$fit$layers, model$fit$input_shape)
+  stats::setNames(Map(function(values, layer) {
+    output <- matrix(values, NROW(inputs), prod(layer$shape))
+    if (!is.null(model$fit$blueprint)) output[attr(inputs, "incomplete"), ] <- NA
+    shape_rows(output, layer$shape)
+  }, outputs, traced), layer_names(model$fit))
+}
+
+#' A fit or a session, as R and the core each need it
+#' @param object A fit or a session.
+#' @param training A flag: whether the loss and metrics are needed.
+#' @return A list: `fit`, for its shapes and scales, and `source`, for a `cpp_session_` function.
+#' @noRd
+open_model <- function(object, training = FALSE) {
+  if (inherits(object, "nnmix_session")) {
+    return(list(source = session_handle(object), fit = unclass(object$fit)))
+  }
+  check_fitted(object)
+  fit <- unclass(object)
+  specification <- network_specification(fit, training)
+  specification$optimizer <- NULL
+  state <- list(
+    seed = 0, weights = unlist(fit$weights, use.names = FALSE),
+    progress = if (training) fit$state$progress
+  )
+  list(source = list(specification = specification, state = state), fit = fit)
+}
+
+#' @param fit A fit.
+#' @param x Any value.
+#' @param name A string: the argument's name.
+#' @return An array. For a formula fit, its attribute `incomplete` marks the rows with gaps.
+#' @noRd
+prediction_inputs <- function(fit, x, name) {
+  if (is.null(x)) abort("`", name, "` is missing. A fit keeps no data, so give the rows to predict.")
+  if (!is.null(fit$blueprint)) {
+    return(fill_gaps(apply_blueprint(fit$blueprint, check_data_frame(x, name), name), name))
+  }
+  if (inherits(x, "nnmix_shared_data")) x <- open_shared(x)$x
+  x <- check_array(x, name)
+  # A bare vector is one row, unless the network takes one value.
+  if (is.null(dim(x)) && length(x) > 1 && identical(length(x), fit$input_shape)) dim(x) <- c(1, length(x))
+  check_input_shape(fit, row_shape(x), name)
+  check_cells(x, name)
+  x
+}
+
+#' Put zeros in the rows that have a missing value, and mark them
+#' @param x A model matrix.
+#' @param name A string: the argument's name.
+#' @noRd
+fill_gaps <- function(x, name) {
+  incomplete <- if (anyNA(x)) rowSums(is.na(x)) > 0 else logical(nrow(x))
+  x[incomplete, ] <- 0
+  check_cells(x, name, highest = .Machine$double.xmax)
+  structure(x, incomplete = incomplete)
+}
+
+#' @param output A matrix with the features in row-major order.
+#' @param shape An integer vector: a row's shape.
+#' @noRd
+shape_rows <- function(output, shape) {
+  if (length(shape) == 1) {
+    return(output)
+  }
+  aperm(array(output, c(nrow(output), rev(shape))), c(1, rev(seq_along(shape)) + 1))
+}
+
+#' @param fit A fit.
+#' @param output A matrix: its predictions.
+#' @noRd
+likeliest_labels <- function(fit, output) {
+  labelling <- c(last_activation(fit), if (!is.null(fit$loss)) loss_activation(fit$loss))
+  if (!any(labelling %in% c("sigmoid", "softmax")) && (ncol(output) == 1 || !is.null(fit$response_scaling))) {
+    abort("`type = \"class\"` is for a network that gives labels; this one is a regression.")
+  }
+  position <- if (ncol(output) > 1) {
+    max.col(output, "first")
+  } else {
+    1L + (output[, 1] > if (gives_logits(fit)) 0 else 0.5)
+  }
+  if (is.null(fit$labels)) position - 1L else fit$labels[position]
+}
+
+#' @export
+predict.nnmix_session <- predict.nnmix_network

@@ -1,0 +1,84 @@
+#' Give a network its training settings
+#'
+#' Compiling a fit keeps its weights and resets the optimiser. An expert for [fit_mixture()] can be
+#' compiled with an optimiser alone.
+#'
+#' @param object A network or a fit.
+#' @param optimizer An optimiser, such as [optimizer_adam()], or its name as a string. `NULL` means
+#'   `"rmsprop"`, as in Keras; for [net_mlp()] and for an expert it leaves the choice to nnmix.
+#' @param loss A string: `"mse"` (`"mean_squared_error"`), `"mae"` (`"mean_absolute_error"`),
+#'   `"huber"`, `"poisson"`, `"binary_crossentropy"`, `"categorical_crossentropy"` or
+#'   `"sparse_categorical_crossentropy"`. Or a loss with a setting, such as [loss_huber()]. If
+#'   `NULL`, a fit keeps the loss that it has.
+#' @param metrics A character vector of figures to report beside the loss: `"accuracy"`, `"rmse"`,
+#'   or the name of any loss. As in Keras, they ignore sample weights.
+#' @inheritParams net_sequential
+#' @return The network with these settings. Assign it: `object` itself is not changed.
+#' @examples
+#' net_sequential(4) |>
+#'   layer_dense(3, activation = "softmax") |>
+#'   compile(optimizer_adam(0.01), loss = "categorical_crossentropy", metrics = "accuracy")
+#' @export
+compile.nnmix_network <- function(object, optimizer = NULL, loss = NULL, metrics = NULL, ...) {
+  refuse_dots("compile", ...)
+  check_format(object)
+  if (length(object$layers) == 0 && is.null(object$template)) abort_empty_network()
+  object$optimizer <- if (!is.null(optimizer)) as_optimizer(optimizer)
+  if (!is.null(loss)) object$loss <- as_loss(loss)
+  object$metrics <- check_metrics(metrics)
+  object$state$optimizer <- NULL
+  object$state$callbacks <- NULL
+  batch_layers <- has_batch_layers(object$layers) || isTRUE(object$template$dropout > 0)
+  if (identical(object$optimizer$name, "lbfgs") && batch_layers) {
+    abort(
+      "L-BFGS needs a loss that is the same at every evaluation, so it cannot train dropout or ",
+      "batch normalisation. Use another `optimizer`, or a penalty in place of dropout."
+    )
+  }
+  object
+}
+
+#' Check that a network's loss suits its output
+#' @param object A network whose output shape is known.
+#' @noRd
+check_compiled <- function(object) {
+  if (is.null(object$loss)) {
+    abort(
+      "The network has no loss. `compile()` does not change it in place, so assign the result: ",
+      "`model <- compile(model, optimizer, loss)`."
+    )
+  }
+  shape <- object$output_shape
+  if (loss_activation(object$loss) == "softmax" && (length(shape) > 1 || shape == 1)) {
+    abort(
+      "The loss \"", object$loss$name, "\" needs an output unit for each label, but the network's ",
+      "output has shape ", shape_text(shape), ". Flatten an image first; for one unit, use ",
+      "\"binary_crossentropy\"."
+    )
+  }
+  if (last_activation(object) == "softmax" && shape[length(shape)] == 1) {
+    abort("A softmax over one unit is always 1. Use `activation = \"sigmoid\"`.")
+  }
+}
+
+#' The core's account of a network
+#' @param object A network whose shapes are known.
+#' @param training A flag: whether the loss, metrics and optimiser are needed.
+#' @noRd
+network_specification <- function(object, training = TRUE) {
+  object <- unclass(object)
+  specification <- list(
+    layers = object$layers, input_shape = object$input_shape,
+    precision = object$precision %||% "single", scaling = object[["scaling"]]
+  )
+  if (!training || is.null(object$loss)) {
+    return(specification)
+  }
+  scale <- object$response_scaling$scale[1] %||% 1
+  c(specification, list(
+    shrinkage = object$shrinkage, response_scaling = object$response_scaling,
+    optimizer = object$optimizer %||% optimizer_rmsprop(),
+    loss = loss_specification(object$loss, scale),
+    metrics = lapply(object$metrics, metric_specification, object, scale)
+  ))
+}

@@ -1,0 +1,100 @@
+#' A network's layers, shapes and numbers of weights
+#'
+#' @param object A network or a fit.
+#' @param ... Not used.
+#' @return A data frame with a row for each layer: `layer`, `type`, `activation`, `output_shape` and
+#'   `parameters`. The last two are `NA` until the input's shape is known.
+#' @examples
+#' summary(layer_dense(net_sequential(784), 10, "softmax"))
+#' @export
+summary.nnmix_network <- function(object, ...) {
+  check_format(object)
+  setting <- function(name) vapply(object$layers, function(layer) layer[[name]] %||% "", "")
+  table <- data.frame(
+    layer = setting("name"), type = setting("type"), activation = setting("activation"),
+    output_shape = rep(NA_character_, length(object$layers)),
+    parameters = rep(NA_real_, length(object$layers))
+  )
+  if (!is.null(object$input_shape)) {
+    traced <- trace_shapes(object$layers, object$input_shape)
+    table$output_shape <- vapply(traced, function(layer) shape_text(layer$shape), "")
+    table$parameters <- vapply(traced, function(layer) sum(vapply(layer$weights, prod, 0)), 0)
+  }
+  structure(table, class = c("nnmix_layers", "data.frame"))
+}
+
+#' @export
+print.nnmix_layers <- function(x, ...) {
+  if (nrow(x) == 0) {
+    writeLines("No layers yet")
+    return(invisible(x))
+  }
+  print.data.frame(x[!vapply(x, anyNA, NA)], row.names = FALSE, right = FALSE)
+  if (!is.null(x$parameters) && !anyNA(x$parameters)) {
+    writeLines(paste("Total:", counted(sum(x$parameters), "parameter")))
+  }
+  invisible(x)
+}
+
+#' @export
+print.nnmix_network <- function(x, ...) {
+  check_format(x)
+  input <- if (!is.null(x$input_shape)) paste0(", input ", shape_text(x$input_shape))
+  writeLines(paste0(
+    if (is.null(x$weights)) "Network" else "Fitted network", if (!is.null(x$name)) " ", x$name, input
+  ))
+  if (is.null(x$template)) print(summary(x)) else writeLines(template_text(x$template))
+  settings <- c(Optimiser = x$optimizer$name, Loss = x$loss$name)
+  if (length(settings) > 0) writeLines(paste0(names(settings), ": ", settings, collapse = ". "))
+  if (NROW(x$history) > 0) {
+    last <- x$history[nrow(x$history), ]
+    figures <- paste(names(last)[-1], vapply(last[-1], format, "", digits = 4), collapse = ", ")
+    writeLines(paste0("After ", counted(last$epoch, "epoch"), ": ", figures))
+  }
+  invisible(x)
+}
+
+#' @param template A list of `net_mlp()`'s settings.
+#' @noRd
+template_text <- function(template) {
+  if (template$linear) {
+    return("net_linear()")
+  }
+  given <- Filter(Negate(is.null), template[c("hidden", "activation", "penalty", "skip")])
+  if (template$dropout > 0) given$dropout <- template$dropout
+  settings <- sprintf("%s = %s", names(given), vapply(given, described, ""))
+  paste0("net_mlp(", paste(settings, collapse = ", "), ")")
+}
+
+#' Draw a fit's history
+#'
+#' One panel for the loss and one for each metric, with the validation figures dashed.
+#'
+#' @param x A fit.
+#' @param ... Graphical parameters for [graphics::matplot()].
+#' @return `x`, invisibly.
+#' @examples
+#' plot(fit(net_mlp(), mpg ~ ., mtcars, batch_size = 8, epochs = 50, validation_split = 0.25))
+#' @export
+plot.nnmix_network <- function(x, ...) {
+  check_fitted(x)
+  history <- x$history
+  if (NROW(history) == 0) abort("The fit has no history to draw: it has not been trained by `fit()`.")
+  figures <- grep("^(epoch$|val_)", names(history), value = TRUE, invert = TRUE)
+  with_panels(length(figures), for (figure in figures) {
+    lines <- history[intersect(paste0(c("", "val_"), figure), names(history))]
+    draw(graphics::matplot, list(
+      history$epoch, lines,
+      type = if (nrow(lines) > 30) "l" else "o", pch = 20, lty = 1:2, lwd = 2,
+      col = class_colours(2), xlab = "Epoch", ylab = figure
+    ), ...)
+    if (ncol(lines) > 1) {
+      corner <- if (isTRUE(lines[1, 1] < lines[nrow(lines), 1])) "bottomright" else "topright"
+      graphics::legend(
+        corner, c("Training", "Validation"),
+        lty = 1:2, lwd = 2, col = class_colours(2), bty = "n"
+      )
+    }
+  })
+  invisible(x)
+}

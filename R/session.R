@@ -1,0 +1,147 @@
+#' Drive training by hand
+#'
+#' A session is one live network with its optimiser state, random stream and workspace, on one
+#' thread. It is the only nnmix object that changes in place, and it belongs to the process that
+#' opened it. To save it or send it elsewhere, take a `session_snapshot()`.
+#'
+#' [predict()][predict.nnmix_network], [evaluate()][evaluate.nnmix_network], [get_weights()],
+#' [set_weights()] and [layer_outputs()] all take a session.
+#'
+#' If a call fails or is interrupted, the session keeps the steps that it had taken.
+#'
+#' @param object A fit, or a network from [net_sequential()] with an `input_shape`.
+#' @param seed A whole number, or `NULL`: a fit then goes on with its own random stream, and a new
+#'   network draws a seed from R's generator.
+#' @inheritParams fit.nnmix_network
+#' @param s A session.
+#' @param x,y Rows and their response, as in [fit()][fit.nnmix_network]. `session_step()` takes them
+#'   all as one batch.
+#' @param epochs A whole number: passes over the data. The default is 1, unless `steps` is given.
+#' @param ... For `session_train()`, further arguments of [fit()][fit.nnmix_network], by name.
+#' @return `session_open()` returns a session; `session_train()` the same session, invisibly;
+#'   `session_step()` the batch's loss before the update; and `session_snapshot()` a fit.
+#' @examples
+#' network <- net_sequential(input_shape = 1) |>
+#'   layer_dense(1) |>
+#'   compile(optimizer_sgd(0.1), "mse")
+#' s <- session_open(network, seed = 1)
+#' x <- matrix(seq(-1, 1, 0.1))
+#' for (i in 1:20) session_step(s, x, 3 * x)
+#' session_train(s, x, 3 * x, epochs = 50)
+#' model <- session_snapshot(s)
+#' session_close(s)
+#' get_weights(model)
+#' @export
+session_open <- function(object, seed = NULL, precision = NULL, engine = "native", device = "cpu",
+                         ...) {
+  refuse_dots("session_open", ...)
+  check_network(object)
+  options <- training_options("session_open", precision = precision, engine = engine, device = device)
+  object <- bind_shape(object, known_input_shape(object))
+  object$precision <- options$precision %||% object$precision %||% "single"
+  if (!is.null(seed) || is.null(object$state$random)) object$seed <- seed <- resolve_seed(seed)
+  session <- new.env(parent = emptyenv())
+  session$handle <- native(cpp_session_open(network_specification(object), starting_state(object, seed)))
+  session$process <- Sys.getpid()
+  session$busy <- FALSE
+  session$fit <- unclass(object)
+  session$fit$weights <- NULL
+  structure(session, class = "nnmix_session")
+}
+
+#' @rdname session_open
+#' @export
+session_train <- function(s, x, y = NULL, epochs = NULL, steps = NULL, ...) {
+  handle <- session_handle(s)
+  options <- training_options(
+    "session_train", ...,
+    epochs = epochs %||% if (is.null(steps)) 1, steps = steps
+  )
+  if (!identical(options$precision %||% s$fit$precision, s$fit$precision)) {
+    abort("A session's `precision` is fixed when it is opened.")
+  }
+  if (inherits(x, "formula") && is.null(s$fit$blueprint)) {
+    abort("A session takes a formula only if it was opened from a fit made with that formula.")
+  }
+  data <- training_data(x, y, NULL, NULL, options$sample_weight, s$fit$blueprint, options$na_action)
+  job <- new_fit_job(s$fit, data, options, s$fit$seed)
+  data <- fit_job_data(list(job), data, options)$data
+  handle_event <- event_handler(job)
+  s$busy <- TRUE
+  on.exit(s$busy <- FALSE)
+  hooks <- list(notify = function(job, event) handle_event(event))
+  s$fit <- unclass(finish_fit(job, native(cpp_session_train(handle, data, job$core$plan, hooks))))
+  s$fit$weights <- NULL
+  invisible(s)
+}
+
+#' @rdname session_open
+#' @export
+session_step <- function(s, x, y = NULL, sample_weight = NULL) {
+  handle <- session_handle(s)
+  check_compiled(s$fit)
+  if (!is.numeric(y) && is.null(s$fit$blueprint)) s$fit <- bind_labels(s$fit, y, "y")
+  native(cpp_session_step(handle, scoring_data(s$fit, x, y, sample_weight)))
+}
+
+#' @rdname session_open
+#' @export
+session_snapshot <- function(s) {
+  state <- native(cpp_session_state(session_handle(s)))
+  finish_fit(list(fit = s$fit), list(state = state))
+}
+
+#' @rdname session_open
+#' @export
+session_close <- function(s) {
+  if (session_problem(s) %in% c("closed", "elsewhere")) {
+    return(invisible())
+  }
+  cpp_session_close(session_handle(s))
+  s$handle <- NULL
+  invisible()
+}
+
+#' @export
+print.nnmix_session <- function(x, ...) {
+  writeLines(switch(session_problem(x),
+    closed = "A closed session",
+    elsewhere = "A session from another process",
+    paste("An open session with", counted(count_weights(x$fit), "weight"))
+  ))
+  invisible(x)
+}
+
+#' Why a session cannot be used, or `"none"`
+#' @param s Any value.
+#' @noRd
+session_problem <- function(s) {
+  if (!inherits(s, "nnmix_session")) {
+    abort("`s` must be a session, from `session_open()`, not ", described(s), ".")
+  }
+  s <- as.environment(s)
+  if (is.null(s[["handle"]])) {
+    return("closed")
+  }
+  if (s[["process"]] != Sys.getpid() || !cpp_session_is_live(s[["handle"]])) {
+    return("elsewhere")
+  }
+  if (s[["busy"]]) "busy" else "none"
+}
+
+session_handle <- function(s) {
+  switch(session_problem(s),
+    none = s[["handle"]],
+    closed = abort(
+      "The session is closed. Take a `session_snapshot()` before closing one, to keep its network."
+    ),
+    elsewhere = abort(
+      "The session belongs to the process that opened it, and cannot be saved or sent to another. ",
+      "Send a `session_snapshot()`, and open a session from that."
+    ),
+    busy = abort(
+      "The session is training, so its callbacks cannot use it. Give the callback's function a ",
+      "third argument, which is a `session_snapshot()`."
+    )
+  )
+}

@@ -1,0 +1,97 @@
+# On a node: the data of the call that it is serving.
+node_store <- new.env(parent = emptyenv())
+
+#' What runs on a cluster's node
+#' @inheritParams execute_jobs
+#' @param job A list.
+#' @noRd
+node_keep <- function(task, data) {
+  node_store$task <- task
+  node_store$data <- data
+  TRUE
+}
+
+node_work <- function(job) run_one_job(node_store$task, node_store$data, job)
+
+#' A function that asks a node for its build. It must not refer to nnmix, which may be missing.
+#' @noRd
+node_greeting <- function() {
+  greet <- function(libraries) {
+    found <- requireNamespace("nnmix", quietly = TRUE) ||
+      requireNamespace("nnmix", lib.loc = c(.libPaths(), libraries), quietly = TRUE)
+    if (found) asNamespace("nnmix")$build_signature()
+  }
+  environment(greet) <- baseenv()
+  greet
+}
+
+#' Run jobs on a `parallel` cluster, sending the data to each node once for the whole call
+#' @inheritParams run_on_foreach
+#' @noRd
+run_on_cluster <- function(backend, task, data, jobs, deliver) {
+  if (is.null(backend$nodes)) {
+    sockets <- all(vapply(backend$cluster, inherits, NA, c("SOCKnode", "SOCK0node")))
+    backend$nodes <- if (sockets) socket_nodes(backend$cluster, backend$timeout) else other_nodes(backend$cluster)
+    builds <- backend$nodes$call_all(node_greeting(), .libPaths())
+    for (who in names(builds)) check_worker_build(builds[[who]], who, backend)
+    backend$nodes$call_all(node_keep, task, data)
+  }
+  backend$nodes$apply(jobs, node_work, deliver)
+}
+
+#' @param backend An environment from `new_backend()`.
+#' @noRd
+release_cluster <- function(backend) {
+  nodes <- backend$nodes
+  backend$nodes <- NULL
+  if (!is.null(nodes)) nodes$close(node_keep, NULL, NULL)
+}
+
+#' @param cluster A cluster.
+#' @noRd
+node_names <- function(cluster) {
+  hosts <- vapply(cluster, function(node) {
+    host <- if (is.list(node)) node$host
+    if (is_string(host)) paste0(" (", host, ")") else ""
+  }, "")
+  paste0("Cluster node ", seq_along(cluster), hosts)
+}
+
+#' Clusters without sockets of their own (mirai, MPI), through parallel's public functions
+#'
+#' Jobs go in waves, so that results reach the checkpoint as the work goes on.
+#' @param cluster A cluster.
+#' @return A list of the functions `call_all`, `apply` and `close`.
+#' @noRd
+other_nodes <- function(cluster) {
+  busy <- FALSE
+  guarded <- function(code) {
+    busy <<- TRUE
+    result <- with_context(with_generator_kept(code), "The cluster failed, and must be restarted")
+    busy <<- FALSE
+    result
+  }
+  call_all <- function(work, ...) {
+    stats::setNames(guarded(parallel::clusterCall(cluster, work, ...)), node_names(cluster))
+  }
+  list(
+    call_all = call_all,
+    apply = function(jobs, work, deliver) {
+      for (wave in split(seq_along(jobs), (seq_along(jobs) - 1) %/% (8 * length(cluster)))) {
+        results <- guarded(parallel::clusterApplyLB(cluster, jobs[wave], work))
+        for (i in seq_along(wave)) {
+          deliver(wave[i], if (is.list(results[[i]])) results[[i]] else worker_lost("Its node died."))
+        }
+      }
+    },
+    close = function(work, ...) {
+      if (busy) warn_restart() else try(call_all(work, ...), silent = TRUE)
+    }
+  )
+}
+
+#' @param cause A string.
+#' @noRd
+warn_restart <- function(cause = "The cluster is still busy with abandoned jobs.") {
+  warn(cause, " It must be restarted before it is used again.", kind = "cluster")
+}

@@ -1,0 +1,43 @@
+#' Whether this process seems to be someone's parallel worker
+#'
+#' No list of signs is complete, so the answer may affect speed and progress bars only.
+#' @noRd
+in_worker <- function() {
+  is_forked() ||
+    any(grepl("workRSOCK|slaveRSOCK|RMPInode|RSOCKnode|mirai::daemon", commandArgs())) ||
+    identical(as.integer(getOption("mc.cores")), 1L) ||
+    isNamespaceLoaded("mirai") && get0("on_daemon", asNamespace("mirai"), ifnotfound = function() FALSE)()
+}
+
+is_forked <- function() {
+  isNamespaceLoaded("parallel") && .Platform$OS.type == "unix" &&
+    utils::getFromNamespace("isChild", "parallel")()
+}
+
+default_workers <- function() if (in_worker()) 1L else as.integer(parallelly::availableCores())
+
+#' Where and how a call's jobs run
+#' @param workers As in `fit_many()`.
+#' @param checkpoint A string, or `NULL`.
+#' @param timeout A number of seconds.
+#' @return An environment, which the runner keeps its notes in.
+#' @noRd
+new_backend <- function(workers, checkpoint = NULL, timeout = getOption("nnmix.timeout", 86400)) {
+  backend <- new.env(parent = emptyenv())
+  backend$folder <- check_string(checkpoint, optional = TRUE)
+  backend$timeout <- if (identical(timeout, Inf)) Inf else check_number(timeout, 0, open = "lowest")
+  if (inherits(workers, "cluster") && length(workers) > 0) {
+    backend$kind <- "cluster"
+    backend$cluster <- workers
+  } else if (identical(workers, "foreach")) {
+    backend$kind <- "foreach"
+  } else if (is.null(workers) || length(workers) == 1 && is_whole(workers) && workers >= 1) {
+    backend$kind <- "threads"
+    backend$threads <- workers %||% default_workers()
+  } else {
+    abort(
+      "`workers` must be a number of threads, \"foreach\" or a cluster, not ", described(workers), "."
+    )
+  }
+  backend
+}

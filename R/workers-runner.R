@@ -1,0 +1,100 @@
+#' The one job runner
+#'
+#' Calls `use(run)`. Each `run(jobs, label)` gives a list of the jobs' results, in order, with an
+#' error condition in the place of one that failed. A job is a list whose `core` goes to C++, and
+#' its result depends on nothing but that and `data`. So no backend can change it, and a checkpoint
+#' can stand in for it.
+#'
+#' @param backend An environment from `new_backend()`.
+#' @param task A string: `"fits"` or `"mixtures"`.
+#' @param data A list: what all the jobs read.
+#' @param settings A list: what else makes this call the same call, for a checkpoint.
+#' @param use A function.
+#' @noRd
+with_runner <- function(backend, task, data, settings, use) {
+  checkpoint <- open_checkpoint(backend, data, settings)
+  on.exit(if (backend$kind == "cluster") release_cluster(backend))
+  use(function(jobs, label) {
+    files <- if (!is.null(checkpoint)) vapply(jobs, job_file, "", checkpoint)
+    results <- if (is.null(files)) vector("list", length(jobs)) else lapply(files, read_saved)
+    waiting <- which(vapply(results, is.null, NA))
+    advance <- progress_bar(label, length(waiting), environment())
+    deliver <- function(position, result) {
+      job <- waiting[position]
+      results[[job]] <<- result
+      if (!is.null(files) && !inherits(result, "error")) save_atomically(result, files[job])
+      advance()
+    }
+    if (length(waiting) > 0) {
+      switch(backend$kind,
+        threads = execute_jobs(task, data, jobs[waiting], backend$threads, deliver),
+        cluster = run_on_cluster(backend, task, data, jobs[waiting], deliver),
+        foreach = run_on_foreach(backend, task, data, jobs[waiting], deliver, files[waiting])
+      )
+    }
+    results
+  })
+}
+
+#' Run jobs in this process
+#' @inheritParams with_runner
+#' @param jobs A list of jobs.
+#' @param threads A number.
+#' @param deliver A function of a job's position and its result, called as each ends.
+#' @return A list of results and error conditions.
+#' @noRd
+execute_jobs <- function(task, data, jobs, threads, deliver = function(position, result) NULL) {
+  results <- vector("list", length(jobs))
+  handlers <- lapply(jobs, event_handler)
+  hooks <- list(
+    # A callback's error ends its own job and no other.
+    notify = function(job, event) {
+      tryCatch(handlers[[job]](event), error = function(error) {
+        results[[job]] <<- error
+        list(stop = TRUE)
+      })
+    },
+    finished = function(job, result) {
+      if (!is.null(result[["error"]])) result <- new_condition(result[["error"]], kind = result$kind)
+      results[[job]] <<- results[[job]] %||% result
+      deliver(job, results[[job]])
+    }
+  )
+  cores <- lapply(jobs, `[[`, "core")
+  # A mixture's experts, and its gate, can each keep a thread busy for every fold.
+  useful <- sum(vapply(cores, function(core) (length(core$experts) + 1) * (core$members %||% 1), 0))
+  run <- if (task == "fits") cpp_run_fits else cpp_run_mixtures
+  native(run(data, cores, min(threads, useful), hooks))
+  results
+}
+
+#' What decides whether two processes give the same bits
+#' @noRd
+build_signature <- function() {
+  kernels <- native(cpp_kernels())[[1]]
+  list(
+    version = unname(getNamespaceVersion("nnmix")),
+    arithmetic = if (kernels == "portable") "portable" else "AVX2 or AVX-512"
+  )
+}
+
+#' Hold a worker's build against this process's
+#' @param signature A list from `build_signature()`, or `NULL` if the worker lacks nnmix.
+#' @param who A string that names the worker.
+#' @param backend An environment from `new_backend()`.
+#' @noRd
+check_worker_build <- function(signature, who, backend) {
+  own <- build_signature()
+  if (is.null(signature)) abort(who, " cannot load nnmix. Install it there, or check `.libPaths()`.")
+  if (!identical(signature$version, own$version)) {
+    abort(who, " has nnmix ", signature$version, ", but this process has ", own$version, ".")
+  }
+  if (!identical(signature$arithmetic, own$arithmetic) && is.null(backend$warned)) {
+    backend$warned <- TRUE
+    warn(
+      who, " uses the ", signature$arithmetic, " kernels and this process the ", own$arithmetic,
+      " ones, so results will differ by rounding. For identical results, set ",
+      "NNMIX_KERNELS=portable everywhere."
+    )
+  }
+}

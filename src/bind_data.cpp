@@ -1,0 +1,153 @@
+// Passes over the user's data that R would make slowly, or only with a copy.
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "bridge/convert.h"
+
+using namespace nnmix;
+using namespace nnmix::bridge;
+
+namespace {
+
+// Calls visit(row, column, value) in the order of memory. R's integer NA arrives as NaN.
+template <class Visit>
+void for_each_cell(const MatrixView& view, Visit visit) {
+  view.visit([&](const auto* values) {
+    const auto cell = [&](Index i, Index j) {
+      const auto value = values[i * view.row_stride + view.column_starts[j]];
+      if constexpr (std::is_same_v<decltype(value), const int>) {
+        if (value == std::numeric_limits<int>::min()) return visit(i, j, std::nan(""));
+      }
+      visit(i, j, static_cast<double>(value));
+    };
+    for (Index i = 0; view.by_row && i < view.rows; ++i) {
+      for (Index j = 0; j < view.columns; ++j) cell(i, j);
+    }
+    for (Index j = 0; !view.by_row && j < view.columns; ++j) {
+      for (Index i = 0; i < view.rows; ++i) cell(i, j);
+    }
+  });
+}
+
+// Two lanes of multiply-and-rotate mixing. It tells data apart; it is no defence against forgery.
+class Fingerprint {
+ public:
+  void add(SEXP object) {
+    add_word(TYPEOF(object));
+    if (!Rf_isVector(object)) return;
+    const R_xlen_t size = Rf_xlength(object);
+    add_word(size);
+    if (TYPEOF(object) == REALSXP) add_bytes(REAL_RO(object), size * sizeof(double));
+    if (TYPEOF(object) == RAWSXP) add_bytes(RAW(object), size);
+    if (TYPEOF(object) == INTSXP || TYPEOF(object) == LGLSXP) {
+      add_bytes(INTEGER_RO(object), size * sizeof(int));
+    }
+    for (R_xlen_t i = 0; TYPEOF(object) == STRSXP && i < size; ++i) {
+      const char* text = Rf_translateCharUTF8(STRING_ELT(object, i));
+      add_bytes(text, std::strlen(text) + 1);
+    }
+    for (R_xlen_t i = 0; TYPEOF(object) == VECSXP && i < size; ++i) add(VECTOR_ELT(object, i));
+    add(Rf_getAttrib(object, R_DimSymbol));
+    if (TYPEOF(object) == VECSXP) add(Rf_getAttrib(object, R_NamesSymbol));
+  }
+
+  std::string hex() {
+    add_word(0);
+    std::string digits;
+    for (const std::uint64_t lane : {first_, second_}) {
+      for (int shift = 0; shift < 64; shift += 4) digits += "0123456789abcdef"[lane >> shift & 15];
+    }
+    return digits;
+  }
+
+ private:
+  void add_word(std::uint64_t word) {
+    first_ = (first_ ^ word) * 0x9e3779b97f4a7c15ULL;
+    first_ ^= first_ >> 32;
+    second_ = (second_ + first_) * 0xbf58476d1ce4e5b9ULL;
+    second_ ^= second_ >> 29;
+  }
+
+  void add_bytes(const void* bytes, std::size_t size) {
+    for (std::size_t at = 0; at < size; at += 8) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, static_cast<const char*>(bytes) + at, std::min<std::size_t>(8, size - at));
+      add_word(word);
+    }
+  }
+
+  std::uint64_t first_ = 1;
+  std::uint64_t second_ = 2;
+};
+
+}  // namespace
+
+// The row, column and value of the first cell that is missing, outside [lowest, highest] or, with
+// `whole`, a fraction. NULL if there is none.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_first_bad_cell(SEXP x, double lowest, double highest, bool whole) {
+  return guarded([&] {
+    Value found;
+    for_each_cell(Views().of(x), [&](Index row, Index column, double value) {
+      if (value >= lowest && value <= highest && (!whole || value == std::floor(value))) return;
+      if (!found.is_null()) return;
+      found.add_count("row", row + 1).add_count("column", column + 1).add("value", value);
+    });
+    return to_r(found);
+  });
+}
+
+// Weighted means and root mean square deviations, pooling every `channels`-th column. A constant
+// channel gets its value and exactly zero.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_moments(SEXP x, SEXP row_weights, int channels) {
+  return guarded([&] {
+    Views views;
+    const MatrixView view = views.of(x);
+    const Value given = from_r(row_weights);
+    const Value::Numbers& weights = given.numbers(view.rows);
+    std::vector<Index> channel_of(view.columns);
+    for (Index j = 0; j < view.columns; ++j) channel_of[j] = j % channels;
+    Value::Numbers total(channels), center(channels), spread(channels);
+    Value::Numbers origin(channels, std::nan(""));
+    for_each_cell(view, [&](Index i, Index j, double value) {
+      if (weights[i] == 0) return;
+      const Index channel = channel_of[j];
+      if (total[channel] == 0) origin[channel] = value;
+      total[channel] += weights[i];
+      center[channel] += weights[i] * (value - origin[channel]);
+    });
+    for (int c = 0; c < channels; ++c) center[c] = origin[c] + center[c] / total[c];
+    for_each_cell(view, [&](Index i, Index j, double value) {
+      if (weights[i] == 0) return;
+      const double gap = value - center[channel_of[j]];
+      spread[channel_of[j]] += weights[i] * gap * gap;
+    });
+    for (int c = 0; c < channels; ++c) spread[c] = std::sqrt(spread[c] / total[c]);
+    return to_r(Value().add("center", Value(center)).add("scale", Value(spread)));
+  });
+}
+
+// Some rows as a matrix, with the columns in Keras's order.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_read_rows(SEXP x, SEXP rows) {
+  return guarded([&] {
+    Views views;
+    const MatrixView view = views.of(x);
+    const RowList wanted = from_r(rows).row_numbers(view.rows);
+    Rcpp::RObject matrix = new_matrix(length(wanted), view.columns);
+    double* cell = REAL(matrix);
+    for (Index j = 0; j < view.columns; ++j) {
+      for (const Row row : wanted) *cell++ = view.at(row, j);
+    }
+    return matrix;
+  });
+}
+
+// [[Rcpp::export(rng = false)]]
+std::string cpp_fingerprint(SEXP object) {
+  Fingerprint fingerprint;
+  fingerprint.add(object);
+  return fingerprint.hex();
+}

@@ -1,0 +1,174 @@
+#include "bridge/convert.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <unordered_map>
+
+#include "core/network/sequence.h"
+
+namespace nnmix::bridge {
+namespace {
+
+constexpr int kDeepestList = 100;
+// Jobs often share a long vector, which is then converted once.
+constexpr R_xlen_t kWorthSharing = 256;
+using Converted = std::unordered_map<SEXP, Value>;
+
+Value numbers_from_r(SEXP vector) {
+  const R_xlen_t size = Rf_xlength(vector);
+  if (TYPEOF(vector) == REALSXP) return Value(Value::Numbers(REAL(vector), REAL(vector) + size));
+  Value::Numbers numbers(size);
+  const int* integers = INTEGER(vector);
+  for (R_xlen_t i = 0; i < size; ++i)
+    numbers[i] = integers[i] == NA_INTEGER ? NA_REAL : integers[i];
+  return Value(std::move(numbers));
+}
+
+Value convert(SEXP object, Converted& converted, int depth) {
+  if (depth > kDeepestList) damaged("its lists are nested too deeply");
+  if (TYPEOF(object) == REALSXP || TYPEOF(object) == INTSXP || TYPEOF(object) == LGLSXP) {
+    if (Rf_xlength(object) < kWorthSharing) return numbers_from_r(object);
+    Value& shared = converted[object];
+    if (shared.is_null()) shared = numbers_from_r(object);
+    return shared;
+  }
+  if (TYPEOF(object) == STRSXP && Rf_xlength(object) == 1) {
+    return Value(std::string(CHAR(STRING_ELT(object, 0))));
+  }
+  if (TYPEOF(object) != VECSXP) return {};
+  Value list = Value::list();
+  SEXP names = Rf_getAttrib(object, R_NamesSymbol);
+  for (R_xlen_t i = 0; i < Rf_xlength(object); ++i) {
+    list.add(Rf_isNull(names) ? "" : CHAR(STRING_ELT(names, i)),
+             convert(VECTOR_ELT(object, i), converted, depth + 1));
+  }
+  return list;
+}
+
+SEXP allocate(const Value& value) {
+  if (value.is_null()) return R_NilValue;
+  if (value.is_text()) return Rf_mkString(value.text().c_str());
+  if (value.is_numbers()) {
+    SEXP numbers = Rf_allocVector(REALSXP, length(value.numbers()));
+    std::copy(value.numbers().begin(), value.numbers().end(), REAL(numbers));
+    return numbers;
+  }
+  const Value::List& items = value.items();
+  SEXP list = PROTECT(Rf_allocVector(VECSXP, length(items)));
+  SEXP names = PROTECT(Rf_allocVector(STRSXP, length(items)));
+  for (Index i = 0; i < length(items); ++i) {
+    SET_VECTOR_ELT(list, i, allocate(items[i].value));
+    SET_STRING_ELT(names, i, Rf_mkChar(items[i].name.c_str()));
+  }
+  if (!items.empty() && !items[0].name.empty()) Rf_setAttrib(list, R_NamesSymbol, names);
+  UNPROTECT(2);
+  return list;
+}
+
+// R's first axis runs fastest, Keras's last.
+std::vector<Index> starts_in_keras_order(const int* extents, Index axes) {
+  std::vector<Index> starts{0};
+  Index stride = extents[0];
+  for (Index axis = 1; axis < axes; stride *= extents[axis++]) {
+    std::vector<Index> longer;
+    longer.reserve(starts.size() * extents[axis]);
+    for (const Index start : starts) {
+      for (Index i = 0; i < extents[axis]; ++i) longer.push_back(start + i * stride);
+    }
+    starts = std::move(longer);
+  }
+  return starts;
+}
+
+}  // namespace
+
+Value from_r(SEXP object) {
+  Converted converted;
+  return convert(object, converted, 0);
+}
+
+Rcpp::RObject to_r(const Value& value) {
+  return Rcpp::unwindProtect([&value] { return allocate(value); });
+}
+
+Rcpp::RObject new_matrix(Index rows, Index columns) {
+  return Rcpp::unwindProtect(
+      [=] { return Rf_allocMatrix(REALSXP, static_cast<int>(rows), static_cast<int>(columns)); });
+}
+
+SEXP field(SEXP list, const char* name) {
+  SEXP names = Rf_getAttrib(list, R_NamesSymbol);
+  for (R_xlen_t i = 0; TYPEOF(list) == VECSXP && i < Rf_xlength(names); ++i) {
+    if (std::strcmp(CHAR(STRING_ELT(names, i)), name) == 0) return VECTOR_ELT(list, i);
+  }
+  return R_NilValue;
+}
+
+MatrixView Views::of(SEXP array) {
+  MatrixView view;
+  if (Rf_isNull(array)) return view;
+  if (TYPEOF(array) == VECSXP) return of_mapped(from_r(array));
+  if (TYPEOF(array) == REALSXP) {
+    view.doubles = REAL_RO(array);
+  } else if (TYPEOF(array) == INTSXP || TYPEOF(array) == LGLSXP) {
+    view.integers = INTEGER_RO(array);
+  } else {
+    throw Error("The data must be numeric.");
+  }
+  SEXP extents = Rf_getAttrib(array, R_DimSymbol);
+  if (Rf_isNull(extents)) {
+    view.rows = Rf_xlength(array);
+    view.column_starts = {0};
+  } else {
+    view.rows = INTEGER(extents)[0];
+    view.column_starts = starts_in_keras_order(INTEGER(extents), Rf_xlength(extents));
+  }
+  view.columns = length(view.column_starts);
+  return view;
+}
+
+// `layout` holds `path`, `dim`, and in bytes: `offset`, `record` (a row's stride) and `width`.
+MatrixView Views::of_mapped(const Value& layout) {
+  const Shape extents = read_shape(layout["dim"]);
+  const Index width = layout["width"].count() == 4 ? 4 : 8;
+  const Index offset = layout["offset"].count();
+  const Index record = layout["record"].count(1);
+  MatrixView view;
+  view.rows = extents[0];
+  view.columns = size_of({extents.begin() + 1, extents.end()});
+  view.row_stride = record / width;
+  view.by_row = true;
+  if (offset % width != 0 || record % width != 0) damaged("its shared data are misaligned");
+
+  const MappedFile& file =
+      *files_.emplace_back(std::make_unique<MappedFile>(layout["path"].text()));
+  const double end = static_cast<double>(offset + view.columns * width) +
+                     static_cast<double>(view.rows - 1) * static_cast<double>(record);
+  if (end > static_cast<double>(file.size())) {
+    throw Error("The shared data file " + layout["path"].text() + " is truncated. Write it again.");
+  }
+  const void* first = file.bytes() + offset;
+  if (width == 4) {
+    view.floats = static_cast<const float*>(first);
+  } else {
+    view.doubles = static_cast<const double*>(first);
+  }
+  view.column_starts.resize(view.columns);
+  std::iota(view.column_starts.begin(), view.column_starts.end(), 0);
+  return view;
+}
+
+const KernelSet& chosen_kernels() {
+  const char* wanted = std::getenv("NNMIX_KERNELS");
+  return wanted == nullptr || *wanted == '\0' ? *available_kernels().front() : find_kernels(wanted);
+}
+
+Rcpp::RObject failure(const char* message, const char* kind) {
+  Value fault;
+  fault.add("error", Value(std::string(message))).add("kind", Value(std::string(kind)));
+  Rcpp::RObject result = to_r(fault);
+  result.attr("class") = "nnmix_failure";
+  return result;
+}
+
+}  // namespace nnmix::bridge

@@ -1,0 +1,58 @@
+// Between R's objects and the core's. Everything in this folder runs on R's thread alone.
+#pragma once
+
+#include <Rcpp.h>
+#include <memory>
+#include <vector>
+
+#include "bridge/mapped_file.h"
+#include "core/kernels/kernels.h"
+#include "core/train/supervised.h"
+
+namespace nnmix::bridge {
+
+// Anything that is not numbers, a string or a list becomes nothing.
+Value from_r(SEXP object);
+Rcpp::RObject to_r(const Value& value);
+
+// R reports a failed allocation by a long jump. This turns it into an exception.
+Rcpp::RObject new_matrix(Index rows, Index columns);
+
+// R's NULL if there is no such field.
+SEXP field(SEXP list, const char* name);
+
+// Gives views of R's arrays and of mapped ones, and keeps the files open while it lives.
+class Views {
+ public:
+  MatrixView of(SEXP array);
+  // A list with `x`, `y` and `weights`.
+  Dataset dataset(SEXP list) {
+    return {of(field(list, "x")), of(field(list, "y")), of(field(list, "weights"))};
+  }
+
+ private:
+  MatrixView of_mapped(const Value& layout);
+
+  std::vector<std::unique_ptr<MappedFile>> files_;
+};
+
+// The fastest set, or the one that NNMIX_KERNELS names.
+const KernelSet& chosen_kernels();
+
+Rcpp::RObject failure(const char* message, const char* kind);
+
+// Runs `body`. A fault in the core comes back as a value, which R's native() raises.
+template <class Body>
+Rcpp::RObject guarded(Body body) {
+  try {
+    return Rcpp::RObject(body());
+  } catch (const Error& error) {
+    return failure(error.what(), error.kind());
+  } catch (const std::bad_alloc&) {
+    return failure("There is not enough memory for this network and these data.", "memory");
+  } catch (const std::logic_error& error) {
+    return failure(error.what(), "");
+  }
+}
+
+}  // namespace nnmix::bridge

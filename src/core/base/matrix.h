@@ -1,0 +1,83 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "core/base/value.h"
+
+namespace nnmix {
+
+// Numbers owned by the caller, one observation a row. At most one of the pointers is set.
+struct MatrixView {
+  const double* doubles = nullptr;
+  const int* integers = nullptr;
+  const float* floats = nullptr;
+  Index rows = 0;
+  Index columns = 0;
+  Index row_stride = 1;
+  bool by_row = false;  // each row lies in one piece, as in a shared data file
+  // Where each column starts. R's arrays are listed here in Keras's order, last axis fastest.
+  std::vector<Index> column_starts;
+
+  bool empty() const { return columns == 0; }
+
+  // Calls `use` with the pointer that is set.
+  template <class Use>
+  auto visit(Use use) const {
+    if (integers != nullptr) return use(integers);
+    if (floats != nullptr) return use(floats);
+    return use(doubles);
+  }
+
+  double at(Index row, Index column) const {
+    const Index position = row * row_stride + column_starts[column];
+    return visit([position](const auto* values) { return static_cast<double>(values[position]); });
+  }
+};
+
+// A column-major matrix of doubles, as in R.
+class Matrix {
+ public:
+  Matrix() = default;
+  Matrix(Index rows, Index columns, double fill = 0)
+      : rows_(rows), columns_(columns), values_(rows * columns, fill) {}
+  Matrix(Index rows, Index columns, const Value& values)
+      : rows_(rows), columns_(columns), values_(values.numbers(rows * columns)) {}
+
+  Index rows() const { return rows_; }
+  Index columns() const { return columns_; }
+  double* column(Index j) { return values_.data() + j * rows_; }
+  const double* column(Index j) const { return values_.data() + j * rows_; }
+  double& operator()(Index i, Index j) { return values_[i + j * rows_]; }
+  double operator()(Index i, Index j) const { return values_[i + j * rows_]; }
+  const std::vector<double>& values() const { return values_; }
+  void fill(double value) { std::fill(values_.begin(), values_.end(), value); }
+
+ private:
+  Index rows_ = 0;
+  Index columns_ = 0;
+  std::vector<double> values_;
+};
+
+// Some of a list's rows.
+struct RowSpan {
+  const Row* rows = nullptr;
+  Index count = 0;
+
+  RowSpan(const Row* first, Index size) : rows(first), count(size) {}
+  RowSpan(const RowList& list) : RowSpan(list.data(), length(list)) {}  // NOLINT: a view
+  Row operator[](Index i) const { return rows[i]; }
+  RowSpan part(Index start, Index most) const {
+    return {rows + start, std::min(most, count - start)};
+  }
+};
+
+inline RowList all_rows(Index count) {
+  RowList rows(count);
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
+}
+
+}  // namespace nnmix

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <new>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace nnmix {
+
+using Index = std::ptrdiff_t;
+using Row = std::int32_t;
+using RowList = std::vector<Row>;
+
+template <class Container>
+Index length(const Container& container) {
+  return static_cast<Index>(container.size());
+}
+
+// A fault that the user can act on. `kind` becomes the R condition's subclass.
+class Error : public std::runtime_error {
+ public:
+  explicit Error(const std::string& message, const char* kind = "")
+      : std::runtime_error(message), kind_(kind) {}
+  const char* kind() const { return kind_; }
+
+ private:
+  const char* kind_;
+};
+
+// Specifications are checked in R, so one that fails here was edited or corrupted.
+[[noreturn]] inline void damaged(const std::string& detail) {
+  throw Error("The object is damaged: " + detail + ". Build or load it again.", "damaged");
+}
+
+// A batch is held one feature a line, with its rows side by side in "lanes". The lanes are padded
+// to a multiple of this, so that element-wise kernels run on whole vectors.
+constexpr Index kLaneGroup = 16;
+
+constexpr Index padded(Index count) { return (count + kLaneGroup - 1) / kLaneGroup * kLaneGroup; }
+
+template <class T>
+struct CacheLineAllocator {
+  using value_type = T;
+  static constexpr std::align_val_t kAlignment{64};
+
+  CacheLineAllocator() = default;
+  template <class U>
+  explicit CacheLineAllocator(const CacheLineAllocator<U>& /*other*/) {}
+
+  T* allocate(std::size_t count) {
+    return static_cast<T*>(::operator new(count * sizeof(T), kAlignment));
+  }
+  void deallocate(T* memory, std::size_t /*count*/) { ::operator delete(memory, kAlignment); }
+  bool operator==(const CacheLineAllocator& /*other*/) const { return true; }
+  bool operator!=(const CacheLineAllocator& /*other*/) const { return false; }
+};
+
+template <class T>
+using Buffer = std::vector<T, CacheLineAllocator<T>>;
+
+// Workspace grows to the largest batch it has met, so steps after the first allocate nothing.
+template <class T>
+T* workspace(Buffer<T>& buffer, Index size) {
+  if (length(buffer) < size) buffer.resize(size);
+  return buffer.data();
+}
+
+}  // namespace nnmix

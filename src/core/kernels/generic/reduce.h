@@ -1,0 +1,90 @@
+// Sums. Each keeps 64 bytes of partial sums, whatever the vector width, and folds them in halves,
+// so that the AVX2 and AVX-512 sets add in the same order and give the same bits.
+#pragma once
+
+constexpr int kParts = 64 / kVectorBytes;
+
+template <class T>
+struct PartialSums {
+  Vector<T> parts[kParts];  // NOLINT(modernize-avoid-c-arrays)
+};
+
+template <int Half, class V, int... Lanes>
+NNMIX_INLINE Element<V> fold(V v, std::integer_sequence<int, Lanes...> lanes) {
+  if constexpr (Half == 0) {
+    return v[0];
+  } else {
+    return fold<Half / 2>(v + pick<(Lanes ^ Half)...>(v, v), lanes);
+  }
+}
+
+template <class T>
+NNMIX_INLINE T total(PartialSums<T> sums) {
+  NNMIX_UNROLL
+  for (int half = kParts / 2; half > 0; half /= 2) {
+    NNMIX_UNROLL
+    for (int i = 0; i < half; ++i) sums.parts[i] += sums.parts[i + half];
+  }
+  return fold<kWidth<T> / 2>(sums.parts[0], std::make_integer_sequence<int, kWidth<T>>{});
+}
+
+template <class T>
+void sum_lines(const T* lines, Index count, Index lanes, T* sums) {
+  for (Index line = 0; line < count; ++line) {
+    PartialSums<T> sum{};
+    for (Index i = 0; i < lanes; i += kParts * kWidth<T>) {
+      NNMIX_UNROLL
+      for (int part = 0; part < kParts; ++part) {
+        sum.parts[part] += load(lines + line * lanes + i + part * kWidth<T>);
+      }
+    }
+    sums[line] = total(sum);
+  }
+}
+
+template <class T>
+T dot(const T* x, const T* y, Index size) {
+  PartialSums<T> sum{};
+  for (Index i = 0; i < size; i += kParts * kWidth<T>) {
+    NNMIX_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      const Index at = i + part * kWidth<T>;
+      if (at >= size) break;
+      sum.parts[part] =
+          fused(load_up_to(x + at, size - at), load_up_to(y + at, size - at), sum.parts[part]);
+    }
+  }
+  return total(sum);
+}
+
+// One line of A against `Lines` lines of B.
+template <int Lines, class T>
+NNMIX_INLINE void dots_tile(const T* a, const T* b, Index lanes, T* c, bool accumulate) {
+  PartialSums<T> sums[Lines] = {};  // NOLINT(modernize-avoid-c-arrays)
+  for (Index i = 0; i < lanes; i += kParts * kWidth<T>) {
+    NNMIX_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      const Index at = i + part * kWidth<T>;
+      const Vector<T> left = load(a + at);
+      NNMIX_UNROLL
+      for (int j = 0; j < Lines; ++j) {
+        sums[j].parts[part] = fused(left, load(b + j * lanes + at), sums[j].parts[part]);
+      }
+    }
+  }
+  NNMIX_UNROLL
+  for (int j = 0; j < Lines; ++j) c[j] = (accumulate ? c[j] : T(0)) + total(sums[j]);
+}
+
+template <class T, int Lines = 8 / kParts>
+void dots(const Dots<T>& whole) {
+  Dots<T> d = whole;
+  for (; d.b_lines >= Lines; d.b_lines -= Lines, d.b += Lines * d.lanes, d.c += Lines) {
+    for (Index i = 0; i < d.a_lines; ++i) {
+      dots_tile<Lines>(d.a + i * d.lanes, d.b, d.lanes, d.c + i * d.c_stride, d.accumulate);
+    }
+  }
+  if constexpr (Lines > 1) {
+    if (d.b_lines > 0) dots<T, Lines / 2>(d);
+  }
+}

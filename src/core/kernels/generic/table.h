@@ -1,0 +1,16 @@
+#pragma once
+
+// The rest build on the first two.
+#include "core/kernels/generic/math.h"
+#include "core/kernels/generic/reduce.h"
+//
+#include "core/kernels/generic/elementwise.h"
+#include "core/kernels/generic/product.h"
+#include "core/kernels/generic/transpose.h"
+#include "core/kernels/generic/update.h"
+
+template <class T>
+constexpr Kernels<T> kTable{product<T>,  dots<T>,        transpose<T>,    sum_lines<T>,
+                            dot<T>,      add_scaled<T>,  affine<T>,       multiply<T>,
+                            raise_to<T>, move_at_top<T>, exp_each<T>,     log_each<T>,
+                            activate<T>, softmax<T>,     dropout_mask<T>, update<T>};

@@ -1,0 +1,79 @@
+// The vector types. Files in this folder are included inside an unnamed namespace, once for each
+// instruction set, after it has defined kVectorBytes and kTileVectors. The set then supplies
+// fused(), root(), load_some() and store_some(), and includes table.h.
+#pragma once
+
+template <class T, int Bytes = kVectorBytes>
+struct VectorOf {
+  using Type [[gnu::vector_size(Bytes)]] = T;
+};
+
+template <class T>
+using Vector = typename VectorOf<T>::Type;
+using Floats = Vector<float>;
+using Doubles = Vector<double>;
+
+template <class V>
+using Element = std::decay_t<decltype(std::declval<V>()[0])>;
+
+// Unsigned integers of the same width as T, for work on the bits.
+template <class T>
+using Bits = Vector<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
+
+template <class T>
+constexpr int kWidth = kVectorBytes / sizeof(T);
+
+#define NNMIX_INLINE [[gnu::always_inline]] inline
+#define NNMIX_UNROLL _Pragma("GCC unroll 32")
+
+template <class T>
+NNMIX_INLINE Vector<T> splat(T x) {
+  return x - Vector<T>{};
+}
+
+template <class T>
+NNMIX_INLINE Vector<T> load(const T* x) {
+  Vector<T> v;
+  __builtin_memcpy(&v, x, sizeof v);
+  return v;
+}
+
+template <class T>
+NNMIX_INLINE void store(T* x, Vector<T> v) {
+  __builtin_memcpy(x, &v, sizeof v);
+}
+
+template <class To, class From>
+NNMIX_INLINE To same_bits(From from) {
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+// These return `x` when it is NaN, so that a diverged network is noticed.
+template <class V>
+NNMIX_INLINE V at_least(V x, V lowest) {
+  return x < lowest ? lowest : x;
+}
+
+template <class V>
+NNMIX_INLINE V at_most(V x, V highest) {
+  return x > highest ? highest : x;
+}
+
+template <class V>
+NNMIX_INLINE V magnitude(V x) {
+  return at_least(x, -x);
+}
+
+// Picks from the 2 * kWidth lanes of `a` followed by `b`.
+template <int... Lanes, class V>
+NNMIX_INLINE V pick(V a, V b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Lanes...);
+#else
+  return __builtin_shuffle(a, b, Bits<Element<V>>{Lanes...});
+#endif
+}
+
+constexpr Index smaller(Index a, Index b) { return a < b ? a : b; }

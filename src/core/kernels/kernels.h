@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "core/base/types.h"
+
+namespace nnmix {
+
+enum class Activation { relu, leaky_relu, elu, gelu, silu, tanh, sigmoid, softplus, exponential };
+
+// C = A B, plus either what C held or one bias for each row. A may have any strides. Each line of
+// B must be readable up to a multiple of kLaneGroup columns. Every element is summed in the order
+// of `depth`, so the result does not depend on tiling or on the width of the vectors.
+template <class T>
+struct Product {
+  Index rows, columns, depth;
+  const T* a;
+  Index a_row_stride, a_depth_stride;
+  const T* b;
+  Index b_stride;
+  T* c;
+  Index c_stride;
+  const T* bias = nullptr;
+  bool accumulate = false;
+};
+
+// C[i, j] is (or gains) the dot product of line i of A and line j of B. The lines lie `lanes`
+// apart, a multiple of kLaneGroup. This beats Product when C is narrow.
+template <class T>
+struct Dots {
+  Index a_lines, b_lines, lanes;
+  const T* a;
+  const T* b;
+  T* c;
+  Index c_stride;
+  bool accumulate = false;
+};
+
+enum class UpdateRule { sgd, rmsprop, adam, adagrad };
+
+// One optimiser step on a run of weights. Slots that the rule does not use are null.
+template <class T>
+struct Update {
+  UpdateRule rule;
+  Index size;
+  T* weights;
+  const T* gradient;
+  T* momentum;
+  T* square;  // running mean or sum of squared gradients
+  T* extra;   // AMSGrad's maximum, or centred RMSprop's mean gradient
+  T rate, shrink, epsilon;
+  T momentum_decay, momentum_gain, square_decay, square_gain;
+  bool nesterov;
+};
+
+// The loops that take the time, compiled once for each instruction set. Sizes are free unless a
+// comment says otherwise, and an output may be the same array as an input.
+template <class T>
+struct Kernels {
+  void (*product)(const Product<T>&);
+  void (*dots)(const Dots<T>&);
+  // out[j * out_stride + i] = lines[i][j], for `count` lines of `size`, zero up to padded(count).
+  void (*transpose)(const T* const* lines, Index count, Index size, T* out, Index out_stride);
+  // sums[i] is the sum of line i; `lanes` is a multiple of kLaneGroup.
+  void (*sum_lines)(const T* lines, Index count, Index lanes, T* sums);
+  T (*dot)(const T* x, const T* y, Index size);
+  void (*add_scaled)(T scale, const T* x, T* y, Index size);  // y += scale * x
+  void (*affine)(T scale, T shift, const T* x, T* out, Index size);
+  void (*multiply)(const T* x, const T* y, T* out, Index size);
+  void (*raise_to)(const T* x, T* top, Index size);  // top = max(top, x)
+  // Where x equals `top`, moves `from` into `to`: adds it there and clears it here.
+  void (*move_at_top)(const T* x, const T* top, T* from, T* to, Index size);
+  void (*exp)(const T* x, T* out, Index size);
+  void (*log)(const T* x, T* out, Index size);
+  // Also writes the derivative, unless `slope` is null.
+  void (*activate)(Activation, const T* x, T* out, T* slope, Index size);
+  // Across the lines of each lane. `log_total` (or null) gets the log of the normalising sum.
+  void (*softmax)(const T* x, Index lines, Index lanes, T* out, T* log_total);
+  // 0 with probability `rate`, else 1 / (1 - rate). Element i depends on `key` and i alone.
+  void (*dropout_mask)(std::uint64_t key, double rate, T* mask, Index size);
+  void (*update)(const Update<T>&);
+};
+
+struct KernelSet {
+  const char* name;
+  Kernels<float> for_float;
+  Kernels<double> for_double;
+
+  template <class T>
+  const Kernels<T>& get() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return for_float;
+    } else {
+      return for_double;
+    }
+  }
+};
+
+// GCC for Windows misaligns AVX spills (GCC bug 54412), so Windows takes the portable path.
+#if defined(__x86_64__) && !defined(_WIN32)
+#define NNMIX_X86_KERNELS
+extern const KernelSet kAvx512Kernels;
+extern const KernelSet kAvx2Kernels;
+#endif
+extern const KernelSet kPortableKernels;
+
+// The sets that this processor can run, fastest first.
+std::vector<const KernelSet*> available_kernels();
+
+// Throws if there is no such set or this processor cannot run it.
+const KernelSet& find_kernels(const std::string& name);
+
+}  // namespace nnmix

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/mixture/mixture_data.h"
+#include "core/mixture/predictor.h"
+
+namespace nnmix {
+
+// Who learns from which rows. Member m holds out fold m + 1 and is the one that predicts it, so
+// with a member for each fold every prediction is out of sample. Rows in fold 0 are held out by no
+// one, and the first member predicts them. Rows without weight appear nowhere.
+struct FoldPlan {
+  FoldPlan(const std::vector<Index>& fold, const std::vector<double>& weights, Index members);
+
+  RowList active;
+  RowList scored;  // the held-out rows, or all if there are none
+  std::vector<RowList> training;
+  std::vector<RowList> predicted;
+};
+
+// One expert, or the gate, as a member for each fold.
+class CrossFit {
+ public:
+  // Members beyond those in `states` start afresh, from seeds drawn from `seeds`.
+  CrossFit(const Value& specification, const Value& states, const Predictors& predictors,
+           const FoldPlan& plan, Index rows, Index outputs, Random seeds, const KernelSet& kernels);
+
+  // These two touch nothing that another member does. `target.rows` is not read.
+  void improve(Index member, WeightedResponse target, Index effort, Host& host);
+  void predict(Index member, Host& host);
+
+  const Matrix& outputs() const { return outputs_; }
+  Value state() const;
+
+ private:
+  const FoldPlan& plan_;
+  std::vector<std::unique_ptr<Predictor>> members_;
+  Matrix outputs_;
+};
+
+}  // namespace nnmix

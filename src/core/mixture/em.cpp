@@ -1,0 +1,125 @@
+#include "core/mixture/em.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/base/float_mode.h"
+#include "core/mixture/mixture.h"
+
+namespace nnmix {
+namespace {
+
+void set_start(const Value& start, Matrix& responsibilities) {
+  const Index groups = responsibilities.rows();
+  const Index k = responsibilities.columns();
+  if (length(start.numbers()) != groups) {
+    responsibilities = Matrix(groups, k, start);
+    return;
+  }
+  const Value::Numbers& classes = start.numbers();
+  for (Index j = 0; j < k; ++j) {
+    for (Index g = 0; g < groups; ++g)
+      responsibilities(g, j) = classes[g] == static_cast<double>(j + 1);
+  }
+}
+
+// Gives each group to one class: its likeliest, or one drawn from `random`.
+void harden(Mixture& mixture, Random* random) {
+  Matrix& posterior = mixture.responsibilities();
+  for (const Row g : mixture.active_groups()) {
+    Index chosen = 0;
+    if (random != nullptr) {
+      double left = random->uniform();
+      while (chosen + 1 < mixture.classes() && (left -= posterior(g, chosen)) > 0) ++chosen;
+    } else {
+      for (Index j = 1; j < mixture.classes(); ++j) {
+        if (posterior(g, j) > posterior(g, chosen)) chosen = j;
+      }
+    }
+    for (Index j = 0; j < mixture.classes(); ++j) posterior(g, j) = j == chosen ? 1 : 0;
+  }
+}
+
+// EM converges linearly, so the gain still to come is the last one over 1 - rate (Aitken).
+bool has_converged(const std::vector<double>& trace, double tolerance) {
+  const Index n = length(trace);
+  if (n < 3) return false;
+  const double gain = std::abs(trace[n - 1] - trace[n - 2]);
+  const double earlier = std::abs(trace[n - 2] - trace[n - 3]);
+  const double rate = gain < earlier ? std::min(gain / earlier, 0.999) : 0.999;
+  return gain / (1 - rate) <= tolerance;
+}
+
+Value report(Mixture& mixture, double score, bool details) {
+  Value result;
+  result.add("state", mixture.state()).add("score", score);
+  result.add("sizes", Value(mixture.class_sizes()))
+      .add("part_scores", Value(mixture.part_scores()));
+  if (details) {
+    result.add("posterior", Value(mixture.responsibilities().values()));
+    result.add("group_scores", Value(mixture.group_scores())).add("outputs", mixture.outputs());
+  }
+  return result;
+}
+
+}  // namespace
+
+Value run_em(const MixtureData& data, const Value& job, Host& host) {
+  const FloatMode mode;
+  Mixture mixture(data, job, host);
+  if (job["start"].is_null()) {
+    mixture.predict();
+    mixture.e_step(true);
+  } else {
+    set_start(job["start"], mixture.responsibilities());
+  }
+  const Index iterations = job["iterations"].count(1);
+  const Index fixed = job["fixed"].count();
+  const Index patience = job["patience"].count();
+  const double tolerance = job["tolerance"].number() * mixture.scored_rows();
+  const std::string& assignment = job["assignment"].text();
+  const bool details = job["details"].flag();
+  Random random = Random::from_seed(job["seed"], Value::kLargestCount);
+
+  std::vector<double> trace;
+  Value best;
+  double best_score = -std::numeric_limits<double>::infinity();
+  double to_beat = best_score;
+  Index waited = 0;
+  Index lost = 0;
+  bool converged = false;
+  for (Index done = 0; done < iterations && !converged && lost == 0; ++done) {
+    if (assignment != "soft" && (done > fixed || job["start"].is_null())) {
+      harden(mixture, assignment == "stochastic" ? &random : nullptr);
+    }
+    mixture.m_step(job[done == 0 ? "first_effort" : "effort"].count(1), job["keep_spreads"].flag());
+    const double score = mixture.e_step(done >= fixed);
+    if (!std::isfinite(score)) throw Error("The log-likelihood stopped being finite.", "diverged");
+    trace.push_back(score);
+    if (done < fixed) continue;
+
+    const std::vector<double> sizes = mixture.class_sizes();
+    const auto smallest = std::min_element(sizes.begin(), sizes.end());
+    if (mixture.classes() > 1 && *smallest < job["smallest_class"].number()) {
+      lost = smallest - sizes.begin() + 1;
+    }
+    if (patience == 0) {
+      converged = has_converged(trace, tolerance);
+      continue;
+    }
+    if (score > best_score) {
+      best = report(mixture, score, details);
+      best_score = score;
+    }
+    waited = score > to_beat ? 0 : waited + 1;
+    if (waited == 0) to_beat = score + tolerance;
+    converged = waited >= patience;
+  }
+  if (best.is_null()) best = report(mixture, trace.back(), details);
+  best.add("trace", Value(std::move(trace))).add("converged", converged ? 1 : 0);
+  best.add_count("lost", lost);
+  return best;
+}
+
+}  // namespace nnmix

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <algorithm>
+
+#include "core/kernels/scalar.h"
+#include "core/mixture/family.h"
+
+namespace nnmix {
+
+// The response has a count for each label. The gate's counts are responsibilities.
+class Multinomial : public Family {
+ public:
+  explicit Multinomial(Index labels) : labels_(labels) {}
+
+  Index response_columns() const override { return labels_; }
+  Index means() const override { return labels_; }
+
+  double constant(const double* y, Index stride) const override {
+    double trials = 0;
+    double sum = 0;
+    for (Index label = 0; label < labels_; ++label) {
+      trials += y[label * stride];
+      sum -= scalar::log_factorial(y[label * stride]);
+    }
+    return sum + scalar::log_factorial(trials);
+  }
+
+  void evaluate(const FamilyBatch& b) const override {
+    double* trials = b.scratch + labels_ * b.lanes;
+    double* log_total = trials + b.lanes;
+    b.kernels.softmax(b.eta, labels_, b.lanes, b.scratch, log_total);
+    std::fill_n(trials, b.rows, 0);
+    std::fill_n(b.log_density, b.rows, 0);
+    for (Index at = 0; at < labels_ * b.lanes; at += b.lanes) {
+      b.kernels.add_scaled(1, b.y + at, trials, b.rows);
+    }
+    for (Index at = 0; at < labels_ * b.lanes; at += b.lanes) {
+      for (Index i = 0; i < b.rows; ++i) {
+        b.log_density[i] += b.y[at + i] * (b.eta[at + i] - log_total[i]);
+        b.score[at + i] = b.y[at + i] - trials[i] * b.scratch[at + i];
+      }
+    }
+  }
+
+  bool information(const FamilyBatch& b, Index line, Index other, double* out) const override {
+    const double* trials = b.scratch + labels_ * b.lanes;
+    b.kernels.affine(-1, line == other ? 1 : 0, b.scratch + other * b.lanes, out, b.rows);
+    b.kernels.multiply(out, b.scratch + line * b.lanes, out, b.rows);
+    b.kernels.multiply(out, trials, out, b.rows);
+    return true;
+  }
+
+ private:
+  Index labels_;
+};
+
+// The response is successes, then failures.
+class Binomial : public Multinomial {
+ public:
+  Binomial() : Multinomial(2) {}
+
+  Index means() const override { return 1; }
+
+  void evaluate(const FamilyBatch& b) const override {
+    double* softplus = b.scratch + b.lanes;
+    b.kernels.activate(Activation::softplus, b.eta, softplus, b.scratch, b.rows);
+    for (Index i = 0; i < b.rows; ++i) {
+      const double trials = b.y[i] + b.y[b.lanes + i];
+      b.log_density[i] = b.y[i] * b.eta[i] - trials * softplus[i];
+      b.score[i] = b.y[i] - trials * b.scratch[i];
+    }
+  }
+
+  bool information(const FamilyBatch& b, Index /*a*/, Index /*b*/, double* out) const override {
+    for (Index i = 0; i < b.rows; ++i) {
+      out[i] = (b.y[i] + b.y[b.lanes + i]) * b.scratch[i] * (1 - b.scratch[i]);
+    }
+    return true;
+  }
+};
+
+}  // namespace nnmix

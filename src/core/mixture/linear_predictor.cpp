@@ -1,0 +1,132 @@
+#include "core/mixture/linear_predictor.h"
+
+#include <cmath>
+
+#include "core/mixture/newton.h"
+
+namespace nnmix {
+
+LinearPredictor::LinearPredictor(const Design& design, const Value& state,
+                                 const Value& initial_bias, Index outputs,
+                                 const Kernels<double>& kernels)
+    : design_(design), kernels_(kernels), coefficients_(design.rank(), outputs) {
+  if (!state["in_basis"].is_null()) {
+    coefficients_ = Matrix(design.rank(), outputs, state["in_basis"]);
+  } else if (design.has_intercept() && !initial_bias.is_null()) {
+    const Value::Numbers& bias = initial_bias.numbers(outputs);
+    for (Index line = 0; line < outputs; ++line) coefficients_(0, line) = bias[line];
+  }
+}
+
+// Gathers the block into x_, and returns its outputs.
+const double* LinearPredictor::apply(RowSpan block) {
+  const Index lanes = padded(block.count);
+  const Index rank = design_.rank();
+  design_.gather(block, workspace(x_, rank * lanes));
+  double* eta = workspace(eta_, coefficients_.columns() * lanes);
+  kernels_.product({coefficients_.columns(), lanes, rank, coefficients_.column(0), rank, 1,
+                    x_.data(), lanes, eta, lanes});
+  return eta;
+}
+
+void LinearPredictor::add_derivatives(const Family& family, const FamilyBatch& batch,
+                                      Derivatives& derivatives) {
+  const Index rank = design_.rank();
+  const Index lanes = batch.lanes;
+  double* factor = workspace(factor_, lanes);
+  double* weighted = workspace(weighted_x_, lanes);
+  std::fill(factor + batch.rows, factor + lanes, 0);
+  for (Index a = derivatives.first_line; a < coefficients_.columns(); ++a) {
+    const Index a_start = (a - derivatives.first_line) * rank;
+    kernels_.multiply(batch.score + a * lanes, weights_.data(), factor, batch.rows);
+    kernels_.dots({1, rank, lanes, factor, x_.data(), &derivatives.score[a_start], 0, true});
+    for (Index b = derivatives.first_line; b <= a; ++b) {
+      if (!family.information(batch, a, b, factor)) continue;
+      kernels_.multiply(factor, weights_.data(), factor, batch.rows);
+      const Index b_start = (b - derivatives.first_line) * rank;
+      for (Index j = 0; j < rank; ++j) {
+        kernels_.multiply(factor, &x_[j * lanes], weighted, lanes);
+        kernels_.dots({1, a == b ? j + 1 : rank, lanes, weighted, x_.data(),
+                       &derivatives.information(b_start, a_start + j), 0, true});
+      }
+    }
+  }
+}
+
+double LinearPredictor::log_likelihood(const std::vector<WeightedResponse>& targets,
+                                       Derivatives* derivatives, Host& host) {
+  double sum = 0;
+  for (const WeightedResponse& target : targets) {
+    Likelihood likelihood(target.response, kernels_);
+    for (Index start = 0; start < target.rows.count; start += kLikelihoodBlock) {
+      host.poll();
+      const RowSpan block = target.rows.part(start, kLikelihoodBlock);
+      const Index lanes = padded(block.count);
+      const double* eta = apply(block);
+      const FamilyBatch batch =
+          likelihood.evaluate(block, [=](Index line, Index i) { return eta[line * lanes + i]; });
+      double* weights = workspace(weights_, lanes);
+      for (Index i = 0; i < block.count; ++i) {
+        weights[i] = target.weights[block[i]];
+        // A row of another class may be infinitely unlikely here.
+        if (weights[i] == 0) batch.log_density[i] = 0;
+      }
+      sum += kernels_.dot(weights, batch.log_density, block.count);
+      if (derivatives != nullptr) add_derivatives(*target.response.family, batch, *derivatives);
+    }
+  }
+  return sum;
+}
+
+void LinearPredictor::improve_all(const std::vector<WeightedResponse>& targets, Index effort,
+                                  Host& host) {
+  constexpr Index kStepsPerEffort = 2;
+  constexpr int kMostHalvings = 40;
+  constexpr double kNoGain = 1e-18;
+  const Response& response = targets.front().response;
+  const Index first_line = response.family->means() > 1 ? 1 : 0;
+  const Index size = (coefficients_.columns() - first_line) * design_.rank();
+  const bool quadratic = response.family->is_gaussian() && !response.spread_output;
+  for (Index taken = 0; size > 0 && taken < kStepsPerEffort * effort; ++taken) {
+    Derivatives derivatives{first_line, std::vector<double>(size), Matrix(size, size)};
+    const double before = log_likelihood(targets, &derivatives, host);
+    const std::vector<double> step = newton_step(derivatives.information, derivatives.score);
+    const double promised = kernels_.dot(step.data(), derivatives.score.data(), size);
+    if (!(promised > kNoGain && std::isfinite(promised))) return;
+    const Matrix start = coefficients_;
+    // A step so small that rounding hides its gain is safe without a check.
+    const bool safe = quadratic || promised < 1e-11 * (1 + std::abs(before));
+    double fraction = 1;
+    for (int halvings = 0;; ++halvings, fraction /= 2) {
+      if (halvings == kMostHalvings) return;
+      kernels_.add_scaled(fraction, step.data(), coefficients_.column(first_line), size);
+      if (safe) return;
+      if (log_likelihood(targets, nullptr, host) >= before) break;
+      coefficients_ = start;
+    }
+  }
+}
+
+void LinearPredictor::predict(RowSpan rows, Matrix& outputs, Host& /*host*/) {
+  for (Index start = 0; start < rows.count; start += kLikelihoodBlock) {
+    const RowSpan block = rows.part(start, kLikelihoodBlock);
+    const double* eta = apply(block);
+    for (Index line = 0; line < outputs.columns(); ++line, eta += padded(block.count)) {
+      for (Index i = 0; i < block.count; ++i) outputs(block[i], line) = eta[i];
+    }
+  }
+}
+
+Value LinearPredictor::state() const {
+  Value::Numbers original;
+  for (Index line = 0; line < coefficients_.columns(); ++line) {
+    const std::vector<double> column = design_.original_coefficients(coefficients_.column(line));
+    original.insert(original.end(), column.begin(), column.end());
+  }
+  Value state;
+  state.add("in_basis", Value(coefficients_.values()));
+  state.add("coefficients", Value(std::move(original)));
+  return state;
+}
+
+}  // namespace nnmix

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "core/mixture/design.h"
+#include "core/mixture/predictor.h"
+
+namespace nnmix {
+
+// A generalised linear model, fitted without penalty in double precision by Fisher scoring with
+// step halving. Of several labels the first is the reference, and its coefficients stay zero.
+class LinearPredictor : public Predictor {
+ public:
+  // A new predictor's intercepts start at `initial_bias`, if that is given.
+  LinearPredictor(const Design& design, const Value& state, const Value& initial_bias,
+                  Index outputs, const Kernels<double>& kernels);
+
+  void improve(const WeightedResponse& target, Index effort, Host& host) override {
+    improve_all({target}, effort, host);
+  }
+  // Raises the sum of several log-likelihoods: how effects are shared among the classes.
+  void improve_all(const std::vector<WeightedResponse>& targets, Index effort, Host& host);
+
+  void predict(RowSpan rows, Matrix& outputs, Host& host) override;
+  Value state() const override;
+
+ private:
+  struct Derivatives {
+    Index first_line;
+    std::vector<double> score;
+    Matrix information;
+  };
+
+  const double* apply(RowSpan block);
+  double log_likelihood(const std::vector<WeightedResponse>& targets, Derivatives* derivatives,
+                        Host& host);
+  void add_derivatives(const Family& family, const FamilyBatch& batch, Derivatives& derivatives);
+
+  const Design& design_;
+  const Kernels<double>& kernels_;
+  Matrix coefficients_;  // rank by outputs
+  Buffer<double> x_;
+  Buffer<double> eta_;
+  Buffer<double> weights_;
+  Buffer<double> factor_;
+  Buffer<double> weighted_x_;
+};
+
+}  // namespace nnmix

@@ -1,0 +1,261 @@
+#include "core/mixture/mixture.h"
+
+#include <numeric>
+
+#include "core/base/float_mode.h"
+#include "core/mixture/spread.h"
+
+namespace nnmix {
+namespace {
+
+constexpr double kInitialShape = 10;
+
+std::vector<Index> read_folds(const Value& job, Index groups) {
+  std::vector<Index> folds(groups, 0);
+  if (job["folds"].is_null()) return folds;
+  const Index members = job["members"].count(1);
+  const Value::Numbers& given = job["folds"].numbers(groups);
+  for (Index g = 0; g < groups; ++g) folds[g] = Value(given[g]).count(0, members);
+  return folds;
+}
+
+template <class T>
+std::vector<T> for_each_row(const std::vector<T>& by_group, const MixtureData& data) {
+  std::vector<T> by_row(data.rows);
+  for (Index i = 0; i < data.rows; ++i) by_row[i] = by_group[data.group[i]];
+  return by_row;
+}
+
+std::vector<double> weigh_rows(const std::vector<double>& group_weights, const MixtureData& data) {
+  std::vector<double> weights = for_each_row(group_weights, data);
+  for (Index i = 0; i < data.rows; ++i) weights[i] *= data.row_weights[i];
+  return weights;
+}
+
+double sum_over(const RowList& rows, const double* values) {
+  double sum = 0;
+  for (const Row row : rows) sum += values[row];
+  return sum;
+}
+
+}  // namespace
+
+Mixture::Mixture(const MixtureData& data, const Value& job, Host& host)
+    : data_(data),
+      host_(host),
+      group_weights_(job["group_weights"].numbers(data.groups)),
+      row_weights_(weigh_rows(group_weights_, data)),
+      group_plan_(read_folds(job, data.groups), group_weights_, job["members"].count(1, 100)),
+      row_plan_(for_each_row(read_folds(job, data.groups), data), row_weights_,
+                job["members"].count(1)),
+      total_rows_(sum_over(row_plan_.active, row_weights_.data())),
+      scored_rows_(sum_over(row_plan_.scored, row_weights_.data())),
+      offset_(data.rows, 1) {
+  const Value& state = job["state"];
+  const Index k = length(job["experts"].items());
+  if (k == 0) damaged("a mixture has no experts");
+  const auto saved = [&](const char* name, Index j, double initial) {
+    return state[name].is_null() ? initial : state[name].numbers(k)[j];
+  };
+  if (job["shared"].flag()) {
+    shared_.emplace(data.shared.design(), state["shared"], Value(), 1, data.kernels.for_double);
+  }
+  for (Index j = 0; j < k; ++j) {
+    Response response{data.family.get(), &data.y};
+    if (shared_ || !data.offset.empty()) response.offset = offset_.column(0);
+    response.log_spread = saved("log_spread", j, 0);
+    response.shape = saved("shape", j, kInitialShape);
+    response.spread_output = data.spread_output;
+    responses_.push_back(response);
+    shares_.push_back(saved("shares", j, 1 / static_cast<double>(k)));
+    experts_.emplace_back(job["experts"].at(j),
+                          state["experts"].is_null() ? Value() : state["experts"].at(j),
+                          data.experts, row_plan_, data.rows, response.outputs(),
+                          Random::from_seed(job["seed"], j + 1), data.kernels);
+  }
+  if (!job["gate"].is_null()) {
+    gate_family_ = make_family("multinomial", k);
+    gate_.emplace(job["gate"], state["gate"], data.gate, group_plan_, data.groups, k,
+                  Random::from_seed(job["seed"], 0), data.kernels);
+  }
+  responsibilities_ = log_densities_ = log_shares_ = Matrix(data.groups, k);
+  class_weights_ = Matrix(data.rows, k);
+  group_scores_.resize(data.groups);
+  update_offset();
+}
+
+WeightedResponse Mixture::expert_target(Index j, RowSpan rows) const {
+  return {responses_[j], rows, class_weights_.column(j), total_rows_};
+}
+
+// Calls visit(part, j, member) side by side, where j == classes() is the gate.
+template <class Visit>
+void Mixture::for_each_member(Visit visit) {
+  const Index members = length(row_plan_.training);
+  host_.for_each((classes() + (gate_ ? 1 : 0)) * members, [&](Index task) {
+    const FloatMode mode;
+    const Index j = task / members;
+    visit(j < classes() ? experts_[j] : *gate_, j, task % members);
+  });
+}
+
+void Mixture::predict() {
+  for_each_member(
+      [this](CrossFit& part, Index /*j*/, Index member) { part.predict(member, host_); });
+}
+
+void Mixture::update_offset() {
+  offset_.fill(0);
+  if (shared_) shared_->predict(row_plan_.active, offset_, host_);
+  for (Index i = 0; i < length(data_.offset); ++i) offset_(i, 0) += data_.offset[i];
+}
+
+// The experts' outputs become offsets, and all classes pull on one set of coefficients.
+void Mixture::improve_shared(Index effort) {
+  Matrix offsets(data_.rows, classes());
+  std::vector<WeightedResponse> targets;
+  for (Index j = 0; j < classes(); ++j) {
+    const Matrix& outputs = experts_[j].outputs();
+    for (const Row i : row_plan_.active) {
+      offsets(i, j) = outputs(i, 0) + (data_.offset.empty() ? 0 : data_.offset[i]);
+    }
+    targets.push_back(expert_target(j, row_plan_.active));
+    Response& response = targets.back().response;
+    response.offset = offsets.column(j);
+    if (response.spread_output) response.spread_offset = outputs.column(1);
+    response.spread_output = false;
+  }
+  shared_->improve_all(targets, effort, host_);
+  update_offset();
+}
+
+void Mixture::m_step(Index effort, bool keep_spreads) {
+  for (Index j = 0; j < classes(); ++j) {
+    for (const Row i : row_plan_.active) {
+      class_weights_(i, j) = row_weights_[i] * responsibilities_(data_.group[i], j);
+    }
+    shares_[j] = 0;
+    for (const Row g : group_plan_.active)
+      shares_[j] += group_weights_[g] * responsibilities_(g, j);
+  }
+  const double total = std::accumulate(shares_.begin(), shares_.end(), 0.0);
+  for (double& share : shares_) share /= total;
+
+  for_each_member([&](CrossFit& part, Index j, Index member) {
+    WeightedResponse target{
+        {gate_family_.get(), &responsibilities_}, {nullptr, 0}, group_weights_.data(), total_rows_};
+    if (j < classes()) target = expert_target(j, {nullptr, 0});
+    // A spread output learns the whole spread; the constant then corrects it out of fold.
+    if (target.response.spread_output) target.response.log_spread = 0;
+    part.improve(member, target, effort, host_);
+    part.predict(member, host_);
+  });
+  if (shared_) improve_shared(effort);
+  for (Index j = 0; !keep_spreads && j < classes(); ++j) {
+    responses_[j] = fit_spread(expert_target(j, row_plan_.scored), experts_[j].outputs(),
+                               data_.kernels.for_double);
+  }
+}
+
+void Mixture::sum_log_densities(Index j) {
+  double* sums = log_densities_.column(j);
+  std::fill_n(sums, data_.groups, 0);
+  Likelihood(responses_[j], data_.kernels.for_double)
+      .for_each_block(row_plan_.active, experts_[j].outputs(),
+                      [&](const FamilyBatch& batch, RowSpan block) {
+                        for (Index i = 0; i < block.count; ++i) {
+                          const Row row = block[i];
+                          sums[data_.group[row]] += data_.row_weights[row] * batch.log_density[i];
+                        }
+                      });
+}
+
+void Mixture::fill_log_shares() {
+  for (Index j = 0; j < classes(); ++j) {
+    if (gate_) {
+      std::copy_n(gate_->outputs().column(j), data_.groups, log_shares_.column(j));
+    } else {
+      std::fill_n(log_shares_.column(j), data_.groups, scalar::log(shares_[j]));
+    }
+  }
+}
+
+double Mixture::e_step(bool reassign) {
+  const Kernels<double>& kernels = data_.kernels.for_double;
+  const Index k = classes();
+  for (Index j = 0; j < k; ++j) sum_log_densities(j);
+  fill_log_shares();
+
+  Buffer<double> joint(k * kLikelihoodBlock);
+  Buffer<double> log_total(kLikelihoodBlock);
+  Matrix posterior = responsibilities_;
+  const auto normalize = [&](RowSpan groups, auto term) {
+    for (Index j = 0; j < k; ++j) {
+      for (Index i = 0; i < groups.count; ++i) joint[j * kLikelihoodBlock + i] = term(groups[i], j);
+    }
+    kernels.softmax(joint.data(), k, kLikelihoodBlock, joint.data(), log_total.data());
+  };
+  for (Index start = 0; start < length(group_plan_.active); start += kLikelihoodBlock) {
+    const RowSpan groups = RowSpan(group_plan_.active).part(start, kLikelihoodBlock);
+    if (gate_) {
+      normalize(groups, [&](Row g, Index j) { return log_shares_(g, j); });
+      for (Index j = 0; j < k; ++j) {
+        for (Index i = 0; i < groups.count; ++i) log_shares_(groups[i], j) -= log_total[i];
+      }
+    }
+    normalize(groups, [&](Row g, Index j) { return log_shares_(g, j) + log_densities_(g, j); });
+    for (Index i = 0; i < groups.count; ++i) {
+      group_scores_[groups[i]] = log_total[i] + data_.constants[groups[i]];
+      for (Index j = 0; j < k; ++j) posterior(groups[i], j) = joint[j * kLikelihoodBlock + i];
+    }
+  }
+
+  double score = 0;
+  part_scores_.assign(k + 1, 0);
+  for (const Row g : group_plan_.scored) {
+    score += group_weights_[g] * group_scores_[g];
+    for (Index j = 0; j < k; ++j) {
+      const double weight = group_weights_[g] * responsibilities_(g, j);
+      if (weight == 0) continue;
+      part_scores_[j] += weight * log_densities_(g, j);
+      part_scores_[k] += weight * log_shares_(g, j);
+    }
+  }
+  if (reassign) std::swap(responsibilities_, posterior);
+  return score;
+}
+
+std::vector<double> Mixture::class_sizes() const {
+  std::vector<double> sizes(classes(), 0);
+  for (Index j = 0; j < classes(); ++j) {
+    for (const Row i : row_plan_.active) {
+      sizes[j] += row_weights_[i] * responsibilities_(data_.group[i], j);
+    }
+  }
+  return sizes;
+}
+
+Value Mixture::outputs() const {
+  Value outputs = Value::list();
+  for (const CrossFit& expert : experts_) outputs.append(Value(expert.outputs().values()));
+  return outputs;
+}
+
+Value Mixture::state() const {
+  Value experts = Value::list();
+  Value::Numbers log_spread;
+  Value::Numbers shape;
+  for (Index j = 0; j < classes(); ++j) {
+    experts.append(experts_[j].state());
+    log_spread.push_back(responses_[j].log_spread);
+    shape.push_back(responses_[j].shape);
+  }
+  Value state;
+  state.add("experts", std::move(experts)).add("shares", Value(shares_));
+  state.add("log_spread", Value(std::move(log_spread))).add("shape", Value(std::move(shape)));
+  if (gate_) state.add("gate", gate_->state());
+  if (shared_) state.add("shared", shared_->state());
+  return state;
+}
+
+}  // namespace nnmix

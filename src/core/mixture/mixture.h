@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/mixture/cross_fit.h"
+#include "core/mixture/linear_predictor.h"
+
+namespace nnmix {
+
+// A mixture's parameters, with its E-step and M-step.
+//
+// The objective is  -log-likelihood / N + the networks' penalties,  where N counts all rows, so a
+// penalty weighs the same on a small class as on a large one. With folds, the responsibilities,
+// the spreads and the score all come from out-of-fold predictions.
+class Mixture {
+ public:
+  // `job` holds `experts`, `gate` (null for constant shares), `group_weights`, `folds` (one a
+  // group), `members`, `seed` and, unless it is new, `state`.
+  Mixture(const MixtureData& data, const Value& job, Host& host);
+
+  Index classes() const { return length(experts_); }
+  Matrix& responsibilities() { return responsibilities_; }  // groups by classes
+  const RowList& active_groups() const { return group_plan_.active; }
+
+  // Brings the outputs up to date without learning. For a mixture made from a saved state.
+  void predict();
+  void m_step(Index effort, bool keep_spreads);
+  // The scored groups' log-likelihood; `reassign` also updates the responsibilities.
+  double e_step(bool reassign);
+
+  double scored_rows() const { return scored_rows_; }
+  std::vector<double> class_sizes() const;  // in rows
+  // The last E-step's log-density of each expert, then of the gate, summed over the scored groups
+  // with the responsibilities that it found in place.
+  const std::vector<double>& part_scores() const { return part_scores_; }
+  const std::vector<double>& group_scores() const { return group_scores_; }
+  Value outputs() const;
+  Value state() const;
+
+ private:
+  WeightedResponse expert_target(Index j, RowSpan rows) const;
+  template <class Visit>
+  void for_each_member(Visit visit);
+  void update_offset();
+  void improve_shared(Index effort);
+  void sum_log_densities(Index j);
+  void fill_log_shares();
+
+  const MixtureData& data_;
+  Host& host_;
+  std::vector<double> group_weights_;
+  std::vector<double> row_weights_;
+  FoldPlan group_plan_;
+  FoldPlan row_plan_;
+  double total_rows_ = 0;
+  double scored_rows_ = 0;
+
+  std::vector<CrossFit> experts_;
+  std::vector<Response> responses_;
+  std::optional<CrossFit> gate_;
+  std::unique_ptr<Family> gate_family_;
+  std::vector<double> shares_;
+  std::optional<LinearPredictor> shared_;
+  Matrix offset_;  // the user's offset plus the shared effects
+
+  Matrix responsibilities_;
+  Matrix class_weights_;  // rows by classes
+  Matrix log_densities_;  // groups by classes
+  Matrix log_shares_;     // groups by classes
+  std::vector<double> part_scores_;
+  std::vector<double> group_scores_;
+};
+
+}  // namespace nnmix

@@ -1,0 +1,109 @@
+#include "core/mixture/network_predictor.h"
+
+#include <algorithm>
+
+namespace nnmix {
+namespace {
+
+class FamilyObjective : public Objective<float> {
+ public:
+  FamilyObjective(const WeightedResponse& target, const KernelSet& kernels)
+      : likelihood_(target.response, kernels.for_double),
+        kernels_(kernels.for_double),
+        weights_(target.weights),
+        outputs_(target.response.outputs()) {}
+
+  bool on_link_scale() const override { return true; }
+
+  double evaluate(const float* output, RowSpan rows, const Pass<float>& pass, double scale,
+                  float* gradient) override {
+    const Index lanes = pass.lanes;
+    const FamilyBatch batch =
+        likelihood_.evaluate(rows, [=](Index line, Index i) { return output[line * lanes + i]; });
+    double* weights = workspace(batch_weights_, lanes);
+    for (Index i = 0; i < rows.count; ++i) weights[i] = weights_[rows[i]];
+    for (Index at = 0; at < outputs_ * lanes; at += lanes) {
+      for (Index i = 0; i < rows.count; ++i) {
+        gradient[at + i] = static_cast<float>(-scale * weights[i] * batch.score[at + i]);
+      }
+      std::fill(gradient + at + rows.count, gradient + at + lanes, 0.0F);
+    }
+    return -kernels_.dot(weights, batch.log_density, rows.count);
+  }
+
+ private:
+  Likelihood likelihood_;
+  const Kernels<double>& kernels_;
+  const double* weights_;
+  Index outputs_;
+  Buffer<double> batch_weights_;
+};
+
+// The output layer starts small and at the response's level, so that the first steps are calm
+// whatever the link.
+void calm_output_layer(Network<float>& network, const Value::Numbers& bias) {
+  constexpr float kShrink = 0.1F;
+  const std::vector<WeightBlock>& blocks = network.layout().blocks();
+  for (auto block = blocks.rbegin(); block != blocks.rend(); ++block) {
+    float* weights = network.weights().data() + block->offset;
+    if (block->role == WeightBlock::Role::other) {
+      if (block->size == length(bias)) std::copy(bias.begin(), bias.end(), weights);
+      continue;
+    }
+    network.kernels().affine(kShrink, 0, weights, weights, block->size);
+    if (block->role == WeightBlock::Role::kernel) return;
+  }
+}
+
+}  // namespace
+
+NetworkPredictor::NetworkPredictor(const Value& specification, const Value& state,
+                                   const Inputs<float>& inputs, Index outputs,
+                                   const KernelSet& kernels)
+    : inputs_(inputs),
+      kernels_(kernels),
+      steps_(specification["m_steps"].count(1)),
+      batch_size_(specification["batch_size"].count(1)),
+      trainer_(specification, state, kernels.for_float) {
+  if (trainer_.network().outputs() != outputs) damaged("a network has the wrong number of outputs");
+  if (state["weights"].is_null() && !specification["initial_bias"].is_null()) {
+    calm_output_layer(trainer_.network(), specification["initial_bias"].numbers());
+  }
+}
+
+// Mini-batch optimisers run whole epochs until they have taken enough steps.
+void NetworkPredictor::improve(const WeightedResponse& target, Index effort, Host& host) {
+  // Rows that barely belong to the class cost as much as any other and change next to nothing.
+  constexpr double kNegligible = 1e-3;
+  double total = 0;
+  for (Index i = 0; i < target.rows.count; ++i) total += target.weights[target.rows[i]];
+  RowList rows;
+  for (Index i = 0; i < target.rows.count; ++i) {
+    const double weight = target.weights[target.rows[i]];
+    if (weight * static_cast<double>(target.rows.count) > kNegligible * total) {
+      rows.push_back(target.rows[i]);
+    }
+  }
+  if (rows.empty()) return;
+  FamilyObjective objective(target, kernels_);
+  const Task<float> task{inputs_, objective, rows, target.total_rows, batch_size_, true};
+  const Index last = trainer_.progress().steps + steps_ * effort;
+  while (trainer_.progress().steps < last) {
+    const Index left = last - trainer_.progress().steps;
+    trainer_.advance(task, trainer_.full_batch() ? left : Value::kLargestCount, host);
+  }
+}
+
+void NetworkPredictor::predict(RowSpan rows, Matrix& outputs, Host& host) {
+  trainer_.predict(
+      inputs_, rows, true, host,
+      [&](const float* output, RowSpan block, Index /*start*/, const Pass<float>& pass) {
+        for (Index line = 0; line < outputs.columns(); ++line) {
+          for (Index i = 0; i < block.count; ++i) {
+            outputs(block[i], line) = output[line * pass.lanes + i];
+          }
+        }
+      });
+}
+
+}  // namespace nnmix

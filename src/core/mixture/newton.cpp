@@ -1,0 +1,18 @@
+#include "core/mixture/newton.h"
+
+#define EIGEN_DONT_PARALLELIZE
+#include <Eigen/Cholesky>
+
+namespace nnmix {
+
+std::vector<double> newton_step(const Matrix& information, const std::vector<double>& score) {
+  constexpr double kDamping = 1e-12;
+  const Index size = length(score);
+  Eigen::MatrixXd damped = Eigen::Map<const Eigen::MatrixXd>(information.column(0), size, size);
+  damped.diagonal().array() += kDamping * damped.diagonal().mean();
+  const Eigen::VectorXd target = Eigen::Map<const Eigen::VectorXd>(score.data(), size);
+  const Eigen::VectorXd step = Eigen::LDLT<Eigen::MatrixXd, Eigen::Upper>(damped).solve(target);
+  return {step.data(), step.data() + size};
+}
+
+}  // namespace nnmix

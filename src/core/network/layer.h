@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/base/random.h"
+#include "core/kernels/kernels.h"
+#include "core/network/parameters.h"
+
+namespace nnmix {
+
+// The extent of each axis of one row, channels last.
+using Shape = std::vector<Index>;
+
+inline Index size_of(const Shape& shape) {
+  Index size = 1;
+  for (const Index extent : shape) size = checked_product(size, extent);
+  return size;
+}
+
+// One batch's trip through the layers. A batch is `lanes` numbers for each feature, of which the
+// first `rows` are real. The other lanes hold finite values forwards and zeros backwards.
+template <class T>
+struct Pass {
+  const Kernels<T>& kernels;
+  Index rows;
+  Index lanes;
+  T* weights;
+  T* gradient;     // null when nothing will be learnt: no dropout, no batch statistics
+  Random* random;  // null with it
+
+  bool training() const { return gradient != nullptr; }
+};
+
+template <class T>
+class Layer {
+ public:
+  explicit Layer(Shape output_shape) : shape_(std::move(output_shape)), outputs_(size_of(shape_)) {}
+  virtual ~Layer() = default;
+
+  const Shape& shape() const { return shape_; }
+  Index outputs() const { return outputs_; }
+
+  // The result lives until the next call, and so must `input`.
+  virtual const T* forward(const T* input, const Pass<T>& pass) = 0;
+
+  // Sets this layer's part of pass.gradient, and returns the gradient of its input if that is
+  // `wanted`. It may overwrite `output_gradient`, and its caller may overwrite the result.
+  virtual T* backward(const T* input, T* output_gradient, bool wanted, const Pass<T>& pass) = 0;
+
+ private:
+  Shape shape_;
+  Index outputs_;
+};
+
+template <class T>
+using LayerPointer = std::unique_ptr<Layer<T>>;
+
+}  // namespace nnmix

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <vector>
+
+#include "core/network/layer.h"
+
+namespace nnmix {
+
+// y = W'x + b and its gradients: the arithmetic of dense and convolutional layers.
+template <class T>
+class LinearMap {
+ public:
+  // `window` is the number of pixels that share the inputs, for Keras's count of the fan-out.
+  LinearMap(const Value& layer, Index inputs, Index outputs, Index window, WeightLayout& layout,
+            WeightBlock::Role role = WeightBlock::Role::kernel)
+      : inputs_(inputs), outputs_(outputs) {
+    WeightBlock block;
+    block.size = checked_product(inputs, outputs);
+    block.fan_in = inputs;
+    block.fan_out = outputs * window;
+    block.role = role;
+    kernel_ = layout.add(layer, "kernel", block);
+    if (layer["use_bias"].flag()) {
+      block.size = block.fan_in = block.fan_out = outputs;
+      block.role = WeightBlock::Role::other;
+      bias_ = layout.add(layer, "bias", block);
+    }
+  }
+
+  Index inputs() const { return inputs_; }
+
+  void apply(const T* x, T* y, const Pass<T>& pass) const {
+    pass.kernels.product({outputs_, pass.lanes, inputs_, pass.weights + kernel_, inputs_, 1, x,
+                          pass.lanes, y, pass.lanes, bias_ < 0 ? nullptr : pass.weights + bias_});
+  }
+
+  void input_gradient(const T* dy, T* dx, bool accumulate, const Pass<T>& pass) const {
+    pass.kernels.product({inputs_, pass.lanes, outputs_, pass.weights + kernel_, 1, inputs_, dy,
+                          pass.lanes, dx, pass.lanes, nullptr, accumulate});
+  }
+
+  void weight_gradient(const T* x, const T* dy, bool accumulate, const Pass<T>& pass) {
+    T* gradient = pass.gradient + kernel_;
+    if (prefers_dots(pass)) {
+      pass.kernels.dots({outputs_, inputs_, pass.lanes, dy, x, gradient, inputs_, accumulate});
+    } else {
+      lines_.resize(inputs_);
+      for (Index i = 0; i < inputs_; ++i) lines_[i] = x + i * pass.lanes;
+      T* by_row = workspace(scratch_, pass.rows * padded(inputs_));
+      pass.kernels.transpose(lines_.data(), inputs_, pass.rows, by_row, padded(inputs_));
+      pass.kernels.product({outputs_, inputs_, pass.rows, dy, pass.lanes, 1, by_row,
+                            padded(inputs_), gradient, inputs_, nullptr, accumulate});
+    }
+    if (bias_ < 0) return;
+    T* sums = accumulate ? workspace(scratch_, outputs_) : pass.gradient + bias_;
+    pass.kernels.sum_lines(dy, outputs_, pass.lanes, sums);
+    if (accumulate) pass.kernels.add_scaled(1, sums, pass.gradient + bias_, outputs_);
+  }
+
+ private:
+  // Rough counts of vector operations. They depend on the shapes alone, never on the processor,
+  // because the two ways add in different orders.
+  bool prefers_dots(const Pass<T>& pass) const {
+    const Index vectors = pass.lanes / kLaneGroup;
+    const Index by_dots = outputs_ * inputs_ * (3 * vectors / 2 + 8);
+    const Index by_product = padded(inputs_) * vectors * (outputs_ + 12);
+    return by_dots < by_product;
+  }
+
+  Index inputs_;
+  Index outputs_;
+  Index kernel_ = 0;
+  Index bias_ = -1;
+  std::vector<const T*> lines_;
+  Buffer<T> scratch_;
+};
+
+}  // namespace nnmix

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+
+#include "core/network/layer.h"
+
+namespace nnmix {
+
+// A window that slides over an image, as convolution and pooling share it. With "same" padding
+// the odd pixel goes at the bottom and right, as in Keras.
+class Window {
+ public:
+  Window(const Value& layer, const Value& size, const Shape& input) {
+    if (length(input) != 3) damaged("an image layer has an input that is not an image");
+    const bool same = layer["padding"].text() == "same";
+    down_ = Axis(input[0], size.numbers(2)[0], layer["strides"].numbers(2)[0], same);
+    across_ = Axis(input[1], size.numbers(2)[1], layer["strides"].numbers(2)[1], same);
+  }
+
+  Shape output_shape(Index channels) const { return {down_.outputs, across_.outputs, channels}; }
+  Index places() const { return down_.outputs * across_.outputs; }
+  Index area() const { return checked_product(down_.size, across_.size); }
+
+  // Calls visit(pixel, tap) for the pixels under the window at `place`, row by row, leaving out
+  // the padding. Taps are numbered down the window's columns, as in an R array.
+  template <class Visit>
+  void for_each_pixel(Index place, Visit visit) const {
+    const Index top = down_.start(place / across_.outputs);
+    const Index left = across_.start(place % across_.outputs);
+    for (Index i = std::max<Index>(0, -top); i < std::min(down_.size, down_.extent - top); ++i) {
+      const Index end = std::min(across_.size, across_.extent - left);
+      for (Index j = std::max<Index>(0, -left); j < end; ++j) {
+        visit((top + i) * across_.extent + left + j, i + j * down_.size);
+      }
+    }
+  }
+
+  Index pixels_under(Index place) const {
+    Index count = 0;
+    for_each_pixel(place, [&count](Index /*pixel*/, Index /*tap*/) { ++count; });
+    return count;
+  }
+
+ private:
+  struct Axis {
+    Axis() = default;
+    Axis(Index input, double window, double step, bool same)
+        : extent(input),
+          size(Value(window).count(1, same ? 1 << 20 : input)),
+          stride(Value(step).count(1, 1 << 20)),
+          outputs((same ? extent - 1 : extent - size) / stride + 1),
+          padding(same ? std::max<Index>((outputs - 1) * stride + size - extent, 0) / 2 : 0) {}
+    Index start(Index output) const { return output * stride - padding; }
+
+    Index extent = 0, size = 0, stride = 0, outputs = 0, padding = 0;
+  };
+
+  Axis down_;
+  Axis across_;
+};
+
+}  // namespace nnmix

@@ -1,0 +1,223 @@
+#include "core/network/loss.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+namespace nnmix {
+namespace {
+
+// Keras keeps probabilities this far from 0 and 1.
+template <class T>
+constexpr T kEpsilon = static_cast<T>(1e-7);
+
+template <class T>
+T clip_probability(T p) {
+  return std::clamp(p, kEpsilon<T>, 1 - kEpsilon<T>);
+}
+
+}  // namespace
+
+template <class T>
+Loss<T>::Loss(const Value& specification, Index outputs, bool sparse,
+              const std::string& last_activation)
+    : outputs_(outputs),
+      setting_(static_cast<T>(specification["delta"].number_or(0))),
+      sparse_(sparse) {
+  static const std::map<std::string, Kind> kKinds{
+      {"mean_squared_error", Kind::squared},
+      {"root_mean_squared_error", Kind::squared},
+      {"mean_absolute_error", Kind::absolute},
+      {"huber", Kind::huber},
+      {"poisson", Kind::poisson},
+      {"binary_crossentropy", Kind::binary},
+      {"categorical_crossentropy", Kind::categorical},
+      {"sparse_categorical_crossentropy", Kind::categorical},
+      {"binary_accuracy", Kind::hit},
+      {"categorical_accuracy", Kind::top_hit},
+      {"sparse_categorical_accuracy", Kind::top_hit}};
+  const std::string& name = specification["name"].text();
+  const auto found = kKinds.find(name);
+  if (found == kKinds.end()) damaged("there is no loss \"" + name + "\"");
+  kind_ = found->second;
+  skips_activation_ = (kind_ == Kind::binary && last_activation == "sigmoid") ||
+                      (kind_ == Kind::categorical && last_activation == "softmax") ||
+                      (kind_ == Kind::poisson && last_activation == "exponential");
+  from_logits_ = skips_activation_ || specification["from_logits"].flag();
+  if (kind_ == Kind::hit) setting_ = from_logits_ ? 0 : T(0.5);
+}
+
+// The mean over the outputs of term(position, slope).
+template <class T>
+template <class Term>
+void Loss<T>::average(const Batch& batch, Term term) const {
+  const T share = 1 / static_cast<T>(outputs_);
+  for (Index unit = 0; unit < outputs_; ++unit) {
+    for (Index row = 0; row < batch.pass.rows; ++row) {
+      const Index i = unit * batch.pass.lanes + row;
+      T slope = 0;
+      batch.values[row] += share * term(i, slope);
+      batch.slopes[i] = share * slope;
+    }
+  }
+}
+
+template <class T>
+void Loss<T>::evaluate(const T* output, const T* targets, const Pass<T>& pass, T* values,
+                       T* slopes) {
+  Batch batch{output, targets, pass, values, slopes};
+  if (sparse_) batch.targets = expand_labels(batch);
+  std::fill_n(values, pass.rows, T(0));
+  switch (kind_) {
+    case Kind::squared:
+      return average(batch, [&](Index i, T& slope) {
+        const T error = output[i] - targets[i];
+        slope = 2 * error;
+        return error * error;
+      });
+    case Kind::absolute:
+      return average(batch, [&](Index i, T& slope) {
+        const T error = output[i] - targets[i];
+        slope = error == 0 ? 0 : std::copysign(T(1), error);
+        return std::abs(error);
+      });
+    case Kind::huber:
+      return average(batch, [&](Index i, T& slope) {
+        const T error = output[i] - targets[i];
+        slope = std::min(std::max(error, -setting_), setting_);
+        return slope * (error - slope / 2);
+      });
+    case Kind::hit:
+      return average(batch, [&](Index i, T& /*slope*/) {
+        return static_cast<T>(static_cast<T>(output[i] > setting_) == targets[i]);
+      });
+    case Kind::poisson:
+      return poisson(batch);
+    case Kind::binary:
+      return from_logits_ ? binary_from_logits(batch) : binary_from_probabilities(batch);
+    case Kind::categorical:
+      return from_logits_ ? categorical_from_logits(batch) : categorical_from_probabilities(batch);
+    case Kind::top_hit:
+      return top_hit(batch);
+  }
+}
+
+template <class T>
+const T* Loss<T>::expand_labels(const Batch& batch) {
+  one_hot_.assign(outputs_ * batch.pass.lanes, 0);
+  for (Index row = 0; row < batch.pass.rows; ++row) {
+    const T label = batch.targets[row];
+    if (!(label >= 0 && label < static_cast<T>(outputs_))) throw Error("A label is out of range.");
+    one_hot_[static_cast<Index>(label) * batch.pass.lanes + row] = 1;
+  }
+  return one_hot_.data();
+}
+
+template <class T>
+void Loss<T>::poisson(const Batch& batch) {
+  const Index size = outputs_ * batch.pass.lanes;
+  const T* output = batch.output;
+  T* other = workspace(first_, size);
+  if (from_logits_) {
+    batch.pass.kernels.exp(output, other, size);
+    return average(batch, [&](Index i, T& slope) {
+      slope = other[i] - batch.targets[i];
+      return other[i] - batch.targets[i] * output[i];
+    });
+  }
+  batch.pass.kernels.affine(1, kEpsilon<T>, output, other, size);
+  batch.pass.kernels.log(other, other, size);
+  average(batch, [&](Index i, T& slope) {
+    slope = 1 - batch.targets[i] / (output[i] + kEpsilon<T>);
+    return output[i] - batch.targets[i] * other[i];
+  });
+}
+
+template <class T>
+void Loss<T>::binary_from_logits(const Batch& batch) {
+  const Index size = outputs_ * batch.pass.lanes;
+  T* softplus = workspace(first_, size);
+  T* sigmoid = workspace(second_, size);
+  batch.pass.kernels.activate(Activation::softplus, batch.output, softplus, sigmoid, size);
+  average(batch, [&](Index i, T& slope) {
+    slope = sigmoid[i] - batch.targets[i];
+    return softplus[i] - batch.targets[i] * batch.output[i];
+  });
+}
+
+template <class T>
+void Loss<T>::binary_from_probabilities(const Batch& batch) {
+  const Index size = outputs_ * batch.pass.lanes;
+  T* logs = workspace(first_, 2 * size);
+  for (Index i = 0; i < size; ++i) {
+    logs[i] = clip_probability(batch.output[i]);
+    logs[size + i] = 1 - logs[i];
+  }
+  batch.pass.kernels.log(logs, logs, 2 * size);
+  average(batch, [&](Index i, T& slope) {
+    const T p = batch.output[i];
+    const T y = batch.targets[i];
+    if (p == clip_probability(p)) slope = (p - y) / (p * (1 - p));
+    return -y * logs[i] - (1 - y) * logs[size + i];
+  });
+}
+
+template <class T>
+void Loss<T>::categorical_from_logits(const Batch& batch) {
+  const Index lanes = batch.pass.lanes;
+  T* log_total = workspace(first_, lanes);
+  batch.pass.kernels.softmax(batch.output, outputs_, lanes, batch.slopes, log_total);
+  for (Index row = 0; row < batch.pass.rows; ++row) {
+    T mass = 0;
+    for (Index i = row; i < outputs_ * lanes; i += lanes) {
+      mass += batch.targets[i];
+      batch.values[row] += batch.targets[i] * (log_total[row] - batch.output[i]);
+    }
+    for (Index i = row; i < outputs_ * lanes; i += lanes) {
+      batch.slopes[i] = mass * batch.slopes[i] - batch.targets[i];
+    }
+  }
+}
+
+// The outputs are first scaled to sum to one.
+template <class T>
+void Loss<T>::categorical_from_probabilities(const Batch& batch) {
+  const Index lanes = batch.pass.lanes;
+  const Index size = outputs_ * lanes;
+  T* logs = workspace(first_, size);
+  T* totals = workspace(second_, lanes);
+  std::fill_n(totals, lanes, T(0));
+  for (Index i = 0; i < size; ++i) totals[i % lanes] += batch.output[i];
+  for (Index i = 0; i < size; ++i) logs[i] = clip_probability(batch.output[i] / totals[i % lanes]);
+  batch.pass.kernels.log(logs, logs, size);
+  for (Index row = 0; row < batch.pass.rows; ++row) {
+    T unclipped_mass = 0;
+    for (Index i = row; i < size; i += lanes) {
+      const T p = batch.output[i] / totals[row];
+      const bool unclipped = p == clip_probability(p);
+      batch.values[row] -= batch.targets[i] * logs[i];
+      batch.slopes[i] = unclipped ? -batch.targets[i] / batch.output[i] : 0;
+      if (unclipped) unclipped_mass += batch.targets[i];
+    }
+    for (Index i = row; i < size; i += lanes) batch.slopes[i] += unclipped_mass / totals[row];
+  }
+}
+
+template <class T>
+void Loss<T>::top_hit(const Batch& batch) const {
+  const Index lanes = batch.pass.lanes;
+  for (Index row = 0; row < batch.pass.rows; ++row) {
+    Index predicted = row;
+    Index observed = row;
+    for (Index i = row + lanes; i < outputs_ * lanes; i += lanes) {
+      if (batch.output[i] > batch.output[predicted]) predicted = i;
+      if (batch.targets[i] > batch.targets[observed]) observed = i;
+    }
+    batch.values[row] = static_cast<T>(predicted == observed);
+  }
+}
+
+template class Loss<float>;
+template class Loss<double>;
+
+}  // namespace nnmix

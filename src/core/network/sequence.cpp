@@ -1,0 +1,128 @@
+#include "core/network/sequence.h"
+
+#include "core/network/layers/activation.h"
+#include "core/network/layers/batch_normalization.h"
+#include "core/network/layers/convolution.h"
+#include "core/network/layers/dense.h"
+#include "core/network/layers/dropout.h"
+#include "core/network/layers/pooling.h"
+#include "core/network/layers/reshape.h"
+#include "core/network/layers/residual.h"
+
+namespace nnmix {
+namespace {
+
+constexpr int kDeepestNesting = 32;
+
+Window whole_image(const Shape& input) {
+  if (length(input) != 3) damaged("global pooling has an input that is not an image");
+  Value layer;
+  layer.add("padding", Value(std::string("valid"))).add("strides", Value(Value::Numbers{1, 1}));
+  return {layer, Value::of(Shape{input[0], input[1]}), input};
+}
+
+}  // namespace
+
+Shape read_shape(const Value& extents) {
+  Shape shape;
+  for (const double extent : extents.numbers()) shape.push_back(Value(extent).count(1));
+  if (shape.empty()) damaged("a shape is missing");
+  return shape;
+}
+
+template <class T>
+Sequence<T>::Sequence(const Value& layers, Shape input, WeightLayout& layout, int depth)
+    : input_(std::move(input)) {
+  if (depth > kDeepestNesting) damaged("blocks are nested too deeply");
+  const Index weights_before = layout.size();
+  for (const Value::Field& layer : layers.items()) {
+    if (layout.size() == weights_before) first_with_weights_ = length(layers_);
+    add_layer(layer.value, layout, depth);
+    const Value& activation = layer.value["activation"];
+    if (!activation.is_null() && activation.text() != "linear") add_activation(activation.text());
+    ends_.push_back(length(layers_));
+  }
+  values_.resize(layers_.size() + 1);
+}
+
+template <class T>
+void Sequence<T>::add_layer(const Value& layer, WeightLayout& layout, int depth) {
+  using Pool = Pooling<T>;
+  const std::string& type = layer["type"].text();
+  if (type == "activation") return;
+  const Shape input = shape();
+  const auto add = [this](auto made) {
+    layers_.push_back(std::make_unique<decltype(made)>(std::move(made)));
+  };
+  last_activation_ = "linear";
+  if (type == "dense") {
+    add(Dense<T>(layer, input, layout));
+  } else if (type == "dropout") {
+    add(Dropout<T>(layer, input));
+  } else if (type == "conv_2d") {
+    add(Convolution<T>(layer, input, layout));
+  } else if (type == "max_pooling_2d") {
+    add(Pool(Pool::Kind::maximum, Window(layer, layer["pool_size"], input), input));
+  } else if (type == "average_pooling_2d") {
+    add(Pool(Pool::Kind::average, Window(layer, layer["pool_size"], input), input));
+  } else if (type == "global_average_pooling_2d") {
+    add(Pool(Pool::Kind::average, whole_image(input), input));
+    add(Reshape<T>({input.back()}, shape()));
+  } else if (type == "batch_normalization") {
+    add(BatchNormalization<T>(layer, input, layout));
+  } else if (type == "flatten") {
+    add(Reshape<T>({size_of(input)}, input));
+  } else if (type == "reshape") {
+    add(Reshape<T>(read_shape(layer["target_shape"]), input));
+  } else if (type == "residual") {
+    add(Residual<T>(layer, Sequence(layer["layers"], input, layout, depth + 1), input, layout));
+  } else {
+    damaged("there is no layer \"" + type + "\"");
+  }
+}
+
+template <class T>
+void Sequence<T>::add_activation(const std::string& name) {
+  if (name == "softmax") {
+    layers_.push_back(std::make_unique<Softmax<T>>(shape()));
+  } else {
+    layers_.push_back(std::make_unique<Elementwise<T>>(name, shape()));
+  }
+  last_activation_ = name;
+}
+
+template <class T>
+Index Sequence<T>::widest() const {
+  Index widest = size_of(input_);
+  for (const LayerPointer<T>& layer : layers_) widest = std::max(widest, layer->outputs());
+  return widest;
+}
+
+template <class T>
+const T* Sequence<T>::forward(const T* input, const Pass<T>& pass, bool to_link) {
+  const Index count = layers_run(to_link);
+  values_[0] = input;
+  for (Index i = 0; i < count; ++i) values_[i + 1] = layers_[i]->forward(values_[i], pass);
+  return values_[count];
+}
+
+template <class T>
+const T* Sequence<T>::activate(const Pass<T>& pass) {
+  const Index link = layers_run(true);
+  return link == length(layers_) ? values_[link] : layers_[link]->forward(values_[link], pass);
+}
+
+template <class T>
+T* Sequence<T>::backward(T* output_gradient, bool wanted, const Pass<T>& pass, bool to_link) {
+  const Index lowest = wanted ? 0 : first_with_weights_;
+  T* gradient = output_gradient;
+  for (Index i = layers_run(to_link) - 1; i >= lowest; --i) {
+    gradient = layers_[i]->backward(values_[i], gradient, wanted || i > lowest, pass);
+  }
+  return gradient;
+}
+
+template class Sequence<float>;
+template class Sequence<double>;
+
+}  // namespace nnmix

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <type_traits>
+#include <vector>
+
+#include "core/base/matrix.h"
+#include "core/kernels/kernels.h"
+
+namespace nnmix {
+
+// (x - center) / scale for each column, done in double precision. Empty means none.
+struct Scaling {
+  std::vector<double> center;
+  std::vector<double> scale;
+
+  Scaling(const Value& value, Index columns) {
+    if (value.is_null()) return;
+    center = value["center"].numbers(columns);
+    scale = value["scale"].numbers(columns);
+  }
+  bool empty() const { return center.empty(); }
+};
+
+// Serves batches of a matrix's rows, scaled and in the network's precision. Copies share the cache,
+// and once cache() has returned, any number of threads may gather at once.
+template <class T>
+class Inputs {
+ public:
+  Inputs(const MatrixView& view, const Value& scaling, const Kernels<T>& kernels)
+      : view_(&view), scaling_(scaling, view.columns), kernels_(&kernels) {
+    // Rows that already lie end to end in this precision need no copy.
+    if (scaling_.empty() && view.by_row) {
+      view.visit([this](const auto* values) {
+        if constexpr (std::is_same_v<decltype(values), const T*>) by_row_ = values;
+      });
+      stride_ = view.row_stride;
+    }
+  }
+
+  Index rows() const { return view_->rows; }
+  Index columns() const { return view_->columns; }
+
+  // Keeps a copy with each row in one piece, from which shuffled batches come much faster.
+  // The batches themselves are the same with or without it.
+  void cache() {
+    if (by_row_ != nullptr || view_->by_row) return;
+    const Index block = std::clamp<Index>(padded((1 << 17) / columns()), kLaneGroup, 1024);
+    const Index stride = padded(columns());
+    Buffer<T> by_column(columns() * block);
+    Buffer<T> turned(block * stride);
+    std::vector<const T*> lines(columns());
+    for (Index j = 0; j < columns(); ++j) lines[j] = by_column.data() + j * block;
+    copy_.reset(new T[rows() * columns()]);
+    for (Index first = 0; first < rows(); first += block) {
+      const Index count = std::min(block, rows() - first);
+      convert(
+          count, [first](Index i) { return first + i; }, block, by_column.data());
+      kernels_->transpose(lines.data(), columns(), count, turned.data(), stride);
+      for (Index i = 0; i < count; ++i) {
+        std::copy_n(turned.data() + i * stride, columns(), copy_.get() + (first + i) * columns());
+      }
+    }
+    by_row_ = copy_.get();
+    stride_ = columns();
+  }
+
+  // Writes one line of padded(rows.count) lanes for each column.
+  void gather(RowSpan rows, T* batch) const {
+    const Index lanes = padded(rows.count);
+    if (by_row_ == nullptr) {
+      return convert(
+          rows.count, [rows](Index i) { return Index{rows[i]}; }, lanes, batch);
+    }
+    std::array<const T*, kLaneGroup> lines{};
+    for (Index first = 0; first < rows.count; first += kLaneGroup) {
+      const RowSpan group = rows.part(first, kLaneGroup);
+      for (Index i = 0; i < group.count; ++i) lines[i] = by_row_ + group[i] * stride_;
+      kernels_->transpose(lines.data(), group.count, columns(), batch + first, lanes);
+    }
+  }
+
+ private:
+  template <class RowAt>
+  void convert(Index count, RowAt row_at, Index lanes, T* batch) const {
+    const Index stride = view_->row_stride;
+    view_->visit([&](const auto* values) {
+      for (Index j = 0; j < columns(); ++j) {
+        const auto* column = values + view_->column_starts[j];
+        T* line = batch + j * lanes;
+        if (scaling_.empty()) {
+          for (Index i = 0; i < count; ++i) line[i] = static_cast<T>(column[row_at(i) * stride]);
+        } else {
+          const double center = scaling_.center[j];
+          const double inverse = 1 / scaling_.scale[j];
+          for (Index i = 0; i < count; ++i) {
+            line[i] = static_cast<T>((column[row_at(i) * stride] - center) * inverse);
+          }
+        }
+        std::fill(line + count, line + lanes, T(0));
+      }
+    });
+  }
+
+  const MatrixView* view_;
+  Scaling scaling_;
+  const Kernels<T>* kernels_;
+  std::shared_ptr<T[]> copy_;  // NOLINT(modernize-avoid-c-arrays)
+  const T* by_row_ = nullptr;
+  Index stride_ = 0;
+};
+
+}  // namespace nnmix

@@ -1,0 +1,126 @@
+#include "core/train/optimizer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/kernels/scalar.h"
+
+namespace nnmix {
+
+template <class T>
+Optimizer<T>::Optimizer(const Value& settings, const Value& state, const WeightLayout& layout)
+    : learning_rate_(state["learning_rate"].number_or(settings["learning_rate"].number())),
+      decay_(settings["decay"].number_or(0)),
+      weight_decay_(settings["weight_decay"].number_or(0)),
+      clip_value_(settings["clipvalue"].number_or(0)),
+      clip_norm_(settings["clipnorm"].number_or(0)),
+      global_clip_norm_(settings["global_clipnorm"].number_or(0)),
+      iterations_(state.is_null() ? 0 : state["iterations"].count()) {
+  const auto open_slot = [&](Buffer<T>& slot, const char* name, double start = 0) {
+    if (state.is_null()) return slot.assign(layout.size(), static_cast<T>(start));
+    const Value::Numbers& saved = state[name].numbers(layout.size());
+    slot.assign(saved.begin(), saved.end());
+  };
+  const auto set_average = [](double decay, T& keep, T& gain) {
+    keep = static_cast<T>(decay);
+    gain = static_cast<T>(1 - decay);
+  };
+  const std::string& name = settings["name"].text();
+  const double momentum = settings["momentum"].number_or(0);
+  rule_.momentum_decay = static_cast<T>(momentum);
+  rule_.epsilon = static_cast<T>(settings["epsilon"].number_or(0));
+  rule_.nesterov = settings["nesterov"].flag();
+  if (momentum != 0) open_slot(momentum_, "momentum");
+  if (settings["amsgrad"].flag() || settings["centered"].flag()) open_slot(extra_, "extra");
+  if (name == "sgd") {
+    rule_.rule = UpdateRule::sgd;
+  } else if (name == "rmsprop") {
+    rule_.rule = UpdateRule::rmsprop;
+    set_average(settings["rho"].number(), rule_.square_decay, rule_.square_gain);
+    open_slot(square_, "square");
+  } else if (name == "adagrad") {
+    rule_.rule = UpdateRule::adagrad;
+    rule_.square_decay = rule_.square_gain = 1;
+    open_slot(square_, "square", settings["initial_accumulator_value"].number());
+  } else if (name == "adam" || name == "adamw") {
+    rule_.rule = UpdateRule::adam;
+    set_average(settings["beta_1"].number(), rule_.momentum_decay, rule_.momentum_gain);
+    set_average(settings["beta_2"].number(), rule_.square_decay, rule_.square_gain);
+    log_beta_1_ = scalar::log(settings["beta_1"].number());
+    log_beta_2_ = scalar::log(settings["beta_2"].number());
+    open_slot(momentum_, "momentum");
+    open_slot(square_, "square");
+  } else {
+    damaged("there is no optimiser \"" + name + "\"");
+  }
+  for (const WeightBlock& block : layout.blocks()) {
+    if (!block.trainable) continue;
+    if (trainable_.empty() || trainable_.back().offset + trainable_.back().size != block.offset) {
+      trainable_.push_back({block.offset, 0});
+    }
+    trainable_.back().size += block.size;
+  }
+}
+
+template <class T>
+void Optimizer<T>::clip(const Network<T>& network, T* gradient) const {
+  const Kernels<T>& kernels = network.kernels();
+  const auto squared_norm = [&](Index offset, Index size) {
+    return double{kernels.dot(gradient + offset, gradient + offset, size)};
+  };
+  const auto limit_norm = [&](Index offset, Index size, double norm, double limit) {
+    if (norm <= limit) return;
+    kernels.affine(static_cast<T>(limit / norm), 0, gradient + offset, gradient + offset, size);
+  };
+  const Index size = network.layout().size();
+  if (clip_norm_ > 0) {
+    for (const WeightBlock& block : network.layout().blocks()) {
+      const double norm = std::sqrt(squared_norm(block.offset, block.size));
+      limit_norm(block.offset, block.size, norm, clip_norm_);
+    }
+  } else if (global_clip_norm_ > 0) {
+    double sum = 0;
+    for (const Run& run : trainable_) sum += squared_norm(run.offset, run.size);
+    limit_norm(0, size, std::sqrt(sum), global_clip_norm_);
+  } else if (clip_value_ > 0) {
+    const auto limit = static_cast<T>(clip_value_);
+    for (Index i = 0; i < size; ++i) gradient[i] = std::clamp(gradient[i], -limit, limit);
+  }
+}
+
+template <class T>
+void Optimizer<T>::step(Network<T>& network, T* gradient) {
+  clip(network, gradient);
+  double rate = learning_rate_ / (1 + decay_ * static_cast<double>(iterations_));
+  const auto time = static_cast<double>(++iterations_);
+  rule_.shrink = static_cast<T>(1 - rate * weight_decay_);
+  if (rule_.rule == UpdateRule::adam) {
+    rate *= std::sqrt(1 - scalar::exp(time * log_beta_2_)) / (1 - scalar::exp(time * log_beta_1_));
+  }
+  rule_.rate = static_cast<T>(rate);
+  for (const Run& run : trainable_) {
+    const auto part = [&](Buffer<T>& slot) { return slot.empty() ? nullptr : &slot[run.offset]; };
+    rule_.size = run.size;
+    rule_.weights = part(network.weights());
+    rule_.gradient = gradient + run.offset;
+    rule_.momentum = part(momentum_);
+    rule_.square = part(square_);
+    rule_.extra = part(extra_);
+    network.kernels().update(rule_);
+  }
+}
+
+template <class T>
+Value Optimizer<T>::state() const {
+  Value state;
+  state.add_count("iterations", iterations_).add("learning_rate", learning_rate_);
+  if (!momentum_.empty()) state.add("momentum", Value::of(momentum_));
+  if (!square_.empty()) state.add("square", Value::of(square_));
+  if (!extra_.empty()) state.add("extra", Value::of(extra_));
+  return state;
+}
+
+template class Optimizer<float>;
+template class Optimizer<double>;
+
+}  // namespace nnmix

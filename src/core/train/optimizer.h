@@ -1,0 +1,52 @@
+#pragma once
+
+#include <vector>
+
+#include "core/network/network.h"
+
+namespace nnmix {
+
+// The optimisers that take one mini-batch's gradient a step, with Keras 3's arithmetic:
+// SGD with momentum, RMSprop (Hinton, 2012), Adagrad (Duchi et al., 2011), Adam (Kingma and Ba,
+// 2015) and AdamW (Loshchilov and Hutter, 2019), which is Adam with weight decay on by default.
+template <class T>
+class Optimizer {
+ public:
+  // A null `state` starts afresh.
+  Optimizer(const Value& settings, const Value& state, const WeightLayout& layout);
+
+  // Clips `gradient` in place.
+  void step(Network<T>& network, T* gradient);
+
+  double learning_rate() const { return learning_rate_; }
+  void set_learning_rate(double rate) { learning_rate_ = rate; }
+  Value state() const;
+
+ private:
+  struct Run {
+    Index offset;
+    Index size;
+  };
+
+  void clip(const Network<T>& network, T* gradient) const;
+
+  Update<T> rule_{};
+  double learning_rate_;
+  double decay_;
+  double weight_decay_;
+  double clip_value_;
+  double clip_norm_;
+  double global_clip_norm_;
+  double log_beta_1_ = 0;
+  double log_beta_2_ = 0;
+  Index iterations_ = 0;
+  std::vector<Run> trainable_;
+  Buffer<T> momentum_;
+  Buffer<T> square_;
+  Buffer<T> extra_;
+};
+
+extern template class Optimizer<float>;
+extern template class Optimizer<double>;
+
+}  // namespace nnmix

@@ -1,0 +1,132 @@
+#include "core/train/session.h"
+
+#include "core/base/float_mode.h"
+#include "core/train/training_run.h"
+
+namespace nnmix {
+namespace {
+
+// Copies a batch's real lanes into rows `start` onwards of a column-major matrix.
+template <class T>
+void copy_out(const T* batch, Index lines, const Pass<T>& pass, Index start, Index rows,
+              double* matrix) {
+  for (Index j = 0; j < lines; ++j) {
+    std::copy_n(batch + j * pass.lanes, pass.rows, matrix + start + j * rows);
+  }
+}
+
+template <class T>
+class NativeSession : public Session {
+ public:
+  NativeSession(const Value& specification, const Value& state, const Kernels<T>& kernels)
+      : specification_(specification), trainer_(specification, state, kernels) {}
+
+  Value train(const TrainingData& data, const Value& plan, Host& host) override {
+    const FloatMode mode;
+    const Dataset& source = data.training;
+    const RowList rows =
+        plan["rows"].is_null() ? all_rows(source.x.rows) : plan["rows"].row_numbers(source.x.rows);
+    const bool use_shared = data.shared<T>() && specification_["scaling"].is_null();
+    Inputs<T> inputs = use_shared ? *data.shared<T>() : inputs_of(source.x);
+    if (4 * length(rows) >= source.x.rows) inputs.cache();
+    Supervised<T> objective(specification_, trainer_.network(), source, plan["class_weights"]);
+    const auto total = static_cast<double>(rows.size());
+    const Task<T> training{
+        inputs, objective, rows, total, plan["batch_size"].count(1), plan["shuffle"].flag()};
+
+    const bool separate = !data.validation.x.empty();
+    const RowList held_rows = separate ? all_rows(data.validation.x.rows)
+                                       : plan["validation_rows"].row_numbers(source.x.rows);
+    const Inputs<T> held_inputs = separate ? inputs_of(data.validation.x) : inputs;
+    Supervised<T> held_objective = objective_of(separate ? data.validation : source);
+    const Task<T> held{held_inputs, held_objective, held_rows, total, 0, false};
+    const Task<T>* validation = held_rows.empty() ? nullptr : &held;
+    return TrainingRun<T>(trainer_, specification_, plan, training, validation, host).run();
+  }
+
+  double step(const Dataset& batch, Host& host) override {
+    const FloatMode mode;
+    const RowList rows = all_rows(batch.x.rows);
+    Supervised<T> objective = objective_of(batch);
+    const auto count = static_cast<double>(rows.size());
+    const double loss = trainer_.step({inputs_of(batch.x), objective, rows, count, 0, false}, host);
+    return loss * specification_["loss"]["unit"].number_or(1);
+  }
+
+  Value evaluate(const Dataset& data, Host& host) override {
+    const FloatMode mode;
+    const RowList rows = all_rows(data.x.rows);
+    Supervised<T> objective = objective_of(data);
+    const double trained_on = static_cast<double>(trainer_.progress().epoch_rows);
+    const double total = trained_on > 0 ? trained_on : static_cast<double>(rows.size());
+    Value logs;
+    add_logs(specification_, "",
+             trainer_.evaluate({inputs_of(data.x), objective, rows, total, 0, false}, host), logs);
+    return logs;
+  }
+
+  Index outputs() const override { return trainer_.network().outputs(); }
+
+  void predict(const MatrixView& x, bool to_link, double* predictions, Host& host) override {
+    const FloatMode mode;
+    trainer_.predict(inputs_of(x), all_rows(x.rows), to_link, host,
+                     [&](const T* output, RowSpan /*block*/, Index start, const Pass<T>& pass) {
+                       copy_out(output, outputs(), pass, start, x.rows, predictions);
+                     });
+  }
+
+  std::vector<Matrix> layer_outputs(const MatrixView& x, Host& host) override {
+    const FloatMode mode;
+    const Sequence<T>& layers = trainer_.network().layers();
+    std::vector<Matrix> results;
+    for (Index i = 0; i < layers.specified_layers(); ++i) {
+      results.emplace_back(x.rows, size_of(layers.shape_of(i)));
+    }
+    trainer_.predict(inputs_of(x), all_rows(x.rows), false, host,
+                     [&](const T* /*output*/, RowSpan /*block*/, Index start, const Pass<T>& pass) {
+                       for (Index i = 0; i < length(results); ++i) {
+                         Matrix& values = results[i];
+                         copy_out(layers.output_of(i), values.columns(), pass, start, x.rows,
+                                  values.column(0));
+                       }
+                     });
+    return results;
+  }
+
+  Value state() const override { return trainer_.state(); }
+  void set_weights(const Value& weights) override { trainer_.network().set_weights(weights); }
+
+ private:
+  Inputs<T> inputs_of(const MatrixView& x) const {
+    return {x, specification_["scaling"], trainer_.network().kernels()};
+  }
+  Supervised<T> objective_of(const Dataset& data) const {
+    return {specification_, trainer_.network(), data};
+  }
+
+  Value specification_;
+  Trainer<T> trainer_;
+};
+
+}  // namespace
+
+void TrainingData::prepare(const Value& specification, const KernelSet& kernels) {
+  if (!specification["scaling"].is_null()) return;
+  const FloatMode mode;
+  if (specification["precision"].text() == "double") {
+    if (!doubles) doubles.emplace(training.x, Value(), kernels.for_double).cache();
+  } else if (!floats) {
+    floats.emplace(training.x, Value(), kernels.for_float).cache();
+  }
+}
+
+std::unique_ptr<Session> open_session(const Value& specification, const Value& state,
+                                      const KernelSet& kernels) {
+  const FloatMode mode;
+  if (specification["precision"].text() == "double") {
+    return std::make_unique<NativeSession<double>>(specification, state, kernels.for_double);
+  }
+  return std::make_unique<NativeSession<float>>(specification, state, kernels.for_float);
+}
+
+}  // namespace nnmix

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "core/network/loss.h"
+#include "core/train/inputs.h"
+#include "core/train/objective.h"
+
+namespace nnmix {
+
+// Rows to learn from or to score. `weights` may be empty.
+struct Dataset {
+  MatrixView x;
+  MatrixView y;
+  MatrixView weights;
+};
+
+// A compiled network's loss and metrics. As in Keras, sample weights scale each row's loss, and
+// leave the divisor and the metrics alone.
+template <class T>
+class Supervised : public Objective<T> {
+ public:
+  Supervised(const Value& specification, const Network<T>& network, const Dataset& data,
+             Value class_weights = Value())
+      : outputs_(network.outputs()),
+        loss_(specification["loss"], outputs_, data.y.columns != outputs_,
+              network.layers().last_activation()),
+        targets_(data.y, specification["response_scaling"], network.kernels()),
+        weights_(data.weights),
+        class_weights_(std::move(class_weights)) {
+    for (const Value::Field& metric : specification["metrics"].items()) {
+      metrics_.emplace_back(metric.value, outputs_, data.y.columns != outputs_,
+                            network.layers().last_activation());
+    }
+    if (data.y.columns != outputs_ && data.y.columns != 1) {
+      throw Error("The response has the wrong number of columns for the network.");
+    }
+    if (data.y.rows != data.x.rows || (!weights_.empty() && weights_.rows != data.x.rows)) {
+      throw Error("The predictors, response and weights differ in their number of rows.");
+    }
+  }
+
+  bool on_link_scale() const override { return loss_.skips_activation(); }
+
+  double evaluate(const T* output, RowSpan rows, const Pass<T>& pass, double scale,
+                  T* gradient) override {
+    targets_.gather(rows, workspace(batch_targets_, targets_.columns() * pass.lanes));
+    T* values = workspace(values_, pass.lanes);
+    T* factors = workspace(factors_, pass.lanes);
+    loss_.evaluate(output, batch_targets_.data(), pass, values, gradient);
+    double sum = 0;
+    for (Index i = 0; i < rows.count; ++i) {
+      double weight = weights_.empty() ? 1 : weights_.at(rows[i], 0);
+      if (!class_weights_.is_null()) weight *= class_weights_.numbers().at(label_of(i, pass));
+      sum += weight * values[i];
+      factors[i] = static_cast<T>(weight * scale);
+    }
+    for (T* line = gradient; line < gradient + outputs_ * pass.lanes; line += pass.lanes) {
+      pass.kernels.multiply(line, factors, line, rows.count);
+      std::fill(line + rows.count, line + pass.lanes, T(0));
+    }
+    return sum;
+  }
+
+  Index metrics() const override { return length(metrics_); }
+
+  void measure(Network<T>& network, const T* output, const Pass<T>& pass, double* sums) override {
+    if (metrics_.empty()) return;
+    const T* activated = on_link_scale() ? network.layers().activate(pass) : output;
+    T* unused = workspace(unused_slopes_, outputs_ * pass.lanes);
+    for (Loss<T>& metric : metrics_) {
+      const T* input = metric.skips_activation() ? network.layers().link() : activated;
+      metric.evaluate(input, batch_targets_.data(), pass, values_.data(), unused);
+      for (Index i = 0; i < pass.rows; ++i) *sums += values_[i];
+      ++sums;
+    }
+  }
+
+ private:
+  Index label_of(Index lane, const Pass<T>& pass) const {
+    const T* targets = batch_targets_.data() + lane;
+    if (targets_.columns() == 1) return std::lround(*targets);
+    Index label = 0;
+    for (Index j = 1; j < outputs_; ++j) {
+      if (targets[j * pass.lanes] > targets[label * pass.lanes]) label = j;
+    }
+    return label;
+  }
+
+  Index outputs_;
+  Loss<T> loss_;
+  std::vector<Loss<T>> metrics_;
+  Inputs<T> targets_;
+  const MatrixView& weights_;
+  Value class_weights_;
+  Buffer<T> batch_targets_;
+  Buffer<T> values_;
+  Buffer<T> factors_;
+  Buffer<T> unused_slopes_;
+};
+
+}  // namespace nnmix

@@ -1,0 +1,243 @@
+#include "core/train/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+
+namespace nnmix {
+namespace {
+
+// Streams of one seed. The weights have their own, so that the order of the batches is the same
+// whether the weights were drawn or set.
+constexpr std::uint64_t kWeightStream = 1;
+constexpr std::uint64_t kTrainingStream = 2;
+
+// L-BFGS keeps its gathered blocks between evaluations when they hold at most this many numbers.
+constexpr Index kLargestBlockCache = Index{1} << 22;
+
+Progress read_progress(const Value& saved) {
+  if (saved.is_null()) return {};
+  const Index rows = saved["epoch_rows"].count();
+  return {saved["epochs"].count(),     saved["steps"].count(),  saved["cursor"].count(), rows,
+          saved["order_seed"].count(), saved["tally"].numbers()};
+}
+
+std::vector<double> means_of(const std::vector<double>& tally) {
+  std::vector<double> means(tally.begin() + 1, tally.end());
+  for (double& mean : means) mean /= tally[0];
+  return means;
+}
+
+}  // namespace
+
+template <class T>
+Trainer<T>::Trainer(const Value& specification, const Value& state, const Kernels<T>& kernels)
+    : network_(specification, kernels),
+      random_(state["random"].is_null() ? Random::from_seed(state["seed"], kTrainingStream)
+                                        : Random::from_state(state["random"])),
+      progress_(read_progress(state["progress"])) {
+  if (state["weights"].is_null()) {
+    Random stream = Random::from_seed(state["seed"], kWeightStream);
+    network_.set_weights(Value(network_.layout().draw_initial_weights(stream)));
+  } else {
+    network_.set_weights(state["weights"]);
+  }
+  const Value& settings = specification["optimizer"];
+  if (settings.is_null()) return;
+  if (settings["name"].text() == "lbfgs") {
+    lbfgs_.emplace(settings, state["optimizer"], kernels, network_.layout().size());
+    lbfgs_iterations_ = settings["iterations"].count(1);
+  } else {
+    optimizer_.emplace(settings, state["optimizer"], network_.layout());
+  }
+  gradient_.resize(network_.layout().size());
+}
+
+template <class T>
+void Trainer<T>::require_inputs(const Inputs<T>& inputs) const {
+  if (inputs.columns() != network_.inputs()) {
+    throw Error("The network takes " + std::to_string(network_.inputs()) +
+                " values a row, but the data have " + std::to_string(inputs.columns()) + ".");
+  }
+}
+
+template <class T>
+const T* Trainer<T>::gather(const Inputs<T>& inputs, RowSpan rows) {
+  inputs.gather(rows, workspace(batch_, network_.inputs() * padded(rows.count)));
+  return batch_.data();
+}
+
+template <class T>
+void Trainer<T>::require_finite(double loss, bool weights_too) const {
+  const Buffer<T>& weights = network_.weights();
+  const auto finite = [](T weight) { return std::isfinite(weight); };
+  if (std::isfinite(loss) &&
+      (!weights_too || std::all_of(weights.begin(), weights.end(), finite))) {
+    return;
+  }
+  throw Error("Training diverged: the loss or the weights stopped being finite in epoch " +
+                  std::to_string(std::max<Index>(progress_.epochs, 1)) + " (step " +
+                  std::to_string(progress_.steps) +
+                  "). Lower the learning rate, set `clipnorm`, or standardise the data.",
+              "diverged");
+}
+
+// Forwards and backwards through one batch. Returns the sum of its rows' losses.
+template <class T>
+double Trainer<T>::learn(const Task<T>& task, RowSpan batch, const T* input, double scale,
+                         T* gradient, double* metric_sums) {
+  const Pass<T> pass = network_.pass(batch.count, gradient, &random_);
+  const bool to_link = task.objective.on_link_scale();
+  const T* output = network_.layers().forward(input, pass, to_link);
+  T* slopes = workspace(output_gradient_, network_.outputs() * pass.lanes);
+  const double sum = task.objective.evaluate(output, batch, pass, scale, slopes);
+  if (metric_sums != nullptr) task.objective.measure(network_, output, pass, metric_sums);
+  network_.layers().backward(slopes, false, pass, to_link);
+  return sum;
+}
+
+template <class T>
+double Trainer<T>::update(const Task<T>& task, RowSpan batch, double* metric_sums) {
+  if (!optimizer_) damaged("the network has no optimiser");
+  const double scale =
+      static_cast<double>(task.rows.count) / task.total_rows / static_cast<double>(batch.count);
+  const T* input = gather(task.inputs, batch);
+  double loss = scale * learn(task, batch, input, scale, gradient_.data(), metric_sums);
+  loss += network_.penalty(task.total_rows, gradient_.data());
+  ++progress_.steps;
+  require_finite(loss, false);
+  optimizer_->step(network_, gradient_.data());
+  return loss;
+}
+
+template <class T>
+double Trainer<T>::minimize(const Task<T>& task, Index iterations, Host& host) {
+  const Index block_rows = network_.block_rows();
+  const Index size = network_.layout().size();
+  const Index numbers = padded(task.rows.count) * network_.inputs();
+  const bool cached = numbers <= kLargestBlockCache;
+  const auto cached_block = [&](Index start) { return &blocks_[start * network_.inputs()]; };
+  if (cached) {
+    workspace(blocks_, numbers);
+    for (Index start = 0; start < task.rows.count; start += block_rows) {
+      task.inputs.gather(task.rows.part(start, block_rows), cached_block(start));
+    }
+  }
+  const auto objective = [&](T* gradient) {
+    std::fill_n(gradient, size, T(0));
+    double sum = 0;
+    for (Index start = 0; start < task.rows.count; start += block_rows) {
+      if (!cached || start == 0) host.poll();
+      const RowSpan block = task.rows.part(start, block_rows);
+      const T* input = cached ? cached_block(start) : gather(task.inputs, block);
+      sum += learn(task, block, input, 1 / task.total_rows, gradient_.data(), nullptr);
+      network_.kernels().add_scaled(1, gradient_.data(), gradient, size);
+    }
+    const double value = sum / task.total_rows + network_.penalty(task.total_rows, gradient);
+    for (const WeightBlock& block : network_.layout().blocks()) {
+      if (!block.trainable) std::fill_n(gradient + block.offset, block.size, T(0));
+    }
+    return value;
+  };
+  progress_.steps += iterations;
+  return lbfgs_->minimize(objective, network_.weights(), iterations);
+}
+
+// Begins an epoch, unless an unfinished one on as many rows can go on.
+template <class T>
+void Trainer<T>::open_epoch(const Task<T>& task) {
+  const Index figures = 2 + task.objective.metrics();
+  const Index end = lbfgs_ ? lbfgs_iterations_ : task.rows.count;
+  if (progress_.cursor == 0 || progress_.cursor >= end || progress_.epoch_rows != task.rows.count ||
+      length(progress_.tally) != figures) {
+    ++progress_.epochs;
+    progress_.cursor = 0;
+    progress_.epoch_rows = task.rows.count;
+    progress_.order_seed = random_.next_seed();
+    progress_.tally.assign(figures, 0);
+    positions_seed_.reset();
+  }
+  if (lbfgs_ || !task.shuffle || positions_seed_ == progress_.order_seed) return;
+  positions_ = all_rows(task.rows.count);
+  Random(progress_.order_seed).shuffle(positions_);
+  positions_seed_ = progress_.order_seed;
+}
+
+template <class T>
+bool Trainer<T>::advance(const Task<T>& task, Index most_steps, Host& host) {
+  require_inputs(task.inputs);
+  if (task.rows.count == 0) throw Error("There are no rows to train on.");
+  open_epoch(task);
+  Index& cursor = progress_.cursor;
+  if (lbfgs_) {
+    const Index iterations = std::min(most_steps, lbfgs_iterations_ - cursor);
+    require_finite(minimize(task, iterations, host), true);
+    cursor = (cursor + iterations) % lbfgs_iterations_;
+    return cursor == 0;
+  }
+  for (Index taken = 0; taken < most_steps && cursor < task.rows.count; ++taken) {
+    host.poll();
+    RowSpan batch = task.rows.part(cursor, task.batch_size);
+    if (task.shuffle) {
+      batch_rows_.resize(batch.count);
+      for (Index i = 0; i < batch.count; ++i) batch_rows_[i] = task.rows[positions_[cursor + i]];
+      batch = batch_rows_;
+    }
+    const double loss = update(task, batch, progress_.tally.data() + 2);
+    progress_.tally[0] += static_cast<double>(batch.count);
+    progress_.tally[1] += static_cast<double>(batch.count) * loss;
+    cursor += batch.count;
+  }
+  require_finite(0, true);
+  cursor %= task.rows.count;
+  return cursor == 0;
+}
+
+template <class T>
+double Trainer<T>::step(const Task<T>& task, Host& host) {
+  require_inputs(task.inputs);
+  if (task.rows.count == 0) throw Error("There are no rows to train on.");
+  const double loss = lbfgs_ ? evaluate(task, host)[0] : update(task, task.rows, nullptr);
+  require_finite(lbfgs_ ? minimize(task, 1, host) : loss, true);
+  return loss;
+}
+
+template <class T>
+std::vector<double> Trainer<T>::epoch_figures(const Task<T>& task, Host& host) {
+  return lbfgs_ ? evaluate(task, host) : means_of(progress_.tally);
+}
+
+template <class T>
+std::vector<double> Trainer<T>::evaluate(const Task<T>& task, Host& host) {
+  std::vector<double> tally(2 + task.objective.metrics(), 0);
+  tally[0] = static_cast<double>(task.rows.count);
+  predict(task.inputs, task.rows, task.objective.on_link_scale(), host,
+          [&](const T* output, RowSpan block, Index /*start*/, const Pass<T>& pass) {
+            T* unused = workspace(output_gradient_, network_.outputs() * pass.lanes);
+            tally[1] += task.objective.evaluate(output, block, pass, 0, unused);
+            task.objective.measure(network_, output, pass, tally.data() + 2);
+          });
+  std::vector<double> figures = means_of(tally);
+  figures[0] += network_.penalty(task.total_rows, nullptr);
+  return figures;
+}
+
+template <class T>
+Value Trainer<T>::state(bool with_curvature) const {
+  Value progress;
+  progress.add_count("epochs", progress_.epochs).add_count("steps", progress_.steps);
+  progress.add_count("cursor", progress_.cursor).add_count("epoch_rows", progress_.epoch_rows);
+  progress.add("order_seed", static_cast<double>(progress_.order_seed));
+  progress.add("tally", Value(progress_.tally));
+  Value state;
+  state.add("weights", Value::of(network_.weights())).add("random", random_.state());
+  state.add("progress", std::move(progress));
+  if (optimizer_) state.add("optimizer", optimizer_->state());
+  if (lbfgs_ && with_curvature) state.add("optimizer", lbfgs_->state());
+  return state;
+}
+
+template class Trainer<float>;
+template class Trainer<double>;
+
+}  // namespace nnmix

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/base/host.h"
+#include "core/train/inputs.h"
+#include "core/train/lbfgs.h"
+#include "core/train/objective.h"
+#include "core/train/optimizer.h"
+
+namespace nnmix {
+
+// What to learn. The objective is the sum of the rows' losses over `total_rows`, plus the network's
+// penalty. In fit() that divisor is rows.count; in an M-step it is the same for every class.
+template <class T>
+struct Task {
+  const Inputs<T>& inputs;
+  Objective<T>& objective;
+  RowSpan rows;
+  double total_rows;
+  Index batch_size;
+  bool shuffle;
+};
+
+// How far training has come. It is enough to resume in the middle of an epoch.
+struct Progress {
+  Index epochs = 0;  // begun, the current one included
+  Index steps = 0;
+  Index cursor = 0;  // rows (L-BFGS: iterations) done in an unfinished epoch, else 0
+  Index epoch_rows = 0;
+  std::int64_t order_seed = 0;
+  std::vector<double> tally;  // this epoch's rows, then its sums of the loss and of each metric
+};
+
+// The one training loop: a network with its optimiser, random stream and workspace.
+template <class T>
+class Trainer {
+ public:
+  // `state` holds `seed` or `random`, and may hold `weights`, `optimizer` and `progress`.
+  Trainer(const Value& specification, const Value& state, const Kernels<T>& kernels);
+
+  // Trains until the epoch ends or `most_steps` are taken, and says whether the epoch ended.
+  bool advance(const Task<T>& task, Index most_steps, Host& host);
+
+  // One update on all of the task's rows, outside any epoch. Returns the loss before it.
+  double step(const Task<T>& task, Host& host);
+
+  // The loss, with its penalty, and the metrics: over the epoch so far, or afresh without dropout.
+  std::vector<double> epoch_figures(const Task<T>& task, Host& host);
+  std::vector<double> evaluate(const Task<T>& task, Host& host);
+
+  // Calls use(output, block, start, pass) for successive blocks of `rows`.
+  template <class Use>
+  void predict(const Inputs<T>& inputs, RowSpan rows, bool to_link, Host& host, Use use) {
+    require_inputs(inputs);
+    for (Index start = 0; start < rows.count; start += network_.block_rows()) {
+      host.poll();
+      const RowSpan block = rows.part(start, network_.block_rows());
+      const Pass<T> pass = network_.pass(block.count);
+      use(network_.layers().forward(gather(inputs, block), pass, to_link), block, start, pass);
+    }
+  }
+
+  Network<T>& network() { return network_; }
+  const Network<T>& network() const { return network_; }
+  bool full_batch() const { return lbfgs_.has_value(); }
+  // Null for L-BFGS and for a network that was never compiled.
+  Optimizer<T>* optimizer() { return optimizer_ ? &*optimizer_ : nullptr; }
+  const Progress& progress() const { return progress_; }
+  Value state(bool with_curvature = true) const;
+
+ private:
+  void require_inputs(const Inputs<T>& inputs) const;
+  const T* gather(const Inputs<T>& inputs, RowSpan rows);
+  void open_epoch(const Task<T>& task);
+  double learn(const Task<T>& task, RowSpan batch, const T* input, double scale, T* gradient,
+               double* metric_sums);
+  double update(const Task<T>& task, RowSpan batch, double* metric_sums);
+  double minimize(const Task<T>& task, Index iterations, Host& host);
+  void require_finite(double loss, bool weights_too) const;
+
+  Network<T> network_;
+  Random random_;
+  std::optional<Optimizer<T>> optimizer_;
+  std::optional<Lbfgs<T>> lbfgs_;
+  Index lbfgs_iterations_ = 0;
+  Progress progress_;
+  RowList positions_;  // the epoch's order, as positions in the task's rows
+  std::optional<std::int64_t> positions_seed_;
+  RowList batch_rows_;
+  Buffer<T> batch_;
+  Buffer<T> blocks_;
+  Buffer<T> output_gradient_;
+  Buffer<T> gradient_;
+};
+
+extern template class Trainer<float>;
+extern template class Trainer<double>;
+
+}  // namespace nnmix
