@@ -113,7 +113,7 @@ new_blueprint <- function(frame, variables, drop_levels) {
   blueprint$contrasts <- blueprint$contrasts[kept]
   x <- expand_frame(blueprint, frame[0, , drop = FALSE])
   blueprint$contrasts <- attr(x, "contrasts")
-  blueprint$names <- colnames(x)
+  blueprint$names <- as.character(colnames(x))
   blueprint
 }
 
@@ -174,7 +174,9 @@ expand_frame <- function(blueprint, frame) {
     stats::model.matrix(blueprint$terms, frame, contrasts), "Cannot expand the predictors"
   )
   result <- x[, attr(x, "assign") != 0, drop = FALSE]
-  rownames(result) <- NULL
+  # A formula without predictors gets a column of zeros, since a network must have an input.
+  if (ncol(result) == 0) result <- matrix(0, nrow(x), 1)
+  dimnames(result) <- list(NULL, colnames(result))
   attr(result, "contrasts") <- attr(x, "contrasts")
   result
 }
@@ -189,7 +191,7 @@ apply_blueprint <- function(blueprint, data, name) {
   absent <- setdiff(blueprint$columns, names(data))
   if (length(absent) > 0) abort("`", name, "` lacks the column ", listed(absent), ".")
   if (nrow(data) == 0) {
-    return(matrix(0, 0, length(blueprint$names)))
+    return(matrix(0, 0, max(length(blueprint$names), 1)))
   }
   # poly() of several variables mistakes one row for a degree.
   padded <- if (nrow(data) == 1) data[c(1, 1), , drop = FALSE] else data

@@ -10,17 +10,16 @@
 namespace nnmix {
 namespace {
 
-void set_start(const Value& start, Matrix& responsibilities) {
-  const Index groups = responsibilities.rows();
-  const Index k = responsibilities.columns();
-  if (length(start.numbers()) != groups) {
-    responsibilities = Matrix(groups, k, start);
-    return;
-  }
-  const Value::Numbers& classes = start.numbers();
-  for (Index j = 0; j < k; ++j) {
-    for (Index g = 0; g < groups; ++g)
-      responsibilities(g, j) = classes[g] == static_cast<double>(j + 1);
+void set_start(const Value& start, Mixture& mixture) {
+  const RowList& groups = mixture.active_groups();
+  const Index count = length(groups);
+  const bool as_classes = length(start.numbers()) == count;
+  const Value::Numbers& given = start.numbers(as_classes ? count : count * mixture.classes());
+  for (Index j = 0; j < mixture.classes(); ++j) {
+    for (Index i = 0; i < count; ++i) {
+      mixture.responsibilities()(groups[i], j) =
+          as_classes ? static_cast<double>(given[i] == static_cast<double>(j + 1)) : given[i + j * count];
+    }
   }
 }
 
@@ -51,15 +50,17 @@ bool has_converged(const std::vector<double>& trace, double tolerance) {
   return gain / (1 - rate) <= tolerance;
 }
 
-Value report(Mixture& mixture, double score, bool details) {
+Value report(Mixture& mixture, double score, bool with_outputs) {
   Value result;
   result.add("state", mixture.state()).add("score", score);
   result.add("sizes", Value(mixture.class_sizes()))
       .add("part_scores", Value(mixture.part_scores()));
-  if (details) {
-    result.add("posterior", Value(mixture.responsibilities().values()));
-    result.add("group_scores", Value(mixture.group_scores())).add("outputs", mixture.outputs());
+  Value::Numbers posterior;
+  for (Index j = 0; j < mixture.classes(); ++j) {
+    for (const Row g : mixture.active_groups()) posterior.push_back(mixture.responsibilities()(g, j));
   }
+  result.add("posterior", Value(std::move(posterior)));
+  if (with_outputs) result.add("outputs", mixture.outputs());
   return result;
 }
 
@@ -72,14 +73,14 @@ Value run_em(const MixtureData& data, const Value& job, Host& host) {
     mixture.predict();
     mixture.e_step(true);
   } else {
-    set_start(job["start"], mixture.responsibilities());
+    set_start(job["start"], mixture);
   }
   const Index iterations = job["iterations"].count(1);
   const Index fixed = job["fixed"].count();
   const Index patience = job["patience"].count();
   const double tolerance = job["tolerance"].number() * mixture.scored_rows();
   const std::string& assignment = job["assignment"].text();
-  const bool details = job["details"].flag();
+  const bool with_outputs = job["with_outputs"].flag();
   Random random = Random::from_seed(job["seed"], Value::kLargestCount);
 
   std::vector<double> trace;
@@ -108,15 +109,15 @@ Value run_em(const MixtureData& data, const Value& job, Host& host) {
       converged = has_converged(trace, tolerance);
       continue;
     }
-    if (score > best_score) {
-      best = report(mixture, score, details);
+    if (score > best_score && lost == 0) {
+      best = report(mixture, score, with_outputs);
       best_score = score;
     }
     waited = score > to_beat ? 0 : waited + 1;
     if (waited == 0) to_beat = score + tolerance;
     converged = waited >= patience;
   }
-  if (best.is_null()) best = report(mixture, trace.back(), details);
+  if (best.is_null()) best = report(mixture, trace.back(), with_outputs);
   best.add("trace", Value(std::move(trace))).add("converged", converged ? 1 : 0);
   best.add_count("lost", lost);
   return best;

@@ -10,25 +10,20 @@ namespace {
 
 constexpr double kInitialShape = 10;
 
-std::vector<Index> read_folds(const Value& job, Index groups) {
-  std::vector<Index> folds(groups, 0);
-  if (job["folds"].is_null()) return folds;
-  const Index members = job["members"].count(1);
-  const Value::Numbers& given = job["folds"].numbers(groups);
-  for (Index g = 0; g < groups; ++g) folds[g] = Value(given[g]).count(0, members);
-  return folds;
-}
-
-template <class T>
-std::vector<T> for_each_row(const std::vector<T>& by_group, const MixtureData& data) {
-  std::vector<T> by_row(data.rows);
-  for (Index i = 0; i < data.rows; ++i) by_row[i] = by_group[data.group[i]];
-  return by_row;
+FoldPlan plan_folds(const Value& given, const std::vector<double>& weights, const Value& job) {
+  const Index members = job["members"].count(1, 100);
+  std::vector<Index> folds(weights.size(), 0);
+  for (Index i = 0; !given.is_null() && i < length(folds); ++i) {
+    const double fold = given.numbers(length(folds))[i];
+    if (!(fold >= 0 && fold <= static_cast<double>(members))) damaged("a fold is out of range");
+    folds[i] = static_cast<Index>(fold);
+  }
+  return {folds, weights, members};
 }
 
 std::vector<double> weigh_rows(const std::vector<double>& group_weights, const MixtureData& data) {
-  std::vector<double> weights = for_each_row(group_weights, data);
-  for (Index i = 0; i < data.rows; ++i) weights[i] *= data.row_weights[i];
+  std::vector<double> weights = data.row_weights;
+  for (Index i = 0; i < data.rows; ++i) weights[i] *= group_weights[data.group[i]];
   return weights;
 }
 
@@ -43,11 +38,11 @@ double sum_over(const RowList& rows, const double* values) {
 Mixture::Mixture(const MixtureData& data, const Value& job, Host& host)
     : data_(data),
       host_(host),
+      outcome_(job["y"].is_null() ? data.outcome : data.read_outcome(job["y"])),
       group_weights_(job["group_weights"].numbers(data.groups)),
       row_weights_(weigh_rows(group_weights_, data)),
-      group_plan_(read_folds(job, data.groups), group_weights_, job["members"].count(1, 100)),
-      row_plan_(for_each_row(read_folds(job, data.groups), data), row_weights_,
-                job["members"].count(1)),
+      group_plan_(plan_folds(job["group_folds"], group_weights_, job)),
+      row_plan_(plan_folds(job["row_folds"], row_weights_, job)),
       total_rows_(sum_over(row_plan_.active, row_weights_.data())),
       scored_rows_(sum_over(row_plan_.scored, row_weights_.data())),
       offset_(data.rows, 1) {
@@ -61,7 +56,7 @@ Mixture::Mixture(const MixtureData& data, const Value& job, Host& host)
     shared_.emplace(data.shared.design(), state["shared"], Value(), 1, data.kernels.for_double);
   }
   for (Index j = 0; j < k; ++j) {
-    Response response{data.family.get(), &data.y};
+    Response response{data.family.get(), &outcome_->y};
     if (shared_ || !data.offset.empty()) response.offset = offset_.column(0);
     response.log_spread = saved("log_spread", j, 0);
     response.shape = saved("shape", j, kInitialShape);
@@ -78,7 +73,7 @@ Mixture::Mixture(const MixtureData& data, const Value& job, Host& host)
     gate_.emplace(job["gate"], state["gate"], data.gate, group_plan_, data.groups, k,
                   Random::from_seed(job["seed"], 0), data.kernels);
   }
-  responsibilities_ = log_densities_ = log_shares_ = Matrix(data.groups, k);
+  responsibilities_ = posterior_ = log_densities_ = log_shares_ = Matrix(data.groups, k);
   class_weights_ = Matrix(data.rows, k);
   group_scores_.resize(data.groups);
   update_offset();
@@ -105,9 +100,9 @@ void Mixture::predict() {
 }
 
 void Mixture::update_offset() {
-  offset_.fill(0);
   if (shared_) shared_->predict(row_plan_.active, offset_, host_);
-  for (Index i = 0; i < length(data_.offset); ++i) offset_(i, 0) += data_.offset[i];
+  if (data_.offset.empty()) return;
+  for (const Row i : row_plan_.active) offset_(i, 0) = data_.offset[i] + (shared_ ? offset_(i, 0) : 0);
 }
 
 // The experts' outputs become offsets, and all classes pull on one set of coefficients.
@@ -159,7 +154,7 @@ void Mixture::m_step(Index effort, bool keep_spreads) {
 
 void Mixture::sum_log_densities(Index j) {
   double* sums = log_densities_.column(j);
-  std::fill_n(sums, data_.groups, 0);
+  for (const Row g : group_plan_.active) sums[g] = 0;
   Likelihood(responses_[j], data_.kernels.for_double)
       .for_each_block(row_plan_.active, experts_[j].outputs(),
                       [&](const FamilyBatch& batch, RowSpan block) {
@@ -172,10 +167,9 @@ void Mixture::sum_log_densities(Index j) {
 
 void Mixture::fill_log_shares() {
   for (Index j = 0; j < classes(); ++j) {
-    if (gate_) {
-      std::copy_n(gate_->outputs().column(j), data_.groups, log_shares_.column(j));
-    } else {
-      std::fill_n(log_shares_.column(j), data_.groups, scalar::log(shares_[j]));
+    const double constant = scalar::log(shares_[j]);
+    for (const Row g : group_plan_.active) {
+      log_shares_(g, j) = gate_ ? gate_->outputs()(g, j) : constant;
     }
   }
 }
@@ -188,7 +182,6 @@ double Mixture::e_step(bool reassign) {
 
   Buffer<double> joint(k * kLikelihoodBlock);
   Buffer<double> log_total(kLikelihoodBlock);
-  Matrix posterior = responsibilities_;
   const auto normalize = [&](RowSpan groups, auto term) {
     for (Index j = 0; j < k; ++j) {
       for (Index i = 0; i < groups.count; ++i) joint[j * kLikelihoodBlock + i] = term(groups[i], j);
@@ -205,8 +198,8 @@ double Mixture::e_step(bool reassign) {
     }
     normalize(groups, [&](Row g, Index j) { return log_shares_(g, j) + log_densities_(g, j); });
     for (Index i = 0; i < groups.count; ++i) {
-      group_scores_[groups[i]] = log_total[i] + data_.constants[groups[i]];
-      for (Index j = 0; j < k; ++j) posterior(groups[i], j) = joint[j * kLikelihoodBlock + i];
+      group_scores_[groups[i]] = log_total[i] + outcome_->constants[groups[i]];
+      for (Index j = 0; j < k; ++j) posterior_(groups[i], j) = joint[j * kLikelihoodBlock + i];
     }
   }
 
@@ -221,7 +214,7 @@ double Mixture::e_step(bool reassign) {
       part_scores_[k] += weight * log_shares_(g, j);
     }
   }
-  if (reassign) std::swap(responsibilities_, posterior);
+  if (reassign) std::swap(responsibilities_, posterior_);
   return score;
 }
 

@@ -15,8 +15,9 @@ namespace nnmix {
 // the spreads and the score all come from out-of-fold predictions.
 class Mixture {
  public:
-  // `job` holds `experts`, `gate` (null for constant shares), `group_weights`, `folds` (one a
-  // group), `members`, `seed` and, unless it is new, `state`.
+  // `job` holds `experts`, `gate` (null for constant shares), `shared`, `group_weights`, `members`,
+  // `group_folds`, `row_folds`, `seed` and, unless it is new, `state`. Its own `y`, if it has one,
+  // replaces the data's.
   Mixture(const MixtureData& data, const Value& job, Host& host);
 
   Index classes() const { return length(experts_); }
@@ -34,7 +35,6 @@ class Mixture {
   // The last E-step's log-density of each expert, then of the gate, summed over the scored groups
   // with the responsibilities that it found in place.
   const std::vector<double>& part_scores() const { return part_scores_; }
-  const std::vector<double>& group_scores() const { return group_scores_; }
   Value outputs() const;
   Value state() const;
 
@@ -49,6 +49,7 @@ class Mixture {
 
   const MixtureData& data_;
   Host& host_;
+  std::shared_ptr<const Outcome> outcome_;
   std::vector<double> group_weights_;
   std::vector<double> row_weights_;
   FoldPlan group_plan_;
@@ -65,6 +66,7 @@ class Mixture {
   Matrix offset_;  // the user's offset plus the shared effects
 
   Matrix responsibilities_;
+  Matrix posterior_;  // the next responsibilities
   Matrix class_weights_;  // rows by classes
   Matrix log_densities_;  // groups by classes
   Matrix log_shares_;     // groups by classes

@@ -34,17 +34,20 @@ MixtureData::MixtureData(const Value& settings, const MatrixView& x, const Matri
       groups(settings["groups"].count(1, rows)),
       family(make_family(settings["family"].text(), settings["labels"].count())),
       spread_output(settings["spread_output"].flag() && family->has_spread()),
-      y(rows, family->response_columns(), settings["y"]),
       group(settings["group"].row_numbers(groups)),
       row_weights(settings["row_weights"].numbers(rows)),
       offset(settings["offset"].numbers(settings["offset"].is_null() ? 0 : rows)),
-      constants(groups, 0),
+      outcome(read_outcome(settings["y"])),
       experts(x, settings["experts"], rows, kernels),
       gate(gate_x, settings["gate"], groups, kernels),
-      shared(shared_x, settings["shared"], rows, kernels) {
+      shared(shared_x, settings["shared"], rows, kernels) {}
+
+std::shared_ptr<const Outcome> MixtureData::read_outcome(const Value& y) const {
+  Outcome read{Matrix(rows, family->response_columns(), y), std::vector<double>(groups)};
   for (Index i = 0; i < rows; ++i) {
-    constants[group[i]] += row_weights[i] * family->constant(y.column(0) + i, rows);
+    read.constants[group[i]] += row_weights[i] * family->constant(read.y.column(0) + i, rows);
   }
+  return std::make_shared<const Outcome>(std::move(read));
 }
 
 }  // namespace nnmix

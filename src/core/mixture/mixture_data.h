@@ -27,6 +27,11 @@ class Predictors {
   std::optional<Inputs<float>> inputs_;
 };
 
+struct Outcome {
+  Matrix y;
+  std::vector<double> constants;  // the part of each group's log-likelihood that no class changes
+};
+
 // What every job of one call reads and none writes.
 struct MixtureData {
   // `settings` holds `family`, `y`, `labels`, `group`, `groups`, `row_weights`, `offset`,
@@ -34,16 +39,17 @@ struct MixtureData {
   MixtureData(const Value& settings, const MatrixView& x, const MatrixView& gate_x,
               const MatrixView& shared_x, const KernelSet& kernel_set);
 
+  std::shared_ptr<const Outcome> read_outcome(const Value& y) const;
+
   const KernelSet& kernels;
   Index rows;
   Index groups;
   std::unique_ptr<Family> family;
   bool spread_output;
-  Matrix y;
   RowList group;                    // of each row
   std::vector<double> row_weights;  // how often each row occurs within its group
   std::vector<double> offset;       // may be empty
-  std::vector<double> constants;  // each group's share of the log-likelihood that no class changes
+  std::shared_ptr<const Outcome> outcome;
   Predictors experts;
   Predictors gate;  // a row for each group
   Predictors shared;

@@ -1,0 +1,184 @@
+# A `model` is all that a mixture's fit depends on besides its rows and its seed:
+#   family, labels, spread_output, reader, control
+#   experts  a part for each class, and `named`: whether the user gave them as a list
+#   gate     a part, or NULL
+#   link_scaling, and for `x`, `gate` and `shared` the `inputs`: their scaling and intercept
+
+#' Check a call's arguments against each other and its data
+#' @param input A list from `read_mixture_formula()`, or its like for arrays.
+#' @param given A list of the arguments of `fit_mixture()`.
+#' @param k An integer.
+#' @return A list: `model`, and `rows` with the response encoded.
+#' @noRd
+specify_mixture <- function(input, given, k) {
+  rows <- input$rows
+  reader <- input$reader
+  experts <- check_experts(given$expert, k)
+  control <- given$control
+  if (!inherits(control, "nnmix_control")) abort("`control` must come from `mixture_control()`.")
+  control$standardize <- check_flag(given$standardize %||% control$standardize, name = "standardize")
+  family <- resolve_family(given$family, rows$y, experts)
+  labels <- family_labels(rows$y, family, experts)
+  reader$numbered_labels <- is.numeric(labels) && NCOL(rows$y) == 1
+  rows$y <- encode_outcome(rows$y, family, labels, reader$name, input$kept)
+  check_row_extras(rows)
+  reader$grouped <- !is.null(rows$group)
+  reader$has_offset <- !is.null(rows$offset)
+  spread_output <- check_choice(given$dispersion, c("constant", "network"), "dispersion") == "network"
+  if (spread_output && !has_spread(family)) {
+    abort("The ", family, " family has no spread, so `dispersion` must be \"constant\".")
+  }
+  if (family == "multinomial" && (reader$has_offset || !is.null(rows$shared))) {
+    abort("The multinomial family takes neither an `offset` nor `shared` effects.")
+  }
+  weights <- rows$weights %||% rep(1, nrow(rows$y))
+  check_outcome_varies(rows, weights, reader$name)
+
+  blueprint <- reader$blueprints$x
+  if (!is.null(blueprint) && length(blueprint$names) == 0) experts[] <- list(net_linear())
+  linear <- all(vapply(experts, function(expert) isTRUE(expert$template$linear), NA))
+  intercept <- is.null(blueprint) || attr(blueprint$terms, "intercept") == 1 || !linear
+  level <- response_level(rows, weights, family, intercept)
+  bias <- c(level$bias, if (spread_output) 0)
+  model <- list(
+    family = family, labels = labels, spread_output = spread_output, reader = reader,
+    control = control, named = length(experts) > 1, link_scaling = level$scaling,
+    experts = lapply(seq_along(experts), function(j) {
+      name <- if (length(experts) > 1) paste0("expert[[", j, "]]") else "expert"
+      new_part(experts[[j]], row_shape(rows$x), bias, family, name)
+    })
+  )
+  if (!is.null(given$gate_net)) {
+    check_part_network(given$gate_net, "gate_net")
+    if (is.null(given$gate)) abort("`gate_net` needs a `gate`: the predictors of the class shares.")
+  }
+  if (!is.null(rows$gate)) model$gate_net <- given$gate_net %||% if (linear) net_linear() else net_mlp()
+  model$gate_columns <- ncol(gate_by_group(rows))
+  parts <- Filter(function(part) !is.null(rows[[part]]), c(x = "x", gate = "gate", shared = "shared"))
+  model$inputs <- lapply(parts, function(part) {
+    centred <- intercept || part == "gate"
+    scaled <- control$standardize || part == "shared"
+    list(scaling = if (scaled) column_scaling(rows[[part]], weights, centred), intercept = centred && part != "shared")
+  })
+  list(model = with_classes(model, k), rows = Filter(Negate(is.null), rows))
+}
+
+#' @param rows A list of rows.
+#' @param weights A numeric vector.
+#' @param name A string: the response's.
+#' @noRd
+check_outcome_varies <- function(rows, weights, name) {
+  if (!any(weights > 0)) abort("All `weights` are zero.")
+  y <- if (all(weights > 0)) rows$y else rows$y[weights > 0, , drop = FALSE]
+  if (all(apply(y, 2, function(column) all(column == column[1]))) && is.null(rows$offset)) {
+    abort("`", name, "` is constant, so there is nothing to fit.")
+  }
+}
+
+#' Where the response lies on the link scale
+#' @inheritParams check_outcome_varies
+#' @param family A string.
+#' @param intercept A flag.
+#' @return A list: the `scaling` that standardises it, and the `bias` at which experts start.
+#' @noRd
+response_level <- function(rows, weights, family, intercept) {
+  offset <- rows$offset %||% 0
+  if (families[[family]]$link == "identity") {
+    return(list(scaling = column_scaling(rows$y - offset, weights, intercept), bias = 0))
+  }
+  totals <- colSums(rows$y * weights)
+  middle <- sum(weights * offset) / sum(weights)
+  bias <- switch(family,
+    multinomial = log((totals + 0.5) / (totals[1] + 0.5)),
+    binomial = log((totals[1] + 0.5) / (totals[2] + 0.5)) - middle,
+    log(max(totals, 1e-300) / sum(weights * exp(offset - middle))) - middle
+  )
+  # Rounded, so that the last bits of this host's log() do not reach the fit.
+  list(scaling = list(center = 0, scale = 1), bias = round(bias, 6))
+}
+
+#' The same model with another number of classes
+#' @param model A list.
+#' @param k An integer.
+#' @param without An integer vector: of a list of experts, those to drop first.
+#' @noRd
+with_classes <- function(model, k, without = integer()) {
+  kept <- setdiff(seq_along(model$experts), without)
+  model$experts <- model$experts[rep_len(kept, k)]
+  model["gate"] <- list(if (k > 1 && !is.null(model$gate_net)) {
+    new_part(model$gate_net, model$gate_columns, rep(0, k), "multinomial", "gate_net")
+  })
+  model
+}
+
+#' Whether every part of a model is solved exactly
+#' @param model A list.
+#' @noRd
+is_exact <- function(model) all(vapply(model_parts(model), `[[`, NA, "linear"))
+
+model_parts <- function(model) c(model$experts, if (!is.null(model[["gate"]])) list(model[["gate"]]))
+
+# The model with every network replaced by its linear counterpart.
+linear_twin <- function(model) {
+  as_linear <- function(part) new_part(net_linear(), part$shape, part$bias)
+  model$experts <- lapply(model$experts, as_linear)
+  if (!is.null(model$gate_net)) model$gate_net <- net_linear()
+  with_classes(model, length(model$experts))
+}
+
+#' Whether a linear mixture of these predictors is cheap enough to serve as a start or a yardstick
+#' @param model A list.
+#' @noRd
+affords_linear <- function(model) {
+  part <- model$experts[[1]]
+  is_exact(model) || prod(part$shape) * part$outputs <= 100
+}
+
+#' What every job of a mixture reads
+#' @param model A list.
+#' @param rows A list of rows.
+#' @noRd
+mixture_job_data <- function(model, rows) {
+  index <- group_index(rows)
+  linear <- vapply(model$experts, `[[`, NA, "linear")
+  gate_is_linear <- isTRUE(model$gate_net$template$linear)
+  forms <- function(inputs, linear, network) if (!is.null(inputs)) c(inputs, linear = linear, network = network)
+  settings <- list(
+    family = model$family, labels = ncol(rows$y), spread_output = model$spread_output,
+    y = standard_outcome(model, rows$y), group = index, groups = max(index),
+    row_weights = frequencies(rows)$rows,
+    offset = if (!is.null(rows$offset)) rows$offset / model$link_scaling$scale,
+    experts = forms(model$inputs$x, any(linear) || affords_linear(model), !all(linear)),
+    gate = forms(model$inputs$gate, gate_is_linear || affords_linear(model), !gate_is_linear),
+    shared = forms(model$inputs$shared, TRUE, FALSE)
+  )
+  list(settings = settings, x = rows$x, gate = gate_by_group(rows), shared = rows$shared)
+}
+
+#' @param model A list.
+#' @param y A matrix from `encode_outcome()`.
+#' @noRd
+standard_outcome <- function(model, y) (y - model$link_scaling$center) / model$link_scaling$scale
+
+#' A weight of two is the row twice: two groups if there are none, else twice within its group
+#' @param rows A list of rows.
+#' @return A list: the weights of the `rows` within their groups, and of the `groups`.
+#' @noRd
+frequencies <- function(rows) {
+  weights <- as.vector(rows$weights) %||% rep(1, NROW(rows$x))
+  if (is.null(rows$group)) {
+    return(list(rows = rep(1, length(weights)), groups = weights))
+  }
+  list(rows = weights, groups = as.double(sum_by_group(weights, group_index(rows)) > 0))
+}
+
+#' @param values A numeric vector or matrix, with a row for each row.
+#' @param index An integer vector from `group_index()`.
+#' @noRd
+sum_by_group <- function(values, index) {
+  if (length(index) == 0 || index[length(index)] == length(index)) {
+    return(values)
+  }
+  sums <- unname(rowsum(values, index, reorder = FALSE))
+  if (is.matrix(values)) sums else sums[, 1]
+}

@@ -1,0 +1,104 @@
+#' New data as a mixture's rows
+#'
+#' @param object A mixture.
+#' @param newdata A data frame or an array; `NULL` means the training rows.
+#' @param given A list: `y`, `group`, `gate`, `weights` and `offset`, each perhaps `NULL`.
+#' @param needs A character vector: which of `"y"` and `"group"` must be there.
+#' @param name A string: the argument's name.
+#' @return The rows that are complete, with `complete`: a logical vector over all rows.
+#' @noRd
+mixture_rows <- function(object, newdata, given = list(), needs = character(), name = "newdata") {
+  if (is.null(newdata)) {
+    rows <- training_rows(object)
+    return(c(rows, list(complete = rep(TRUE, NROW(rows$x)))))
+  }
+  reader <- object$reader
+  rows <- if (is.null(reader$blueprints)) {
+    new_array_rows(object, newdata, given, name)
+  } else {
+    new_frame_rows(reader, check_data_frame(newdata, name), given, needs, name)
+  }
+  absent <- c(
+    y = "y" %in% needs && is.null(rows[["y"]]),
+    group = "group" %in% needs && reader$grouped && is.null(rows$group),
+    gate = !is.null(object$gate) && is.null(rows$gate), offset = reader$has_offset && is.null(rows$offset)
+  )
+  if (any(absent)) abort("Give ", listed(names(which(absent))), " for the rows of `", name, "`.")
+  if (!is.null(object$gate) && ncol(rows$gate) != object$gate$input_shape) {
+    abort("`gate` must have ", counted(object$gate$input_shape, "column"), ", as in training.")
+  }
+  rows$y <- if ("y" %in% needs) encode_outcome(rows$y, object$family, object$labels, reader$name)
+  if (!"group" %in% needs) rows$group <- NULL
+  rows <- Filter(Negate(is.null), rows)
+  complete <- rep(TRUE, NROW(rows$x))
+  for (part in rows) {
+    if (!is.null(reader$blueprints) && anyNA(part)) complete <- complete & stats::complete.cases(part)
+  }
+  if (!all(complete)) rows <- lapply(rows, take_rows, complete)
+  for (part in intersect(names(reader$blueprints), names(rows))) {
+    check_cells(rows[[part]], name, highest = .Machine$double.xmax, row_names = which(complete))
+  }
+  check_row_extras(rows)
+  c(rows, list(complete = complete))
+}
+
+#' @param object A mixture.
+#' @noRd
+training_rows <- function(object) {
+  object[["rows"]] %||% abort(
+    "The mixture does not hold its training data. Give `newdata`, or fit it with ",
+    "`mixture_control(keep_data = TRUE)`."
+  )
+}
+
+#' @inheritParams mixture_rows
+#' @noRd
+new_array_rows <- function(object, newdata, given, name) {
+  rows <- read_mixture_arrays(newdata, given, name)
+  check_input_shape(object$experts[[1]], row_shape(rows$x), name)
+  rows
+}
+
+#' @inheritParams mixture_rows
+#' @param reader A list: the mixture's.
+#' @param data A data frame.
+#' @noRd
+new_frame_rows <- function(reader, data, given, needs, name) {
+  column <- function(part, expression, needed = TRUE) {
+    if (!is.null(given[[part]])) {
+      if (NROW(given[[part]]) != nrow(data)) abort("`", part, "` must have a value for each row of `", name, "`.")
+      return(given[[part]])
+    }
+    if (!is.language(expression)) {
+      return(NULL)
+    }
+    absent <- setdiff(all.vars(expression), c(names(data), names(reader$constants)))
+    if (length(absent) == 0) {
+      return(evaluate_column(expression, data, reader$constants))
+    }
+    if (needed) abort("`", name, "` lacks the column ", listed(absent), ", which this needs.")
+  }
+  rows <- lapply(reader$blueprints, apply_blueprint, data, name)
+  offset <- column("offset", reader$offset)
+  if (is.null(offset) && !is.null(reader$offset)) abort("Give `offset` for the rows of `", name, "`.")
+  rows$offset <- add_offsets(offset, attr(rows$x, "offset") %||% if (nrow(data) == 0) numeric())
+  rows$gate <- rows$gate %||% gate_matrix(given$gate, nrow(data))
+  if ("y" %in% needs) {
+    rows$y <- column("y", reader$response)
+    rows$weights <- column("weights", reader$weights, needed = FALSE)
+  }
+  if ("group" %in% needs) rows$group <- column("group", reader$group)
+  rows
+}
+
+#' Spread results for the complete rows over all rows, with `NA` in the rest
+#' @param values A vector, factor, matrix or three-way array.
+#' @param complete A logical vector.
+#' @noRd
+pad_rows <- function(values, complete) {
+  if (all(complete)) {
+    return(values)
+  }
+  position <- replace(cumsum(complete), !complete, NA)
+  if (length(dim(values)) == 3) values[position, , , drop = FALSE] else take_rows(values, position)
+}

@@ -1,0 +1,174 @@
+#' The mixture that a finished run makes
+#'
+#' @param model A list from `specify_mixture()`.
+#' @param run A list: the core's result, with the `choices` that it was run with.
+#' @param seed An integer.
+#' @noRd
+new_mixture <- function(model, run, seed) {
+  state <- run$state
+  k <- length(model$experts)
+  experts <- lapply(seq_len(k), function(j) {
+    part_fit(model$experts[[j]], run$choices[[j]], state$experts[[j]], model$inputs$x)
+  })
+  mixture <- list(
+    format_version = format_version, k = k, family = model$family, labels = model$labels,
+    experts = experts, shares = state$shares, link_scaling = model$link_scaling,
+    spread_output = model$spread_output, reader = model$reader, choices = run$choices, seed = seed,
+    gate = if (!is.null(model[["gate"]])) {
+      part_fit(model[["gate"]], run$choices[[k + 1]], state$gate, model$inputs$gate)
+    },
+    log_spread = if (has_spread(model$family)) state$log_spread + log(model$link_scaling$scale),
+    shape = if (model$family == "student") state$shape,
+    shared = NULL, model = model
+  )
+  if (!is.null(model$inputs$shared)) {
+    scaling <- model$inputs$shared$scaling
+    effects <- state$shared$coefficients * model$link_scaling$scale / scaling$scale
+    mixture$shared <- stats::setNames(replace(effects, is.na(effects), NA), model$reader$blueprints$shared$names)
+    mixture$link_scaling$center <- mixture$link_scaling$center - sum(effects * scaling$center, na.rm = TRUE)
+  }
+  structure(mixture, class = "nnmix_mixture")
+}
+
+#' Renumber a mixture's classes
+#' @param mixture A mixture.
+#' @param order An integer vector: new class `j` is old class `order[j]`.
+#' @noRd
+reorder_classes <- function(mixture, order) {
+  if (all(order == seq_along(order))) {
+    return(mixture)
+  }
+  for (name in c("experts", "shares", "log_spread", "shape")) mixture[name] <- list(mixture[[name]][order])
+  mixture$choices[seq_along(order)] <- mixture$choices[order]
+  if (!is.null(mixture$gate)) mixture$gate <- reorder_outputs(mixture$gate, order)
+  mixture
+}
+
+#' @param fit A fit on the link scale, whose last layer is dense, perhaps with a skip beside it.
+#' @param order An integer vector.
+#' @noRd
+reorder_outputs <- function(fit, order) {
+  weights <- fit$weights
+  last <- length(weights)
+  skip <- isTRUE(fit$layers[[1]]$project)
+  arrays <- last - 0:(skip + (length(dim(weights[[last - skip]])) == 1))
+  weights[arrays] <- lapply(weights[arrays], function(values) {
+    if (is.matrix(values)) values[, order, drop = FALSE] else values[order]
+  })
+  # A linear gate's first class is its reference.
+  if (!is.null(fit$aliased)) weights <- list(weights[[1]] - weights[[1]][, 1], weights[[2]] - weights[[2]][1])
+  set_weights(fit, weights)
+}
+
+#' Largest first. Classes that hold the same percentage of the groups go by their mean response.
+#' @param mixture A mixture.
+#' @param rows A list of rows.
+#' @noRd
+standard_order <- function(mixture, rows) {
+  size <- round(100 * mixture$shares)
+  if (!anyDuplicated(size)) {
+    return(order(-size))
+  }
+  level <- vapply(class_parts(mixture, rows), function(part) {
+    mean(inverse_link(mixture$family, part$eta)[, ncol(part$eta)])
+  }, 0)
+  order(-size, level)
+}
+
+#' @param object Any value.
+#' @param name A string: the argument's name.
+#' @noRd
+check_mixture <- function(object, name = "object") {
+  if (!inherits(object, "nnmix_mixture")) {
+    abort("`", name, "` must be a mixture, from `fit_mixture()`, not ", described(object), ".")
+  }
+  check_format(object)
+  whole <- is_number(object$k) && length(object$experts) == object$k &&
+    length(object$shares) == object$k && isTRUE(object$family %in% names(families))
+  if (!whole) abort("The mixture is damaged. Fit or load it again.", kind = "damaged")
+}
+
+#' @param fit A fit on the link scale.
+#' @param x A checked array.
+#' @noRd
+link_outputs <- function(fit, x) native(cpp_session_predict(open_model(fit)$source, x, TRUE))
+
+#' Each class's distribution at each row
+#' @param mixture A mixture.
+#' @param rows A list of rows.
+#' @return A list with an entry a class: `eta` (a matrix), `log_spread` (one a row) and `shape`.
+#' @noRd
+class_parts <- function(mixture, rows) {
+  shift <- mixture$link_scaling$center + as.vector(rows$offset %||% 0)
+  for (j in which(!is.na(mixture$shared))) shift <- shift + mixture$shared[[j]] * rows$shared[, j]
+  lapply(seq_len(mixture$k), function(j) {
+    eta <- link_outputs(mixture$experts[[j]], rows$x)
+    log_spread <- rep(mixture$log_spread[j], nrow(eta))
+    if (mixture$spread_output) {
+      log_spread <- log_spread + eta[, 2]
+      eta <- eta[, 1, drop = FALSE]
+    }
+    list(eta = eta * mixture$link_scaling$scale + shift, log_spread = log_spread, shape = mixture$shape[j])
+  })
+}
+
+#' Rows by classes
+#' @inheritParams class_parts
+#' @param parts A list from `class_parts()`.
+#' @noRd
+log_shares <- function(mixture, rows) {
+  if (is.null(mixture$gate)) {
+    return(matrix(rep(log(mixture$shares), each = NROW(rows$x)), ncol = mixture$k))
+  }
+  log_softmax(link_outputs(mixture$gate, rows$gate))
+}
+
+log_densities <- function(mixture, rows, parts = class_parts(mixture, rows)) {
+  # In the response's own units, a tiny spread would meet the core's floor.
+  scale <- mixture$link_scaling$scale
+  y <- rows$y / scale
+  densities <- lapply(parts, function(part) {
+    part$eta <- part$eta / scale
+    if (!is.null(part$log_spread)) part$log_spread <- part$log_spread - log(scale)
+    family_terms(mixture$family, y, part)[, 1] - log(scale)
+  })
+  matrix(unlist(densities), ncol = mixture$k)
+}
+
+#' The E-step, on any rows
+#' @inheritParams class_parts
+#' @param prior A matrix of log shares, rows by classes.
+#' @return A list: each row's group `index`; and for each group its `weights`, `log_lik` and
+#'   `posterior`. `total` is the weighted sum of `log_lik`.
+#' @noRd
+classify_groups <- function(mixture, rows, prior = log_shares(mixture, rows)) {
+  gate_by_group(rows)
+  index <- group_index(rows)
+  weights <- frequencies(rows)
+  densities <- log_densities(mixture, rows) * weights$rows
+  densities[weights$rows == 0, ] <- 0
+  joint <- sum_by_group(densities, index) + prior[!duplicated(index), , drop = FALSE]
+  log_lik <- row_log_sum_exp(joint)
+  list(
+    index = index, weights = weights$groups, log_lik = log_lik, posterior = exp(joint - log_lik),
+    total = sum((log_lik * weights$groups)[weights$groups > 0])
+  )
+}
+
+#' The number of free parameters. For networks it is the number of weights.
+#' @param mixture A mixture.
+#' @noRd
+count_parameters <- function(mixture) {
+  count <- function(fit, reference, intercept) {
+    if (is.null(fit$aliased)) {
+      return(count_weights(fit))
+    }
+    (sum(!fit$aliased) + intercept) * (fit$output_shape - reference)
+  }
+  experts <- vapply(mixture$experts, function(fit) {
+    spread <- has_spread(mixture$family) && !mixture$spread_output
+    count(fit, mixture$family == "multinomial", mixture$model$inputs$x$intercept) + spread
+  }, 0)
+  gate <- if (is.null(mixture$gate)) mixture$k - 1 else count(mixture$gate, TRUE, TRUE)
+  sum(experts) + gate + length(mixture$shape) + sum(!is.na(mixture$shared))
+}

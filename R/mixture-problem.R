@@ -1,0 +1,181 @@
+# A `problem` is one mixture to be found: a model, a seed, and a weight for each group, which is how
+# folds and resamples share one copy of the data. It holds the search's progress:
+#   runs    the starts still alive, best first: the core's results, with their `start` and `choices`
+#   starts  a data frame with the fate of every start
+
+#' @param model A list from `specify_mixture()`.
+#' @param rows A list of rows.
+#' @param seed An integer.
+#' @param weights A numeric vector, one a group.
+#' @param restarts An integer, or `NULL`.
+#' @param start A matrix of responsibilities, groups by classes, or `NULL`.
+#' @param choices A list with a choice for each part, which turns tuning off. Or `NULL`.
+#' @param validated A flag: whether groups are held out. Networks need it; linear experts do not.
+#' @noRd
+new_problem <- function(model, rows, seed, weights = frequencies(rows)$groups, restarts = NULL,
+                        start = NULL, choices = NULL, validated = !is_exact(model)) {
+  control <- model$control
+  index <- group_index(rows)
+  sizes <- tabulate(index)
+  problem <- list(
+    model = model, rows = rows, index = index, seed = seed, weights = weights,
+    exact = !validated, k = length(model$experts), start = start,
+    arguments = list(restarts = restarts, validated = validated)
+  )
+  order <- draw_order(length(weights), seed, "subsample")
+  order <- order[weights[order] > 0]
+  taken <- max(sum(cumsum(sizes[order]) <= control$search_rows), min(length(order), 20 * problem$k))
+  problem$heavy <- sum(sizes[order[seq_len(taken)]]) * row_work(model) > 1e7
+  problem$restarts <- restarts %||% if (!is.null(start) || problem$k == 1) {
+    1L
+  } else if (is_exact(model)) {
+    30L * problem$k
+  } else if (problem$heavy) {
+    4L
+  } else {
+    12L
+  }
+  problem$choices <- choices %||% lapply(model_parts(model), first_choice, problem$heavy)
+  problem$tuned <- is.null(choices) && control$tune && length(unlist(lapply(model_parts(model), `[[`, "open"))) > 0
+  if (problem$restarts == 1 && !problem$tuned) taken <- length(order)
+  problem$sample <- sort(order[seq_len(taken)])
+  problem$sample_weights <- replace(weights, -problem$sample, 0)
+  problem$large <- sum(sizes[order]) > 10 * control$search_rows
+  c(problem, if (validated) plan_folds(problem, order))
+}
+
+#' The multiplications that the costliest network spends on a row
+#' @param model A list.
+#' @noRd
+row_work <- function(model) {
+  layers_work <- function(layers, shape) {
+    work <- 0
+    for (traced in trace_shapes(layers, shape)) {
+      places <- prod(traced$shape[-length(traced$shape)])
+      work <- work + places * sum(vapply(traced$weights, prod, 0))
+    }
+    work
+  }
+  max(vapply(model_parts(model), function(part) {
+    if (part$linear) 0 else layers_work(part_network(part, first_choice(part, FALSE))$layers, part$shape)
+  }, 0))
+}
+
+#' Who holds out what
+#'
+#' Each fold has its own network, unless the networks are so heavy that there is just one, with a
+#' tenth of the groups held out. Groups stay whole, unless they are too few for every class to be
+#' learnt without some of them; their rows are then dealt out instead.
+#' @param problem A list.
+#' @param order An integer vector: the groups with weight, in random order.
+#' @noRd
+plan_folds <- function(problem, order) {
+  deal <- function(order, count) {
+    folds <- integer(count)
+    folds[order] <- if (problem$heavy) {
+      rep_len(c(1L, integer(9)), length(order))
+    } else {
+      rep_len(seq_len(problem$model$control$folds), length(order))
+    }
+    folds
+  }
+  members <- if (problem$heavy) 1L else problem$model$control$folds
+  if (length(order) >= (if (problem$heavy) 20 else 4) * problem$k + 1 || is.null(problem$rows$group)) {
+    folds <- deal(order, length(problem$weights))
+    return(list(members = members, group_folds = folds, row_folds = folds[problem$index]))
+  }
+  rows <- draw_order(length(problem$index), problem$seed, "folds")
+  list(members = members, row_folds = deal(rows[order(problem$index[rows])], length(rows)))
+}
+
+#' A job for the runner: a stretch of EM
+#' @param problem A list.
+#' @param run A list: the run to go on with, or for a new start its `start` number and `choices`.
+#' @param iterations A number: at most this many more.
+#' @param ... Named values for the core, in place of the usual ones: see `run_em()` in the core.
+#' @param everyone A flag: whether to use all groups, not just the search's sample.
+#' @noRd
+em_job <- function(problem, run, iterations, ..., everyone = FALSE) {
+  model <- problem$model
+  control <- model$control
+  mini_batch <- problem$heavy || !is.null(control$batch_size) ||
+    problem$large && (everyone || !problem$tuned && problem$restarts == 1)
+  parts <- Map(part_specification, model_parts(model), run$choices, mini_batch, list(control))
+  monotone <- problem$exact && control$assignment != "stochastic"
+  most <- control$max_iterations %||% if (monotone) 5000 else 300
+  core <- list(
+    experts = parts[seq_len(problem$k)], gate = if (length(parts) > problem$k) parts[[length(parts)]],
+    shared = !is.null(model$inputs$shared), y = problem$y,
+    group_weights = if (everyone) problem$weights else problem$sample_weights,
+    members = problem$members %||% 1L, group_folds = problem$group_folds, row_folds = problem$row_folds,
+    seed = draw_seeds(run$start, problem$seed, "stages")[run$start] + length(run$trace), state = run$state,
+    iterations = max(1, min(iterations, most - length(run$trace))), fixed = 0, effort = 1,
+    first_effort = if (is.null(run$state) && !problem$heavy) 4 else 1, assignment = control$assignment,
+    tolerance = control$tolerance %||% if (monotone) 1e-10 else 1e-4,
+    patience = if (monotone) 0 else if (problem$exact) 100 else if (mini_batch) 4 else 15,
+    smallest_class = smallest_class(model)
+  )
+  given <- list(...)
+  core[names(given)] <- given
+  list(core = core, run = run[c("start", "choices", "trace")])
+}
+
+#' @param model A list.
+#' @noRd
+smallest_class <- function(model) {
+  if (!is.null(model$control$min_class_size)) {
+    return(model$control$min_class_size)
+  }
+  if (!has_spread(model$family)) {
+    return(2)
+  }
+  linear <- any(vapply(model$experts, `[[`, NA, "linear"))
+  if (!linear) 5 else 3 + length(model$reader$blueprints$x$names %||% seq_len(prod(model$experts[[1]]$shape)))
+}
+
+#' The run that a job's result makes
+#' @param job A list from `em_job()`.
+#' @param result A list from the core, or an error.
+#' @return The result with the job's `start` and `choices`, and the whole `trace`.
+#' @noRd
+as_run <- function(job, result) {
+  if (inherits(result, "error")) {
+    return(list(start = job$run$start, error = result, score = -Inf))
+  }
+  result$posterior <- matrix(result$posterior, ncol = length(result$sizes))
+  result$trace <- c(job$run$trace, result$trace)
+  c(result, job$run[c("start", "choices")])
+}
+
+#' Why a run cannot be the answer, or `"alive"`
+#'
+#' A spike is a class that is tight only because it is small: among `n` rows, some `m` will always
+#' lie close to a curve with `p` free coefficients. About `choose(n, m) * ratio^(m - p)` subsets do
+#' so by chance, where `ratio` is the class's spread over that of the rest. A class counts as real
+#' only if that number is below one. Classes with a spread like the others' are not in question.
+#' @param run A list from `as_run()`.
+#' @param problem A list.
+#' @noRd
+run_status <- function(run, problem) {
+  if (!is.null(run$error)) {
+    return("failed")
+  }
+  if (run$lost > 0) {
+    return("lost a class")
+  }
+  model <- problem$model
+  if (problem$k == 1 || isTRUE(families[[model$family]]$discrete) || model$spread_output) {
+    return("alive")
+  }
+  log_spread <- run$state$log_spread
+  sizes <- run$sizes
+  log_ratio <- vapply(seq_along(sizes), function(j) {
+    log_spread[j] - stats::weighted.mean(log_spread[-j], sizes[-j])
+  }, 0)
+  free <- smallest_class(model) - 2
+  by_chance <- lchoose(sum(sizes), round(sizes)) + (sizes - free) * log_ratio > 0
+  if (any(log_ratio < log(0.25) & by_chance & sizes < 10 * (free + 1))) {
+    return("spike")
+  }
+  if (any(log_ratio < log(1e-6))) "no spread" else "alive"
+}

@@ -1,0 +1,233 @@
+#' Find the mixture of each problem
+#'
+#' The problems go through the stages together, so that one call of the runner holds the jobs of
+#' all. What happens next depends only on results, never on timing.
+#' @param problems A list from `new_problem()`.
+#' @param run A function from `with_runner()`.
+#' @return The problems. Each has its answer as `runs[[1]]`, perhaps with fewer classes than asked
+#'   for, or else an `error`.
+#' @noRd
+search_mixtures <- function(problems, run) {
+  for (stage in search_stages()) {
+    jobs <- lapply(problems, function(problem) if (is.null(problem$dead_end)) stage$jobs(problem))
+    owner <- rep(seq_along(problems), lengths(jobs))
+    jobs <- do.call(c, jobs)
+    if (length(jobs) == 0) next
+    results <- run(jobs, stage$label)
+    # A job lost with its worker says nothing about the mixture, and leaving it out would change it.
+    lost <- Find(function(result) inherits(result, c("nnmix_worker_lost", "nnmix_memory")), results)
+    if (!is.null(lost)) stop(lost)
+    runs <- Map(as_run, jobs, results)
+    for (i in unique(owner)) problems[[i]] <- stage$absorb(problems[[i]], runs[owner == i])
+  }
+  stuck <- vapply(problems, function(problem) !is.null(problem$dead_end) && is.null(problem$error), NA)
+  if (any(stuck)) problems[stuck] <- search_mixtures(lapply(problems[stuck], with_one_class_fewer), run)
+  problems
+}
+
+#' @return A list of stages. Each has a `label`, `jobs(problem)`, and `absorb(problem, runs)`.
+#' @noRd
+search_stages <- function() {
+  c(
+    list(pilot_stage(), start_stage(), race_stage()),
+    lapply(tuning_rounds[1:2], tuning_stage), list(settle_stage()),
+    lapply(tuning_rounds[-(1:2)], tuning_stage), list(finish_stage(), refit_stage())
+  )
+}
+
+# One class gives the starts their residuals, and linear mixtures give networks some of theirs.
+pilot_stage <- function() {
+  list(
+    label = "Preparing the starts",
+    jobs = function(problem) {
+      kinds <- start_kinds(problem)
+      if (problem$k == 1 || all(kinds == "given")) {
+        return(list())
+      }
+      single <- problem
+      single[c("model", "k")] <- list(with_classes(problem$model, 1), 1L)
+      pilot <- em_job(
+        single, list(start = 1L, choices = problem$choices[1]), if (problem$heavy) 2 else 10,
+        start = rep(1L, length(problem$sample)), with_outputs = TRUE
+      )
+      if (!"linear" %in% kinds || !affords_linear(problem$model)) {
+        return(list(pilot))
+      }
+      twin <- problem
+      twin[c("model", "exact", "restarts")] <- list(linear_twin(problem$model), TRUE, 10L)
+      twin[c("start", "members", "group_folds", "row_folds")] <- NULL
+      c(list(pilot), start_jobs(twin, 40))
+    },
+    absorb = function(problem, runs) {
+      problem$pilot <- runs[[1]]
+      linear <- Filter(function(run) is.null(run$error) && run$lost == 0, ranked(runs[-1]))
+      scores <- vapply(linear, `[[`, 0, "score")
+      problem$linear <- utils::head(linear[c(TRUE, diff(scores) < -1)[seq_along(linear)]], 2)
+      problem
+    }
+  )
+}
+
+#' @param problem A list.
+#' @param iterations A number.
+#' @noRd
+start_jobs <- function(problem, iterations) {
+  starts <- make_starts(problem, problem$pilot, problem$linear)
+  template <- em_job(problem, list(start = 1L, choices = problem$choices), iterations)
+  seeds <- draw_seeds(length(starts), problem$seed, "stages")
+  lapply(seq_along(starts), function(i) {
+    template$core[c("start", "seed")] <- list(starts[[i]], seeds[i])
+    template$run$start <- i
+    template
+  })
+}
+
+start_stage <- function() {
+  list(
+    label = "Trying starts",
+    jobs = function(problem) start_jobs(problem, if (problem$heavy) 6 else 25),
+    absorb = function(problem, runs) {
+      problem[c("pilot", "linear")] <- NULL
+      problem$starts <- data.frame(
+        kind = if (problem$k == 1) "one class" else start_kinds(problem), status = "alive",
+        iterations = 0L, score = NA_real_
+      )[seq_along(runs), ]
+      problem$classes <- list()
+      keep_leaders(problem, runs, max(3, length(runs) / 3))
+    }
+  )
+}
+
+race_stage <- function() {
+  list(
+    label = "Running the best starts",
+    jobs = function(problem) {
+      if (length(problem$runs) == 1 && !problem$tuned) {
+        return(list())
+      }
+      lapply(unfinished(problem), em_job, problem = problem, if (problem$heavy) 6 else if (problem$exact) 200 else 40)
+    },
+    absorb = function(problem, runs) {
+      whole <- length(problem$sample) == sum(problem$weights > 0)
+      keep_leaders(problem, runs, if (!problem$exact) 1 else if (whole) Inf else 2)
+    }
+  )
+}
+
+# After new networks are chosen, the classes move to suit them.
+settle_stage <- function() {
+  list(
+    label = "Refining the classes",
+    jobs = function(problem) if (problem$tuned) list(em_job(problem, problem$runs[[1]], 30)),
+    absorb = take_if_sound
+  )
+}
+
+finish_stage <- function() {
+  list(
+    label = "Finishing",
+    jobs = function(problem) {
+      whole <- length(problem$sample) == sum(problem$weights > 0)
+      runs <- if (whole) unfinished(problem) else problem$runs
+      lapply(runs, function(run) {
+        # Scores on the sample cannot be set beside those on all rows.
+        if (!whole) run$trace <- NULL
+        effort <- if (problem$exact || problem$heavy || problem$large) 1 else 2
+        em_job(problem, run, Inf, everyone = TRUE, effort = effort, first_effort = effort)
+      })
+    },
+    absorb = function(problem, runs) {
+      if (problem$exact) keep_leaders(problem, runs, Inf) else take_if_sound(problem, runs)
+    }
+  )
+}
+
+# Last, the networks learn from the groups that they had held out. The classes and the spreads stay
+# as cross-fitting left them, and so does the score.
+refit_stage <- function() {
+  list(
+    label = "Fitting all rows",
+    jobs = function(problem) {
+      if (problem$exact) {
+        return(list())
+      }
+      averaged <- "hidden" %in% unlist(lapply(model_parts(problem$model), `[[`, "open"))
+      best <- problem$runs[[1]]
+      list(em_job(
+        problem, best, 1,
+        everyone = TRUE, group_folds = NULL, row_folds = NULL, keep_spreads = TRUE, fixed = 1,
+        start = if (nrow(best$posterior) == sum(problem$weights > 0)) best$posterior,
+        members = if (averaged) problem$members else 1L,
+        first_effort = if (problem$heavy || problem$large) 1 else getOption("refit", 6)
+      ))
+    },
+    absorb = function(problem, runs) {
+      if (is.null(runs[[1]]$error) && getOption("dorefit", TRUE)) problem$runs[[1]]$state <- runs[[1]]$state
+      problem
+    }
+  )
+}
+
+#' @param runs A list of runs.
+#' @param problem A list.
+#' @noRd
+ranked <- function(runs) runs[order(-vapply(runs, `[[`, 0, "score"))]
+
+unfinished <- function(problem) {
+  most <- problem$model$control$max_iterations %||% Inf
+  Filter(function(run) !run$converged && length(run$trace) < most, problem$runs)
+}
+
+# A late run that loses a class hands back its best iteration from before the loss.
+take_if_sound <- function(problem, runs) {
+  run <- runs[[1]]
+  if (is.null(run$error) && (problem$k == 1 || min(run$sizes) >= smallest_class(problem$model))) {
+    run$converged <- run$converged || run$lost > 0
+    run$lost <- 0
+    if (run_status(run, problem) != "spike") problem$runs <- list(run)
+  }
+  problem
+}
+
+#' Note how some runs fared, and keep the best that are sound
+#' @inheritParams ranked
+#' @param count A number: how many to keep.
+#' @noRd
+keep_leaders <- function(problem, runs, count) {
+  numbers <- function(runs) vapply(runs, `[[`, 0L, "start")
+  runs <- ranked(c(runs, problem$runs[!numbers(problem$runs) %in% numbers(runs)]))
+  status <- vapply(runs, run_status, "", problem)
+  # A class without spread is believed only when nothing else is left.
+  sound <- which(status == if ("alive" %in% status) "alive" else "no spread")
+  kept <- utils::head(sound, min(ceiling(count), length(sound)))
+  status[sound] <- "dropped early"
+  status[kept] <- "alive"
+  problem$starts[numbers(runs), c("status", "iterations", "score")] <- list(
+    status, vapply(runs, function(run) length(run$trace), 0L), vapply(runs, `[[`, 0, "score")
+  )
+  for (run in runs[sound]) {
+    if (nrow(run$posterior) == length(problem$sample)) problem$classes[[run$start]] <- max.col(run$posterior, "first")
+  }
+  problem$runs <- runs[kept]
+  if (length(kept) > 0) {
+    return(problem)
+  }
+  lost <- unlist(lapply(runs, function(run) if (is.null(run$error)) which.min(run$sizes)))
+  problem$dead_end <- which.max(tabulate(c(lost, integer()), problem$k))
+  if (is.null(lost) || problem$k == 1) problem$error <- runs[[1]]$error
+  problem
+}
+
+#' @param problem A list whose search met a dead end.
+#' @noRd
+with_one_class_fewer <- function(problem) {
+  model <- problem$model
+  smaller <- new_problem(
+    with_classes(model, problem$k - 1L, if (model$named) problem$dead_end), problem$rows,
+    problem$seed, problem$weights, problem$arguments$restarts,
+    validated = problem$arguments$validated
+  )
+  smaller$y <- problem$y
+  smaller$first_attempt <- problem$first_attempt %||% problem$starts
+  smaller
+}
