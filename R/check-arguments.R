@@ -9,8 +9,14 @@
 #' @param choices A character vector.
 #' @param name A string: the argument's name.
 #' @noRd
-check_number <- function(value, lowest = -Inf, highest = Inf, open = character(),
-                         optional = FALSE, name = deparse(substitute(value))) {
+check_number <- function(
+  value,
+  lowest = -Inf,
+  highest = Inf,
+  open = character(),
+  optional = FALSE,
+  name = deparse(substitute(value))
+) {
   if (optional && is.null(value)) {
     return(NULL)
   }
@@ -21,22 +27,35 @@ check_number <- function(value, lowest = -Inf, highest = Inf, open = character()
       paste(if ("highest" %in% open) "below" else "at most", highest)
     )[is.finite(c(lowest, highest))]
     abort(
-      "`", name, "` must be a number", if (length(bounds)) " that is ",
-      paste(bounds, collapse = " and "), ", not ", described(value), "."
+      "`",
+      name,
+      "` must be a number",
+      if (length(bounds)) " that is ",
+      paste(bounds, collapse = " and "),
+      ", not ",
+      described(value),
+      "."
     )
   }
   as.double(value)
 }
 
-check_counts <- function(value, lowest = 1, size = NULL, optional = FALSE,
-                         name = deparse(substitute(value))) {
+check_counts <- function(
+  value,
+  lowest = 1,
+  size = NULL,
+  optional = FALSE,
+  name = deparse(substitute(value))
+) {
   if (optional && is.null(value)) {
     return(NULL)
   }
   fits <- if (is.null(size)) length(value) > 0 else length(value) %in% size
   if (!fits || !is_whole(value) || any(value < lowest | value > .Machine$integer.max)) {
     what <- if (identical(size, 1)) "a whole number" else "whole numbers"
-    if (length(size) > 1) what <- paste(paste(size, collapse = " or "), what)
+    if (length(size) > 1) {
+      what <- paste(paste(size, collapse = " or "), what)
+    }
     abort("`", name, "` must be ", what, " of at least ", lowest, ", not ", described(value), ".")
   }
   as.integer(value)
@@ -63,7 +82,13 @@ check_string <- function(value, optional = FALSE, name = deparse(substitute(valu
 check_choice <- function(value, choices, name = deparse(substitute(value))) {
   if (!is_string(value) || !value %in% choices) {
     abort(
-      "`", name, "` must be one of ", listed(choices, "\"", Inf), ", not ", described(value), "."
+      "`",
+      name,
+      "` must be one of ",
+      listed(choices, "\"", Inf),
+      ", not ",
+      described(value),
+      "."
     )
   }
   as.vector(value)
@@ -86,9 +111,14 @@ refuse_dots <- function(caller, ...) {
     return(invisible())
   }
   names <- names(substitute(list(...)))[-1]
-  if (!any(nzchar(names))) abort("`", caller, "()` was given too many unnamed arguments.")
+  if (!any(nzchar(names))) {
+    abort("`", caller, "()` was given too many unnamed arguments.")
+  }
   abort(
-    "`", caller, "()` does not support ", listed(names[nzchar(names)]),
+    "`",
+    caller,
+    "()` does not support ",
+    listed(names[nzchar(names)]),
     ". Check the spelling, or leave it out."
   )
 }

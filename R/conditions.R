@@ -18,7 +18,9 @@ warn <- function(..., kind = "") warning(new_condition(..., kind = kind, type = 
 #' @param result Any value, from a `cpp_` function.
 #' @noRd
 native <- function(result) {
-  if (inherits(result, "nnmix_failure")) abort(result$error, kind = result$kind)
+  if (inherits(result, "nnmix_failure")) {
+    abort(result$error, kind = result$kind)
+  }
   result
 }
 

@@ -9,17 +9,24 @@ check_array <- function(x, name) {
     plain <- vapply(x, function(column) is.numeric(column) || is.logical(column), NA)
     if (!all(plain)) {
       abort(
-        "`", name, "` has columns that are not numbers: ", listed(names(x)[!plain]),
+        "`",
+        name,
+        "` has columns that are not numbers: ",
+        listed(names(x)[!plain]),
         ". Use a formula, which expands factors."
       )
     }
     x <- data.matrix(x)
   }
-  if (isS4(x) && inherits(x, "Matrix")) x <- as.matrix(x)
+  if (isS4(x) && inherits(x, "Matrix")) {
+    x <- as.matrix(x)
+  }
   if (!is.numeric(x) && !is.logical(x) && !inherits(x, "nnmix_mapped")) {
     abort("`", name, "` must be a numeric matrix or array, not ", described(x), ".")
   }
-  if (any(row_shape(x) == 0)) abort("`", name, "` has no columns.")
+  if (any(row_shape(x) == 0)) {
+    abort("`", name, "` has no columns.")
+  }
   x
 }
 
@@ -44,9 +51,15 @@ read_rows <- function(x, rows = seq_len(NROW(x))) native(cpp_read_rows(x, rows))
 #' @param whole A flag.
 #' @param row_names A vector: what to call each row, or `NULL`.
 #' @noRd
-check_cells <- function(x, name, wanted = "values within single precision's range",
-                        lowest = -highest, highest = largest_single, whole = FALSE,
-                        row_names = NULL) {
+check_cells <- function(
+  x,
+  name,
+  wanted = "values within single precision's range",
+  lowest = -highest,
+  highest = largest_single,
+  whole = FALSE,
+  row_names = NULL
+) {
   cell <- native(cpp_first_bad_cell(x, lowest, highest, whole))
   if (is.null(cell)) {
     return(invisible())
@@ -62,8 +75,15 @@ check_cells <- function(x, name, wanted = "values within single precision's rang
     abort("`", name, "` must hold ", wanted, ", but has ", cell$value, " in ", place, ".")
   }
   abort(
-    "`", name, "` has ", if (is.na(cell$value)) "a missing value" else "an infinite value", " (",
-    cell$value, ") in ", place, ". Remove that row or replace the value."
+    "`",
+    name,
+    "` has ",
+    if (is.na(cell$value)) "a missing value" else "an infinite value",
+    " (",
+    cell$value,
+    ") in ",
+    place,
+    ". Remove that row or replace the value."
   )
 }
 
@@ -118,9 +138,13 @@ column_scaling <- function(x, weights = rep(1, NROW(x)), center = TRUE) {
 #' @export
 to_categorical <- function(x, num_classes = NULL) {
   num_classes <- check_count(num_classes, optional = TRUE) %||% if (is.factor(x)) nlevels(x)
-  if (is.factor(x)) x <- as.integer(x) - 1L
+  if (is.factor(x)) {
+    x <- as.integer(x) - 1L
+  }
   x <- check_array(x, "x")
-  if (prod(row_shape(x)) > 1) abort("`x` must be a vector of labels, not a matrix.")
+  if (prod(row_shape(x)) > 1) {
+    abort("`x` must be a vector of labels, not a matrix.")
+  }
   highest <- (num_classes %||% 2^24) - 1
   wanted <- paste0("whole labels from 0", if (!is.null(num_classes)) paste(" to", highest))
   check_cells(x, "x", wanted, 0, highest, whole = TRUE)
@@ -132,7 +156,9 @@ to_categorical <- function(x, num_classes = NULL) {
 #' @rdname to_categorical
 #' @export
 array_reshape <- function(x, dim, order = "C") {
-  if (!is.atomic(x)) abort("`x` must be a vector or array, not ", described(x), ".")
+  if (!is.atomic(x)) {
+    abort("`x` must be a vector or array, not ", described(x), ".")
+  }
   dim <- close_shape(check_open_shape(dim, "dim"), length(x), "`array_reshape()`")
   if (check_choice(order, c("C", "F")) == "F") {
     return(array(x, dim))

@@ -13,17 +13,29 @@ gather_variables <- function(expressions, data, env) {
   outside <- Filter(function(value) !is.null(value) && !is.function(value), outside)
   rows <- if (is.null(data)) max(0, vapply(outside, NROW, 0)) else nrow(data)
   by_row <- vapply(outside, function(value) rows > 1 && NROW(value) == rows, NA)
-  found <- if (is.null(data)) data.frame(row.names = seq_len(rows)) else data[intersect(variables, names(data))]
-  for (name in names(outside)[by_row]) found[[name]] <- outside[[name]]
+  found <- if (is.null(data)) {
+    data.frame(row.names = seq_len(rows))
+  } else {
+    data[intersect(variables, names(data))]
+  }
+  for (name in names(outside)[by_row]) {
+    found[[name]] <- outside[[name]]
+  }
 
   called <- setdiff(unlist(lapply(expressions, all.names)), variables)
   functions <- mget(called, env, "function", ifnotfound = list(NULL), inherits = TRUE)
   usual <- mget(called, asNamespace("stats"), "function", list(NULL), inherits = TRUE)
-  special <- vapply(called, function(name) {
-    home <- if (!is.null(functions[[name]])) environment(functions[[name]])
-    !is.null(home) && !(identical(functions[[name]], usual[[name]]) && isNamespace(home) &&
-      getNamespaceName(home) %in% c("base", "stats"))
-  }, NA)
+  special <- vapply(
+    called,
+    function(name) {
+      home <- if (!is.null(functions[[name]])) environment(functions[[name]])
+      !is.null(home) &&
+        !(identical(functions[[name]], usual[[name]]) &&
+          isNamespace(home) &&
+          getNamespaceName(home) %in% c("base", "stats"))
+    },
+    NA
+  )
   list(data = found, constants = c(outside[!by_row], functions[special]))
 }
 
@@ -52,10 +64,15 @@ evaluate_column <- function(expression, data, constants) {
     abort("The data have no column ", text, ".")
   }
   value <- with_context(
-    eval(expression, data, formula_environment(constants)), paste("Cannot work out", text)
+    eval(expression, data, formula_environment(constants)),
+    paste("Cannot work out", text)
   )
-  if (NROW(value) != nrow(data)) abort(text, " must have a value for each row of the data.")
-  if (inherits(value, "AsIs")) class(value) <- setdiff(class(value), "AsIs")
+  if (NROW(value) != nrow(data)) {
+    abort(text, " must have a value for each row of the data.")
+  }
+  if (inherits(value, "AsIs")) {
+    class(value) <- setdiff(class(value), "AsIs")
+  }
   value
 }
 
@@ -67,7 +84,8 @@ evaluate_column <- function(expression, data, constants) {
 predictor_terms <- function(formula, data, except = character()) {
   columns <- data[setdiff(names(data), setdiff(except, all.vars(formula)))]
   terms <- with_context(
-    stats::terms(formula, data = columns, simplify = TRUE), "Cannot read the formula"
+    stats::terms(formula, data = columns, simplify = TRUE),
+    "Cannot read the formula"
   )
   # Reading it again forgets the variables that were subtracted.
   terms <- stats::delete.response(stats::terms(stats::formula(terms)))
@@ -82,7 +100,8 @@ predictor_terms <- function(formula, data, except = character()) {
 model_frame <- function(terms, data, constants) {
   environment(terms) <- formula_environment(constants)
   with_context(
-    stats::model.frame(terms, data, na.action = stats::na.pass), "Cannot work out the predictors"
+    stats::model.frame(terms, data, na.action = stats::na.pass),
+    "Cannot work out the predictors"
   )
 }
 
@@ -97,19 +116,29 @@ new_blueprint <- function(frame, variables, drop_levels) {
   levels <- list()
   for (name in names(frame)) {
     column <- frame[[name]]
-    if (is.character(column)) check_text_column(column, name)
-    if (is.factor(column) && drop_levels) column <- column[, drop = TRUE]
+    if (is.character(column)) {
+      check_text_column(column, name)
+    }
+    if (is.factor(column) && drop_levels) {
+      column <- column[, drop = TRUE]
+    }
     if (is.factor(column) || is.character(column)) levels[[name]] <- labels_of(column)
   }
   blueprint <- list(
-    terms = terms, levels = levels, constants = variables$constants,
+    terms = terms,
+    levels = levels,
+    constants = variables$constants,
     columns = intersect(all.vars(terms), names(variables$data)),
     kinds = vapply(frame, column_kind, ""),
     contrasts = Filter(Negate(is.null), lapply(frame, attr, "contrasts"))
   )
-  kept <- vapply(names(blueprint$contrasts), function(name) {
-    nlevels(frame[[name]]) == length(levels[[name]])
-  }, NA)
+  kept <- vapply(
+    names(blueprint$contrasts),
+    function(name) {
+      nlevels(frame[[name]]) == length(levels[[name]])
+    },
+    NA
+  )
   blueprint$contrasts <- blueprint$contrasts[kept]
   x <- expand_frame(blueprint, frame[0, , drop = FALSE])
   blueprint$contrasts <- attr(x, "contrasts")
@@ -126,7 +155,13 @@ column_kind <- function(column) {
   if (is.logical(column)) {
     return("TRUE or FALSE")
   }
-  if (inherits(column, "Date")) "dates" else if (inherits(column, "POSIXt")) "times" else "numbers"
+  if (inherits(column, "Date")) {
+    "dates"
+  } else if (inherits(column, "POSIXt")) {
+    "times"
+  } else {
+    "numbers"
+  }
 }
 
 #' Refuse text that would be misread as a factor
@@ -138,7 +173,9 @@ check_text_column <- function(column, name) {
   numeric <- grepl("^\\s*[-+]?[0-9.,]*[0-9][0-9.,]*([eE][-+]?[0-9]+)?\\s*%?\\s*$", values)
   if (length(values) > 10 && mean(numeric) > 0.8) {
     abort(
-      "Column `", name, "` is text that looks like numbers, such as ",
+      "Column `",
+      name,
+      "` is text that looks like numbers, such as ",
       listed(c(utils::head(values[!numeric], 1), values[numeric][1]), "\""),
       ". Convert it to numbers, or use `factor()` if they are labels."
     )
@@ -159,23 +196,33 @@ expand_frame <- function(blueprint, frame) {
       frame[[name]] <- as.double(frame[[name]])
     } else if (column_kind(frame[[name]]) != kind) {
       abort(
-        "Column `", name, "` held ", kind, " in training, but now holds ",
-        column_kind(frame[[name]]), "."
+        "Column `",
+        name,
+        "` held ",
+        kind,
+        " in training, but now holds ",
+        column_kind(frame[[name]]),
+        "."
       )
     }
     labels <- blueprint$levels[[name]]
-    if (is.null(labels)) next
+    if (is.null(labels)) {
+      next
+    }
     codes <- label_codes(frame[[name]], labels, name)
     frame[[name]] <- if (length(labels) > 1) labels[codes + 1L] else as.double(codes)
   }
   attr(frame, "terms") <- blueprint$terms
   contrasts <- if (length(blueprint$contrasts) > 0) blueprint$contrasts
   x <- with_context(
-    stats::model.matrix(blueprint$terms, frame, contrasts), "Cannot expand the predictors"
+    stats::model.matrix(blueprint$terms, frame, contrasts),
+    "Cannot expand the predictors"
   )
   result <- x[, attr(x, "assign") != 0, drop = FALSE]
   # A formula without predictors gets a column of zeros, since a network must have an input.
-  if (ncol(result) == 0) result <- matrix(0, nrow(x), 1)
+  if (ncol(result) == 0) {
+    result <- matrix(0, nrow(x), 1)
+  }
   dimnames(result) <- list(NULL, colnames(result))
   attr(result, "contrasts") <- attr(x, "contrasts")
   result
@@ -189,14 +236,18 @@ expand_frame <- function(blueprint, frame) {
 #' @noRd
 apply_blueprint <- function(blueprint, data, name) {
   absent <- setdiff(blueprint$columns, names(data))
-  if (length(absent) > 0) abort("`", name, "` lacks the column ", listed(absent), ".")
+  if (length(absent) > 0) {
+    abort("`", name, "` lacks the column ", listed(absent), ".")
+  }
   if (nrow(data) == 0) {
     return(matrix(0, 0, max(length(blueprint$names), 1)))
   }
   # poly() of several variables mistakes one row for a degree.
   padded <- if (nrow(data) == 1) data[c(1, 1), , drop = FALSE] else data
   frame <- model_frame(blueprint$terms, padded, blueprint$constants)
-  if (nrow(data) == 1) frame <- frame[1, , drop = FALSE]
+  if (nrow(data) == 1) {
+    frame <- frame[1, , drop = FALSE]
+  }
   x <- expand_frame(blueprint, frame)
   attr(x, "offset") <- stats::model.offset(frame)
   x
@@ -209,9 +260,16 @@ apply_blueprint <- function(blueprint, data, name) {
 #' @return The rows kept, with what `na_action` reports as the attribute `omitted`.
 #' @noRd
 complete_rows <- function(parts, rows, na_action) {
-  columns <- do.call(c, unname(Map(function(part, name) {
-    if (is.data.frame(part)) as.list(part) else stats::setNames(list(part), name)
-  }, parts, names(parts))))
+  columns <- do.call(
+    c,
+    unname(Map(
+      function(part, name) {
+        if (is.data.frame(part)) as.list(part) else stats::setNames(list(part), name)
+      },
+      parts,
+      names(parts)
+    ))
+  )
   gaps <- lapply(columns, function(column) {
     if (anyNA(column)) !stats::complete.cases(column)[rows]
   })
@@ -221,12 +279,18 @@ complete_rows <- function(parts, rows, na_action) {
   }
   incomplete <- Reduce(`|`, gaps)
   cause <- paste0(
-    counted(sum(incomplete), "row has", "rows have"), " missing values, in ",
-    listed(unique(names(gaps))), " (first in row ", rows[incomplete][1], ")"
+    counted(sum(incomplete), "row has", "rows have"),
+    " missing values, in ",
+    listed(unique(names(gaps))),
+    " (first in row ",
+    rows[incomplete][1],
+    ")"
   )
   action <- match.fun(na_action %||% getOption("na.action", "na.omit"))
   kept <- with_context(action(data.frame(row = replace(rows, incomplete, NA))), cause)
-  if (anyNA(kept$row) || nrow(kept) == 0) abort(cause, ". Remove those rows, or fill the values in.")
+  if (anyNA(kept$row) || nrow(kept) == 0) {
+    abort(cause, ". Remove those rows, or fill the values in.")
+  }
   if (is.null(na_action)) {
     warn(cause, ", and will be left out. Set `na.action` to choose for yourself.", kind = "missing")
   }

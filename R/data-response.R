@@ -9,7 +9,9 @@ labels_of <- function(y) {
     return(c(FALSE, TRUE))
   }
   # The C locale's order, so that the labels' columns are the same on every host.
-  if (is.character(y)) y <- factor(y, sort(unique(as.vector(y)), method = "radix"))
+  if (is.character(y)) {
+    y <- factor(y, sort(unique(as.vector(y)), method = "radix"))
+  }
   if (is.factor(y)) factor(levels(y), levels(y), ordered = is.ordered(y))
 }
 
@@ -20,15 +22,22 @@ labels_of <- function(y) {
 #' @noRd
 label_codes <- function(y, labels, name) {
   if (inherits(y, "nnmix_mapped")) {
-    if (!identical(y$labels, labels)) abort("The shared data's labels differ from the fit's.")
+    if (!identical(y$labels, labels)) {
+      abort("The shared data's labels differ from the fit's.")
+    }
     return(y)
   }
   codes <- match(as.character(y), as.character(labels)) - 1L
   unknown <- is.na(codes) & !is.na(y)
   if (any(unknown)) {
     abort(
-      "`", name, "` has labels that the fit has not seen: ",
-      listed(unique(as.character(y[unknown])), "\""), ". It knows ", listed(labels, "\""), "."
+      "`",
+      name,
+      "` has labels that the fit has not seen: ",
+      listed(unique(as.character(y[unknown])), "\""),
+      ". It knows ",
+      listed(labels, "\""),
+      "."
     )
   }
   codes
@@ -49,16 +58,27 @@ bind_labels <- function(object, y, name) {
       return(object)
     }
     abort(
-      "`", name, "` holds labels, but the loss \"", object$loss$name, "\" is for numbers. Use a ",
+      "`",
+      name,
+      "` holds labels, but the loss \"",
+      object$loss$name,
+      "\" is for numbers. Use a ",
       "cross-entropy, or convert it."
     )
   }
   units <- prod(object$output_shape)
-  if (length(labels) != max(units, 2) && is.factor(y)) labels <- labels_of(droplevels(y))
+  if (length(labels) != max(units, 2) && is.factor(y)) {
+    labels <- labels_of(droplevels(y))
+  }
   if (length(labels) != max(units, 2)) {
     abort(
-      "`", name, "` has ", counted(length(labels_of(y)), "label"), ", but the network has ",
-      counted(units, "output unit"), ". Give it a unit for each label."
+      "`",
+      name,
+      "` has ",
+      counted(length(labels_of(y)), "label"),
+      ", but the network has ",
+      counted(units, "output unit"),
+      ". Give it a unit for each label."
     )
   }
   object$labels <- labels
@@ -70,8 +90,12 @@ bind_labels <- function(object, y, name) {
 #' @param rows A number: how many there must be.
 #' @noRd
 encode_response <- function(object, y, rows, name = "y") {
-  if (is.null(y)) abort("`", name, "` is missing: give the response.")
-  if (is.data.frame(y) && ncol(y) == 1) y <- y[[1]]
+  if (is.null(y)) {
+    abort("`", name, "` is missing: give the response.")
+  }
+  if (is.data.frame(y) && ncol(y) == 1) {
+    y <- y[[1]]
+  }
   labelled <- !is.numeric(y) && !is.null(labels_of(y))
   if (labelled) {
     labels <- bind_labels(object, y, name)$labels
@@ -107,14 +131,21 @@ check_response_shape <- function(y, shape, loss, name) {
   if (identical(found[found != 1], shape[shape != 1])) {
     return(invisible())
   }
-  advice <- switch(loss,
+  advice <- switch(
+    loss,
     categorical_crossentropy = "Use `to_categorical()`, or \"sparse_categorical_crossentropy\".",
     sparse_categorical_crossentropy = "For one column a label, use \"categorical_crossentropy\".",
     "Match the last layer's `units` to the response's columns."
   )
   abort(
-    "Rows of `", name, "` must have shape ", shape_text(shape), " for this network and loss, not ",
-    shape_text(found), ". ", advice
+    "Rows of `",
+    name,
+    "` must have shape ",
+    shape_text(shape),
+    " for this network and loss, not ",
+    shape_text(found),
+    ". ",
+    advice
   )
 }
 
@@ -125,7 +156,9 @@ check_response_shape <- function(y, shape, loss, name) {
 #' @return A scaling, or `NULL` where the loss or the last activation fixes the units.
 #' @noRd
 response_scaling <- function(object, y, weights) {
-  unitless <- any(!object$metrics %in% c("rmse", "root_mean_squared_error", "mse", "mae", loss_names[1:3]))
+  unitless <- any(
+    !object$metrics %in% c("rmse", "root_mean_squared_error", "mse", "mae", loss_names[1:3])
+  )
   if (loss_activation(object$loss) != "linear" || last_activation(object) != "linear" || unitless) {
     return(NULL)
   }

@@ -33,11 +33,21 @@ shared_rows_at <- 16
 #' fit(net_mlp(), flowers, seed = 1)
 #' shared_data(path = path)
 #' @export
-shared_data <- function(x = NULL, y = NULL, path = tempfile("nnmix-"), append = FALSE, ...,
-                        weights = NULL, group = NULL, precision = "single") {
+shared_data <- function(
+  x = NULL,
+  y = NULL,
+  path = tempfile("nnmix-"),
+  append = FALSE,
+  ...,
+  weights = NULL,
+  group = NULL,
+  precision = "single"
+) {
   refuse_dots("shared_data", ...)
   if (is.null(x) || is_string(x)) {
-    if (is.null(x) && missing(path)) abort("Give `x` to write a file, or a `path` to reopen one.")
+    if (is.null(x) && missing(path)) {
+      abort("Give `x` to write a file, or a `path` to reopen one.")
+    }
     return(read_shared_header(check_string(x %||% path, name = "path")))
   }
   path <- path.expand(check_string(path))
@@ -68,7 +78,9 @@ shared_piece <- function(x, y, weights, group, labels) {
   } else {
     labels <- NULL
   }
-  if (is.factor(group) || is.character(group)) group <- group_numbers(group)
+  if (is.factor(group) || is.character(group)) {
+    group <- group_numbers(group)
+  }
   extras <- list(y = data$y, weights = check_weights(weights, rows, "weights"), group = group)
   extras <- Filter(Negate(is.null), extras)
   for (name in names(extras)) {
@@ -110,8 +122,10 @@ shared_header <- function(piece) {
   description <- serialize(list(layout = piece$layout, stamp = stamp), NULL, version = 2)
   description <- c(description, raw(-length(description) %% 64))
   c(
-    shared_magic, writeBin(c(shared_format, length(description)), raw(), endian = "little"),
-    writeBin(c(piece$rows, 0), raw(), endian = "little"), charToRaw(cpp_fingerprint(description)),
+    shared_magic,
+    writeBin(c(shared_format, length(description)), raw(), endian = "little"),
+    writeBin(c(piece$rows, 0), raw(), endian = "little"),
+    charToRaw(cpp_fingerprint(description)),
     description
   )
 }
@@ -126,7 +140,10 @@ write_records <- function(piece, connection) {
     rows <- first:min(first + at_once - 1, piece$rows)
     x <- as_bytes(piece$x, rows, sizes$width)
     padding <- matrix(as.raw(0), sizes$x - nrow(x), length(rows))
-    writeBin(c(do.call(rbind, c(list(x, padding), lapply(piece$extras, as_bytes, rows, 8)))), connection)
+    writeBin(
+      c(do.call(rbind, c(list(x, padding), lapply(piece$extras, as_bytes, rows, 8)))),
+      connection
+    )
   }
 }
 
@@ -134,11 +151,15 @@ write_records <- function(piece, connection) {
 append_records <- function(piece, old) {
   if (!identical(piece$layout, old$layout)) {
     abort(
-      "The new rows do not match those in ", old$path, ": they must have the same shapes, and ",
+      "The new rows do not match those in ",
+      old$path,
+      ": they must have the same shapes, and ",
       "labels, weights and groups just where it has them."
     )
   }
-  if (old$rows + piece$rows > .Machine$integer.max) abort("A file can hold at most 2^31 - 1 rows.")
+  if (old$rows + piece$rows > .Machine$integer.max) {
+    abort("A file can hold at most 2^31 - 1 rows.")
+  }
   write_file(old$path, "r+b", function(connection) {
     seek(connection, old$start + old$rows * record_sizes(old$layout)$record, rw = "write")
     write_records(piece, connection)
@@ -154,22 +175,37 @@ append_records <- function(piece, old) {
 #' @noRd
 read_shared_header <- function(path) {
   refuse <- function(...) abort("The shared data file ", path, " ", ..., kind = "shared_data")
-  if (!file.exists(path) || dir.exists(path)) refuse("is missing. Every worker must find it at that path.")
+  if (!file.exists(path) || dir.exists(path)) {
+    refuse("is missing. Every worker must find it at that path.")
+  }
   connection <- file(path, "rb", raw = TRUE)
   on.exit(close(connection))
   prefix <- readBin(connection, "raw", shared_prefix_bytes)
-  if (!identical(prefix[1:8], shared_magic)) refuse("was not written by `shared_data()`.")
+  if (!identical(prefix[1:8], shared_magic)) {
+    refuse("was not written by `shared_data()`.")
+  }
   numbers <- readBin(prefix[9:16], "integer", 2, endian = "little")
-  if (isTRUE(numbers[1] > shared_format)) refuse("is from a newer nnmix. Update nnmix.")
+  if (isTRUE(numbers[1] > shared_format)) {
+    refuse("is from a newer nnmix. Update nnmix.")
+  }
   start <- shared_prefix_bytes + numbers[2]
-  if (isTRUE(start > file.size(path))) refuse("is truncated. Write it again.")
+  if (isTRUE(start > file.size(path))) {
+    refuse("is truncated. Write it again.")
+  }
   description <- if (isTRUE(numbers[2] > 0)) readBin(connection, "raw", numbers[2])
   rows <- readBin(prefix[shared_rows_at + 1:8], "double", endian = "little")
-  if (!identical(numbers[1], shared_format) || !is_whole(rows) || rows < 1 ||
-    !identical(charToRaw(cpp_fingerprint(description)), prefix[33:64])) {
+  if (
+    !identical(numbers[1], shared_format) ||
+      !is_whole(rows) ||
+      rows < 1 ||
+      !identical(charToRaw(cpp_fingerprint(description)), prefix[33:64])
+  ) {
     refuse("is damaged. Write it again.")
   }
-  handle <- c(list(path = normalizePath(path), rows = rows, start = start), unserialize(description))
+  handle <- c(
+    list(path = normalizePath(path), rows = rows, start = start),
+    unserialize(description)
+  )
   if (start + rows * record_sizes(handle$layout)$record > file.size(path)) {
     refuse("is truncated. Write it again.")
   }
@@ -182,25 +218,43 @@ read_shared_header <- function(path) {
 #' @return A list: `x`, and `y`, `weights` and `group` where the file has them.
 #' @noRd
 open_shared <- function(handle, y = NULL) {
-  if (!is.null(y)) abort("Shared data hold their own response, so leave `y` out, and name the other arguments.")
+  if (!is.null(y)) {
+    abort("Shared data hold their own response, so leave `y` out, and name the other arguments.")
+  }
   current <- read_shared_header(handle$path)
   if (!identical(current$stamp, handle$stamp) || current$rows < handle$rows) {
     abort(
-      "The shared data file ", handle$path, " was replaced after this handle was made. ",
+      "The shared data file ",
+      handle$path,
+      " was replaced after this handle was made. ",
       "Reopen it with `shared_data(path = )`."
     )
   }
   layout <- current$layout
   sizes <- record_sizes(layout)
   mapped <- function(shape, offset, width) {
-    structure(class = "nnmix_mapped", list(
-      path = handle$path, dim = as.integer(c(handle$rows, shape)), offset = current$start + offset,
-      record = sizes$record, width = width, stamp = handle$stamp
-    ))
+    structure(
+      class = "nnmix_mapped",
+      list(
+        path = handle$path,
+        dim = as.integer(c(handle$rows, shape)),
+        offset = current$start + offset,
+        record = sizes$record,
+        width = width,
+        stamp = handle$stamp
+      )
+    )
   }
   offsets <- sizes$x + 8 * cumsum(c(0, vapply(layout$extras, prod, 0)))
-  parts <- Map(mapped, layout$extras, offsets[seq_along(layout$extras)], rep(8, length(layout$extras)))
-  if (!is.null(layout$labels)) parts$y$labels <- layout$labels
+  parts <- Map(
+    mapped,
+    layout$extras,
+    offsets[seq_along(layout$extras)],
+    rep(8, length(layout$extras))
+  )
+  if (!is.null(layout$labels)) {
+    parts$y$labels <- layout$labels
+  }
   c(list(x = mapped(layout$x, 0, sizes$width)), parts)
 }
 
@@ -214,8 +268,13 @@ dim.nnmix_shared_data <- function(x) as.integer(c(x$rows, x$layout$x))
 print.nnmix_shared_data <- function(x, ...) {
   writeLines(c(
     paste0(
-      "Shared data: ", counted(x$rows, "row"), " of shape ", shape_text(x$layout$x), " in ",
-      x$layout$precision, " precision",
+      "Shared data: ",
+      counted(x$rows, "row"),
+      " of shape ",
+      shape_text(x$layout$x),
+      " in ",
+      x$layout$precision,
+      " precision",
       if (length(x$layout$extras) > 0) paste(", with", listed(names(x$layout$extras)))
     ),
     paste("File:", x$path)

@@ -17,10 +17,16 @@ write_file <- function(path, mode, write, shown = path) {
   }
   dir.create(dirname(path), showWarnings = FALSE, recursive = TRUE)
   connection <- attempt(file(path, mode, raw = TRUE))
-  if (inherits(connection, "connection")) tryCatch(attempt(write(connection)), finally = attempt(close(connection)))
+  if (inherits(connection, "connection")) {
+    tryCatch(attempt(write(connection)), finally = attempt(close(connection)))
+  }
   if (length(problems) > 0) {
     abort(
-      "Cannot write ", shown, ": ", problems[1], ". Check that the disk has room and that the ",
+      "Cannot write ",
+      shown,
+      ": ",
+      problems[1],
+      ". Check that the disk has room and that the ",
       "folder can be written to.",
       kind = "write"
     )

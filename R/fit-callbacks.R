@@ -48,41 +48,86 @@
 #' )
 #' nrow(model$history)
 #' @export
-callback_early_stopping <- function(monitor = "val_loss", min_delta = 0, patience = 0, verbose = 0,
-                                    mode = "auto", baseline = NULL, restore_best_weights = FALSE,
-                                    start_from_epoch = 0, every_n_steps = NULL, ...) {
+callback_early_stopping <- function(
+  monitor = "val_loss",
+  min_delta = 0,
+  patience = 0,
+  verbose = 0,
+  mode = "auto",
+  baseline = NULL,
+  restore_best_weights = FALSE,
+  start_from_epoch = 0,
+  every_n_steps = NULL,
+  ...
+) {
   refuse_dots("callback_early_stopping", ...)
-  new_callback("early_stopping", every_n_steps, c(monitor_settings(monitor, mode, verbose), list(
-    min_delta = check_number(min_delta, 0), patience = check_count(patience, 0),
-    baseline = check_number(baseline, optional = TRUE),
-    restore_best_weights = check_flag(restore_best_weights),
-    start_from_epoch = check_count(start_from_epoch, 0)
-  )))
+  new_callback(
+    "early_stopping",
+    every_n_steps,
+    c(
+      monitor_settings(monitor, mode, verbose),
+      list(
+        min_delta = check_number(min_delta, 0),
+        patience = check_count(patience, 0),
+        baseline = check_number(baseline, optional = TRUE),
+        restore_best_weights = check_flag(restore_best_weights),
+        start_from_epoch = check_count(start_from_epoch, 0)
+      )
+    )
+  )
 }
 
 #' @rdname callback_early_stopping
 #' @export
-callback_reduce_lr_on_plateau <- function(monitor = "val_loss", factor = 0.1, patience = 10,
-                                          verbose = 0, mode = "auto", min_delta = 1e-4,
-                                          cooldown = 0, min_lr = 0, every_n_steps = NULL, ...) {
+callback_reduce_lr_on_plateau <- function(
+  monitor = "val_loss",
+  factor = 0.1,
+  patience = 10,
+  verbose = 0,
+  mode = "auto",
+  min_delta = 1e-4,
+  cooldown = 0,
+  min_lr = 0,
+  every_n_steps = NULL,
+  ...
+) {
   refuse_dots("callback_reduce_lr_on_plateau", ...)
-  new_callback("reduce_lr_on_plateau", every_n_steps, c(monitor_settings(monitor, mode, verbose), list(
-    factor = check_number(factor, 0, 1, open = "highest"), patience = check_count(patience, 0),
-    min_delta = check_number(min_delta, 0), cooldown = check_count(cooldown, 0),
-    min_lr = check_number(min_lr, 0)
-  )))
+  new_callback(
+    "reduce_lr_on_plateau",
+    every_n_steps,
+    c(
+      monitor_settings(monitor, mode, verbose),
+      list(
+        factor = check_number(factor, 0, 1, open = "highest"),
+        patience = check_count(patience, 0),
+        min_delta = check_number(min_delta, 0),
+        cooldown = check_count(cooldown, 0),
+        min_lr = check_number(min_lr, 0)
+      )
+    )
+  )
 }
 
 #' @rdname callback_early_stopping
 #' @export
-callback_model_checkpoint <- function(filepath, monitor = "val_loss", verbose = 0,
-                                      save_best_only = FALSE, mode = "auto", save_freq = "epoch",
-                                      every_n_steps = NULL, ...) {
+callback_model_checkpoint <- function(
+  filepath,
+  monitor = "val_loss",
+  verbose = 0,
+  save_best_only = FALSE,
+  mode = "auto",
+  save_freq = "epoch",
+  every_n_steps = NULL,
+  ...
+) {
   refuse_dots("callback_model_checkpoint", ...)
-  if (!identical(save_freq, "epoch")) every_n_steps <- check_count(save_freq)
+  if (!identical(save_freq, "epoch")) {
+    every_n_steps <- check_count(save_freq)
+  }
   watching <- monitor_settings(monitor, mode, verbose)
   new_callback(
-    "model_checkpoint", every_n_steps,
+    "model_checkpoint",
+    every_n_steps,
     c(if (check_flag(save_best_only)) watching, with_state = TRUE),
     path = check_string(filepath)
   )
@@ -94,7 +139,9 @@ callback_csv_logger <- function(filename, separator = ",", append = FALSE, ...) 
   refuse_dots("callback_csv_logger", ...)
   new_callback(
     "csv_logger",
-    path = check_string(filename), separator = check_string(separator), append = check_flag(append)
+    path = check_string(filename),
+    separator = check_string(separator),
+    append = check_flag(append)
   )
 }
 
@@ -102,15 +149,23 @@ callback_csv_logger <- function(filename, separator = ",", append = FALSE, ...) 
 #' @export
 callback_lambda <- function(on_epoch_end = NULL, on_step = NULL, every_n_steps = 1, ...) {
   refuse_dots("callback_lambda", ...)
-  if (is.null(on_epoch_end %||% on_step)) abort("Give `on_epoch_end` or `on_step` a function.")
-  if (is.null(on_step) && !missing(every_n_steps)) abort("`every_n_steps` needs an `on_step`.")
+  if (is.null(on_epoch_end %||% on_step)) {
+    abort("Give `on_epoch_end` or `on_step` a function.")
+  }
+  if (is.null(on_step) && !missing(every_n_steps)) {
+    abort("`every_n_steps` needs an `on_step`.")
+  }
   part <- function(action, name, every) {
     if (is.null(action)) {
       return(NULL)
     }
     arguments <- if (is.function(action)) names(formals(args(action)))
     if (length(arguments) < 2 && !"..." %in% arguments) {
-      abort("`", name, "` must be a function of the count and the logs, as in `function(epoch, logs)`.")
+      abort(
+        "`",
+        name,
+        "` must be a function of the count and the logs, as in `function(epoch, logs)`."
+      )
     }
     with_state <- length(arguments) > 2 && !"..." %in% arguments[1:3]
     new_callback("lambda", every, list(with_state = with_state), action = action)
@@ -134,7 +189,9 @@ new_callback <- function(type, every_n_steps = NULL, settings = list(), ...) {
 #' @inheritParams callback_early_stopping
 #' @noRd
 monitor_settings <- function(monitor, mode, verbose) {
-  if (!isTRUE(verbose == 0)) abort("A callback's `verbose` is not supported. Use that of `fit()`.")
+  if (!isTRUE(verbose == 0)) {
+    abort("A callback's `verbose` is not supported. Use that of `fit()`.")
+  }
   monitor <- check_string(monitor)
   if (check_choice(mode, c("auto", "min", "max")) == "auto") {
     mode <- if (grepl("acc", monitor, fixed = TRUE)) "max" else "min"
@@ -146,9 +203,13 @@ monitor_settings <- function(monitor, mode, verbose) {
 #' @return A list of their parts.
 #' @noRd
 check_callbacks <- function(callbacks) {
-  if (inherits(callbacks, "nnmix_callback")) callbacks <- list(callbacks)
-  if (!is.null(callbacks) &&
-    (!is.list(callbacks) || !all(vapply(callbacks, inherits, NA, "nnmix_callback")))) {
+  if (inherits(callbacks, "nnmix_callback")) {
+    callbacks <- list(callbacks)
+  }
+  if (
+    !is.null(callbacks) &&
+      (!is.list(callbacks) || !all(vapply(callbacks, inherits, NA, "nnmix_callback")))
+  ) {
     abort("`callbacks` must be a list of callbacks, such as `list(callback_early_stopping())`.")
   }
   do.call(c, lapply(unname(callbacks), unclass))
@@ -164,7 +225,9 @@ bind_callbacks <- function(parts, object, validated) {
     return(list())
   }
   figures <- c("loss", object$metrics)
-  if (validated) figures <- c(figures, paste0("val_", figures))
+  if (validated) {
+    figures <- c(figures, paste0("val_", figures))
+  }
   types <- vapply(parts, function(part) part$core$type, "")
   if ("reduce_lr_on_plateau" %in% types && identical(object$optimizer$name, "lbfgs")) {
     abort("L-BFGS has no learning rate to reduce. Compile the network with another optimiser.")
@@ -174,7 +237,10 @@ bind_callbacks <- function(parts, object, validated) {
     monitor <- parts[[name]]$core$monitor
     if (!is.null(monitor) && !monitor %in% figures) {
       abort(
-        "A callback's `monitor` is \"", monitor, "\", but training gives only ", listed(figures, "\""),
+        "A callback's `monitor` is \"",
+        monitor,
+        "\", but training gives only ",
+        listed(figures, "\""),
         ". Add validation rows or the metric, or monitor one of these."
       )
     }

@@ -20,53 +20,78 @@ training_data <- function(x, y, formula, data, sample_weight, blueprint, na_acti
   if (!is.null(formula) || !is.null(data) && !is.null(blueprint)) {
     return(formula_data(formula, data, sample_weight, blueprint, na_action))
   }
-  if (!is.null(blueprint)) abort("The network was fitted with a formula, so give it a data frame.")
+  if (!is.null(blueprint)) {
+    abort("The network was fitted with a formula, so give it a data frame.")
+  }
   array_data(x, y, sample_weight)
 }
 
 #' @inheritParams training_data
 #' @noRd
 array_data <- function(x, y, sample_weight) {
-  if (is.null(x)) abort("Give `x` and `y`, or `formula` and `data`.")
+  if (is.null(x)) {
+    abort("Give `x` and `y`, or `formula` and `data`.")
+  }
   if (inherits(x, "nnmix_shared_data")) {
     shared <- open_shared(x, y)
     return(array_data(shared$x, shared$y, sample_weight %||% shared$weights))
   }
   x <- check_array(x, "x")
-  if (NROW(x) == 0) abort("`x` has no rows.")
+  if (NROW(x) == 0) {
+    abort("`x` has no rows.")
+  }
   check_cells(x, "x")
-  if (is.data.frame(y)) y <- if (ncol(y) == 1) y[[1]] else check_array(y, "y")
+  if (is.data.frame(y)) {
+    y <- if (ncol(y) == 1) y[[1]] else check_array(y, "y")
+  }
   list(x = x, y = y, weights = check_weights(sample_weight, NROW(x), "sample_weight"), y_name = "y")
 }
 
 #' @inheritParams training_data
 #' @noRd
 formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
-  if (!is.null(data)) data <- check_data_frame(data)
+  if (!is.null(data)) {
+    data <- check_data_frame(data)
+  }
   if (!is.null(formula)) {
     terms <- network_terms(formula, data)
     variables <- gather_variables(list(formula[[2]], terms), data, environment(formula))
     data <- variables$data
     same <- identical(formula[[2]], blueprint$response) &&
       identical(labels(terms), labels(blueprint$terms))
-    if (!is.null(blueprint) && !same) abort("`formula` differs from the one the network was fitted with.")
+    if (!is.null(blueprint) && !same) {
+      abort("`formula` differs from the one the network was fitted with.")
+    }
   }
   response <- blueprint$response %||% formula[[2]]
   constants <- blueprint$constants %||% variables$constants
   absent <- setdiff(blueprint$columns, names(data))
-  if (length(absent) > 0) abort("The data lack the column ", listed(absent), ".")
-  if (nrow(data) == 0) abort("The data have no rows.")
+  if (length(absent) > 0) {
+    abort("The data lack the column ", listed(absent), ".")
+  }
+  if (nrow(data) == 0) {
+    abort("The data have no rows.")
+  }
   y <- evaluate_column(response, data, constants)
   frame <- model_frame(blueprint$terms %||% terms, data, constants)
   y_name <- deparse1(response)
-  kept <- complete_rows(stats::setNames(list(y, frame), c(y_name, "")), seq_len(nrow(data)), na_action)
+  kept <- complete_rows(
+    stats::setNames(list(y, frame), c(y_name, "")),
+    seq_len(nrow(data)),
+    na_action
+  )
   frame <- frame[kept, , drop = FALSE]
   blueprint <- blueprint %||% c(new_blueprint(frame, variables, FALSE), list(response = response))
   x <- expand_frame(blueprint, frame)
   check_cells(x, "data", highest = .Machine$double.xmax, row_names = kept)
   list(
-    x = x, y = take_rows(y, kept), y_name = y_name, blueprint = blueprint, kept = as.vector(kept),
-    weights = check_weights(sample_weight, nrow(data), "sample_weight")[kept], rows = nrow(data)
+    x = x,
+    y = take_rows(y, kept),
+    y_name = y_name,
+    blueprint = blueprint,
+    kept = as.vector(kept),
+    weights = check_weights(sample_weight, nrow(data), "sample_weight")[kept],
+    rows = nrow(data)
   )
 }
 
@@ -76,9 +101,13 @@ network_terms <- function(formula, data) {
   if (!inherits(formula, "formula") || length(formula) != 3) {
     abort("`formula` must have a response and predictors, as in `y ~ x`.")
   }
-  if (!is.null(split_group(formula)$group)) abort("Groups (`| id`) are for `fit_mixture()`.")
+  if (!is.null(split_group(formula)$group)) {
+    abort("Groups (`| id`) are for `fit_mixture()`.")
+  }
   terms <- predictor_terms(formula, data)
-  if (length(labels(terms)) == 0) abort("`formula` has no predictors.")
+  if (length(labels(terms)) == 0) {
+    abort("`formula` has no predictors.")
+  }
   if (!is.null(attr(terms, "offset"))) {
     abort("`fit()` takes no `offset()`. Use `fit_mixture()` with `k = 1`.")
   }
@@ -113,7 +142,9 @@ validation_rows <- function(object, given) {
   if (is.null(given)) {
     return(NULL)
   }
-  if (is.data.frame(given) || inherits(given, "nnmix_shared_data")) given <- list(given)
+  if (is.data.frame(given) || inherits(given, "nnmix_shared_data")) {
+    given <- list(given)
+  }
   if (!is.list(given) || !length(given) %in% 1:3) {
     abort("`validation_data` must be `list(x, y)`, `list(x, y, weights)` or a data frame.")
   }

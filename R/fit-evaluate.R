@@ -11,13 +11,26 @@
 #' model <- fit(compile(net_mlp(), metrics = "mae"), mpg ~ wt + hp, mtcars[1:24, ], seed = 1)
 #' evaluate(model, mtcars[25:32, ])
 #' @export
-evaluate.nnmix_network <- function(x, newdata = data, y = NULL, sample_weight = NULL, ...,
-                                   data = NULL, batch_size = NULL, verbose = NULL) {
+evaluate.nnmix_network <- function(
+  x,
+  newdata = data,
+  y = NULL,
+  sample_weight = NULL,
+  ...,
+  data = NULL,
+  batch_size = NULL,
+  verbose = NULL
+) {
   refuse_dots("evaluate", ...)
   model <- open_model(x, training = TRUE)
   check_compiled(model$fit)
-  if (is.null(newdata)) abort("Give the rows to score: a fit keeps no data.")
-  unlist(native(cpp_session_evaluate(model$source, scoring_data(model$fit, newdata, y, sample_weight))))
+  if (is.null(newdata)) {
+    abort("Give the rows to score: a fit keeps no data.")
+  }
+  unlist(native(cpp_session_evaluate(
+    model$source,
+    scoring_data(model$fit, newdata, y, sample_weight)
+  )))
 }
 
 #' @export

@@ -9,7 +9,8 @@ event_handler <- function(job) {
     part <- job$callbacks[[event$callback]]
     logs <- event$logs
     path <- if (!is.null(part$path)) fill_path(part$path, c(logs, step = event$step), job$number)
-    answer <- switch(part$core$type,
+    answer <- switch(
+      part$core$type,
       model_checkpoint = save_atomically(finish_fit(job, event$result), path),
       csv_logger = {
         write_log_line(logs, path, part$separator, part$append || path %in% logged)
@@ -40,14 +41,28 @@ fill_path <- function(path, values, job) {
   }
   values$job <- job %||% 1
   fields <- gregexpr("\\{[^{}]*\\}", path)
-  regmatches(path, fields) <- list(vapply(regmatches(path, fields)[[1]], function(field) {
-    parts <- strsplit(substr(field, 2, nchar(field) - 1), ":", fixed = TRUE)[[1]]
-    if (!isTRUE(parts[1] %in% names(values))) {
-      abort("The file name asks for `", field, "`, but only ", listed(names(values)), " are known.")
-    }
-    value <- values[[parts[1]]]
-    if (length(parts) == 1) format(value, scientific = FALSE) else sprintf(paste0("%", parts[2]), value)
-  }, ""))
+  regmatches(path, fields) <- list(vapply(
+    regmatches(path, fields)[[1]],
+    function(field) {
+      parts <- strsplit(substr(field, 2, nchar(field) - 1), ":", fixed = TRUE)[[1]]
+      if (!isTRUE(parts[1] %in% names(values))) {
+        abort(
+          "The file name asks for `",
+          field,
+          "`, but only ",
+          listed(names(values)),
+          " are known."
+        )
+      }
+      value <- values[[parts[1]]]
+      if (length(parts) == 1) {
+        format(value, scientific = FALSE)
+      } else {
+        sprintf(paste0("%", parts[2]), value)
+      }
+    },
+    ""
+  ))
   path
 }
 
@@ -66,8 +81,19 @@ write_log_line <- function(logs, path, separator, append) {
 }
 
 print_epoch <- function(logs, job) {
-  figures <- paste0(names(logs)[-1], ": ", vapply(logs[-1], format, "", digits = 5), collapse = "  ")
-  writeLines(paste0(if (!is.null(job)) paste0("Job ", job, "  "), "Epoch ", logs$epoch, "  ", figures))
+  figures <- paste0(
+    names(logs)[-1],
+    ": ",
+    vapply(logs[-1], format, "", digits = 5),
+    collapse = "  "
+  )
+  writeLines(paste0(
+    if (!is.null(job)) paste0("Job ", job, "  "),
+    "Epoch ",
+    logs$epoch,
+    "  ",
+    figures
+  ))
 }
 
 callback_print <- function() new_callback("print")[[1]]

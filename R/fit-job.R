@@ -2,16 +2,34 @@
 #' @inheritParams fit.nnmix_network
 #' @param caller A string: the user's function.
 #' @noRd
-training_options <- function(caller, ..., epochs = NULL, steps = NULL, batch_size = NULL,
-                             validation_split = 0, validation_data = NULL, sample_weight = NULL,
-                             class_weight = NULL, shuffle = TRUE, callbacks = NULL, verbose = FALSE,
-                             precision = NULL, engine = "native", device = "cpu",
-                             na.action = NULL) { # nolint: object_name_linter.
+training_options <- function(
+  caller,
+  ...,
+  epochs = NULL,
+  steps = NULL,
+  batch_size = NULL,
+  validation_split = 0,
+  validation_data = NULL,
+  sample_weight = NULL,
+  class_weight = NULL,
+  shuffle = TRUE,
+  callbacks = NULL,
+  verbose = FALSE,
+  precision = NULL,
+  engine = "native",
+  device = "cpu",
+  na.action = NULL
+) {
+  # nolint: object_name_linter.
   refuse_dots(caller, ...)
   check_choice(engine, "native")
   check_choice(device, "cpu")
-  if (!is.null(precision)) check_choice(precision, c("single", "double"))
-  if (is_number(verbose)) verbose <- verbose > 0
+  if (!is.null(precision)) {
+    check_choice(precision, c("single", "double"))
+  }
+  if (is_number(verbose)) {
+    verbose <- verbose > 0
+  }
   split <- check_number(validation_split %||% 0, 0, 1, "highest", name = "validation_split")
   if (split > 0 && !is.null(validation_data)) {
     abort("Give either `validation_split` or `validation_data`, not both.")
@@ -19,9 +37,14 @@ training_options <- function(caller, ..., epochs = NULL, steps = NULL, batch_siz
   list(
     epochs = check_count(epochs %||% if (is.null(steps)) 10, 0, TRUE, "epochs"),
     steps = check_count(steps, 0, optional = TRUE),
-    batch_size = check_count(batch_size, optional = TRUE), validation_split = split,
-    validation_data = validation_data, sample_weight = sample_weight, class_weight = class_weight,
-    shuffle = check_flag(shuffle), precision = precision, na_action = na.action,
+    batch_size = check_count(batch_size, optional = TRUE),
+    validation_split = split,
+    validation_data = validation_data,
+    sample_weight = sample_weight,
+    class_weight = class_weight,
+    shuffle = check_flag(shuffle),
+    precision = precision,
+    na_action = na.action,
     callbacks = c(check_callbacks(callbacks), if (check_flag(verbose)) list(callback_print()))
   )
 }
@@ -38,12 +61,17 @@ split_rows <- function(rows, split, seed) {
   count <- floor(length(rows) * (1 - split))
   if (count == 0 || count == length(rows)) {
     abort(
-      "`validation_split = ", split, "` of ", counted(length(rows), "row"),
+      "`validation_split = ",
+      split,
+      "` of ",
+      counted(length(rows), "row"),
       " leaves none to train on or none to validate on."
     )
   }
   kept <- seq_len(count)
-  if (!is.null(seed)) kept <- sort(draw_order(length(rows), seed, "validation")[kept])
+  if (!is.null(seed)) {
+    kept <- sort(draw_order(length(rows), seed, "validation")[kept])
+  }
   list(rows = rows[kept], validation_rows = rows[-kept])
 }
 
@@ -54,7 +82,9 @@ split_rows <- function(rows, split, seed) {
 #' @param options A list from `training_options()`.
 #' @noRd
 bind_network <- function(object, data, rows, options) {
-  if (is.null(data$y)) abort("`y` is missing: give the response.")
+  if (is.null(data$y)) {
+    abort("`y` is missing: give the response.")
+  }
   if (!is.null(object$template)) {
     object <- complete_template(object, data$x, data$y, length(rows), !is.null(options$batch_size))
   }
@@ -84,7 +114,9 @@ bind_network <- function(object, data, rows, options) {
 #' @noRd
 starting_state <- function(object, seed) {
   state <- object$state[intersect(c("optimizer", "progress", "random"), names(object$state))]
-  if (!is.null(seed)) state$random <- NULL
+  if (!is.null(seed)) {
+    state$random <- NULL
+  }
   c(state, list(seed = seed, weights = unlist(object$weights, use.names = FALSE)))
 }
 
@@ -96,24 +128,40 @@ starting_state <- function(object, seed) {
 #' @return A list: `core`, which C++ reads, and `fit`, `callbacks` and `number`, which R does.
 #' @noRd
 new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL) {
-  if (!is.null(seed) || is.null(object$state$random)) object$seed <- seed <- resolve_seed(seed)
+  if (!is.null(seed) || is.null(object$state$random)) {
+    object$seed <- seed <- resolve_seed(seed)
+  }
   parts <- split_rows(
-    rows %||% seq_len(NROW(data$x)), options$validation_split,
+    rows %||% seq_len(NROW(data$x)),
+    options$validation_split,
     if (!is.null(data$blueprint)) object$seed
   )
   object <- bind_network(object, data, parts$rows, options)
-  if (is.null(rows) && options$validation_split == 0) parts <- list()
+  if (is.null(rows) && options$validation_split == 0) {
+    parts <- list()
+  }
   callbacks <- bind_callbacks(
-    options$callbacks, object, options$validation_split > 0 || !is.null(options$validation_data)
+    options$callbacks,
+    object,
+    options$validation_split > 0 || !is.null(options$validation_data)
   )
-  plan <- c(parts, list(
-    epochs = options$epochs, steps = options$steps, batch_size = options$batch_size %||% 32L,
-    shuffle = options$shuffle, class_weights = class_weights(options$class_weight, object),
-    callbacks = lapply(callbacks, `[[`, "core"),
-    log_learning_rate = "reduce_lr_on_plateau" %in% vapply(callbacks, function(one) one$core$type, "")
-  ))
+  plan <- c(
+    parts,
+    list(
+      epochs = options$epochs,
+      steps = options$steps,
+      batch_size = options$batch_size %||% 32L,
+      shuffle = options$shuffle,
+      class_weights = class_weights(options$class_weight, object),
+      callbacks = lapply(callbacks, `[[`, "core"),
+      log_learning_rate = "reduce_lr_on_plateau" %in%
+        vapply(callbacks, function(one) one$core$type, "")
+    )
+  )
   core <- list(
-    specification = network_specification(object), state = starting_state(object, seed), plan = plan
+    specification = network_specification(object),
+    state = starting_state(object, seed),
+    plan = plan
   )
   list(core = core, fit = object, callbacks = callbacks, number = number)
 }
@@ -126,18 +174,26 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
 #' @noRd
 fit_job_data <- function(jobs, data, options) {
   # Jobs that read the data alike need one check between them.
-  readings <- vapply(jobs, function(job) {
-    cpp_fingerprint(list(job$fit$loss$name, job$fit$output_shape, as.character(job$fit$labels)))
-  }, "")
+  readings <- vapply(
+    jobs,
+    function(job) {
+      cpp_fingerprint(list(job$fit$loss$name, job$fit$output_shape, as.character(job$fit$labels)))
+    },
+    ""
+  )
   shared <- NULL
   for (reading in unique(readings)) {
     alike <- which(readings == reading)
     fit <- jobs[[alike[1]]]$fit
-    if (is.null(fit)) next
+    if (is.null(fit)) {
+      next
+    }
     encoded <- tryCatch(
       list(
-        x = data$x, y = encode_response(fit, data$y, NROW(data$x), data$y_name),
-        weights = data$weights, validation = validation_rows(fit, options$validation_data)
+        x = data$x,
+        y = encode_response(fit, data$y, NROW(data$x), data$y_name),
+        weights = data$weights,
+        validation = validation_rows(fit, options$validation_data)
       ),
       nnmix_error = identity
     )
@@ -146,7 +202,9 @@ fit_job_data <- function(jobs, data, options) {
     }
     if (inherits(encoded, "error")) jobs[alike] <- list(encoded) else shared <- encoded
   }
-  if (is.null(shared)) stop(jobs[[1]])
+  if (is.null(shared)) {
+    stop(jobs[[1]])
+  }
   list(data = shared, jobs = jobs)
 }
 
@@ -162,7 +220,9 @@ class_weights <- function(given, object) {
   }
   given <- unlist(given)
   labels <- as.character(object$labels %||% (seq_len(max(prod(object$output_shape), 2)) - 1))
-  if (is.null(names(given)) && length(given) == length(labels)) names(given) <- labels
+  if (is.null(names(given)) && length(given) == length(labels)) {
+    names(given) <- labels
+  }
   if (is.null(names(given)) || !all(names(given) %in% labels)) {
     abort("`class_weight` must be named by label. The labels are ", listed(labels, "\""), ".")
   }
@@ -181,10 +241,15 @@ finish_fit <- function(job, result) {
   callbacks <- fit$state$callbacks
   callbacks[names(remembered)] <- remembered
   fit$state <- result$state[names(result$state) != "weights"]
-  if (length(callbacks) > 0) fit$state$callbacks <- callbacks
+  if (length(callbacks) > 0) {
+    fit$state$callbacks <- callbacks
+  }
   fit$history <- extend_history(fit$history, result$history)
   # One order of fields, so that a fit made in stages is identical to one made at once.
-  structure(unclass(fit)[order(names(fit), method = "radix")], class = c("nnmix_fit", "nnmix_network"))
+  structure(
+    unclass(fit)[order(names(fit), method = "radix")],
+    class = c("nnmix_fit", "nnmix_network")
+  )
 }
 
 #' Add epochs to a history. An epoch that was resumed replaces its earlier, partial row.

@@ -30,20 +30,46 @@
 #' fits <- fit_many(net_mlp(), mpg ~ wt, mtcars, rows = resamples, seed = 1, workers = 2)
 #' quantile(sapply(fits, predict, data.frame(wt = 3)), c(0.1, 0.9))
 #' @export
-fit_many <- function(networks, x = NULL, y = NULL, ..., formula = NULL, data = NULL, rows = NULL,
-                     seed = NULL, workers = NULL, checkpoint = NULL,
-                     timeout = getOption("nnmix.timeout", 86400)) {
+fit_many <- function(
+  networks,
+  x = NULL,
+  y = NULL,
+  ...,
+  formula = NULL,
+  data = NULL,
+  rows = NULL,
+  seed = NULL,
+  workers = NULL,
+  checkpoint = NULL,
+  timeout = getOption("nnmix.timeout", 86400)
+) {
   options <- training_options("fit_many", ...)
   backend <- new_backend(workers, checkpoint, timeout)
-  if (inherits(networks, "nnmix_network")) networks <- list(networks)
-  if (!is.list(networks)) check_network(networks, "networks")
-  for (i in seq_along(networks)) check_network(networks[[i]], paste0("networks[[", i, "]]"))
+  if (inherits(networks, "nnmix_network")) {
+    networks <- list(networks)
+  }
+  if (!is.list(networks)) {
+    check_network(networks, "networks")
+  }
+  for (i in seq_along(networks)) {
+    check_network(networks[[i]], paste0("networks[[", i, "]]"))
+  }
   if (length(networks) == 0) {
     return(list())
   }
   blueprint <- unique(lapply(networks, `[[`, "blueprint"))
-  if (length(blueprint) > 1) abort("Fits made with different formulas or data need separate calls.")
-  data <- training_data(x, y, formula, data, options$sample_weight, blueprint[[1]], options$na_action)
+  if (length(blueprint) > 1) {
+    abort("Fits made with different formulas or data need separate calls.")
+  }
+  data <- training_data(
+    x,
+    y,
+    formula,
+    data,
+    options$sample_weight,
+    blueprint[[1]],
+    options$na_action
+  )
   count <- count_jobs(networks, rows, seed)
   labels <- if (length(networks) == count) names(networks) %||% names(rows) else names(rows)
   rows <- lapply(seq_along(rows), function(i) job_rows(rows[[i]], i, data))
@@ -68,7 +94,8 @@ count_jobs <- function(networks, rows, seed) {
   several <- lengths[lengths > 1]
   if (length(unique(several)) > 1) {
     abort(
-      "The numbers of jobs differ: ", paste0("`", names(several), "` has ", several, collapse = ", "),
+      "The numbers of jobs differ: ",
+      paste0("`", names(several), "` has ", several, collapse = ", "),
       ". Each must have one entry, or one for each job."
     )
   }
@@ -82,8 +109,12 @@ count_jobs <- function(networks, rows, seed) {
 #' @noRd
 job_rows <- function(rows, job, data) {
   total <- data$rows %||% NROW(data$x)
-  if (is.logical(rows) && length(rows) == total && !anyNA(rows)) rows <- which(rows)
-  if (is_whole(rows) && all(rows < 0 & rows >= -total)) rows <- seq_len(total)[rows]
+  if (is.logical(rows) && length(rows) == total && !anyNA(rows)) {
+    rows <- which(rows)
+  }
+  if (is_whole(rows) && all(rows < 0 & rows >= -total)) {
+    rows <- seq_len(total)[rows]
+  }
   if (length(rows) == 0 || !is_whole(rows) || any(rows < 1 | rows > total)) {
     abort("`rows[[", job, "]]` must be row numbers from 1 to ", total, ".")
   }
@@ -116,17 +147,32 @@ run_fit_jobs <- function(jobs, data, options, backend) {
   checked <- fit_job_data(jobs, data, options)
   fits <- checked$jobs
   ready <- !vapply(fits, inherits, NA, "error")
-  results <- with_runner(backend, "fits", checked$data, lapply(fits[ready], `[[`, "core"), function(run) {
-    run(fits[ready], "Fitting networks")
-  })
-  fits[ready] <- Map(function(job, result) {
-    if (inherits(result, "error")) result else finish_fit(job, result)
-  }, fits[ready], results)
+  results <- with_runner(
+    backend,
+    "fits",
+    checked$data,
+    lapply(fits[ready], `[[`, "core"),
+    function(run) {
+      run(fits[ready], "Fitting networks")
+    }
+  )
+  fits[ready] <- Map(
+    function(job, result) {
+      if (inherits(result, "error")) result else finish_fit(job, result)
+    },
+    fits[ready],
+    results
+  )
   failed <- which(vapply(fits, inherits, NA, "error"))
   if (length(failed) > 0) {
     warn(
-      length(failed), " of ", counted(length(fits), "fit"), " failed, and left an error in its place (",
-      listed(failed, ""), "). The first: ", conditionMessage(fits[[failed[1]]]),
+      length(failed),
+      " of ",
+      counted(length(fits), "fit"),
+      " failed, and left an error in its place (",
+      listed(failed, ""),
+      "). The first: ",
+      conditionMessage(fits[[failed[1]]]),
       kind = "failed_fits"
     )
   }

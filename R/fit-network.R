@@ -47,24 +47,55 @@
 #' model <- fit(network, Species ~ ., iris, epochs = 30, validation_split = 0.2, seed = 1)
 #' tail(model$history, 3)
 #' @export
-fit.nnmix_network <- function(object, x = NULL, y = NULL, epochs = NULL, steps = NULL,
-                              batch_size = NULL, validation_split = 0, validation_data = NULL,
-                              sample_weight = NULL, shuffle = TRUE, callbacks = NULL, seed = NULL,
-                              verbose = FALSE, precision = NULL, engine = "native", device = "cpu",
-                              ..., formula = NULL, data = NULL, class_weight = NULL,
-                              na.action = NULL) { # nolint: object_name_linter.
+fit.nnmix_network <- function(
+  object,
+  x = NULL,
+  y = NULL,
+  epochs = NULL,
+  steps = NULL,
+  batch_size = NULL,
+  validation_split = 0,
+  validation_data = NULL,
+  sample_weight = NULL,
+  shuffle = TRUE,
+  callbacks = NULL,
+  seed = NULL,
+  verbose = FALSE,
+  precision = NULL,
+  engine = "native",
+  device = "cpu",
+  ...,
+  formula = NULL,
+  data = NULL,
+  class_weight = NULL,
+  na.action = NULL
+) {
+  # nolint: object_name_linter.
   check_format(object)
   options <- training_options(
-    "fit", ...,
-    epochs = epochs, steps = steps, batch_size = batch_size, validation_split = validation_split,
-    validation_data = validation_data, sample_weight = sample_weight, class_weight = class_weight,
-    shuffle = shuffle, callbacks = callbacks, verbose = verbose, precision = precision,
-    engine = engine, device = device, na.action = na.action
+    "fit",
+    ...,
+    epochs = epochs,
+    steps = steps,
+    batch_size = batch_size,
+    validation_split = validation_split,
+    validation_data = validation_data,
+    sample_weight = sample_weight,
+    class_weight = class_weight,
+    shuffle = shuffle,
+    callbacks = callbacks,
+    verbose = verbose,
+    precision = precision,
+    engine = engine,
+    device = device,
+    na.action = na.action
   )
   data <- training_data(x, y, formula, data, sample_weight, object$blueprint, na.action)
   options$callbacks <- c(options$callbacks, epoch_progress(options, environment()))
   job <- new_fit_job(object, data, options, seed)
   result <- execute_jobs("fits", fit_job_data(list(job), data, options)$data, list(job), 1L)[[1]]
-  if (inherits(result, "error")) stop(result)
+  if (inherits(result, "error")) {
+    stop(result)
+  }
   finish_fit(job, result)
 }

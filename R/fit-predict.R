@@ -20,21 +20,34 @@
 #' predict(model, iris[c(1, 51, 101), ])
 #' layer_outputs(model, iris[1, ])
 #' @export
-predict.nnmix_network <- function(object, newdata = x, type = "response", ..., x = NULL,
-                                  batch_size = NULL, verbose = NULL) {
+predict.nnmix_network <- function(
+  object,
+  newdata = x,
+  type = "response",
+  ...,
+  x = NULL,
+  batch_size = NULL,
+  verbose = NULL
+) {
   refuse_dots("predict", ...)
   model <- open_model(object)
   fit <- model$fit
   inputs <- prediction_inputs(fit, newdata, "newdata")
   output <- native(cpp_session_predict(model$source, inputs, FALSE))
-  if (!is.null(fit$blueprint)) output[attr(inputs, "incomplete"), ] <- NA
+  if (!is.null(fit$blueprint)) {
+    output[attr(inputs, "incomplete"), ] <- NA
+  }
   if (!identical(type, "response")) {
     check_choice(type, c("response", "class"))
     return(likeliest_labels(fit, output))
   }
   scaling <- fit$response_scaling
-  if (!is.null(scaling)) output <- output * scaling$scale[1] + rep(scaling$center, each = nrow(output))
-  if (!is.null(fit$labels) && ncol(output) > 1) colnames(output) <- fit$labels
+  if (!is.null(scaling)) {
+    output <- output * scaling$scale[1] + rep(scaling$center, each = nrow(output))
+  }
+  if (!is.null(fit$labels) && ncol(output) > 1) {
+    colnames(output) <- fit$labels
+  }
   shape_rows(output, fit$output_shape)
 }
 
@@ -45,11 +58,20 @@ layer_outputs <- function(object, x) {
   inputs <- prediction_inputs(model$fit, x, "x")
   outputs <- native(cpp_session_layer_outputs(model$source, inputs))
   traced <- trace_shapes(model$fit$layers, model$fit$input_shape)
-  stats::setNames(Map(function(values, layer) {
-    output <- matrix(values, NROW(inputs), prod(layer$shape))
-    if (!is.null(model$fit$blueprint)) output[attr(inputs, "incomplete"), ] <- NA
-    shape_rows(output, layer$shape)
-  }, outputs, traced), layer_names(model$fit))
+  stats::setNames(
+    Map(
+      function(values, layer) {
+        output <- matrix(values, NROW(inputs), prod(layer$shape))
+        if (!is.null(model$fit$blueprint)) {
+          output[attr(inputs, "incomplete"), ] <- NA
+        }
+        shape_rows(output, layer$shape)
+      },
+      outputs,
+      traced
+    ),
+    layer_names(model$fit)
+  )
 }
 
 #' A fit or a session, as R and the core each need it
@@ -66,7 +88,8 @@ open_model <- function(object, training = FALSE) {
   specification <- network_specification(fit, training)
   specification$optimizer <- NULL
   state <- list(
-    seed = 0, weights = unlist(fit$weights, use.names = FALSE),
+    seed = 0,
+    weights = unlist(fit$weights, use.names = FALSE),
     progress = if (training) fit$state$progress
   )
   list(source = list(specification = specification, state = state), fit = fit)
@@ -78,14 +101,20 @@ open_model <- function(object, training = FALSE) {
 #' @return An array. For a formula fit, its attribute `incomplete` marks the rows with gaps.
 #' @noRd
 prediction_inputs <- function(fit, x, name) {
-  if (is.null(x)) abort("`", name, "` is missing. A fit keeps no data, so give the rows to predict.")
+  if (is.null(x)) {
+    abort("`", name, "` is missing. A fit keeps no data, so give the rows to predict.")
+  }
   if (!is.null(fit$blueprint)) {
     return(fill_gaps(apply_blueprint(fit$blueprint, check_data_frame(x, name), name), name))
   }
-  if (inherits(x, "nnmix_shared_data")) x <- open_shared(x)$x
+  if (inherits(x, "nnmix_shared_data")) {
+    x <- open_shared(x)$x
+  }
   x <- check_array(x, name)
   # A bare vector is one row, unless the network takes one value.
-  if (is.null(dim(x)) && length(x) > 1 && identical(length(x), fit$input_shape)) dim(x) <- c(1, length(x))
+  if (is.null(dim(x)) && length(x) > 1 && identical(length(x), fit$input_shape)) {
+    dim(x) <- c(1, length(x))
+  }
   check_input_shape(fit, row_shape(x), name)
   check_cells(x, name)
   x
@@ -117,7 +146,10 @@ shape_rows <- function(output, shape) {
 #' @noRd
 likeliest_labels <- function(fit, output) {
   labelling <- c(last_activation(fit), if (!is.null(fit$loss)) loss_activation(fit$loss))
-  if (!any(labelling %in% c("sigmoid", "softmax")) && (ncol(output) == 1 || !is.null(fit$response_scaling))) {
+  if (
+    !any(labelling %in% c("sigmoid", "softmax")) &&
+      (ncol(output) == 1 || !is.null(fit$response_scaling))
+  ) {
     abort("`type = \"class\"` is for a network that gives labels; this one is a regression.")
   }
   position <- if (ncol(output) > 1) {

@@ -35,24 +35,45 @@
 #' control <- mixture_control(start = 1 + (faithful$waiting > 70), assignment = "hard")
 #' fit_mixture(waiting ~ 1, faithful, k = 2, control = control, seed = 1, workers = 1)
 #' @export
-mixture_control <- function(max_iterations = NULL, tolerance = NULL, start = NULL,
-                            assignment = "soft", folds = 5, tune = TRUE, min_class_size = NULL,
-                            search_rows = 5000, batch_size = NULL, m_steps = NULL,
-                            standardize = TRUE, keep_data = TRUE, ...) {
+mixture_control <- function(
+  max_iterations = NULL,
+  tolerance = NULL,
+  start = NULL,
+  assignment = "soft",
+  folds = 5,
+  tune = TRUE,
+  min_class_size = NULL,
+  search_rows = 5000,
+  batch_size = NULL,
+  m_steps = NULL,
+  standardize = TRUE,
+  keep_data = TRUE,
+  ...
+) {
   refuse_dots("mixture_control", ...)
   assignments <- c(
-    soft = "soft", hard = "hard", stochastic = "stochastic", EM = "soft", CEM = "hard",
+    soft = "soft",
+    hard = "hard",
+    stochastic = "stochastic",
+    EM = "soft",
+    CEM = "hard",
     SEM = "stochastic"
   )
-  structure(class = "nnmix_control", list(
-    max_iterations = check_count(max_iterations, optional = TRUE),
-    tolerance = check_number(tolerance, 0, optional = TRUE), start = start,
-    assignment = assignments[[check_choice(assignment, names(assignments))]],
-    folds = as.integer(check_number(check_count(folds, 2), 2, 100, name = "folds")), tune = check_flag(tune),
-    min_class_size = check_number(min_class_size, 0, optional = TRUE),
-    search_rows = check_count(search_rows, 100),
-    batch_size = check_count(batch_size, optional = TRUE),
-    m_steps = check_count(m_steps, optional = TRUE), standardize = check_flag(standardize),
-    keep_data = check_flag(keep_data)
-  ))
+  structure(
+    class = "nnmix_control",
+    list(
+      max_iterations = check_count(max_iterations, optional = TRUE),
+      tolerance = check_number(tolerance, 0, optional = TRUE),
+      start = start,
+      assignment = assignments[[check_choice(assignment, names(assignments))]],
+      folds = as.integer(check_number(check_count(folds, 2), 2, 100, name = "folds")),
+      tune = check_flag(tune),
+      min_class_size = check_number(min_class_size, 0, optional = TRUE),
+      search_rows = check_count(search_rows, 100),
+      batch_size = check_count(batch_size, optional = TRUE),
+      m_steps = check_count(m_steps, optional = TRUE),
+      standardize = check_flag(standardize),
+      keep_data = check_flag(keep_data)
+    )
+  )
 }

@@ -10,13 +10,17 @@
 #' @noRd
 split_group <- function(formula) {
   right <- formula[[3]]
-  while (is.call(right) && identical(right[[1]], quote(`(`))) right <- right[[2]]
+  while (is.call(right) && identical(right[[1]], quote(`(`))) {
+    right <- right[[2]]
+  }
   if (!is.call(right) || !identical(right[[1]], quote(`|`))) {
     return(list(formula = formula))
   }
   formula[[3]] <- right[[2]]
   if (any(c("|", "+") %in% c(intersect(all.names(right[[2]]), "|"), all.names(right[[3]])))) {
-    abort("`formula` can have one grouping variable, as in `y ~ x | id`. Join several with `interaction()`.")
+    abort(
+      "`formula` can have one grouping variable, as in `y ~ x | id`. Join several with `interaction()`."
+    )
   }
   list(formula = formula, group = right[[3]])
 }
@@ -36,15 +40,23 @@ read_mixture_formula <- function(given, env) {
   parts <- split_group(formula)
   terms <- mixture_terms(parts, given, data)
   reader <- list(response = formula[[2]], group = parts$group, name = deparse1(formula[[2]]))
-  variables <- gather_variables(c(reader$response, reader$group, terms), data, environment(formula) %||% env)
+  variables <- gather_variables(
+    c(reader$response, reader$group, terms),
+    data,
+    environment(formula) %||% env
+  )
   frame <- variables$data
-  if (nrow(frame) == 0) abort("The data have no rows.")
+  if (nrow(frame) == 0) {
+    abort("The data have no rows.")
+  }
   reader$constants <- variables$constants
   extras <- lapply(c(weights = "weights", offset = "offset", subset = "subset"), function(name) {
     with_context(eval(given[[name]], data, env), paste0("Cannot work out `", name, "`"))
   })
   for (name in c("weights", "offset")) {
-    if (is.null(extras[[name]])) next
+    if (is.null(extras[[name]])) {
+      next
+    }
     if (!is.numeric(extras[[name]]) || length(extras[[name]]) != nrow(frame)) {
       abort("`", name, "` must have one number for each of the ", counted(nrow(frame), "row"), ".")
     }
@@ -58,12 +70,19 @@ read_mixture_formula <- function(given, env) {
   y <- evaluate_column(reader$response, frame, reader$constants)
   group <- if (!is.null(reader$group)) evaluate_column(reader$group, frame, reader$constants)
   gate <- if (is.null(terms$gate)) gate_matrix(given$gate, nrow(frame))
-  columns <- c(stats::setNames(list(y, group), c(reader$name, deparse1(reader$group))), frames, extras[1:2])
+  columns <- c(
+    stats::setNames(list(y, group), c(reader$name, deparse1(reader$group))),
+    frames,
+    extras[1:2]
+  )
   kept <- complete_rows(columns, subset_rows(extras$subset, nrow(frame)), given$na.action)
 
   rows <- list(
-    y = take_rows(y, kept), group = group[kept], weights = extras$weights[kept],
-    offset = extras$offset[kept], gate = take_rows(gate, kept)
+    y = take_rows(y, kept),
+    group = group[kept],
+    weights = extras$weights[kept],
+    offset = extras$offset[kept],
+    gate = take_rows(gate, kept)
   )
   for (part in names(frames)) {
     used <- frames[[part]][kept, , drop = FALSE]
@@ -74,8 +93,13 @@ read_mixture_formula <- function(given, env) {
   }
   reader$gate_matrix <- !is.null(gate)
   list(
-    rows = rows, reader = reader, frame = frame[kept, , drop = FALSE], kept = as.vector(kept), total = nrow(frame),
-    omitted = attr(kept, "omitted"), formula = spelt_out(formula, terms$x, reader$group)
+    rows = rows,
+    reader = reader,
+    frame = frame[kept, , drop = FALSE],
+    kept = as.vector(kept),
+    total = nrow(frame),
+    omitted = attr(kept, "omitted"),
+    formula = spelt_out(formula, terms$x, reader$group)
   )
 }
 
@@ -85,21 +109,41 @@ read_mixture_formula <- function(given, env) {
 #' @param data A data frame, or `NULL`.
 #' @noRd
 mixture_terms <- function(parts, given, data) {
-  aside <- c(all.vars(parts$formula[[2]]), unlist(lapply(c(parts$group, given$weights, given$offset), all.vars)))
+  aside <- c(
+    all.vars(parts$formula[[2]]),
+    unlist(lapply(c(parts$group, given$weights, given$offset), all.vars))
+  )
   one_sided <- function(formula, name) {
     if (!inherits(formula, "formula") || length(formula) != 2) {
-      abort("`", name, "` must be a one-sided formula, such as `~ age`, not ", described(formula), ".")
+      abort(
+        "`",
+        name,
+        "` must be a one-sided formula, such as `~ age`, not ",
+        described(formula),
+        "."
+      )
     }
     terms <- predictor_terms(formula, data, aside)
-    if (!is.null(attr(terms, "offset"))) abort("`", name, "` cannot have an `offset()`.")
-    if (any(all.vars(terms) %in% all.vars(parts$formula[[2]]))) abort("`", name, "` cannot use the response.")
+    if (!is.null(attr(terms, "offset"))) {
+      abort("`", name, "` cannot have an `offset()`.")
+    }
+    if (any(all.vars(terms) %in% all.vars(parts$formula[[2]]))) {
+      abort("`", name, "` cannot use the response.")
+    }
     if (length(labels(terms)) > 0) terms
   }
   terms <- list()
-  if (!is.null(given$gate) && !is.numeric(given$gate)) terms$gate <- one_sided(given$gate, "gate")
-  if (!is.null(given$shared)) terms$shared <- one_sided(given$shared, "shared")
+  if (!is.null(given$gate) && !is.numeric(given$gate)) {
+    terms$gate <- one_sided(given$gate, "gate")
+  }
+  if (!is.null(given$shared)) {
+    terms$shared <- one_sided(given$shared, "shared")
+  }
   terms$x <- predictor_terms(parts$formula, data, c(aside, all.vars(terms$shared)))
-  both <- intersect(intersect(all.vars(terms$x), all.vars(terms$shared)), names(data) %||% all.vars(terms$x))
+  both <- intersect(
+    intersect(all.vars(terms$x), all.vars(terms$shared)),
+    names(data) %||% all.vars(terms$x)
+  )
   if (length(both) > 0) {
     abort(listed(both), " cannot be both in `shared` and in the experts' formula. Keep it in one.")
   }
@@ -123,17 +167,24 @@ subset_rows <- function(subset, count) {
   if (is.null(subset)) {
     return(seq_len(count))
   }
-  valid <- is.logical(subset) && length(subset) == count ||
+  valid <- is.logical(subset) &&
+    length(subset) == count ||
     is_whole(subset) && all(abs(subset) <= count) && (all(subset >= 0) || all(subset <= 0))
-  if (!valid) abort("`subset` must be a condition on the rows, or row numbers.")
+  if (!valid) {
+    abort("`subset` must be a condition on the rows, or row numbers.")
+  }
   rows <- seq_len(count)[if (is.logical(subset)) which(subset) else subset]
-  if (length(rows) == 0) abort("`subset` leaves no rows.")
+  if (length(rows) == 0) {
+    abort("`subset` leaves no rows.")
+  }
   rows
 }
 
 #' @param first,second Numeric vectors, or `NULL`.
 #' @noRd
-add_offsets <- function(first, second) if (is.null(first)) as.vector(second) else first + (second %||% 0)
+add_offsets <- function(first, second) {
+  if (is.null(first)) as.vector(second) else first + (second %||% 0)
+}
 
 #' @param gate A numeric matrix or vector, or `NULL`.
 #' @param count A number of rows.
@@ -143,7 +194,9 @@ gate_matrix <- function(gate, count) {
     return(NULL)
   }
   gate <- as.matrix(check_array(gate, "gate"))
-  if (nrow(gate) != count) abort("`gate` must have a row for each of the ", counted(count, "row"), ".")
+  if (nrow(gate) != count) {
+    abort("`gate` must have a row for each of the ", counted(count, "row"), ".")
+  }
   check_cells(gate, "gate")
   gate
 }
@@ -165,18 +218,41 @@ read_mixture_arrays <- function(x, given, name = "x") {
   }
   x <- check_array(x, name)
   check_cells(x, name)
-  if (inherits(given$gate, "formula")) abort("With a matrix `x`, `gate` must be a matrix too.")
-  rows <- lapply(c(y = "y", group = "group", weights = "weights", offset = "offset"), function(part) {
-    values <- given[[part]]
-    if (is.data.frame(values)) values <- if (ncol(values) == 1) values[[1]] else check_array(values, part)
-    if (!is.null(values) && (!is.atomic(values) || NROW(values) != NROW(x))) {
-      abort("`", name, "` has ", counted(NROW(x), "row"), ", but `", part, "` has ", NROW(values), ".")
+  if (inherits(given$gate, "formula")) {
+    abort("With a matrix `x`, `gate` must be a matrix too.")
+  }
+  rows <- lapply(
+    c(y = "y", group = "group", weights = "weights", offset = "offset"),
+    function(part) {
+      values <- given[[part]]
+      if (is.data.frame(values)) {
+        values <- if (ncol(values) == 1) values[[1]] else check_array(values, part)
+      }
+      if (!is.null(values) && (!is.atomic(values) || NROW(values) != NROW(x))) {
+        abort(
+          "`",
+          name,
+          "` has ",
+          counted(NROW(x), "row"),
+          ", but `",
+          part,
+          "` has ",
+          NROW(values),
+          "."
+        )
+      }
+      if (anyNA(values)) {
+        abort(
+          "`",
+          part,
+          "` has a missing value in row ",
+          which(!stats::complete.cases(values))[1],
+          "."
+        )
+      }
+      values
     }
-    if (anyNA(values)) {
-      abort("`", part, "` has a missing value in row ", which(!stats::complete.cases(values))[1], ".")
-    }
-    values
-  })
+  )
   c(rows, list(x = x, gate = gate_matrix(given$gate, NROW(x))))
 }
 
@@ -205,12 +281,16 @@ gate_by_group <- function(rows) {
   index <- group_index(rows)
   first <- rows$gate[!duplicated(index), , drop = FALSE]
   # poly() gives equal inputs values that differ by rounding.
-  room <- 1e-9 * rep(apply(rows$gate, 2, function(column) diff(range(column))), each = length(index))
+  room <- 1e-9 *
+    rep(apply(rows$gate, 2, function(column) diff(range(column))), each = length(index))
   varying <- which(abs(rows$gate - first[index, , drop = FALSE]) > room, arr.ind = TRUE)
   if (nrow(varying) > 0) {
     column <- colnames(rows$gate)[varying[1, 2]] %||% paste("column", varying[1, 2])
     abort(
-      "The gate's variable `", column, "` varies within group ", as.character(rows$group[varying[1, 1]]),
+      "The gate's variable `",
+      column,
+      "` varies within group ",
+      as.character(rows$group[varying[1, 1]]),
       ". All rows of a group have one class, so the gate can use only what is constant in each."
     )
   }

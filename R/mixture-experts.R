@@ -14,7 +14,13 @@
 check_experts <- function(expert, k) {
   several <- is.list(expert) && !inherits(expert, "nnmix_network")
   if (several && length(expert) != k) {
-    abort("`expert` is a list of ", length(expert), ", but `k` is ", k, ". Give one network, or one for each class.")
+    abort(
+      "`expert` is a list of ",
+      length(expert),
+      ", but `k` is ",
+      k,
+      ". Give one network, or one for each class."
+    )
   }
   experts <- if (several) unname(expert) else list(expert)
   for (i in seq_along(experts)) {
@@ -29,7 +35,11 @@ check_experts <- function(expert, k) {
 check_part_network <- function(network, name) {
   check_network(network, name)
   if (!is.null(network$weights)) {
-    abort("`", name, "` is already fitted. Each start draws its own weights, so give the unfitted network.")
+    abort(
+      "`",
+      name,
+      "` is already fitted. Each start draws its own weights, so give the unfitted network."
+    )
   }
   if (length(network$layers) == 0 && is.null(network$template)) abort_empty_network()
 }
@@ -42,8 +52,11 @@ check_part_network <- function(network, name) {
 #' @noRd
 new_part <- function(network, shape, bias, family, name) {
   part <- list(
-    network = network, linear = isTRUE(network$template$linear), outputs = length(bias),
-    shape = shape, bias = bias
+    network = network,
+    linear = isTRUE(network$template$linear),
+    outputs = length(bias),
+    shape = shape,
+    bias = bias
   )
   if (!is.null(network$template)) {
     settings <- c("hidden", "activation", "penalty", "skip")
@@ -53,7 +66,9 @@ new_part <- function(network, shape, bias, family, name) {
   check_input_shape(list(input_shape = network$input_shape %||% shape), shape)
   part$shape <- network$input_shape <- network$input_shape %||% shape
   if (is.null(network$loss)) {
-    if (length(output_shape(network)) > 1) network <- layer_flatten(network)
+    if (length(output_shape(network)) > 1) {
+      network <- layer_flatten(network)
+    }
     network <- layer_dense(network, part$outputs)
   } else {
     check_complete_part(network, part$outputs, family, name)
@@ -78,9 +93,19 @@ check_complete_part <- function(network, outputs, family, name) {
   shape <- output_shape(network)
   if (found != wanted || !identical(shape, as.integer(outputs))) {
     abort(
-      "`", name, "` was compiled with a loss, so its last layer is its output. Here the ", family,
-      " family needs ", counted(outputs, "unit"), " with activation \"", wanted, "\", but it has shape ",
-      shape_text(shape), " with \"", found, "\". Change that layer, or leave out both it and the loss."
+      "`",
+      name,
+      "` was compiled with a loss, so its last layer is its output. Here the ",
+      family,
+      " family needs ",
+      counted(outputs, "unit"),
+      " with activation \"",
+      wanted,
+      "\", but it has shape ",
+      shape_text(shape),
+      " with \"",
+      found,
+      "\". Change that layer, or leave out both it and the loss."
     )
   }
 }
@@ -95,11 +120,19 @@ part_network <- function(part, choice) {
   if (is.null(part$network$template)) {
     layers <- part$network$layers
     last <- length(layers)
-    while (layers[[last]]$type == "activation" && layers[[last]]$activation == "linear") last <- last - 1
-    if (!is.null(layers[[last]]$activation)) layers[[last]]$activation <- "linear"
+    while (layers[[last]]$type == "activation" && layers[[last]]$activation == "linear") {
+      last <- last - 1
+    }
+    if (!is.null(layers[[last]]$activation)) {
+      layers[[last]]$activation <- "linear"
+    }
     network$layers <- layers
   } else {
-    network$layers <- template_layers(fill_template(part$network$template, choice), part$shape, part$outputs)
+    network$layers <- template_layers(
+      fill_template(part$network$template, choice),
+      part$shape,
+      part$outputs
+    )
   }
   bind_shape(network, part$shape)
 }
@@ -123,16 +156,20 @@ part_specification <- function(part, choice, mini_batch, control) {
       optimizer_lbfgs(iterations = 1e6)
     }
   }
+  # Most experts use few of the predictors, so a penalty of our own is mainly a lasso on the inputs.
   shrinkage <- if ("penalty" %in% part$open) {
-    list(ridge = choice$penalty * getOption("ridge", 0.2), lasso = choice$penalty, smooth = 0.03)
+    list(ridge = choice$penalty / 5, lasso = choice$penalty)
   } else {
     list(ridge = part$network$template$penalty)
   }
   list(
-    layers = network$layers, input_shape = network$input_shape, optimizer = optimizer,
+    layers = network$layers,
+    input_shape = network$input_shape,
+    optimizer = optimizer,
     shrinkage = shrinkage,
     m_steps = control$m_steps %||% if (optimizer$name == "lbfgs") 5L else 50L,
-    batch_size = control$batch_size %||% if (mini_batch) 128L else 32L, initial_bias = part$bias
+    batch_size = control$batch_size %||% if (mini_batch) 128L else 32L,
+    initial_bias = part$bias
   )
 }
 
@@ -143,23 +180,29 @@ part_specification <- function(part, choice, mini_batch, control) {
 #' @inheritParams part_network
 #' @param states A list: the core's state of each member.
 #' @param settings A list: the `scaling` of its inputs, and whether it has an `intercept`.
+#' @inheritParams new_mixture
 #' @noRd
-part_fit <- function(part, choice, states, settings) {
+part_fit <- function(part, choice, states, settings, averaged) {
   if (part$linear) {
     coefficients <- matrix(states[[1]]$coefficients, ncol = part$outputs)
-    if (!settings$intercept) coefficients <- rbind(0, coefficients)
+    if (!settings$intercept) {
+      coefficients <- rbind(0, coefficients)
+    }
     aliased <- is.na(coefficients[-1, 1])
     coefficients[is.na(coefficients)] <- 0
-    fit <- set_weights(part_network(part, choice), list(coefficients[-1, , drop = FALSE], coefficients[1, ]))
+    fit <- set_weights(
+      part_network(part, choice),
+      list(coefficients[-1, , drop = FALSE], coefficients[1, ])
+    )
     fit$precision <- "double"
     fit$aliased <- aliased
   } else {
     network <- part_network(part, choice)
     members <- lapply(states, function(state) split_weights(state$weights, network))
-    if ("hidden" %in% part$open && length(members) > 1) {
-      layers <- length(choice$hidden) + 1
-      choice$hidden <- choice$hidden * length(members)
-      fit <- set_weights(part_network(part, choice), average_members(members, layers))
+    hidden <- part$network$template$hidden %||% choice$hidden
+    if (length(members) > 1 && ("hidden" %in% part$open || averaged && !is.null(hidden))) {
+      part$network$template$hidden <- hidden * length(members)
+      fit <- set_weights(part_network(part, choice), average_members(members, length(hidden) + 1))
     } else {
       fit <- set_weights(network, members[[1]])
     }
@@ -188,7 +231,10 @@ average_members <- function(members, layers) {
     if (i == 2 * layers - 1) {
       return(do.call(rbind, arrays) / count)
     }
-    Reduce(`+`, Map(function(m, kernel) kronecker(diag(seq_len(count) == m), kernel), seq_len(count), arrays))
+    Reduce(
+      `+`,
+      Map(function(m, kernel) kronecker(diag(seq_len(count) == m), kernel), seq_len(count), arrays)
+    )
   })
 }
 
@@ -215,7 +261,9 @@ get_expert <- function(m, j) {
     abort("`j` must be a class, from 1 to ", m$k, ".")
   }
   fit <- m$experts[[j]]
-  if (m$spread_output) fit <- first_output(fit)
+  if (m$spread_output) {
+    fit <- first_output(fit)
+  }
   if (families[[m$family]]$link == "identity") {
     fit$response_scaling <- m$link_scaling
   } else if (m$link_scaling$center != 0) {
@@ -224,7 +272,9 @@ get_expert <- function(m, j) {
   }
   fit$labels <- m$labels
   fit$blueprint <- m$reader$blueprints$x
-  if (!is.null(fit$blueprint)) fit$blueprint$response <- m$reader$response
+  if (!is.null(fit$blueprint)) {
+    fit$blueprint$response <- m$reader$response
+  }
   fit$optimizer <- m$model$experts[[j]]$network$optimizer
   with_loss(fit, if (m$reader$numbered_labels) "scce" else families[[m$family]]$loss, m$seed)
 }
@@ -265,6 +315,12 @@ unfitted <- function(fit) {
 
 # The second output is the log of the spread.
 first_output <- function(fit) {
-  fit$layers <- layer_dense(unfitted(fit), 1, use_bias = FALSE, name = "mean", trainable = FALSE)$layers
+  fit$layers <- layer_dense(
+    unfitted(fit),
+    1,
+    use_bias = FALSE,
+    name = "mean",
+    trainable = FALSE
+  )$layers
   set_weights(fit, c(fit$weights, list(matrix(c(1, 0)))))
 }

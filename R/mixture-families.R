@@ -6,33 +6,45 @@
 #' @noRd
 families <- list(
   gaussian = list(
-    link = "identity", loss = "mse", dispersion = list(sd = identity),
+    link = "identity",
+    loss = "mse",
+    dispersion = list(sd = identity),
     cdf = function(y, p, ...) stats::pnorm(y, p$mean, p$spread, ...),
     quantile = function(u, p) stats::qnorm(u, p$mean, p$spread)
   ),
   student = list(
-    link = "identity", loss = "mse", dispersion = list(scale = identity),
+    link = "identity",
+    loss = "mse",
+    dispersion = list(scale = identity),
     cdf = function(y, p, ...) stats::pt((y - p$mean) / p$spread, p$shape, ...),
     quantile = function(u, p) p$mean + p$spread * stats::qt(u, p$shape)
   ),
   gamma = list(
-    link = "log", loss = "poisson", dispersion = list(shape = function(spread) spread^-2),
+    link = "log",
+    loss = "poisson",
+    dispersion = list(shape = function(spread) spread^-2),
     cdf = function(y, p, ...) stats::pgamma(y, p$spread^-2, scale = p$mean * p$spread^2, ...),
     quantile = function(u, p) stats::qgamma(u, p$spread^-2, scale = p$mean * p$spread^2)
   ),
   poisson = list(
-    link = "log", loss = "poisson", discrete = TRUE,
+    link = "log",
+    loss = "poisson",
+    discrete = TRUE,
     cdf = function(y, p, ...) stats::ppois(y, p$mean, ...),
     quantile = function(u, p) stats::qpois(u, p$mean)
   ),
   negative_binomial = list(
-    link = "log", loss = "poisson", discrete = TRUE,
+    link = "log",
+    loss = "poisson",
+    discrete = TRUE,
     dispersion = list(theta = function(spread) spread^-2),
     cdf = function(y, p, ...) stats::pnbinom(y, p$spread^-2, mu = p$mean, ...),
     quantile = function(u, p) stats::qnbinom(u, p$spread^-2, mu = p$mean)
   ),
   binomial = list(
-    link = "logit", loss = "bce", discrete = TRUE,
+    link = "logit",
+    loss = "bce",
+    discrete = TRUE,
     cdf = function(y, p, ...) stats::pbinom(y, p$trials, p$mean, ...),
     quantile = function(u, p) stats::qbinom(u, p$trials, p$mean)
   ),
@@ -51,22 +63,37 @@ has_labels <- function(family) families[[family]]$link == "logit"
 #' @param experts A list of networks, whose loss can settle it.
 #' @noRd
 resolve_family <- function(family, y, experts) {
-  if (is.function(family)) family <- with_context(family(), "`family` is not a family")
+  if (is.function(family)) {
+    family <- with_context(family(), "`family` is not a family")
+  }
   if (inherits(family, "family")) {
     name <- sub("^negative binomial.*", "negative_binomial", tolower(family$family))
     name <- check_choice(name, names(families), "family")
     if (family$link != families[[name]]$link) {
       abort(
-        "The ", name, " `family` takes only the ", families[[name]]$link, " link, not ", family$link,
-        ". Give its name as a string, or set `link = \"", families[[name]]$link, "\"`."
+        "The ",
+        name,
+        " `family` takes only the ",
+        families[[name]]$link,
+        " link, not ",
+        family$link,
+        ". Give its name as a string, or set `link = \"",
+        families[[name]]$link,
+        "\"`."
       )
     }
     return(name)
   }
   if (!is.null(family)) {
-    return(check_choice(if (is_string(family)) tolower(family) else family, names(families), "family"))
+    return(check_choice(
+      if (is_string(family)) tolower(family) else family,
+      names(families),
+      "family"
+    ))
   }
-  losses <- unlist(lapply(experts, function(expert) if (!is.null(expert$loss)) loss_activation(expert$loss)))
+  losses <- unlist(lapply(experts, function(expert) {
+    if (!is.null(expert$loss)) loss_activation(expert$loss)
+  }))
   by_loss <- c(softmax = "multinomial", sigmoid = "binomial", exponential = "poisson")[losses[1]]
   if (length(by_loss) == 1 && !is.na(by_loss)) {
     return(unname(by_loss))
@@ -85,7 +112,13 @@ family_labels <- function(y, family, experts) {
     return(NULL)
   }
   if (NCOL(y) > 1) {
-    return(if (is.null(colnames(y))) seq_len(ncol(y)) - 1L else labels_of(factor(colnames(y), unique(colnames(y)))))
+    return(
+      if (is.null(colnames(y))) {
+        seq_len(ncol(y)) - 1L
+      } else {
+        labels_of(factor(colnames(y), unique(colnames(y))))
+      }
+    )
   }
   if (!is.numeric(y)) {
     return(labels_of(if (is.factor(y)) droplevels(y) else y))
@@ -95,7 +128,11 @@ family_labels <- function(y, family, experts) {
   }
   complete <- Find(function(expert) !is.null(expert$loss), experts)
   units <- Find(function(layer) layer$type == "dense", complete$layers, right = TRUE)$units
-  if (!is.null(units) && all(y %in% (seq_len(units) - 1))) seq_len(units) - 1L else sort(unique(as.vector(y)))
+  if (!is.null(units) && all(y %in% (seq_len(units) - 1))) {
+    seq_len(units) - 1L
+  } else {
+    sort(unique(as.vector(y)))
+  }
 }
 
 #' A response as the core's matrix. Rows with a missing value keep it.
@@ -110,7 +147,13 @@ family_labels <- function(y, family, experts) {
 encode_outcome <- function(y, family, labels, name, row_names = NULL) {
   if (!is.null(labels) && NCOL(y) == 1) {
     if (family == "binomial" && length(labels) != 2) {
-      abort("`", name, "` has ", counted(length(labels), "label"), ", but the binomial family needs two.")
+      abort(
+        "`",
+        name,
+        "` has ",
+        counted(length(labels), "label"),
+        ", but the binomial family needs two."
+      )
     }
     codes <- label_codes(y, labels, name)
     y <- if (family == "binomial") codes else outer(codes, seq_along(labels) - 1L, `==`)
@@ -120,11 +163,27 @@ encode_outcome <- function(y, family, labels, name, row_names = NULL) {
   y <- matrix(as.double(y), NROW(y), prod(row_shape(y)))
   columns <- switch(family, binomial = 1:2, multinomial = length(labels), 1)
   if (!ncol(y) %in% columns) {
-    abort("`", name, "` has ", counted(ncol(y), "column"), ", which does not suit the ", family, " family.")
+    abort(
+      "`",
+      name,
+      "` has ",
+      counted(ncol(y), "column"),
+      ", which does not suit the ",
+      family,
+      " family."
+    )
   }
   check <- function(wanted, lowest, highest = .Machine$double.xmax, whole = FALSE) {
     known <- if (anyNA(y)) replace(y, is.na(y), 1) else y
-    check_cells(known, name, paste(wanted, "for the", family, "family"), lowest, highest, whole, row_names)
+    check_cells(
+      known,
+      name,
+      paste(wanted, "for the", family, "family"),
+      lowest,
+      highest,
+      whole,
+      row_names
+    )
   }
   if (family == "binomial" && ncol(y) == 1) {
     check("0 or 1, or be `cbind(yes, no)`,", 0, 1, whole = TRUE)
@@ -133,7 +192,10 @@ encode_outcome <- function(y, family, labels, name, row_names = NULL) {
   if (isTRUE(families[[family]]$discrete)) {
     check("whole counts from 0", 0, whole = TRUE)
   } else {
-    check("positive numbers", if (family == "gamma") .Machine$double.xmin else -.Machine$double.xmax)
+    check(
+      "positive numbers",
+      if (family == "gamma") .Machine$double.xmin else -.Machine$double.xmax
+    )
   }
   y
 }

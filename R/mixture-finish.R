@@ -4,28 +4,59 @@
 #' @param asked An integer: the number of classes that was asked for.
 #' @noRd
 finish_mixture <- function(problem, setup, asked = setup$k) {
+  rows <- setup$rows
+  mixture <- problem_mixture(problem)
+  if (!problem$model$named) {
+    mixture <- reorder_classes(mixture, standard_order(mixture, rows))
+  }
+  classified <- classify_groups(mixture, rows)
+  mixture <- describe_fit(mixture, problem, classified)
+  reported <- list(
+    call = setup$call,
+    formula = setup$input$formula,
+    na.action = setup$input$omitted,
+    starts = start_table(problem),
+    notes = mixture_notes(mixture, rows, classified, problem, asked)
+  )
+  mixture[names(reported)] <- reported
+  if (problem$model$control$keep_data) {
+    mixture[c("rows", "frame")] <- list(rows, setup$input$frame)
+  }
+  for (kind in setdiff(names(mixture$notes), "aliased")) {
+    warn(mixture$notes[[kind]], kind = kind)
+  }
+  mixture
+}
+
+#' @inheritParams finish_mixture
+#' @noRd
+problem_mixture <- function(problem) {
   if (!is.null(problem$error)) {
     abort("Every start failed. ", conditionMessage(problem$error), kind = "diverged")
   }
+  new_mixture(problem$model, problem$runs[[1]], problem$seed)
+}
+
+#' Add to a mixture the figures of its fit
+#' @inheritParams mixture_notes
+#' @noRd
+describe_fit <- function(mixture, problem, classified = classify_groups(mixture, problem$rows)) {
   best <- problem$runs[[1]]
-  model <- problem$model
-  rows <- setup$rows
-  mixture <- new_mixture(model, best, problem$seed)
-  if (!model$named) mixture <- reorder_classes(mixture, standard_order(mixture, rows))
-  classified <- classify_groups(mixture, rows)
-  row_weights <- rows$weights %||% rep(1, length(problem$index))
-  reported <- list(
-    call = setup$call, formula = setup$input$formula, log_lik = classified$total,
-    df = count_parameters(mixture), nobs = sum(row_weights), groups = sum(problem$weights > 0),
-    sizes = colSums(classified$posterior * sum_by_group(as.vector(row_weights), problem$index)),
-    converged = as.logical(best$converged), iterations = length(best$trace),
-    trace = per_row(best$trace, problem), held_out = if (!problem$exact) per_row(best$score, problem),
-    starts = start_table(problem), na.action = setup$input$omitted, restarts = setup$restarts
+  used <- problem$weights > 0
+  sizes <- sum_by_group(frequencies(problem$rows)$rows, problem$index) * problem$weights
+  figures <- list(
+    log_lik = sum((classified$log_lik * problem$weights)[used]),
+    df = count_parameters(mixture),
+    nobs = sum(sizes),
+    groups = sum(used),
+    sizes = colSums((classified$posterior * sizes)[used, , drop = FALSE]),
+    converged = as.logical(best$converged),
+    iterations = length(best$trace),
+    trace = per_row(best$trace, problem),
+    held_out = held_out_figures(problem),
+    restarts = problem$arguments$restarts
   )
-  mixture[names(reported)] <- reported
-  if (model$control$keep_data) mixture[c("rows", "frame")] <- list(rows, setup$input$frame)
-  mixture$notes <- mixture_notes(mixture, rows, classified, problem, asked)
-  for (kind in setdiff(names(mixture$notes), "aliased")) warn(mixture$notes[[kind]], kind = kind)
+  mixture[names(figures)] <- figures
   mixture
 }
 
@@ -36,8 +67,21 @@ finish_mixture <- function(problem, setup, asked = setup$k) {
 #' @noRd
 per_row <- function(scores, problem, weights = problem$weights) {
   rows <- frequencies(problem$rows)$rows * weights[problem$index]
-  if (!is.null(problem$group_folds)) rows <- rows[problem$row_folds > 0]
+  if (!is.null(problem$group_folds)) {
+    rows <- rows[problem$row_folds > 0]
+  }
   scores / sum(rows) - log(problem$model$link_scaling$scale)
+}
+
+#' @param problem A list.
+#' @return A named numeric vector of log-likelihoods a row, or `NULL` if there was no audit.
+#' @noRd
+held_out_figures <- function(problem) {
+  if (!problem$audited || problem$k > 1) {
+    return(problem$held_out)
+  }
+  score <- per_row(problem$runs[[1]]$score, problem)
+  c(mixture = score, one_class = score, linear = if (is_exact(problem$model)) score else NA)
 }
 
 #' Each start's fate, and whether it had found the classes that won
@@ -48,12 +92,20 @@ start_table <- function(problem) {
   best <- problem$runs[[1]]$start
   starts$status[starts$status == "alive"] <- "finished"
   starts$status[best] <- "best"
-  starts$agrees <- vapply(seq_len(nrow(starts)), function(i) {
-    classes <- problem$classes[i][[1]]
-    i == best || !is.null(classes) && adjusted_rand(classes, problem$classes[[best]]) > 0.8
-  }, NA)
+  starts$agrees <- vapply(
+    seq_len(nrow(starts)),
+    function(i) {
+      classes <- problem$classes[i][[1]]
+      i == best || !is.null(classes) && adjusted_rand(classes, problem$classes[[best]]) > 0.8
+    },
+    NA
+  )
   whole <- problem$exact & starts$status %in% c("best", "finished")
-  starts$score <- ifelse(whole, per_row(starts$score, problem), per_row(starts$score, problem, problem$sample_weights))
+  starts$score <- ifelse(
+    whole,
+    per_row(starts$score, problem),
+    per_row(starts$score, problem, problem$sample_weights)
+  )
   starts$score[!is.finite(starts$score)] <- NA
   rownames(starts) <- NULL
   starts
@@ -86,19 +138,30 @@ mixture_notes <- function(mixture, rows, classified, problem, asked) {
     character(),
     fewer_classes = if (mixture$k < asked) {
       paste0(
-        "No start kept ", asked, " classes (", paste(names(fates), fates, sep = ": ", collapse = ", "),
-        "), so the mixture has ", mixture$k, "."
+        "No start kept ",
+        asked,
+        " classes (",
+        paste(names(fates), fates, sep = ": ", collapse = ", "),
+        "), so the mixture has ",
+        mixture$k,
+        "."
       )
     },
-    no_spread = if (length(exact) > 0 && mixture$k > 1 && families[[mixture$family]]$link == "identity") {
+    no_spread = if (
+      length(exact) > 0 && mixture$k > 1 && families[[mixture$family]]$link == "identity"
+    ) {
       paste0(
-        "Class ", listed(exact, ""), " fits its rows exactly, so the likelihood has no maximum. ",
+        "Class ",
+        listed(exact, ""),
+        " fits its rows exactly, so the likelihood has no maximum. ",
         "Tied responses can cause this."
       )
     },
     separation = if (length(separated) > 0) {
       paste0(
-        "There is separation in ", listed(separated, ""), ": some fitted values are at the edge of ",
+        "There is separation in ",
+        listed(separated, ""),
+        ": some fitted values are at the edge of ",
         "their range, so the coefficients grow without bound. The predictions can still be used."
       )
     },
@@ -114,7 +177,8 @@ aliased_columns <- function(mixture) {
   expert <- Find(function(fit) !is.null(fit$aliased), mixture$experts)
   names <- column_names(mixture, "x")
   unique(c(
-    names[expert$aliased[seq_along(names)]], column_names(mixture, "gate")[mixture$gate$aliased],
+    names[expert$aliased[seq_along(names)]],
+    column_names(mixture, "gate")[mixture$gate$aliased],
     names(which(is.na(mixture$shared)))
   ))
 }
@@ -127,7 +191,8 @@ column_names <- function(mixture, part) {
   if (is.null(fit)) {
     return(character())
   }
-  mixture$reader$blueprints[[part]]$names %||% mixture$reader$columns[[part]] %||%
+  mixture$reader$blueprints[[part]]$names %||%
+    mixture$reader$columns[[part]] %||%
     paste0("x", seq_len(prod(fit$input_shape)))
 }
 
@@ -135,20 +200,36 @@ column_names <- function(mixture, part) {
 #' @inheritParams mixture_notes
 #' @noRd
 separated_parts <- function(mixture, rows, classified) {
-  edge <- 20
-  spans <- function(eta) if (ncol(eta) == 1) abs(eta) else -log_softmax(eta)
-  found <- character()
-  if (isTRUE(families[[mixture$family]]$discrete)) {
-    parts <- class_parts(mixture, rows)
-    for (j in which(!vapply(mixture$experts, function(fit) is.null(fit$aliased), NA))) {
-      eta <- parts[[j]]$eta[classified$posterior[classified$index, j] > 0.5, , drop = FALSE]
-      if (any((if (has_labels(mixture$family)) spans(eta) else -eta) > edge)) found <- c(found, paste("class", j))
-    }
+  linear <- !vapply(mixture$experts, function(fit) is.null(fit$aliased), NA)
+  classes <- Filter(
+    function(j) {
+      mean <- inverse_link(mixture$family, class_parts(mixture, rows, j)[[1]]$eta)
+      variance <- if (has_labels(mixture$family)) {
+        mean * (1 - mean)
+      } else {
+        mean / max(mean(mean), 1e-3)
+      }
+      is_separated(rows$x, variance, classified$posterior[classified$index, j])
+    },
+    if (isTRUE(families[[mixture$family]]$discrete)) which(linear)
+  )
+  shares <- if (!is.null(mixture$gate$aliased)) exp(log_shares(mixture, rows))
+  gate <- !is.null(shares) && is_separated(rows$gate, shares * (1 - shares), 1)
+  c(sprintf("class %d", classes), if (gate) "the gate")
+}
+
+#' Whether some direction of the predictors meets only rows whose fitted variance has vanished
+#'
+#' A steep curve alone is no fault: other rows then still pin every coefficient down.
+#' @param x A numeric array.
+#' @param variance A matrix with a column for each output.
+#' @param weights A numeric vector.
+#' @noRd
+is_separated <- function(x, variance, weights) {
+  if (!any(variance < 1e-8 & weights > 0.5)) {
+    return(FALSE)
   }
-  if (!is.null(mixture$gate$aliased)) {
-    # A steep gate is no fault. One that leaves no row in doubt has no finite optimum.
-    doubt <- exp(log_shares(mixture, rows))
-    if (any(colSums(doubt * (1 - doubt)) < 1e-3)) found <- c(found, "the gate")
-  }
-  found
+  design <- qr(cbind(1, read_rows(x)) * sqrt(weights))
+  basis <- qr.Q(design)[, seq_len(design$rank), drop = FALSE]
+  any(apply(variance, 2, function(column) min(svd(basis * sqrt(column), 0, 0)$d)^2 < 1e-7))
 }

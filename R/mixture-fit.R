@@ -64,21 +64,54 @@
 #'
 #' fit_mixture(waiting ~ 1, faithful, k = 2, seed = 1, workers = 2)
 #' @export
-fit_mixture <- function(x = NULL, y = NULL, k = NULL, family = NULL, expert = net_mlp(), gate = NULL,
-                        gate_net = NULL, dispersion = "constant", shared = NULL, weights = NULL,
-                        offset = NULL, subset = NULL, na.action = NULL, # nolint: object_name_linter.
-                        restarts = NULL, seed = NULL, workers = NULL, checkpoint = NULL,
-                        control = mixture_control(), ..., formula = NULL, data = NULL, group = NULL,
-                        standardize = NULL, timeout = getOption("nnmix.timeout", 86400)) {
+fit_mixture <- function(
+  x = NULL,
+  y = NULL,
+  k = NULL,
+  family = NULL,
+  expert = net_mlp(),
+  gate = NULL,
+  gate_net = NULL,
+  dispersion = "constant",
+  shared = NULL,
+  weights = NULL,
+  offset = NULL,
+  subset = NULL,
+  na.action = NULL, # nolint: object_name_linter.
+  restarts = NULL,
+  seed = NULL,
+  workers = NULL,
+  checkpoint = NULL,
+  control = mixture_control(),
+  ...,
+  formula = NULL,
+  data = NULL,
+  group = NULL,
+  standardize = NULL,
+  timeout = getOption("nnmix.timeout", 86400)
+) {
   refuse_dots("fit_mixture", ...)
   backend <- new_backend(workers, checkpoint, timeout)
   setup <- mixture_setup(environment(), match.call(), parent.frame())
-  if (length(setup$k) > 1) abort("`k` must be one number. To choose among several, use `select_mixture()`.")
+  if (length(setup$k) > 1) {
+    abort("`k` must be one number. To choose among several, use `select_mixture()`.")
+  }
   seed <- call_seed(seed, backend)
-  problem <- new_problem(setup$model, setup$rows, seed, restarts = setup$restarts, start = setup$start)
-  problem <- with_mixture_runner(backend, setup, list(seed, setup$restarts, setup$start), function(run) {
-    search_mixtures(list(problem), run)[[1]]
-  })
+  problem <- new_problem(
+    setup$model,
+    setup$rows,
+    seed,
+    restarts = setup$restarts,
+    start = setup$start
+  )
+  problem <- with_mixture_runner(
+    backend,
+    setup,
+    list(seed, setup$restarts, setup$start),
+    function(run) {
+      search_mixtures(list(problem), run)[[1]]
+    }
+  )
   finish_mixture(problem, setup)
 }
 
@@ -102,53 +135,103 @@ mixture_setup <- function(arguments, call, env) {
   # Each argument's place in the call, once `x` and `y` are told apart from `formula` and `data`.
   places <- c(formula = "formula", data = "data", x = "x", y = "y", k = "k")
   if (!is.null(arguments$formula) || inherits(arguments$x, "formula")) {
-    named <- c("formula", "data", "k")[!vapply(mget(c("formula", "data", "k"), arguments), is.null, NA)]
+    named <- c("formula", "data", "k")[
+      !vapply(mget(c("formula", "data", "k"), arguments), is.null, NA)
+    ]
     loose <- c("x", "y")[!vapply(mget(c("x", "y"), arguments), is.null, NA)]
     free <- setdiff(c("formula", "data", "k"), named)
-    if (length(loose) > length(free)) abort("Give either `x` and `y`, or `formula` and `data`.")
+    if (length(loose) > length(free)) {
+      abort("Give either `x` and `y`, or `formula` and `data`.")
+    }
     places[free[seq_along(loose)]] <- loose
     places <- places[c("formula", "data", "k")]
   }
-  others <- c("family", "expert", "gate", "gate_net", "dispersion", "shared", "na.action", "control", "group", "standardize")
+  others <- c(
+    "family",
+    "expert",
+    "gate",
+    "gate_net",
+    "dispersion",
+    "shared",
+    "na.action",
+    "control",
+    "group",
+    "standardize"
+  )
   given <- c(stats::setNames(mget(places, arguments), names(places)), mget(others, arguments))
   names(call)[match(places, names(call), 0)] <- names(places)[places %in% names(call)]
-  if (is.null(given$k) && is.list(given$expert) && !is.object(given$expert)) given$k <- length(given$expert)
-  if (is.null(given$k)) abort("Give `k`, the number of classes. `select_mixture()` can choose it.")
+  if (is.null(given$k) && is.list(given$expert) && !is.object(given$expert)) {
+    given$k <- length(given$expert)
+  }
+  if (is.null(given$k)) {
+    abort("Give `k`, the number of classes. `select_mixture()` can choose it.")
+  }
   k <- check_counts(given$k, name = "k")
 
   input <- if (is.null(given$formula)) {
     read_array_call(c(given, mget(c("weights", "offset", "subset"), arguments)))
   } else {
-    if (!is.null(given$group)) abort("With a formula, give the groups in it, as in `y ~ x | id`.")
-    read_mixture_formula(c(given, as.list(call)[intersect(c("weights", "offset", "subset"), names(call))]), env)
+    if (!is.null(given$group)) {
+      abort("With a formula, give the groups in it, as in `y ~ x | id`.")
+    }
+    read_mixture_formula(
+      c(given, as.list(call)[intersect(c("weights", "offset", "subset"), names(call))]),
+      env
+    )
   }
   setup <- specify_mixture(input, given, max(k))
   groups <- sum(frequencies(setup$rows)$groups > 0)
   if (groups < max(k)) {
-    abort("`k` is ", max(k), ", but the data have only ", counted(groups, if (setup$model$reader$grouped) "group" else "row"), ".")
+    abort(
+      "`k` is ",
+      max(k),
+      ", but the data have only ",
+      counted(groups, if (setup$model$reader$grouped) "group" else "row"),
+      "."
+    )
   }
   warn_if_unidentified(setup$model, setup$rows)
   start <- given_start(given$control$start, setup$rows, input, max(k))
   setup$model$control$start <- NULL
   input[c("rows", "reader")] <- NULL
-  c(setup, list(
-    input = input, k = k, restarts = check_count(arguments$restarts, optional = TRUE, name = "restarts"),
-    start = start, call = portable_call(call, input$formula)
-  ))
+  c(
+    setup,
+    list(
+      input = input,
+      k = k,
+      restarts = check_count(arguments$restarts, optional = TRUE, name = "restarts"),
+      start = start,
+      call = portable_call(call, input$formula)
+    )
+  )
 }
 
 #' @param given A list of the arguments of `fit_mixture()`.
 #' @noRd
 read_array_call <- function(given) {
-  if (is.null(given$x)) abort("Give a `formula` and `data`, or `x` and `y`.")
-  if (!is.null(given$data)) abort("`data` needs a formula, such as `y ~ x`, not ", described(given$x), ".")
+  if (is.null(given$x)) {
+    abort("Give a `formula` and `data`, or `x` and `y`.")
+  }
+  if (!is.null(given$data)) {
+    abort("`data` needs a formula, such as `y ~ x`, not ", described(given$x), ".")
+  }
   for (name in c("shared", "subset", "na.action")) {
     if (!is.null(given[[name]])) abort("`", name, "` needs the formula form of `fit_mixture()`.")
   }
   rows <- read_mixture_arrays(given$x, given)
-  if (is.null(rows[["y"]])) abort("`y` is missing: give the response.")
-  if (NROW(rows$x) == 0) abort("`x` has no rows.")
-  list(rows = rows, reader = list(name = "y", columns = lapply(rows[c("x", "gate")], function(x) if (is.matrix(x)) colnames(x))))
+  if (is.null(rows[["y"]])) {
+    abort("`y` is missing: give the response.")
+  }
+  if (NROW(rows$x) == 0) {
+    abort("`x` has no rows.")
+  }
+  list(
+    rows = rows,
+    reader = list(
+      name = "y",
+      columns = lapply(rows[c("x", "gate")], function(x) if (is.matrix(x)) colnames(x))
+    )
+  )
 }
 
 #' The call to keep. Where the work ran is left out, so that every backend gives an identical value.
@@ -158,7 +241,9 @@ read_array_call <- function(given) {
 portable_call <- function(call, formula) {
   call[[1]] <- quote(fit_mixture)
   call[intersect(c("workers", "checkpoint", "timeout"), names(call))] <- NULL
-  if (!is.null(formula)) call$formula <- formula
+  if (!is.null(formula)) {
+    call$formula <- formula
+  }
   for (name in names(call)[-1]) {
     # Through do.call(), a formula arrives with its environment.
     if (inherits(call[[name]], "formula")) call[[name]] <- as.call(as.list(call[[name]]))

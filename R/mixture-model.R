@@ -15,16 +15,23 @@ specify_mixture <- function(input, given, k) {
   reader <- input$reader
   experts <- check_experts(given$expert, k)
   control <- given$control
-  if (!inherits(control, "nnmix_control")) abort("`control` must come from `mixture_control()`.")
-  control$standardize <- check_flag(given$standardize %||% control$standardize, name = "standardize")
+  if (!inherits(control, "nnmix_control")) {
+    abort("`control` must come from `mixture_control()`.")
+  }
+  control$standardize <- check_flag(
+    given$standardize %||% control$standardize,
+    name = "standardize"
+  )
   family <- resolve_family(given$family, rows$y, experts)
   labels <- family_labels(rows$y, family, experts)
   reader$numbered_labels <- is.numeric(labels) && NCOL(rows$y) == 1
   rows$y <- encode_outcome(rows$y, family, labels, reader$name, input$kept)
   check_row_extras(rows)
+  reader$counts_trials <- has_labels(family) && any(rowSums(rows$y) != 1)
   reader$grouped <- !is.null(rows$group)
   reader$has_offset <- !is.null(rows$offset)
-  spread_output <- check_choice(given$dispersion, c("constant", "network"), "dispersion") == "network"
+  spread_output <- check_choice(given$dispersion, c("constant", "network"), "dispersion") ==
+    "network"
   if (spread_output && !has_spread(family)) {
     abort("The ", family, " family has no spread, so `dispersion` must be \"constant\".")
   }
@@ -35,14 +42,21 @@ specify_mixture <- function(input, given, k) {
   check_outcome_varies(rows, weights, reader$name)
 
   blueprint <- reader$blueprints$x
-  if (!is.null(blueprint) && length(blueprint$names) == 0) experts[] <- list(net_linear())
+  if (!is.null(blueprint) && length(blueprint$names) == 0) {
+    experts[] <- list(net_linear())
+  }
   linear <- all(vapply(experts, function(expert) isTRUE(expert$template$linear), NA))
   intercept <- is.null(blueprint) || attr(blueprint$terms, "intercept") == 1 || !linear
   level <- response_level(rows, weights, family, intercept)
   bias <- c(level$bias, if (spread_output) 0)
   model <- list(
-    family = family, labels = labels, spread_output = spread_output, reader = reader,
-    control = control, named = length(experts) > 1, link_scaling = level$scaling,
+    family = family,
+    labels = labels,
+    spread_output = spread_output,
+    reader = reader,
+    control = control,
+    named = length(experts) > 1,
+    link_scaling = level$scaling,
     experts = lapply(seq_along(experts), function(j) {
       name <- if (length(experts) > 1) paste0("expert[[", j, "]]") else "expert"
       new_part(experts[[j]], row_shape(rows$x), bias, family, name)
@@ -52,13 +66,21 @@ specify_mixture <- function(input, given, k) {
     check_part_network(given$gate_net, "gate_net")
     if (is.null(given$gate)) abort("`gate_net` needs a `gate`: the predictors of the class shares.")
   }
-  if (!is.null(rows$gate)) model$gate_net <- given$gate_net %||% if (linear) net_linear() else net_mlp()
+  if (!is.null(rows$gate)) {
+    model$gate_net <- given$gate_net %||% if (linear) net_linear() else net_mlp()
+  }
   model$gate_columns <- ncol(gate_by_group(rows))
-  parts <- Filter(function(part) !is.null(rows[[part]]), c(x = "x", gate = "gate", shared = "shared"))
+  parts <- Filter(
+    function(part) !is.null(rows[[part]]),
+    c(x = "x", gate = "gate", shared = "shared")
+  )
   model$inputs <- lapply(parts, function(part) {
     centred <- intercept || part == "gate"
     scaled <- control$standardize || part == "shared"
-    list(scaling = if (scaled) column_scaling(rows[[part]], weights, centred), intercept = centred && part != "shared")
+    list(
+      scaling = if (scaled) column_scaling(rows[[part]], weights, centred),
+      intercept = centred && part != "shared"
+    )
   })
   list(model = with_classes(model, k), rows = Filter(Negate(is.null), rows))
 }
@@ -68,7 +90,9 @@ specify_mixture <- function(input, given, k) {
 #' @param name A string: the response's.
 #' @noRd
 check_outcome_varies <- function(rows, weights, name) {
-  if (!any(weights > 0)) abort("All `weights` are zero.")
+  if (!any(weights > 0)) {
+    abort("All `weights` are zero.")
+  }
   y <- if (all(weights > 0)) rows$y else rows$y[weights > 0, , drop = FALSE]
   if (all(apply(y, 2, function(column) all(column == column[1]))) && is.null(rows$offset)) {
     abort("`", name, "` is constant, so there is nothing to fit.")
@@ -88,7 +112,8 @@ response_level <- function(rows, weights, family, intercept) {
   }
   totals <- colSums(rows$y * weights)
   middle <- sum(weights * offset) / sum(weights)
-  bias <- switch(family,
+  bias <- switch(
+    family,
     multinomial = log((totals + 0.5) / (totals[1] + 0.5)),
     binomial = log((totals[1] + 0.5) / (totals[2] + 0.5)) - middle,
     log(max(totals, 1e-300) / sum(weights * exp(offset - middle))) - middle
@@ -105,9 +130,11 @@ response_level <- function(rows, weights, family, intercept) {
 with_classes <- function(model, k, without = integer()) {
   kept <- setdiff(seq_along(model$experts), without)
   model$experts <- model$experts[rep_len(kept, k)]
-  model["gate"] <- list(if (k > 1 && !is.null(model$gate_net)) {
-    new_part(model$gate_net, model$gate_columns, rep(0, k), "multinomial", "gate_net")
-  })
+  model["gate"] <- list(
+    if (k > 1 && !is.null(model$gate_net)) {
+      new_part(model$gate_net, model$gate_columns, rep(0, k), "multinomial", "gate_net")
+    }
+  )
   model
 }
 
@@ -116,13 +143,17 @@ with_classes <- function(model, k, without = integer()) {
 #' @noRd
 is_exact <- function(model) all(vapply(model_parts(model), `[[`, NA, "linear"))
 
-model_parts <- function(model) c(model$experts, if (!is.null(model[["gate"]])) list(model[["gate"]]))
+model_parts <- function(model) {
+  c(model$experts, if (!is.null(model[["gate"]])) list(model[["gate"]]))
+}
 
 # The model with every network replaced by its linear counterpart.
 linear_twin <- function(model) {
   as_linear <- function(part) new_part(net_linear(), part$shape, part$bias)
   model$experts <- lapply(model$experts, as_linear)
-  if (!is.null(model$gate_net)) model$gate_net <- net_linear()
+  if (!is.null(model$gate_net)) {
+    model$gate_net <- net_linear()
+  }
   with_classes(model, length(model$experts))
 }
 
@@ -142,10 +173,16 @@ mixture_job_data <- function(model, rows) {
   index <- group_index(rows)
   linear <- vapply(model$experts, `[[`, NA, "linear")
   gate_is_linear <- isTRUE(model$gate_net$template$linear)
-  forms <- function(inputs, linear, network) if (!is.null(inputs)) c(inputs, linear = linear, network = network)
+  forms <- function(inputs, linear, network) {
+    if (!is.null(inputs)) c(inputs, linear = linear, network = network)
+  }
   settings <- list(
-    family = model$family, labels = ncol(rows$y), spread_output = model$spread_output,
-    y = standard_outcome(model, rows$y), group = index, groups = max(index),
+    family = model$family,
+    labels = ncol(rows$y),
+    spread_output = model$spread_output,
+    y = standard_outcome(model, rows$y),
+    group = index,
+    groups = max(index),
     row_weights = frequencies(rows)$rows,
     offset = if (!is.null(rows$offset)) rows$offset / model$link_scaling$scale,
     experts = forms(model$inputs$x, any(linear) || affords_linear(model), !all(linear)),

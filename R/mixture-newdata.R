@@ -21,20 +21,29 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
   absent <- c(
     y = "y" %in% needs && is.null(rows[["y"]]),
     group = "group" %in% needs && reader$grouped && is.null(rows$group),
-    gate = !is.null(object$gate) && is.null(rows$gate), offset = reader$has_offset && is.null(rows$offset)
+    gate = !is.null(object$gate) && is.null(rows$gate),
+    offset = reader$has_offset && is.null(rows$offset)
   )
-  if (any(absent)) abort("Give ", listed(names(which(absent))), " for the rows of `", name, "`.")
+  if (any(absent)) {
+    abort("Give ", listed(names(which(absent))), " for the rows of `", name, "`.")
+  }
   if (!is.null(object$gate) && ncol(rows$gate) != object$gate$input_shape) {
     abort("`gate` must have ", counted(object$gate$input_shape, "column"), ", as in training.")
   }
   rows$y <- if ("y" %in% needs) encode_outcome(rows$y, object$family, object$labels, reader$name)
-  if (!"group" %in% needs) rows$group <- NULL
+  if (!"group" %in% needs) {
+    rows$group <- NULL
+  }
   rows <- Filter(Negate(is.null), rows)
   complete <- rep(TRUE, NROW(rows$x))
   for (part in rows) {
-    if (!is.null(reader$blueprints) && anyNA(part)) complete <- complete & stats::complete.cases(part)
+    if (!is.null(reader$blueprints) && anyNA(part)) {
+      complete <- complete & stats::complete.cases(part)
+    }
   }
-  if (!all(complete)) rows <- lapply(rows, take_rows, complete)
+  if (!all(complete)) {
+    rows <- lapply(rows, take_rows, complete)
+  }
   for (part in intersect(names(reader$blueprints), names(rows))) {
     check_cells(rows[[part]], name, highest = .Machine$double.xmax, row_names = which(complete))
   }
@@ -45,10 +54,11 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
 #' @param object A mixture.
 #' @noRd
 training_rows <- function(object) {
-  object[["rows"]] %||% abort(
-    "The mixture does not hold its training data. Give `newdata`, or fit it with ",
-    "`mixture_control(keep_data = TRUE)`."
-  )
+  object[["rows"]] %||%
+    abort(
+      "The mixture does not hold its training data. Give `newdata`, or fit it with ",
+      "`mixture_control(keep_data = TRUE)`."
+    )
 }
 
 #' @inheritParams mixture_rows
@@ -66,7 +76,9 @@ new_array_rows <- function(object, newdata, given, name) {
 new_frame_rows <- function(reader, data, given, needs, name) {
   column <- function(part, expression, needed = TRUE) {
     if (!is.null(given[[part]])) {
-      if (NROW(given[[part]]) != nrow(data)) abort("`", part, "` must have a value for each row of `", name, "`.")
+      if (NROW(given[[part]]) != nrow(data)) {
+        abort("`", part, "` must have a value for each row of `", name, "`.")
+      }
       return(given[[part]])
     }
     if (!is.language(expression)) {
@@ -80,14 +92,18 @@ new_frame_rows <- function(reader, data, given, needs, name) {
   }
   rows <- lapply(reader$blueprints, apply_blueprint, data, name)
   offset <- column("offset", reader$offset)
-  if (is.null(offset) && !is.null(reader$offset)) abort("Give `offset` for the rows of `", name, "`.")
+  if (is.null(offset) && !is.null(reader$offset)) {
+    abort("Give `offset` for the rows of `", name, "`.")
+  }
   rows$offset <- add_offsets(offset, attr(rows$x, "offset") %||% if (nrow(data) == 0) numeric())
   rows$gate <- rows$gate %||% gate_matrix(given$gate, nrow(data))
   if ("y" %in% needs) {
     rows$y <- column("y", reader$response)
     rows$weights <- column("weights", reader$weights, needed = FALSE)
   }
-  if ("group" %in% needs) rows$group <- column("group", reader$group)
+  if ("group" %in% needs) {
+    rows$group <- column("group", reader$group)
+  }
   rows
 }
 

@@ -3,29 +3,43 @@
 #' @param model A list from `specify_mixture()`.
 #' @param run A list: the core's result, with the `choices` that it was run with.
 #' @param seed An integer.
+#' @param averaged A flag: whether to average the folds' networks even where the user set the size.
 #' @noRd
-new_mixture <- function(model, run, seed) {
+new_mixture <- function(model, run, seed, averaged = FALSE) {
   state <- run$state
   k <- length(model$experts)
   experts <- lapply(seq_len(k), function(j) {
-    part_fit(model$experts[[j]], run$choices[[j]], state$experts[[j]], model$inputs$x)
+    part_fit(model$experts[[j]], run$choices[[j]], state$experts[[j]], model$inputs$x, averaged)
   })
   mixture <- list(
-    format_version = format_version, k = k, family = model$family, labels = model$labels,
-    experts = experts, shares = state$shares, link_scaling = model$link_scaling,
-    spread_output = model$spread_output, reader = model$reader, choices = run$choices, seed = seed,
+    format_version = format_version,
+    k = k,
+    family = model$family,
+    labels = model$labels,
+    experts = experts,
+    shares = state$shares,
+    link_scaling = model$link_scaling,
+    spread_output = model$spread_output,
+    reader = model$reader,
+    choices = run$choices,
+    seed = seed,
     gate = if (!is.null(model[["gate"]])) {
-      part_fit(model[["gate"]], run$choices[[k + 1]], state$gate, model$inputs$gate)
+      part_fit(model[["gate"]], run$choices[[k + 1]], state$gate, model$inputs$gate, averaged)
     },
     log_spread = if (has_spread(model$family)) state$log_spread + log(model$link_scaling$scale),
     shape = if (model$family == "student") state$shape,
-    shared = NULL, model = model
+    shared = NULL,
+    model = model
   )
   if (!is.null(model$inputs$shared)) {
     scaling <- model$inputs$shared$scaling
     effects <- state$shared$coefficients * model$link_scaling$scale / scaling$scale
-    mixture$shared <- stats::setNames(replace(effects, is.na(effects), NA), model$reader$blueprints$shared$names)
-    mixture$link_scaling$center <- mixture$link_scaling$center - sum(effects * scaling$center, na.rm = TRUE)
+    mixture$shared <- stats::setNames(
+      replace(effects, is.na(effects), NA),
+      model$reader$blueprints$shared$names
+    )
+    mixture$link_scaling$center <- mixture$link_scaling$center -
+      sum(effects * scaling$center, na.rm = TRUE)
   }
   structure(mixture, class = "nnmix_mixture")
 }
@@ -38,9 +52,13 @@ reorder_classes <- function(mixture, order) {
   if (all(order == seq_along(order))) {
     return(mixture)
   }
-  for (name in c("experts", "shares", "log_spread", "shape")) mixture[name] <- list(mixture[[name]][order])
+  for (name in c("experts", "shares", "log_spread", "shape")) {
+    mixture[name] <- list(mixture[[name]][order])
+  }
   mixture$choices[seq_along(order)] <- mixture$choices[order]
-  if (!is.null(mixture$gate)) mixture$gate <- reorder_outputs(mixture$gate, order)
+  if (!is.null(mixture$gate)) {
+    mixture$gate <- reorder_outputs(mixture$gate, order)
+  }
   mixture
 }
 
@@ -56,7 +74,9 @@ reorder_outputs <- function(fit, order) {
     if (is.matrix(values)) values[, order, drop = FALSE] else values[order]
   })
   # A linear gate's first class is its reference.
-  if (!is.null(fit$aliased)) weights <- list(weights[[1]] - weights[[1]][, 1], weights[[2]] - weights[[2]][1])
+  if (!is.null(fit$aliased)) {
+    weights <- list(weights[[1]] - weights[[1]][, 1], weights[[2]] - weights[[2]][1])
+  }
   set_weights(fit, weights)
 }
 
@@ -69,9 +89,13 @@ standard_order <- function(mixture, rows) {
   if (!anyDuplicated(size)) {
     return(order(-size))
   }
-  level <- vapply(class_parts(mixture, rows), function(part) {
-    mean(inverse_link(mixture$family, part$eta)[, ncol(part$eta)])
-  }, 0)
+  level <- vapply(
+    class_parts(mixture, rows),
+    function(part) {
+      mean(inverse_link(mixture$family, part$eta)[, ncol(part$eta)])
+    },
+    0
+  )
   order(-size, level)
 }
 
@@ -83,8 +107,10 @@ check_mixture <- function(object, name = "object") {
     abort("`", name, "` must be a mixture, from `fit_mixture()`, not ", described(object), ".")
   }
   check_format(object)
-  whole <- is_number(object$k) && length(object$experts) == object$k &&
-    length(object$shares) == object$k && isTRUE(object$family %in% names(families))
+  whole <- is_number(object$k) &&
+    length(object$experts) == object$k &&
+    length(object$shares) == object$k &&
+    isTRUE(object$family %in% names(families))
   if (!whole) abort("The mixture is damaged. Fit or load it again.", kind = "damaged")
 }
 
@@ -96,19 +122,26 @@ link_outputs <- function(fit, x) native(cpp_session_predict(open_model(fit)$sour
 #' Each class's distribution at each row
 #' @param mixture A mixture.
 #' @param rows A list of rows.
+#' @param classes An integer vector.
 #' @return A list with an entry a class: `eta` (a matrix), `log_spread` (one a row) and `shape`.
 #' @noRd
-class_parts <- function(mixture, rows) {
+class_parts <- function(mixture, rows, classes = seq_len(mixture$k)) {
   shift <- mixture$link_scaling$center + as.vector(rows$offset %||% 0)
-  for (j in which(!is.na(mixture$shared))) shift <- shift + mixture$shared[[j]] * rows$shared[, j]
-  lapply(seq_len(mixture$k), function(j) {
+  for (j in which(!is.na(mixture$shared))) {
+    shift <- shift + mixture$shared[[j]] * rows$shared[, j]
+  }
+  lapply(classes, function(j) {
     eta <- link_outputs(mixture$experts[[j]], rows$x)
     log_spread <- rep(mixture$log_spread[j], nrow(eta))
     if (mixture$spread_output) {
       log_spread <- log_spread + eta[, 2]
       eta <- eta[, 1, drop = FALSE]
     }
-    list(eta = eta * mixture$link_scaling$scale + shift, log_spread = log_spread, shape = mixture$shape[j])
+    list(
+      eta = eta * mixture$link_scaling$scale + shift,
+      log_spread = log_spread,
+      shape = mixture$shape[j]
+    )
   })
 }
 
@@ -124,33 +157,55 @@ log_shares <- function(mixture, rows) {
 }
 
 log_densities <- function(mixture, rows, parts = class_parts(mixture, rows)) {
-  # In the response's own units, a tiny spread would meet the core's floor.
+  matrix(
+    unlist(lapply(parts, function(part) class_terms(mixture, rows, part)[, 1])),
+    ncol = mixture$k
+  )
+}
+
+#' `family_terms()` on the user's scale
+#'
+#' They are worked out on the standardised one, where the core's bounds on the spread apply.
+#' @inheritParams class_parts
+#' @param part A list: one entry of `class_parts()`.
+#' @noRd
+class_terms <- function(mixture, rows, part) {
   scale <- mixture$link_scaling$scale
-  y <- rows$y / scale
-  densities <- lapply(parts, function(part) {
-    part$eta <- part$eta / scale
-    if (!is.null(part$log_spread)) part$log_spread <- part$log_spread - log(scale)
-    family_terms(mixture$family, y, part)[, 1] - log(scale)
-  })
-  matrix(unlist(densities), ncol = mixture$k)
+  part$eta <- part$eta / scale
+  if (!is.null(part$log_spread)) {
+    part$log_spread <- part$log_spread - log(scale)
+  }
+  terms <- family_terms(mixture$family, rows$y / scale, part)
+  terms[, 1] <- terms[, 1] - log(scale)
+  terms[, 2] <- terms[, 2] / scale
+  terms
 }
 
 #' The E-step, on any rows
 #' @inheritParams class_parts
 #' @param prior A matrix of log shares, rows by classes.
+#' @param parts A list from `class_parts()`.
 #' @return A list: each row's group `index`; and for each group its `weights`, `log_lik` and
 #'   `posterior`. `total` is the weighted sum of `log_lik`.
 #' @noRd
-classify_groups <- function(mixture, rows, prior = log_shares(mixture, rows)) {
+classify_groups <- function(
+  mixture,
+  rows,
+  prior = log_shares(mixture, rows),
+  parts = class_parts(mixture, rows)
+) {
   gate_by_group(rows)
   index <- group_index(rows)
   weights <- frequencies(rows)
-  densities <- log_densities(mixture, rows) * weights$rows
+  densities <- log_densities(mixture, rows, parts) * weights$rows
   densities[weights$rows == 0, ] <- 0
   joint <- sum_by_group(densities, index) + prior[!duplicated(index), , drop = FALSE]
   log_lik <- row_log_sum_exp(joint)
   list(
-    index = index, weights = weights$groups, log_lik = log_lik, posterior = exp(joint - log_lik),
+    index = index,
+    weights = weights$groups,
+    log_lik = log_lik,
+    posterior = exp(joint - log_lik),
     total = sum((log_lik * weights$groups)[weights$groups > 0])
   )
 }
@@ -165,10 +220,14 @@ count_parameters <- function(mixture) {
     }
     (sum(!fit$aliased) + intercept) * (fit$output_shape - reference)
   }
-  experts <- vapply(mixture$experts, function(fit) {
-    spread <- has_spread(mixture$family) && !mixture$spread_output
-    count(fit, mixture$family == "multinomial", mixture$model$inputs$x$intercept) + spread
-  }, 0)
+  experts <- vapply(
+    mixture$experts,
+    function(fit) {
+      spread <- has_spread(mixture$family) && !mixture$spread_output
+      count(fit, mixture$family == "multinomial", mixture$model$inputs$x$intercept) + spread
+    },
+    0
+  )
   gate <- if (is.null(mixture$gate)) mixture$k - 1 else count(mixture$gate, TRUE, TRUE)
   sum(experts) + gate + length(mixture$shape) + sum(!is.na(mixture$shared))
 }

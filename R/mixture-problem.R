@@ -11,38 +11,68 @@
 #' @param start A matrix of responsibilities, groups by classes, or `NULL`.
 #' @param choices A list with a choice for each part, which turns tuning off. Or `NULL`.
 #' @param validated A flag: whether groups are held out. Networks need it; linear experts do not.
+#' @param audited A flag: whether to work out honest held-out figures. By default, if there is a
+#'   search among networks.
+#' @param shrinks A flag: whether to try fewer classes if no start keeps them all.
 #' @noRd
-new_problem <- function(model, rows, seed, weights = frequencies(rows)$groups, restarts = NULL,
-                        start = NULL, choices = NULL, validated = !is_exact(model)) {
+new_problem <- function(
+  model,
+  rows,
+  seed,
+  weights = frequencies(rows)$groups,
+  restarts = NULL,
+  start = NULL,
+  choices = NULL,
+  validated = !is_exact(model),
+  audited = NULL,
+  shrinks = TRUE
+) {
   control <- model$control
   index <- group_index(rows)
   sizes <- tabulate(index)
   problem <- list(
-    model = model, rows = rows, index = index, seed = seed, weights = weights,
-    exact = !validated, k = length(model$experts), start = start,
+    model = model,
+    rows = rows,
+    index = index,
+    seed = seed,
+    weights = weights,
+    exact = !validated,
+    k = length(model$experts),
+    start = start,
+    shrinks = shrinks,
     arguments = list(restarts = restarts, validated = validated)
   )
   order <- draw_order(length(weights), seed, "subsample")
   order <- order[weights[order] > 0]
   taken <- max(sum(cumsum(sizes[order]) <= control$search_rows), min(length(order), 20 * problem$k))
   problem$heavy <- sum(sizes[order[seq_len(taken)]]) * row_work(model) > 1e7
-  problem$restarts <- restarts %||% if (!is.null(start) || problem$k == 1) {
-    1L
-  } else if (is_exact(model)) {
-    30L * problem$k
-  } else if (problem$heavy) {
-    4L
-  } else {
-    12L
-  }
+  problem$restarts <- restarts %||%
+    if (!is.null(start) || problem$k == 1) {
+      1L
+    } else if (is_exact(model)) {
+      30L * problem$k
+    } else if (problem$heavy) {
+      4L
+    } else {
+      12L
+    }
   problem$choices <- choices %||% lapply(model_parts(model), first_choice, problem$heavy)
-  problem$tuned <- is.null(choices) && control$tune && length(unlist(lapply(model_parts(model), `[[`, "open"))) > 0
-  if (problem$restarts == 1 && !problem$tuned) taken <- length(order)
+  problem$tuned <- is.null(choices) &&
+    control$tune &&
+    length(unlist(lapply(model_parts(model), `[[`, "open"))) > 0
+  problem$audited <- audited %||% (validated && (problem$restarts > 1 || problem$tuned))
+  if (problem$restarts == 1 && !problem$tuned && !problem$audited) {
+    taken <- length(order)
+  }
   problem$sample <- sort(order[seq_len(taken)])
   problem$sample_weights <- replace(weights, -problem$sample, 0)
   problem$large <- sum(sizes[order]) > 10 * control$search_rows
   c(problem, if (validated) plan_folds(problem, order))
 }
+
+#' @param problem A list.
+#' @noRd
+sample_is_whole <- function(problem) length(problem$sample) == sum(problem$weights > 0)
 
 #' The multiplications that the costliest network spends on a row
 #' @param model A list.
@@ -56,9 +86,17 @@ row_work <- function(model) {
     }
     work
   }
-  max(vapply(model_parts(model), function(part) {
-    if (part$linear) 0 else layers_work(part_network(part, first_choice(part, FALSE))$layers, part$shape)
-  }, 0))
+  max(vapply(
+    model_parts(model),
+    function(part) {
+      if (part$linear) {
+        0
+      } else {
+        layers_work(part_network(part, first_choice(part, FALSE))$layers, part$shape)
+      }
+    },
+    0
+  ))
 }
 
 #' Who holds out what
@@ -80,7 +118,9 @@ plan_folds <- function(problem, order) {
     folds
   }
   members <- if (problem$heavy) 1L else problem$model$control$folds
-  if (length(order) >= (if (problem$heavy) 20 else 4) * problem$k + 1 || is.null(problem$rows$group)) {
+  if (
+    length(order) >= (if (problem$heavy) 20 else 4) * problem$k + 1 || is.null(problem$rows$group)
+  ) {
     folds <- deal(order, length(problem$weights))
     return(list(members = members, group_folds = folds, row_folds = folds[problem$index]))
   }
@@ -98,21 +138,38 @@ plan_folds <- function(problem, order) {
 em_job <- function(problem, run, iterations, ..., everyone = FALSE) {
   model <- problem$model
   control <- model$control
-  mini_batch <- problem$heavy || !is.null(control$batch_size) ||
-    problem$large && (everyone || !problem$tuned && problem$restarts == 1)
+  mini_batch <- problem$heavy ||
+    !is.null(control$batch_size) ||
+    problem$large && (everyone || sample_is_whole(problem))
   parts <- Map(part_specification, model_parts(model), run$choices, mini_batch, list(control))
   monotone <- problem$exact && control$assignment != "stochastic"
   most <- control$max_iterations %||% if (monotone) 5000 else 300
   core <- list(
-    experts = parts[seq_len(problem$k)], gate = if (length(parts) > problem$k) parts[[length(parts)]],
-    shared = !is.null(model$inputs$shared), y = problem$y,
+    experts = parts[seq_len(problem$k)],
+    gate = if (length(parts) > problem$k) parts[[length(parts)]],
+    shared = !is.null(model$inputs$shared),
+    y = problem$y,
     group_weights = if (everyone) problem$weights else problem$sample_weights,
-    members = problem$members %||% 1L, group_folds = problem$group_folds, row_folds = problem$row_folds,
-    seed = draw_seeds(run$start, problem$seed, "stages")[run$start] + length(run$trace), state = run$state,
-    iterations = max(1, min(iterations, most - length(run$trace))), fixed = 0, effort = 1,
-    first_effort = if (is.null(run$state) && !problem$heavy) 4 else 1, assignment = control$assignment,
+    members = problem$members %||% 1L,
+    group_folds = problem$group_folds,
+    row_folds = problem$row_folds,
+    seed = draw_seeds(run$start, problem$seed, "stages")[run$start] + length(run$trace),
+    state = run$state,
+    iterations = max(1, min(iterations, most - length(run$trace))),
+    fixed = 0,
+    effort = 1,
+    first_effort = if (is.null(run$state) && !problem$heavy) 4 else 1,
+    assignment = control$assignment,
     tolerance = control$tolerance %||% if (monotone) 1e-10 else 1e-4,
-    patience = if (monotone) 0 else if (problem$exact) 100 else if (mini_batch) 4 else 15,
+    patience = if (monotone) {
+      0
+    } else if (problem$exact) {
+      100
+    } else if (mini_batch) {
+      4
+    } else {
+      15
+    },
     smallest_class = smallest_class(model)
   )
   given <- list(...)
@@ -120,17 +177,15 @@ em_job <- function(problem, run, iterations, ..., everyone = FALSE) {
   list(core = core, run = run[c("start", "choices", "trace")])
 }
 
-#' @param model A list.
+#' A run to go on with, but with new networks
+#'
+#' They start with a somewhat wider spread. A much wider one would let the penalty flatten them.
+#' @param run A list from `as_run()`.
+#' @param choices A list with a choice for each part.
 #' @noRd
-smallest_class <- function(model) {
-  if (!is.null(model$control$min_class_size)) {
-    return(model$control$min_class_size)
-  }
-  if (!has_spread(model$family)) {
-    return(2)
-  }
-  linear <- any(vapply(model$experts, `[[`, NA, "linear"))
-  if (!linear) 5 else 3 + length(model$reader$blueprints$x$names %||% seq_len(prod(model$experts[[1]]$shape)))
+afresh <- function(run, choices = run$choices) {
+  state <- list(shared = run$state$shared, log_spread = run$state$log_spread + 0.3)
+  list(start = run$start, choices = choices, state = state)
 }
 
 #' The run that a job's result makes
@@ -145,37 +200,4 @@ as_run <- function(job, result) {
   result$posterior <- matrix(result$posterior, ncol = length(result$sizes))
   result$trace <- c(job$run$trace, result$trace)
   c(result, job$run[c("start", "choices")])
-}
-
-#' Why a run cannot be the answer, or `"alive"`
-#'
-#' A spike is a class that is tight only because it is small: among `n` rows, some `m` will always
-#' lie close to a curve with `p` free coefficients. About `choose(n, m) * ratio^(m - p)` subsets do
-#' so by chance, where `ratio` is the class's spread over that of the rest. A class counts as real
-#' only if that number is below one. Classes with a spread like the others' are not in question.
-#' @param run A list from `as_run()`.
-#' @param problem A list.
-#' @noRd
-run_status <- function(run, problem) {
-  if (!is.null(run$error)) {
-    return("failed")
-  }
-  if (run$lost > 0) {
-    return("lost a class")
-  }
-  model <- problem$model
-  if (problem$k == 1 || isTRUE(families[[model$family]]$discrete) || model$spread_output) {
-    return("alive")
-  }
-  log_spread <- run$state$log_spread
-  sizes <- run$sizes
-  log_ratio <- vapply(seq_along(sizes), function(j) {
-    log_spread[j] - stats::weighted.mean(log_spread[-j], sizes[-j])
-  }, 0)
-  free <- smallest_class(model) - 2
-  by_chance <- lchoose(sum(sizes), round(sizes)) + (sizes - free) * log_ratio > 0
-  if (any(log_ratio < log(0.25) & by_chance & sizes < 10 * (free + 1))) {
-    return("spike")
-  }
-  if (any(log_ratio < log(1e-6))) "no spread" else "alive"
 }

@@ -8,30 +8,62 @@
 #'   for, or else an `error`.
 #' @noRd
 search_mixtures <- function(problems, run) {
-  for (stage in search_stages()) {
-    jobs <- lapply(problems, function(problem) if (is.null(problem$dead_end)) stage$jobs(problem))
-    owner <- rep(seq_along(problems), lengths(jobs))
-    jobs <- do.call(c, jobs)
-    if (length(jobs) == 0) next
-    results <- run(jobs, stage$label)
-    # A job lost with its worker says nothing about the mixture, and leaving it out would change it.
-    lost <- Find(function(result) inherits(result, c("nnmix_worker_lost", "nnmix_memory")), results)
-    if (!is.null(lost)) stop(lost)
-    runs <- Map(as_run, jobs, results)
-    for (i in unique(owner)) problems[[i]] <- stage$absorb(problems[[i]], runs[owner == i])
+  compared <- which(vapply(problems, function(problem) problem$audited && problem$k > 1, NA))
+  searched <- run_stages(
+    c(problems, lapply(problems[compared], one_class_problem)),
+    search_stages(),
+    run
+  )
+  singles <- searched[-seq_along(problems)]
+  problems <- searched[seq_along(problems)]
+  for (i in seq_along(compared)) {
+    problems[[compared[i]]]$single <- singles[[i]]$runs[1][[1]]
   }
-  stuck <- vapply(problems, function(problem) !is.null(problem$dead_end) && is.null(problem$error), NA)
-  if (any(stuck)) problems[stuck] <- search_mixtures(lapply(problems[stuck], with_one_class_fewer), run)
+  problems <- run_stages(problems, list(audit_stage(), finish_stage(), refit_stage()), run)
+  stuck <- vapply(
+    problems,
+    function(problem) {
+      problem$shrinks && !is.null(problem$dead_end) && is.null(problem$error)
+    },
+    NA
+  )
+  if (any(stuck)) {
+    problems[stuck] <- search_mixtures(lapply(problems[stuck], with_one_class_fewer), run)
+  }
   problems
 }
 
-#' @return A list of stages. Each has a `label`, `jobs(problem)`, and `absorb(problem, runs)`.
+#' @inheritParams search_mixtures
+#' @param stages A list. Each stage has a `label`; `jobs(problem)`, which gives `NULL` to pass the
+#'   problem by; and `absorb(problem, runs)`.
 #' @noRd
+run_stages <- function(problems, stages, run) {
+  for (stage in stages) {
+    jobs <- lapply(unname(problems), function(problem) {
+      if (is.null(problem$dead_end)) stage$jobs(problem)
+    })
+    involved <- which(!vapply(jobs, is.null, NA))
+    owner <- factor(rep(seq_along(problems), lengths(jobs)), seq_along(problems))
+    jobs <- as.list(do.call(c, jobs))
+    results <- run(jobs, stage$label)
+    # A job lost with its worker says nothing about the mixture, and leaving it out would change it.
+    lost <- Find(function(result) inherits(result, c("nnmix_worker_lost", "nnmix_memory")), results)
+    if (!is.null(lost)) {
+      stop(lost)
+    }
+    runs <- split(Map(as_run, jobs, results), owner)
+    problems[involved] <- Map(stage$absorb, problems[involved], runs[involved])
+  }
+  problems
+}
+
 search_stages <- function() {
   c(
     list(pilot_stage(), start_stage(), race_stage()),
-    lapply(tuning_rounds[1:2], tuning_stage), list(settle_stage()),
-    lapply(tuning_rounds[-(1:2)], tuning_stage), list(finish_stage(), refit_stage())
+    lapply(1:2, crossing_stage),
+    lapply(tuning_rounds[1:2], tuning_stage),
+    list(settle_stage()),
+    lapply(tuning_rounds[-(1:2)], tuning_stage)
   )
 }
 
@@ -41,21 +73,26 @@ pilot_stage <- function() {
     label = "Preparing the starts",
     jobs = function(problem) {
       kinds <- start_kinds(problem)
-      if (problem$k == 1 || all(kinds == "given")) {
-        return(list())
+      if (problem$k == 1 || all(kinds == "given") && !problem$audited) {
+        return(NULL)
       }
-      single <- problem
-      single[c("model", "k")] <- list(with_classes(problem$model, 1), 1L)
       pilot <- em_job(
-        single, list(start = 1L, choices = problem$choices[1]), if (problem$heavy) 2 else 10,
-        start = rep(1L, length(problem$sample)), with_outputs = TRUE
+        one_class_problem(problem),
+        list(start = 1L, choices = problem$choices[1]),
+        if (problem$heavy) 2 else 10,
+        start = rep(1L, length(problem$sample)),
+        with_outputs = TRUE
       )
-      if (!"linear" %in% kinds || !affords_linear(problem$model)) {
+      if (
+        is_exact(problem$model) ||
+          !"linear" %in% kinds && !problem$audited ||
+          !affords_linear(problem$model)
+      ) {
         return(list(pilot))
       }
-      twin <- problem
-      twin[c("model", "exact", "restarts")] <- list(linear_twin(problem$model), TRUE, 10L)
-      twin[c("start", "members", "group_folds", "row_folds")] <- NULL
+      twin <- linear_problem(problem)
+      twin[c("exact", "restarts")] <- list(TRUE, 10L)
+      twin[c("members", "group_folds", "row_folds")] <- NULL
       c(list(pilot), start_jobs(twin, 40))
     },
     absorb = function(problem, runs) {
@@ -87,10 +124,12 @@ start_stage <- function() {
     label = "Trying starts",
     jobs = function(problem) start_jobs(problem, if (problem$heavy) 6 else 25),
     absorb = function(problem, runs) {
-      problem[c("pilot", "linear")] <- NULL
+      problem$pilot <- NULL
       problem$starts <- data.frame(
-        kind = if (problem$k == 1) "one class" else start_kinds(problem), status = "alive",
-        iterations = 0L, score = NA_real_
+        kind = if (problem$k == 1) "one class" else start_kinds(problem),
+        status = "alive",
+        iterations = 0L,
+        score = NA_real_
       )[seq_along(runs), ]
       problem$classes <- list()
       keep_leaders(problem, runs, max(3, length(runs) / 3))
@@ -102,14 +141,35 @@ race_stage <- function() {
   list(
     label = "Running the best starts",
     jobs = function(problem) {
-      if (length(problem$runs) == 1 && !problem$tuned) {
-        return(list())
+      if (length(problem$runs) == 1 && !problem$tuned && !problem$audited) {
+        return(NULL)
       }
-      lapply(unfinished(problem), em_job, problem = problem, if (problem$heavy) 6 else if (problem$exact) 200 else 40)
+      lapply(
+        unfinished(problem),
+        em_job,
+        problem = problem,
+        if (problem$heavy) {
+          6
+        } else if (problem$exact) {
+          200
+        } else {
+          40
+        }
+      )
     },
     absorb = function(problem, runs) {
-      whole <- length(problem$sample) == sum(problem$weights > 0)
-      keep_leaders(problem, runs, if (!problem$exact) 1 else if (whole) Inf else 2)
+      whole <- sample_is_whole(problem)
+      keep_leaders(
+        problem,
+        runs,
+        if (!problem$exact) {
+          1
+        } else if (whole) {
+          Inf
+        } else {
+          2
+        }
+      )
     }
   )
 }
@@ -119,7 +179,7 @@ settle_stage <- function() {
   list(
     label = "Refining the classes",
     jobs = function(problem) if (problem$tuned) list(em_job(problem, problem$runs[[1]], 30)),
-    absorb = take_if_sound
+    absorb = function(problem, runs) take_if_sound(problem, runs[[1]])
   )
 }
 
@@ -127,17 +187,19 @@ finish_stage <- function() {
   list(
     label = "Finishing",
     jobs = function(problem) {
-      whole <- length(problem$sample) == sum(problem$weights > 0)
+      whole <- sample_is_whole(problem)
       runs <- if (whole) unfinished(problem) else problem$runs
       lapply(runs, function(run) {
         # Scores on the sample cannot be set beside those on all rows.
-        if (!whole) run$trace <- NULL
+        if (!whole) {
+          run$trace <- NULL
+        }
         effort <- if (problem$exact || problem$heavy || problem$large) 1 else 2
         em_job(problem, run, Inf, everyone = TRUE, effort = effort, first_effort = effort)
       })
     },
     absorb = function(problem, runs) {
-      if (problem$exact) keep_leaders(problem, runs, Inf) else take_if_sound(problem, runs)
+      if (problem$exact) keep_leaders(problem, runs, Inf) else Reduce(take_if_sound, runs, problem)
     }
   )
 }
@@ -149,20 +211,41 @@ refit_stage <- function() {
     label = "Fitting all rows",
     jobs = function(problem) {
       if (problem$exact) {
-        return(list())
+        return(NULL)
       }
       averaged <- "hidden" %in% unlist(lapply(model_parts(problem$model), `[[`, "open"))
       best <- problem$runs[[1]]
-      list(em_job(
-        problem, best, 1,
-        everyone = TRUE, group_folds = NULL, row_folds = NULL, keep_spreads = TRUE, fixed = 1,
+      job <- em_job(
+        problem,
+        best,
+        1,
+        everyone = TRUE,
+        group_folds = NULL,
+        row_folds = NULL,
+        keep_spreads = TRUE,
+        fixed = 1,
         start = if (nrow(best$posterior) == sum(problem$weights > 0)) best$posterior,
-        members = if (averaged) problem$members else 1L,
-        first_effort = if (problem$heavy || problem$large) 1 else getOption("refit", 6)
-      ))
+        members = if (averaged) problem$members else 1L
+      )
+      # With a tuned penalty it is safe to converge. Otherwise stopping early was the safeguard.
+      lengthen <- function(part) {
+        if (
+          problem$tuned && identical(part$optimizer$name, "lbfgs") && !is.null(part$shrinkage$lasso)
+        ) {
+          part$m_steps <- 200L
+        } else if (!is.null(part$m_steps)) {
+          part$m_steps <- 2L * part$m_steps
+        }
+        part
+      }
+      job$core$experts <- lapply(job$core$experts, lengthen)
+      job$core$gate <- lengthen(job$core$gate)
+      list(job)
     },
     absorb = function(problem, runs) {
-      if (is.null(runs[[1]]$error) && getOption("dorefit", TRUE)) problem$runs[[1]]$state <- runs[[1]]$state
+      if (is.null(runs[[1]]$error)) {
+        problem$runs[[1]]$state <- runs[[1]]$state
+      }
       problem
     }
   )
@@ -179,8 +262,7 @@ unfinished <- function(problem) {
 }
 
 # A late run that loses a class hands back its best iteration from before the loss.
-take_if_sound <- function(problem, runs) {
-  run <- runs[[1]]
+take_if_sound <- function(problem, run) {
   if (is.null(run$error) && (problem$k == 1 || min(run$sizes) >= smallest_class(problem$model))) {
     run$converged <- run$converged || run$lost > 0
     run$lost <- 0
@@ -203,10 +285,14 @@ keep_leaders <- function(problem, runs, count) {
   status[sound] <- "dropped early"
   status[kept] <- "alive"
   problem$starts[numbers(runs), c("status", "iterations", "score")] <- list(
-    status, vapply(runs, function(run) length(run$trace), 0L), vapply(runs, `[[`, 0, "score")
+    status,
+    vapply(runs, function(run) length(run$trace), 0L),
+    vapply(runs, `[[`, 0, "score")
   )
   for (run in runs[sound]) {
-    if (nrow(run$posterior) == length(problem$sample)) problem$classes[[run$start]] <- max.col(run$posterior, "first")
+    if (nrow(run$posterior) == length(problem$sample)) {
+      problem$classes[[run$start]] <- max.col(run$posterior, "first")
+    }
   }
   problem$runs <- runs[kept]
   if (length(kept) > 0) {
@@ -214,7 +300,9 @@ keep_leaders <- function(problem, runs, count) {
   }
   lost <- unlist(lapply(runs, function(run) if (is.null(run$error)) which.min(run$sizes)))
   problem$dead_end <- which.max(tabulate(c(lost, integer()), problem$k))
-  if (is.null(lost) || problem$k == 1) problem$error <- runs[[1]]$error
+  if (is.null(lost) || problem$k == 1) {
+    problem$error <- runs[[1]]$error
+  }
   problem
 }
 
@@ -223,9 +311,13 @@ keep_leaders <- function(problem, runs, count) {
 with_one_class_fewer <- function(problem) {
   model <- problem$model
   smaller <- new_problem(
-    with_classes(model, problem$k - 1L, if (model$named) problem$dead_end), problem$rows,
-    problem$seed, problem$weights, problem$arguments$restarts,
-    validated = problem$arguments$validated
+    with_classes(model, problem$k - 1L, if (model$named) problem$dead_end),
+    problem$rows,
+    problem$seed,
+    problem$weights,
+    problem$arguments$restarts,
+    validated = problem$arguments$validated,
+    audited = problem$audited
   )
   smaller$y <- problem$y
   smaller$first_attempt <- problem$first_attempt %||% problem$starts

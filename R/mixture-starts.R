@@ -13,11 +13,32 @@
 #' @noRd
 start_kinds <- function(problem) {
   kinds <- if (is_exact(problem$model)) {
-    c("residual", "subset", "random", "subset", "response", "subset", "spread", "subset", "predictor", "subset")
+    c(
+      "residual",
+      "subset",
+      "random",
+      "subset",
+      "response",
+      "subset",
+      "spread",
+      "subset",
+      "predictor",
+      "subset"
+    )
   } else {
     c(
-      "response", "random", "linear", "residual", "spread", "random", "predictor", "crossing",
-      "response", "linear", "residual", "crossing"
+      "response",
+      "random",
+      "linear",
+      "residual",
+      "spread",
+      "random",
+      "predictor",
+      "crossing",
+      "response",
+      "linear",
+      "residual",
+      "crossing"
     )
   }
   own <- if (!is.null(problem$start)) "given"
@@ -37,23 +58,33 @@ start_features <- function(problem, pilot) {
   y <- (problem$y %||% standard_outcome(problem$model, problem$rows$y))[rows, , drop = FALSE]
   trials <- if (has_labels(family)) pmax(rowSums(y), 1) else 1
   # Labels are summed up by their number.
-  level <- function(values) drop(values %*% if (family == "multinomial") seq_len(ncol(y)) else (seq_len(ncol(values)) == 1))
+  level <- function(values) {
+    drop(values %*% if (family == "multinomial") seq_len(ncol(y)) else (seq_len(ncol(values)) == 1))
+  }
   response <- level(y / trials)
   residual <- response - mean(response)
   if (!is.null(pilot$outputs)) {
     eta <- matrix(pilot$outputs[[1]], length(problem$index))[rows, , drop = FALSE]
-    if (problem$model$spread_output) eta <- eta[, 1, drop = FALSE]
+    if (problem$model$spread_output) {
+      eta <- eta[, 1, drop = FALSE]
+    }
     offset <- (problem$rows$offset[rows] %||% 0) / problem$model$link_scaling$scale
     fitted <- level(inverse_link(family, eta + offset))
-    residual <- if (families[[family]]$link == "log") (response - fitted) / sqrt(fitted + 0.1) else response - fitted
+    residual <- if (families[[family]]$link == "log") {
+      (response - fitted) / sqrt(fitted + 0.1)
+    } else {
+      response - fitted
+    }
   }
   predictors <- read_rows(problem$rows[["gate"]] %||% problem$rows$x, rows)
   # Rounded, so that the last bits of this host's exp() cannot reorder the groups.
   residual <- signif(residual, 6)
   list(
-    response = mean_by_group(response), residual = mean_by_group(residual),
+    response = mean_by_group(response),
+    residual = mean_by_group(residual),
     spread = mean_by_group(abs(residual - stats::median(residual))),
-    predictors = mean_by_group(predictors), rows = length(rows) / length(problem$sample)
+    predictors = mean_by_group(predictors),
+    rows = length(rows) / length(problem$sample)
   )
 }
 
@@ -92,13 +123,16 @@ start_classes <- function(kind, turn, features, problem, seed) {
   draws <- draw_uniform(count + 2 * k + 2, seed, "starts")
   noise <- draws[seq_len(count)]
   widths <- if (turn == 1) rep(1, k) else 0.3 + draws[count + seq_len(k)]
-  if (kind == "spread") widths[1] <- 4 * widths[1]
+  if (kind == "spread") {
+    widths[1] <- 4 * widths[1]
+  }
   bands <- function(values) {
     place <- (order(order(values, noise)) - 0.5) / count
     findInterval(place, cumsum(widths) / sum(widths)) + 1L
   }
   predictor <- features$predictors[, ceiling(draws[count + k + 1] * ncol(features$predictors))]
-  classes <- switch(kind,
+  classes <- switch(
+    kind,
     response = ,
     residual = ,
     spread = bands(features[[kind]]),
@@ -109,14 +143,24 @@ start_classes <- function(kind, turn, features, problem, seed) {
     },
     subset = {
       size <- ceiling((smallest_class(problem$model) + turn %% 3 - 1) / features$rows)
-      if (has_labels(problem$model$family)) size <- ceiling(10 * ncol(features$predictors) / features$rows)
+      if (has_labels(problem$model$family)) {
+        size <- ceiling(10 * ncol(features$predictors) / features$rows)
+      }
       place <- order(order(noise))
-      if (k * size > count) bands(noise) else replace((place - 1L) %/% size + 1L, place > k * size, 0L)
+      if (k * size > count) {
+        bands(noise)
+      } else {
+        replace((place - 1L) %/% size + 1L, place > k * size, 0L)
+      }
     },
     bands(noise)
   )
   # With a list of experts it matters which band each gets.
-  if (problem$model$named && turn > 1) c(0L, order(draws[count + k + 2 + seq_len(k)]))[classes + 1] else classes
+  if (problem$model$named && turn > 1) {
+    c(0L, order(draws[count + k + 2 + seq_len(k)]))[classes + 1]
+  } else {
+    classes
+  }
 }
 
 #' The user's own start, as responsibilities with a row for each group
@@ -129,8 +173,12 @@ given_start <- function(start, rows, input, k) {
   if (is.null(start)) {
     return(NULL)
   }
-  if (inherits(start, "nnmix_mixture")) start <- stats::predict(start, type = "posterior")
-  if (is.factor(start) || is.character(start) || is.logical(start)) start <- as.integer(factor(start))
+  if (inherits(start, "nnmix_mixture")) {
+    start <- stats::predict(start, type = "posterior")
+  }
+  if (is.factor(start) || is.character(start) || is.logical(start)) {
+    start <- as.integer(factor(start))
+  }
   index <- group_index(rows)
   if (!NROW(start) %in% c(length(index), max(index)) && identical(NROW(start), input$total)) {
     start <- take_rows(start, input$kept)
@@ -142,9 +190,15 @@ given_start <- function(start, rows, input, k) {
     check_cells(start, "start", paste("classes from 1 to", k), 1, k, whole = TRUE)
     start <- outer(as.vector(start), seq_len(k), `==`) + 0
   }
-  if (ncol(start) != k) abort("`start` must have a column for each of the ", k, " classes.")
+  if (ncol(start) != k) {
+    abort("`start` must have a column for each of the ", k, " classes.")
+  }
   check_cells(start, "start", "probabilities", 0, 1)
-  if (nrow(start) == length(index)) start <- sum_by_group(start, index)
-  if (any(colSums(start) == 0)) abort("`start` leaves class ", which(colSums(start) == 0)[1], " empty.")
+  if (nrow(start) == length(index)) {
+    start <- sum_by_group(start, index)
+  }
+  if (any(colSums(start) == 0)) {
+    abort("`start` leaves class ", which(colSums(start) == 0)[1], " empty.")
+  }
   unname(start / pmax(rowSums(start), 1e-300))
 }

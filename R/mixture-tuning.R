@@ -20,7 +20,9 @@ first_choice <- function(part, heavy) {
 tuning_rounds <- list(
   list(list(penalty = 1 / 4), list(penalty = 3), list(penalty = 8), list(penalty = 25)),
   list(
-    list(hidden = 32L), list(hidden = c(16L, 16L)), list(hidden = 24L, activation = "gelu"),
+    list(hidden = 32L),
+    list(hidden = c(16L, 16L)),
+    list(hidden = 24L, activation = "gelu"),
     list(hidden = 6L, skip = TRUE)
   ),
   list(list(penalty = 1 / 3), list(penalty = 2))
@@ -34,24 +36,21 @@ tuning_stage <- function(round) {
     label = "Tuning the networks",
     jobs = function(problem) {
       if (!problem$tuned) {
-        return(list())
+        return(NULL)
       }
       best <- problem$runs[[1]]
       changed <- lapply(round, function(change) lapply(best$choices, changed_choice, change))
       changed <- setdiff(changed, list(best$choices))
       if (length(changed) == 0) {
-        return(list())
+        return(NULL)
       }
-      # New networks start from scratch and with a wide spread, which eases them in.
-      scratch <- best$state["shared"]
-      c(
-        list(candidate_job(problem, best, best$choices, best$state, 3)),
-        lapply(changed, function(choices) candidate_job(problem, best, choices, scratch, 8))
-      )
+      lapply(c(list(best$choices), changed), candidate_job, problem, best)
     },
     absorb = function(problem, runs) {
       runs <- Filter(function(run) is.null(run$error), runs)
-      if (length(runs) > 0) problem$runs <- list(combine_parts(problem$runs[[1]], runs, problem$k))
+      if (length(runs) > 0) {
+        problem$runs <- list(combine_parts(problem$runs[[1]], runs, problem$k))
+      }
       problem
     }
   )
@@ -60,22 +59,29 @@ tuning_stage <- function(round) {
 #' @param choice,change Named lists.
 #' @noRd
 changed_choice <- function(choice, change) {
-  if (!is.null(change$penalty)) change$penalty <- change$penalty * choice$penalty
+  if (!is.null(change$penalty)) {
+    change$penalty <- change$penalty * choice$penalty
+  }
   open <- intersect(names(change), names(choice))
   choice[open] <- change[open]
   choice
 }
 
-#' @param problem,best Lists: a problem and its best run.
+#' Every candidate starts from scratch, the present choice too: the present networks made the
+#' responsibilities, and would win on that alone.
 #' @param choices A list with a choice for each part.
-#' @param state A list: where the core starts.
-#' @param iterations An integer.
+#' @param problem,best Lists: a problem and its best run.
 #' @noRd
-candidate_job <- function(problem, best, choices, state, iterations) {
+candidate_job <- function(choices, problem, best) {
   effort <- if (problem$heavy) 1 else 6
   job <- em_job(
-    problem, list(start = best$start, choices = choices, state = state), iterations,
-    start = best$posterior, effort = effort, first_effort = effort, smallest_class = 0
+    problem,
+    afresh(best, choices),
+    8,
+    start = best$posterior,
+    effort = effort,
+    first_effort = effort,
+    smallest_class = 0
   )
   job$core$fixed <- job$core$iterations - 1
   job
@@ -90,6 +96,9 @@ combine_parts <- function(best, candidates, k) {
   for (j in seq_along(best$choices)) {
     scores <- vapply(candidates, function(run) run$part_scores[j], 0)
     winner <- candidates[[which.max(scores + (seq_along(scores) == 1))]]
+    if (identical(winner$choices[[j]], best$choices[[j]])) {
+      next
+    }
     best$choices[[j]] <- winner$choices[[j]]
     if (j > k) {
       best$state$gate <- winner$state$gate

@@ -22,9 +22,13 @@
 compile.nnmix_network <- function(object, optimizer = NULL, loss = NULL, metrics = NULL, ...) {
   refuse_dots("compile", ...)
   check_format(object)
-  if (length(object$layers) == 0 && is.null(object$template)) abort_empty_network()
+  if (length(object$layers) == 0 && is.null(object$template)) {
+    abort_empty_network()
+  }
   object$optimizer <- if (!is.null(optimizer)) as_optimizer(optimizer)
-  if (!is.null(loss)) object$loss <- as_loss(loss)
+  if (!is.null(loss)) {
+    object$loss <- as_loss(loss)
+  }
   object$metrics <- check_metrics(metrics)
   object$state$optimizer <- NULL
   object$state$callbacks <- NULL
@@ -51,8 +55,12 @@ check_compiled <- function(object) {
   shape <- object$output_shape
   if (loss_activation(object$loss) == "softmax" && (length(shape) > 1 || shape == 1)) {
     abort(
-      "The loss \"", object$loss$name, "\" needs an output unit for each label, but the network's ",
-      "output has shape ", shape_text(shape), ". Flatten an image first; for one unit, use ",
+      "The loss \"",
+      object$loss$name,
+      "\" needs an output unit for each label, but the network's ",
+      "output has shape ",
+      shape_text(shape),
+      ". Flatten an image first; for one unit, use ",
       "\"binary_crossentropy\"."
     )
   }
@@ -68,17 +76,23 @@ check_compiled <- function(object) {
 network_specification <- function(object, training = TRUE) {
   object <- unclass(object)
   specification <- list(
-    layers = object$layers, input_shape = object$input_shape,
-    precision = object$precision %||% "single", scaling = object[["scaling"]]
+    layers = object$layers,
+    input_shape = object$input_shape,
+    precision = object$precision %||% "single",
+    scaling = object[["scaling"]]
   )
   if (!training || is.null(object$loss)) {
     return(specification)
   }
   scale <- object$response_scaling$scale[1] %||% 1
-  c(specification, list(
-    shrinkage = object$shrinkage, response_scaling = object$response_scaling,
-    optimizer = object$optimizer %||% optimizer_rmsprop(),
-    loss = loss_specification(object$loss, scale),
-    metrics = lapply(object$metrics, metric_specification, object, scale)
-  ))
+  c(
+    specification,
+    list(
+      shrinkage = object$shrinkage,
+      response_scaling = object$response_scaling,
+      optimizer = object$optimizer %||% optimizer_rmsprop(),
+      loss = loss_specification(object$loss, scale),
+      metrics = lapply(object$metrics, metric_specification, object, scale)
+    )
+  )
 }

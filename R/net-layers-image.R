@@ -20,41 +20,72 @@
 #'   layer_global_average_pooling_2d() |>
 #'   layer_dense(units = 10, activation = "softmax")
 #' @export
-layer_conv_2d <- function(object, filters, kernel_size, strides = c(1, 1), padding = "valid", ...,
-                          activation = NULL, use_bias = TRUE, kernel_initializer = "glorot_uniform",
-                          bias_initializer = "zeros", kernel_regularizer = NULL,
-                          bias_regularizer = NULL, trainable = TRUE, input_shape = NULL,
-                          name = NULL) {
+layer_conv_2d <- function(
+  object,
+  filters,
+  kernel_size,
+  strides = c(1, 1),
+  padding = "valid",
+  ...,
+  activation = NULL,
+  use_bias = TRUE,
+  kernel_initializer = "glorot_uniform",
+  bias_initializer = "zeros",
+  kernel_regularizer = NULL,
+  bias_regularizer = NULL,
+  trainable = TRUE,
+  input_shape = NULL,
+  name = NULL
+) {
   if (missing(filters) || missing(kernel_size)) {
     abort("`layer_conv_2d()` needs a network, a number of `filters` and a `kernel_size`.")
   }
   settings <- c(
     list(filters = check_count(filters), kernel_size = check_pair(kernel_size)),
-    window_settings(strides, padding), map_settings(environment())
+    window_settings(strides, padding),
+    map_settings(environment())
   )
   add_layer(object, "conv_2d", settings, input_shape, name, ...)
 }
 
 #' @rdname layer_conv_2d
 #' @export
-layer_max_pooling_2d <- function(object, pool_size = c(2, 2), strides = NULL, padding = "valid",
-                                 ..., input_shape = NULL, name = NULL) {
+layer_max_pooling_2d <- function(
+  object,
+  pool_size = c(2, 2),
+  strides = NULL,
+  padding = "valid",
+  ...,
+  input_shape = NULL,
+  name = NULL
+) {
   settings <- pooling_settings(pool_size, strides, padding)
   add_layer(object, "max_pooling_2d", settings, input_shape, name, ...)
 }
 
 #' @rdname layer_conv_2d
 #' @export
-layer_average_pooling_2d <- function(object, pool_size = c(2, 2), strides = NULL,
-                                     padding = "valid", ..., input_shape = NULL, name = NULL) {
+layer_average_pooling_2d <- function(
+  object,
+  pool_size = c(2, 2),
+  strides = NULL,
+  padding = "valid",
+  ...,
+  input_shape = NULL,
+  name = NULL
+) {
   settings <- pooling_settings(pool_size, strides, padding)
   add_layer(object, "average_pooling_2d", settings, input_shape, name, ...)
 }
 
 #' @rdname layer_conv_2d
 #' @export
-layer_global_average_pooling_2d <- function(object, ..., # nolint: object_length_linter.
-                                            input_shape = NULL, name = NULL) {
+layer_global_average_pooling_2d <- function(
+  object,
+  ..., # nolint: object_length_linter.
+  input_shape = NULL,
+  name = NULL
+) {
   add_layer(object, "global_average_pooling_2d", list(), input_shape, name, ...)
 }
 

@@ -1,11 +1,30 @@
 activations <- c(
-  "linear", "relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid", "softplus", "softmax",
+  "linear",
+  "relu",
+  "leaky_relu",
+  "elu",
+  "gelu",
+  "silu",
+  "tanh",
+  "sigmoid",
+  "softplus",
+  "softmax",
   "exponential"
 )
 
 initializers <- c(
-  "glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "lecun_uniform", "lecun_normal",
-  "random_uniform", "random_normal", "truncated_normal", "orthogonal", "zeros", "ones"
+  "glorot_uniform",
+  "glorot_normal",
+  "he_uniform",
+  "he_normal",
+  "lecun_uniform",
+  "lecun_normal",
+  "random_uniform",
+  "random_normal",
+  "truncated_normal",
+  "orthogonal",
+  "zeros",
+  "ones"
 )
 
 #' Dense, dropout and activation layers
@@ -37,11 +56,23 @@ initializers <- c(
 #'   layer_dropout(rate = 0.2) |>
 #'   layer_dense(units = 1)
 #' @export
-layer_dense <- function(object, units, activation = NULL, use_bias = TRUE,
-                        kernel_initializer = "glorot_uniform", bias_initializer = "zeros",
-                        kernel_regularizer = NULL, bias_regularizer = NULL, ..., trainable = TRUE,
-                        input_shape = NULL, name = NULL) {
-  if (missing(units)) abort("`layer_dense()` needs a network and a number of `units`.")
+layer_dense <- function(
+  object,
+  units,
+  activation = NULL,
+  use_bias = TRUE,
+  kernel_initializer = "glorot_uniform",
+  bias_initializer = "zeros",
+  kernel_regularizer = NULL,
+  bias_regularizer = NULL,
+  ...,
+  trainable = TRUE,
+  input_shape = NULL,
+  name = NULL
+) {
+  if (missing(units)) {
+    abort("`layer_dense()` needs a network and a number of `units`.")
+  }
   settings <- c(list(units = check_count(units)), map_settings(environment()))
   add_layer(object, "dense", settings, input_shape, name, ...)
 }
@@ -49,7 +80,9 @@ layer_dense <- function(object, units, activation = NULL, use_bias = TRUE,
 #' @rdname layer_dense
 #' @export
 layer_dropout <- function(object, rate, ..., input_shape = NULL, name = NULL) {
-  if (missing(rate)) abort("`layer_dropout()` needs a network and a `rate`.")
+  if (missing(rate)) {
+    abort("`layer_dropout()` needs a network and a `rate`.")
+  }
   settings <- list(rate = check_number(rate, 0, 1, open = "highest"))
   add_layer(object, "dropout", settings, input_shape, name, ...)
 }
@@ -57,7 +90,9 @@ layer_dropout <- function(object, rate, ..., input_shape = NULL, name = NULL) {
 #' @rdname layer_dense
 #' @export
 layer_activation <- function(object, activation, ..., input_shape = NULL, name = NULL) {
-  if (missing(activation)) abort("`layer_activation()` needs a network and an `activation`.")
+  if (missing(activation)) {
+    abort("`layer_activation()` needs a network and an `activation`.")
+  }
   settings <- list(activation = check_activation(activation))
   add_layer(object, "activation", settings, input_shape, name, ...)
 }
@@ -87,13 +122,27 @@ layer_activation <- function(object, activation, ..., input_shape = NULL, name =
 #'   layer_residual(block) |>
 #'   layer_reshape(c(2, -1))
 #' @export
-layer_batch_normalization <- function(object, axis = -1, momentum = 0.99, epsilon = 0.001,
-                                      center = TRUE, scale = TRUE, ..., trainable = TRUE,
-                                      input_shape = NULL, name = NULL) {
-  if (!is_number(axis) || axis != -1) abort("Only `axis = -1`, the last axis, is supported.")
+layer_batch_normalization <- function(
+  object,
+  axis = -1,
+  momentum = 0.99,
+  epsilon = 0.001,
+  center = TRUE,
+  scale = TRUE,
+  ...,
+  trainable = TRUE,
+  input_shape = NULL,
+  name = NULL
+) {
+  if (!is_number(axis) || axis != -1) {
+    abort("Only `axis = -1`, the last axis, is supported.")
+  }
   settings <- list(
-    momentum = check_number(momentum, 0, 1), epsilon = check_number(epsilon, 0, open = "lowest"),
-    center = check_flag(center), scale = check_flag(scale), trainable = check_flag(trainable)
+    momentum = check_number(momentum, 0, 1),
+    epsilon = check_number(epsilon, 0, open = "lowest"),
+    center = check_flag(center),
+    scale = check_flag(scale),
+    trainable = check_flag(trainable)
   )
   add_layer(object, "batch_normalization", settings, input_shape, name, ...)
 }
@@ -139,6 +188,8 @@ map_settings <- function(arguments) {
 #' @param activation Any value.
 #' @noRd
 check_activation <- function(activation) {
-  if (identical(activation, "swish")) activation <- "silu"
+  if (identical(activation, "swish")) {
+    activation <- "silu"
+  }
   check_choice(activation %||% "linear", activations, "activation")
 }

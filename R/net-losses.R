@@ -1,11 +1,19 @@
 loss_names <- c(
-  mse = "mean_squared_error", mae = "mean_absolute_error", huber_loss = "huber",
-  poisson = "poisson", bce = "binary_crossentropy", cce = "categorical_crossentropy",
+  mse = "mean_squared_error",
+  mae = "mean_absolute_error",
+  huber_loss = "huber",
+  poisson = "poisson",
+  bce = "binary_crossentropy",
+  cce = "categorical_crossentropy",
   scce = "sparse_categorical_crossentropy"
 )
 
 accuracy_names <- c(
-  "accuracy", "acc", "binary_accuracy", "categorical_accuracy", "sparse_categorical_accuracy"
+  "accuracy",
+  "acc",
+  "binary_accuracy",
+  "categorical_accuracy",
+  "sparse_categorical_accuracy"
 )
 
 #' Losses that have a setting
@@ -35,8 +43,10 @@ loss_categorical_crossentropy <- function(from_logits = FALSE, ...) {
 
 #' @rdname loss_binary_crossentropy
 #' @export
-loss_sparse_categorical_crossentropy <- function(from_logits = FALSE, # nolint: object_length_linter.
-                                                 ...) {
+loss_sparse_categorical_crossentropy <- function(
+  from_logits = FALSE, # nolint: object_length_linter.
+  ...
+) {
   new_loss("sparse_categorical_crossentropy", list(from_logits = check_flag(from_logits)), ...)
 }
 
@@ -61,7 +71,9 @@ as_loss <- function(loss) {
   if (inherits(loss, "nnmix_loss")) {
     return(loss)
   }
-  if (is_string(loss) && tolower(loss) %in% names(loss_names)) loss <- loss_names[[tolower(loss)]]
+  if (is_string(loss) && tolower(loss) %in% names(loss_names)) {
+    loss <- loss_names[[tolower(loss)]]
+  }
   name <- check_choice(loss, loss_names)
   if (name == "huber") {
     return(loss_huber())
@@ -73,7 +85,8 @@ as_loss <- function(loss) {
 #' @param loss A loss.
 #' @noRd
 loss_activation <- function(loss) {
-  switch(loss$name,
+  switch(
+    loss$name,
     binary_crossentropy = "sigmoid",
     categorical_crossentropy = ,
     sparse_categorical_crossentropy = "softmax",
@@ -98,7 +111,9 @@ check_metrics <- function(metrics) {
 loss_specification <- function(loss, scale) {
   loss <- unclass(loss)
   loss$unit <- if (loss$name == "mean_absolute_error") scale else scale^2
-  if (loss$name == "huber") loss$delta <- loss$delta / scale
+  if (loss$name == "huber") {
+    loss$delta <- loss$delta / scale
+  }
   loss
 }
 
@@ -109,11 +124,14 @@ loss_specification <- function(loss, scale) {
 metric_specification <- function(label, object, scale) {
   name <- label
   if (label %in% c("accuracy", "acc")) {
-    binary <- prod(object$output_shape) == 1 || object$loss$name == "binary_crossentropy" &&
-      last_activation(object) != "softmax"
+    binary <- prod(object$output_shape) == 1 ||
+      object$loss$name == "binary_crossentropy" &&
+        last_activation(object) != "softmax"
     name <- if (binary) "binary_accuracy" else "categorical_accuracy"
   }
-  if (label == "rmse") name <- "root_mean_squared_error"
+  if (label == "rmse") {
+    name <- "root_mean_squared_error"
+  }
   metric <- if (name %in% c(names(loss_names), loss_names)) as_loss(name) else list(name = name)
   metric$from_logits <- gives_logits(object) && name != "poisson"
   c(loss_specification(metric, if (label %in% accuracy_names) 1 else scale), label = label)

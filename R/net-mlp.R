@@ -23,8 +23,14 @@
 #' model <- fit(net_mlp(hidden = 8), Species ~ ., iris, seed = 1)
 #' table(predict(model, iris, type = "class"), iris$Species)
 #' @export
-net_mlp <- function(hidden = NULL, activation = NULL, dropout = 0, penalty = NULL, skip = NULL,
-                    ...) {
+net_mlp <- function(
+  hidden = NULL,
+  activation = NULL,
+  dropout = 0,
+  penalty = NULL,
+  skip = NULL,
+  ...
+) {
   refuse_dots("net_mlp", ...)
   new_network(list(
     linear = FALSE,
@@ -47,7 +53,9 @@ net_linear <- function(...) {
 #' @param template,choices Named lists.
 #' @noRd
 fill_template <- function(template, choices) {
-  for (name in names(choices)) template[[name]] <- template[[name]] %||% choices[[name]]
+  for (name in names(choices)) {
+    template[[name]] <- template[[name]] %||% choices[[name]]
+  }
   template
 }
 
@@ -58,7 +66,9 @@ fill_template <- function(template, choices) {
 #' @noRd
 template_layers <- function(template, input_shape, outputs) {
   network <- net_sequential()
-  if (length(input_shape) > 1) network <- layer_flatten(network)
+  if (length(input_shape) > 1) {
+    network <- layer_flatten(network)
+  }
   for (units in template$hidden) {
     network <- layer_dense(network, units, template$activation)
     if (template$dropout > 0) network <- layer_dropout(network, template$dropout)
@@ -68,7 +78,11 @@ template_layers <- function(template, input_shape, outputs) {
     return(layers)
   }
   list(list(
-    type = "residual", name = "skip", layers = layers, project = TRUE, use_bias = FALSE,
+    type = "residual",
+    name = "skip",
+    layers = layers,
+    project = TRUE,
+    use_bias = FALSE,
     kernel_initializer = "zeros"
   ))
 }
@@ -96,18 +110,27 @@ complete_template <- function(object, x, y, rows, mini_batch) {
     list(hidden = 16L, activation = "silu", penalty = 0.1, skip = FALSE)
   )
   labels <- labels_of(y)
-  object$loss <- object$loss %||% as_loss(
-    if (is.null(labels)) "mse" else if (length(labels) == 2) "bce" else "scce"
-  )
+  object$loss <- object$loss %||%
+    as_loss(
+      if (is.null(labels)) {
+        "mse"
+      } else if (length(labels) == 2) {
+        "bce"
+      } else {
+        "scce"
+      }
+    )
   outputs <- template_outputs(object$loss, y, labels)
   activation <- if (isTRUE(object$loss$from_logits)) "linear" else loss_activation(object$loss)
   object$layers <- with_output_activation(
-    template_layers(template, row_shape(x), outputs), activation
+    template_layers(template, row_shape(x), outputs),
+    activation
   )
   object$shrinkage <- list(ridge = template$penalty)
   object$template <- NULL
   object <- bind_shape(object, row_shape(x))
-  full_batch <- !mini_batch && template$dropout == 0 &&
+  full_batch <- !mini_batch &&
+    template$dropout == 0 &&
     (template$linear || rows * count_weights(object) <= 1e8)
   object$optimizer <- object$optimizer %||% as_optimizer(if (full_batch) "lbfgs" else "adam")
   object

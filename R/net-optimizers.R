@@ -28,43 +28,76 @@
 #' optimizer_adam(learning_rate = 0.01, clipnorm = 1)
 #' fit(compile(net_linear(), optimizer_lbfgs()), mpg ~ wt, mtcars, epochs = 2)$history
 #' @export
-optimizer_sgd <- function(learning_rate = 0.01, momentum = 0, nesterov = FALSE,
-                          weight_decay = NULL, ...) {
+optimizer_sgd <- function(
+  learning_rate = 0.01,
+  momentum = 0,
+  nesterov = FALSE,
+  weight_decay = NULL,
+  ...
+) {
   settings <- list(momentum = check_number(momentum, 0, 1), nesterov = check_flag(nesterov))
   new_optimizer("sgd", learning_rate, settings, weight_decay, ...)
 }
 
 #' @rdname optimizer_sgd
 #' @export
-optimizer_rmsprop <- function(learning_rate = 0.001, rho = 0.9, momentum = 0, epsilon = 1e-7,
-                              centered = FALSE, weight_decay = NULL, ...) {
+optimizer_rmsprop <- function(
+  learning_rate = 0.001,
+  rho = 0.9,
+  momentum = 0,
+  epsilon = 1e-7,
+  centered = FALSE,
+  weight_decay = NULL,
+  ...
+) {
   settings <- list(
-    rho = check_number(rho, 0, 1), momentum = check_number(momentum, 0, 1),
-    epsilon = check_number(epsilon, 0), centered = check_flag(centered)
+    rho = check_number(rho, 0, 1),
+    momentum = check_number(momentum, 0, 1),
+    epsilon = check_number(epsilon, 0),
+    centered = check_flag(centered)
   )
   new_optimizer("rmsprop", learning_rate, settings, weight_decay, ...)
 }
 
 #' @rdname optimizer_sgd
 #' @export
-optimizer_adam <- function(learning_rate = 0.001, beta_1 = 0.9, beta_2 = 0.999, epsilon = 1e-7,
-                           amsgrad = FALSE, weight_decay = NULL, ...) {
+optimizer_adam <- function(
+  learning_rate = 0.001,
+  beta_1 = 0.9,
+  beta_2 = 0.999,
+  epsilon = 1e-7,
+  amsgrad = FALSE,
+  weight_decay = NULL,
+  ...
+) {
   settings <- adam_settings(beta_1, beta_2, epsilon, amsgrad)
   new_optimizer("adam", learning_rate, settings, weight_decay, ...)
 }
 
 #' @rdname optimizer_sgd
 #' @export
-optimizer_adamw <- function(learning_rate = 0.001, weight_decay = 0.004, beta_1 = 0.9,
-                            beta_2 = 0.999, epsilon = 1e-7, amsgrad = FALSE, ...) {
+optimizer_adamw <- function(
+  learning_rate = 0.001,
+  weight_decay = 0.004,
+  beta_1 = 0.9,
+  beta_2 = 0.999,
+  epsilon = 1e-7,
+  amsgrad = FALSE,
+  ...
+) {
   settings <- adam_settings(beta_1, beta_2, epsilon, amsgrad)
   new_optimizer("adamw", learning_rate, settings, weight_decay, ...)
 }
 
 #' @rdname optimizer_sgd
 #' @export
-optimizer_adagrad <- function(learning_rate = 0.001, initial_accumulator_value = 0.1,
-                              epsilon = 1e-7, weight_decay = NULL, ...) {
+optimizer_adagrad <- function(
+  learning_rate = 0.001,
+  initial_accumulator_value = 0.1,
+  epsilon = 1e-7,
+  weight_decay = NULL,
+  ...
+) {
   settings <- list(
     initial_accumulator_value = check_number(initial_accumulator_value, 0),
     epsilon = check_number(epsilon, 0)
@@ -77,7 +110,8 @@ optimizer_adagrad <- function(learning_rate = 0.001, initial_accumulator_value =
 optimizer_lbfgs <- function(iterations = 20, memory = 10, tolerance = 1e-10, ...) {
   refuse_dots("optimizer_lbfgs", ...)
   settings <- list(
-    name = "lbfgs", iterations = check_count(iterations),
+    name = "lbfgs",
+    iterations = check_count(iterations),
     memory = check_number(check_count(memory), 1, 1000, name = "memory"),
     tolerance = check_number(tolerance, 0)
   )
@@ -90,7 +124,8 @@ adam_settings <- function(beta_1, beta_2, epsilon, amsgrad) {
   list(
     beta_1 = check_number(beta_1, 0, 1, open = "highest"),
     beta_2 = check_number(beta_2, 0, 1, open = "highest"),
-    epsilon = check_number(epsilon, 0), amsgrad = check_flag(amsgrad)
+    epsilon = check_number(epsilon, 0),
+    amsgrad = check_flag(amsgrad)
   )
 }
 
@@ -99,18 +134,33 @@ adam_settings <- function(beta_1, beta_2, epsilon, amsgrad) {
 #' @param .settings A named list: the checked settings that are the optimiser's own.
 #' @param lr,decay,clipnorm,global_clipnorm,clipvalue Numbers, or `NULL`.
 #' @noRd
-new_optimizer <- function(.name, learning_rate, .settings, weight_decay, ..., lr = NULL,
-                          decay = NULL, clipnorm = NULL, global_clipnorm = NULL, clipvalue = NULL) {
+new_optimizer <- function(
+  .name,
+  learning_rate,
+  .settings,
+  weight_decay,
+  ...,
+  lr = NULL,
+  decay = NULL,
+  clipnorm = NULL,
+  global_clipnorm = NULL,
+  clipvalue = NULL
+) {
   refuse_dots(paste0("optimizer_", .name), ...)
   optimizer <- c(
-    list(name = .name, learning_rate = check_number(lr %||% learning_rate, 0, name = "learning_rate")),
+    list(
+      name = .name,
+      learning_rate = check_number(lr %||% learning_rate, 0, name = "learning_rate")
+    ),
     .settings
   )
   optimizer$weight_decay <- check_number(weight_decay, 0, optional = TRUE)
   optimizer$decay <- check_number(decay, 0, optional = TRUE)
   clips <- list(clipnorm = clipnorm, global_clipnorm = global_clipnorm, clipvalue = clipvalue)
   clips <- Filter(Negate(is.null), clips)
-  if (length(clips) > 1) abort("Give only one of ", listed(names(clips)), ".")
+  if (length(clips) > 1) {
+    abort("Give only one of ", listed(names(clips)), ".")
+  }
   for (clip in names(clips)) {
     optimizer[[clip]] <- check_number(clips[[clip]], 0, open = "lowest", name = clip)
   }
@@ -124,10 +174,16 @@ as_optimizer <- function(optimizer) {
     return(optimizer)
   }
   makers <- list(
-    sgd = optimizer_sgd, rmsprop = optimizer_rmsprop, adam = optimizer_adam,
-    adamw = optimizer_adamw, adagrad = optimizer_adagrad, lbfgs = optimizer_lbfgs
+    sgd = optimizer_sgd,
+    rmsprop = optimizer_rmsprop,
+    adam = optimizer_adam,
+    adamw = optimizer_adamw,
+    adagrad = optimizer_adagrad,
+    lbfgs = optimizer_lbfgs
   )
-  if (is_string(optimizer)) optimizer <- tolower(optimizer)
+  if (is_string(optimizer)) {
+    optimizer <- tolower(optimizer)
+  }
   makers[[check_choice(optimizer, names(makers))]]()
 }
 

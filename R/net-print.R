@@ -11,7 +11,9 @@ summary.nnmix_network <- function(object, ...) {
   check_format(object)
   setting <- function(name) vapply(object$layers, function(layer) layer[[name]] %||% "", "")
   table <- data.frame(
-    layer = setting("name"), type = setting("type"), activation = setting("activation"),
+    layer = setting("name"),
+    type = setting("type"),
+    activation = setting("activation"),
     output_shape = rep(NA_character_, length(object$layers)),
     parameters = rep(NA_real_, length(object$layers))
   )
@@ -41,11 +43,20 @@ print.nnmix_network <- function(x, ...) {
   check_format(x)
   input <- if (!is.null(x$input_shape)) paste0(", input ", shape_text(x$input_shape))
   writeLines(paste0(
-    if (is.null(x$weights)) "Network" else "Fitted network", if (!is.null(x$name)) " ", x$name, input
+    if (is.null(x$weights)) "Network" else "Fitted network",
+    if (!is.null(x$name)) " ",
+    x$name,
+    input
   ))
-  if (is.null(x$template)) print(summary(x)) else writeLines(template_text(x$template))
+  if (is.null(x$template)) {
+    print(summary(x))
+  } else {
+    writeLines(template_text(x$template))
+  }
   settings <- c(Optimiser = x$optimizer$name, Loss = x$loss$name)
-  if (length(settings) > 0) writeLines(paste0(names(settings), ": ", settings, collapse = ". "))
+  if (length(settings) > 0) {
+    writeLines(paste0(names(settings), ": ", settings, collapse = ". "))
+  }
   if (NROW(x$history) > 0) {
     last <- x$history[nrow(x$history), ]
     figures <- paste(names(last)[-1], vapply(last[-1], format, "", digits = 4), collapse = ", ")
@@ -61,7 +72,9 @@ template_text <- function(template) {
     return("net_linear()")
   }
   given <- Filter(Negate(is.null), template[c("hidden", "activation", "penalty", "skip")])
-  if (template$dropout > 0) given$dropout <- template$dropout
+  if (template$dropout > 0) {
+    given$dropout <- template$dropout
+  }
   settings <- sprintf("%s = %s", names(given), vapply(given, described, ""))
   paste0("net_mlp(", paste(settings, collapse = ", "), ")")
 }
@@ -79,22 +92,41 @@ template_text <- function(template) {
 plot.nnmix_network <- function(x, ...) {
   check_fitted(x)
   history <- x$history
-  if (NROW(history) == 0) abort("The fit has no history to draw: it has not been trained by `fit()`.")
+  if (NROW(history) == 0) {
+    abort("The fit has no history to draw: it has not been trained by `fit()`.")
+  }
   figures <- grep("^(epoch$|val_)", names(history), value = TRUE, invert = TRUE)
-  with_panels(length(figures), for (figure in figures) {
-    lines <- history[intersect(paste0(c("", "val_"), figure), names(history))]
-    draw(graphics::matplot, list(
-      history$epoch, lines,
-      type = if (nrow(lines) > 30) "l" else "o", pch = 20, lty = 1:2, lwd = 2,
-      col = class_colours(2), xlab = "Epoch", ylab = figure
-    ), ...)
-    if (ncol(lines) > 1) {
-      corner <- if (isTRUE(lines[1, 1] < lines[nrow(lines), 1])) "bottomright" else "topright"
-      graphics::legend(
-        corner, c("Training", "Validation"),
-        lty = 1:2, lwd = 2, col = class_colours(2), bty = "n"
+  with_panels(
+    length(figures),
+    for (figure in figures) {
+      lines <- history[intersect(paste0(c("", "val_"), figure), names(history))]
+      draw(
+        graphics::matplot,
+        list(
+          history$epoch,
+          lines,
+          type = if (nrow(lines) > 30) "l" else "o",
+          pch = 20,
+          lty = 1:2,
+          lwd = 2,
+          col = class_colours(2),
+          xlab = "Epoch",
+          ylab = figure
+        ),
+        ...
       )
+      if (ncol(lines) > 1) {
+        corner <- if (isTRUE(lines[1, 1] < lines[nrow(lines), 1])) "bottomright" else "topright"
+        graphics::legend(
+          corner,
+          c("Training", "Validation"),
+          lty = 1:2,
+          lwd = 2,
+          col = class_colours(2),
+          bty = "n"
+        )
+      }
     }
-  })
+  )
   invisible(x)
 }

@@ -30,7 +30,8 @@ as_regularizer <- function(value, name) {
   if (!is_string(value)) {
     abort("`", name, "` must come from `regularizer_l2()` or its kin, not ", described(value), ".")
   }
-  switch(check_choice(value, c("l1", "l2", "l1_l2"), name),
+  switch(
+    check_choice(value, c("l1", "l2", "l1_l2"), name),
     l1 = regularizer_l1(),
     l2 = regularizer_l2(),
     l1_l2 = regularizer_l1_l2()

@@ -38,8 +38,12 @@ new_network <- function(template = NULL) {
 check_network <- function(object, name = "object") {
   if (!inherits(object, "nnmix_network")) {
     abort(
-      "`", name, "` must be a network, from `net_sequential()`, `net_mlp()` or `net_linear()`, ",
-      "not ", described(object), "."
+      "`",
+      name,
+      "` must be a network, from `net_sequential()`, `net_mlp()` or `net_linear()`, ",
+      "not ",
+      described(object),
+      "."
     )
   }
   check_format(object)
@@ -56,13 +60,17 @@ check_network <- function(object, name = "object") {
 add_layer <- function(object, type, settings, input_shape, name, ...) {
   refuse_dots(paste0("layer_", type), ...)
   check_network(object)
-  if (!is.null(object$weights)) abort("Layers cannot be added to a fit. Build a new network.")
+  if (!is.null(object$weights)) {
+    abort("Layers cannot be added to a fit. Build a new network.")
+  }
   if (!is.null(object$template)) {
     abort("`net_mlp()` and `net_linear()` make their own layers. Start with `net_sequential()`.")
   }
   input_shape <- check_counts(unlist(input_shape), optional = TRUE, name = "input_shape")
   if (!is.null(input_shape)) {
-    if (length(object$layers) > 0) abort("Only the first layer can have an `input_shape`.")
+    if (length(object$layers) > 0) {
+      abort("Only the first layer can have an `input_shape`.")
+    }
     if (!identical(object$input_shape %||% input_shape, input_shape)) {
       abort("The first layer's `input_shape` differs from the one in `net_sequential()`.")
     }
@@ -71,9 +79,13 @@ add_layer <- function(object, type, settings, input_shape, name, ...) {
   taken <- layer_names(object)
   name <- check_string(name, optional = TRUE) %||%
     setdiff(c(type, paste0(type, "_", seq_along(taken))), taken)[1]
-  if (name %in% taken) abort("There is already a layer with the `name` \"", name, "\".")
+  if (name %in% taken) {
+    abort("There is already a layer with the `name` \"", name, "\".")
+  }
   object$layers <- c(object$layers, list(c(list(type = type, name = name), settings)))
-  if (!is.null(object$input_shape)) trace_shapes(object$layers, object$input_shape)
+  if (!is.null(object$input_shape)) {
+    trace_shapes(object$layers, object$input_shape)
+  }
   object
 }
 
@@ -97,8 +109,13 @@ last_activation <- function(object) {
 #' @param layers A list of layers.
 #' @noRd
 has_batch_layers <- function(layers) {
-  any(vapply(layers, function(layer) {
-    layer$type == "batch_normalization" || layer$type == "dropout" && layer$rate > 0 ||
-      has_batch_layers(layer[["layers"]])
-  }, NA))
+  any(vapply(
+    layers,
+    function(layer) {
+      layer$type == "batch_normalization" ||
+        layer$type == "dropout" && layer$rate > 0 ||
+        has_batch_layers(layer[["layers"]])
+    },
+    NA
+  ))
 }

@@ -25,17 +25,26 @@ trace_layer <- function(layer, shape) {
   map <- function(kernel) c(list(kernel), if (layer$use_bias) list(kernel[length(kernel)]))
   if (endsWith(layer$type, "_2d") && length(shape) != 3) {
     abort(
-      "Layer `", layer$name, "` takes images of height by width by channels, but its input has ",
-      "shape ", shape_text(shape), ". Give the channel axis, or use `layer_reshape()`."
+      "Layer `",
+      layer$name,
+      "` takes images of height by width by channels, but its input has ",
+      "shape ",
+      shape_text(shape),
+      ". Give the channel axis, or use `layer_reshape()`."
     )
   }
   if (layer$type == "reshape") {
-    layer$target_shape <- close_shape(layer$target_shape, prod(shape), paste0("Layer `", layer$name, "`"))
+    layer$target_shape <- close_shape(
+      layer$target_shape,
+      prod(shape),
+      paste0("Layer `", layer$name, "`")
+    )
   }
   if (layer$type == "residual") {
     return(trace_residual(layer, shape))
   }
-  switch(layer$type,
+  switch(
+    layer$type,
     dense = result(c(shape[-length(shape)], layer$units), map(c(channels, layer$units))),
     conv_2d = result(
       c(window_places(layer, layer$kernel_size, shape), layer$filters),
@@ -61,8 +70,13 @@ trace_residual <- function(layer, shape) {
     weights <- c(weights, list(as.integer(c(prod(shape), output))))
   } else if (!identical(output, as.integer(shape))) {
     abort(
-      "The block in layer `", layer$name, "` turns shape ", shape_text(shape), " into ",
-      shape_text(output), ", so its output cannot be added to its input."
+      "The block in layer `",
+      layer$name,
+      "` turns shape ",
+      shape_text(shape),
+      " into ",
+      shape_text(output),
+      ", so its output cannot be added to its input."
     )
   }
   layer$layers <- lapply(traced, `[[`, "layer")
@@ -76,8 +90,16 @@ window_places <- function(layer, size, shape) {
   room <- shape[1:2] - if (layer$padding == "same") 1L else size
   if (any(room < 0)) {
     abort(
-      "The ", size[1], " by ", size[2], " window of layer `", layer$name, "` is larger than its ",
-      "input of shape ", shape_text(shape), ". Use a smaller window, or `padding = \"same\"`."
+      "The ",
+      size[1],
+      " by ",
+      size[2],
+      " window of layer `",
+      layer$name,
+      "` is larger than its ",
+      "input of shape ",
+      shape_text(shape),
+      ". Use a smaller window, or `padding = \"same\"`."
     )
   }
   room %/% layer$strides + 1L
@@ -105,8 +127,9 @@ count_weights <- function(object) {
 #' @noRd
 check_open_shape <- function(shape, name) {
   shape <- unlist(shape)
-  if (length(shape) == 0 || !is_whole(shape) || any(shape < 1 & shape != -1) ||
-    sum(shape == -1) > 1) {
+  if (
+    length(shape) == 0 || !is_whole(shape) || any(shape < 1 & shape != -1) || sum(shape == -1) > 1
+  ) {
     abort("`", name, "` must be positive whole numbers, of which one may be -1.")
   }
   as.integer(shape)
@@ -127,7 +150,9 @@ shape_text <- function(shape) paste0("(", paste(shape, collapse = ", "), ")")
 #' @param shape An integer vector: the shape of a row of the data.
 #' @noRd
 bind_shape <- function(object, shape) {
-  if (length(object$layers) == 0) abort_empty_network()
+  if (length(object$layers) == 0) {
+    abort_empty_network()
+  }
   object$input_shape <- object$input_shape %||% shape
   check_input_shape(object, shape)
   traced <- trace_shapes(object$layers, object$input_shape)
@@ -137,13 +162,19 @@ bind_shape <- function(object, shape) {
   limit <- getOption("nnmix.max_weights", 1e8)
   if (count > limit) {
     abort(
-      "The network has ", counted(count, "weight"), " and would take about ",
-      round(count * 64 / 2^30, 1), " GB to train. The limit is ", counted(limit, "weight"),
+      "The network has ",
+      counted(count, "weight"),
+      " and would take about ",
+      round(count * 64 / 2^30, 1),
+      " GB to train. The limit is ",
+      counted(limit, "weight"),
       "; raise it with `options(nnmix.max_weights = )`.",
       kind = "memory"
     )
   }
-  if (count == 0) abort("The network has no weights to fit. Add a `layer_dense()`.")
+  if (count == 0) {
+    abort("The network has no weights to fit. Add a `layer_dense()`.")
+  }
   object
 }
 
@@ -155,8 +186,14 @@ check_input_shape <- function(object, shape, name = "x") {
   # As in Keras, a last axis of one may be left out.
   if (!identical(shape, wanted) && !identical(c(shape, 1L), wanted)) {
     abort(
-      "The network takes rows of shape ", shape_text(wanted), ", but those of `", name, "` have ",
-      "shape ", shape_text(shape), ". Check `input_shape` and the columns of the data."
+      "The network takes rows of shape ",
+      shape_text(wanted),
+      ", but those of `",
+      name,
+      "` have ",
+      "shape ",
+      shape_text(shape),
+      ". Check `input_shape` and the columns of the data."
     )
   }
 }

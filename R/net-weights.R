@@ -47,10 +47,13 @@ known_input_shape <- function(object, weights = list()) {
   if (!is.null(object$template)) {
     abort("`net_mlp()` and `net_linear()` get their layers from the data, so `fit()` one first.")
   }
-  if (length(object$layers) == 0) abort_empty_network()
+  if (length(object$layers) == 0) {
+    abort_empty_network()
+  }
   first <- Find(function(layer) !layer$type %in% c("dropout", "activation"), object$layers)
   told <- if (identical(first$type, "dense") && length(weights) > 0) NROW(weights[[1]])
-  object$input_shape %||% told %||%
+  object$input_shape %||%
+    told %||%
     abort("The network's input is not known yet. Give `net_sequential()` an `input_shape`.")
 }
 
@@ -81,19 +84,29 @@ join_weights <- function(weights, object) {
   shapes <- weight_shapes(trace_shapes(object$layers, object$input_shape))
   if (length(weights) != length(shapes)) {
     abort(
-      "The network has ", counted(length(shapes), "weight array"), ", but `weights` has ",
-      length(weights), "."
+      "The network has ",
+      counted(length(shapes), "weight array"),
+      ", but `weights` has ",
+      length(weights),
+      "."
     )
   }
   for (i in seq_along(shapes)) {
     shape <- dim(weights[[i]]) %||% length(weights[[i]])
     if (!identical(as.integer(shape), as.integer(shapes[[i]]))) {
       abort(
-        "`weights[[", i, "]]` must have shape ", shape_text(shapes[[i]]), ", not ",
-        shape_text(shape), "."
+        "`weights[[",
+        i,
+        "]]` must have shape ",
+        shape_text(shapes[[i]]),
+        ", not ",
+        shape_text(shape),
+        "."
       )
     }
-    if (!all(is.finite(weights[[i]]))) abort("`weights[[", i, "]]` has a missing or infinite value.")
+    if (!all(is.finite(weights[[i]]))) {
+      abort("`weights[[", i, "]]` has a missing or infinite value.")
+    }
   }
   as.double(unlist(weights, use.names = FALSE))
 }

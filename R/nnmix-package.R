@@ -42,7 +42,9 @@ generics::augment
 nnmix_info <- function() {
   kernels <- unlist(native(cpp_kernels()))
   list(
-    kernels = kernels[1], available_kernels = kernels[-1], engines = "native",
+    kernels = kernels[1],
+    available_kernels = kernels[-1],
+    engines = "native",
     workers = default_workers()
   )
 }
@@ -60,8 +62,12 @@ check_format <- function(object) {
   }
   if (version > format_version) {
     abort(
-      "The object was saved in format ", version, " by a newer nnmix; this one reads formats up ",
-      "to ", format_version, ". Update nnmix."
+      "The object was saved in format ",
+      version,
+      " by a newer nnmix; this one reads formats up ",
+      "to ",
+      format_version,
+      ". Update nnmix."
     )
   }
 }

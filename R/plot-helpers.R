@@ -15,7 +15,9 @@ class_colours <- function(count) {
 with_panels <- function(count, code) {
   if (count > 1) {
     old <- graphics::par(
-      mfrow = rev(grDevices::n2mfrow(count)), mar = c(4, 4, 1.5, 1), mgp = c(2.4, 0.8, 0)
+      mfrow = rev(grDevices::n2mfrow(count)),
+      mar = c(4, 4, 1.5, 1),
+      mgp = c(2.4, 0.8, 0)
     )
     on.exit(graphics::par(old))
   }

@@ -14,8 +14,16 @@ resolve_seed <- function(seed) {
 # Each use of a seed has its own stream, so that no use disturbs another. The core takes the lowest
 # numbers.
 streams <- c(
-  jobs = 1001, validation = 1002, folds = 1003, starts = 1004, subsample = 1005,
-  resample = 1006, selection = 1007, classes = 1008, responses = 1009, stages = 1010
+  jobs = 1001,
+  validation = 1002,
+  folds = 1003,
+  starts = 1004,
+  subsample = 1005,
+  resample = 1006,
+  selection = 1007,
+  classes = 1008,
+  responses = 1009,
+  stages = 1010
 )
 
 #' Draws that leave R's generator alone

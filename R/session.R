@@ -32,16 +32,32 @@
 #' session_close(s)
 #' get_weights(model)
 #' @export
-session_open <- function(object, seed = NULL, precision = NULL, engine = "native", device = "cpu",
-                         ...) {
+session_open <- function(
+  object,
+  seed = NULL,
+  precision = NULL,
+  engine = "native",
+  device = "cpu",
+  ...
+) {
   refuse_dots("session_open", ...)
   check_network(object)
-  options <- training_options("session_open", precision = precision, engine = engine, device = device)
+  options <- training_options(
+    "session_open",
+    precision = precision,
+    engine = engine,
+    device = device
+  )
   object <- bind_shape(object, known_input_shape(object))
   object$precision <- options$precision %||% object$precision %||% "single"
-  if (!is.null(seed) || is.null(object$state$random)) object$seed <- seed <- resolve_seed(seed)
+  if (!is.null(seed) || is.null(object$state$random)) {
+    object$seed <- seed <- resolve_seed(seed)
+  }
   session <- new.env(parent = emptyenv())
-  session$handle <- native(cpp_session_open(network_specification(object), starting_state(object, seed)))
+  session$handle <- native(cpp_session_open(
+    network_specification(object),
+    starting_state(object, seed)
+  ))
   session$process <- Sys.getpid()
   session$busy <- FALSE
   session$fit <- unclass(object)
@@ -54,8 +70,10 @@ session_open <- function(object, seed = NULL, precision = NULL, engine = "native
 session_train <- function(s, x, y = NULL, epochs = NULL, steps = NULL, ...) {
   handle <- session_handle(s)
   options <- training_options(
-    "session_train", ...,
-    epochs = epochs %||% if (is.null(steps)) 1, steps = steps
+    "session_train",
+    ...,
+    epochs = epochs %||% if (is.null(steps)) 1,
+    steps = steps
   )
   if (!identical(options$precision %||% s$fit$precision, s$fit$precision)) {
     abort("A session's `precision` is fixed when it is opened.")
@@ -80,7 +98,9 @@ session_train <- function(s, x, y = NULL, epochs = NULL, steps = NULL, ...) {
 session_step <- function(s, x, y = NULL, sample_weight = NULL) {
   handle <- session_handle(s)
   check_compiled(s$fit)
-  if (!is.numeric(y) && is.null(s$fit$blueprint)) s$fit <- bind_labels(s$fit, y, "y")
+  if (!is.numeric(y) && is.null(s$fit$blueprint)) {
+    s$fit <- bind_labels(s$fit, y, "y")
+  }
   native(cpp_session_step(handle, scoring_data(s$fit, x, y, sample_weight)))
 }
 
@@ -104,7 +124,8 @@ session_close <- function(s) {
 
 #' @export
 print.nnmix_session <- function(x, ...) {
-  writeLines(switch(session_problem(x),
+  writeLines(switch(
+    session_problem(x),
     closed = "A closed session",
     elsewhere = "A session from another process",
     paste("An open session with", counted(count_weights(x$fit), "weight"))
@@ -130,7 +151,8 @@ session_problem <- function(s) {
 }
 
 session_handle <- function(s) {
-  switch(session_problem(s),
+  switch(
+    session_problem(s),
     none = s[["handle"]],
     closed = abort(
       "The session is closed. Take a `session_snapshot()` before closing one, to keep its network."

@@ -22,7 +22,9 @@ read_manifest <- function(folder) {
 #' @param path A string.
 #' @noRd
 read_saved <- function(path) {
-  saved <- if (file.exists(path)) tryCatch(suppressWarnings(readRDS(path)), error = function(error) NULL)
+  saved <- if (file.exists(path)) {
+    tryCatch(suppressWarnings(readRDS(path)), error = function(error) NULL)
+  }
   if (is.list(saved)) saved
 }
 
@@ -46,8 +48,11 @@ open_checkpoint <- function(backend, data, settings) {
     return(NULL)
   }
   own <- list(
-    format_version = checkpoint_format, data = cpp_fingerprint(data),
-    settings = cpp_fingerprint(settings), seed = backend$seed, build = build_signature()
+    format_version = checkpoint_format,
+    data = cpp_fingerprint(data),
+    settings = cpp_fingerprint(settings),
+    seed = backend$seed,
+    build = build_signature()
   )
   saved <- read_manifest(folder)
   if (is.null(saved)) {
@@ -57,7 +62,10 @@ open_checkpoint <- function(backend, data, settings) {
   for (part in c("data", "settings")) {
     if (!identical(saved[[part]], own[[part]])) {
       abort(
-        "The checkpoint in ", folder, " was made with other ", part,
+        "The checkpoint in ",
+        folder,
+        " was made with other ",
+        part,
         ". Use another folder, or empty this one.",
         kind = "checkpoint"
       )
@@ -65,8 +73,13 @@ open_checkpoint <- function(backend, data, settings) {
   }
   if (!identical(saved$build, own$build)) {
     warn(
-      "The checkpoint in ", folder, " was begun by nnmix version ", saved$build$version, " on the ",
-      saved$build$arithmetic, " kernels. It is resumed, but the result may differ from that of an ",
+      "The checkpoint in ",
+      folder,
+      " was begun by nnmix version ",
+      saved$build$version,
+      " on the ",
+      saved$build$arithmetic,
+      " kernels. It is resumed, but the result may differ from that of an ",
       "uninterrupted run."
     )
   }

@@ -31,9 +31,15 @@ node_greeting <- function() {
 run_on_cluster <- function(backend, task, data, jobs, deliver) {
   if (is.null(backend$nodes)) {
     sockets <- all(vapply(backend$cluster, inherits, NA, c("SOCKnode", "SOCK0node")))
-    backend$nodes <- if (sockets) socket_nodes(backend$cluster, backend$timeout) else other_nodes(backend$cluster)
+    backend$nodes <- if (sockets) {
+      socket_nodes(backend$cluster, backend$timeout)
+    } else {
+      other_nodes(backend$cluster)
+    }
     builds <- backend$nodes$call_all(node_greeting(), .libPaths())
-    for (who in names(builds)) check_worker_build(builds[[who]], who, backend)
+    for (who in names(builds)) {
+      check_worker_build(builds[[who]], who, backend)
+    }
     backend$nodes$call_all(node_keep, task, data)
   }
   backend$nodes$apply(jobs, node_work, deliver)
@@ -50,10 +56,14 @@ release_cluster <- function(backend) {
 #' @param cluster A cluster.
 #' @noRd
 node_names <- function(cluster) {
-  hosts <- vapply(cluster, function(node) {
-    host <- if (is.list(node)) node$host
-    if (is_string(host)) paste0(" (", host, ")") else ""
-  }, "")
+  hosts <- vapply(
+    cluster,
+    function(node) {
+      host <- if (is.list(node)) node$host
+      if (is_string(host)) paste0(" (", host, ")") else ""
+    },
+    ""
+  )
   paste0("Cluster node ", seq_along(cluster), hosts)
 }
 
@@ -80,7 +90,10 @@ other_nodes <- function(cluster) {
       for (wave in split(seq_along(jobs), (seq_along(jobs) - 1) %/% (8 * length(cluster)))) {
         results <- guarded(parallel::clusterApplyLB(cluster, jobs[wave], work))
         for (i in seq_along(wave)) {
-          deliver(wave[i], if (is.list(results[[i]])) results[[i]] else worker_lost("Its node died."))
+          deliver(
+            wave[i],
+            if (is.list(results[[i]])) results[[i]] else worker_lost("Its node died.")
+          )
         }
       }
     },

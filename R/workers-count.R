@@ -6,11 +6,13 @@ in_worker <- function() {
   is_forked() ||
     any(grepl("workRSOCK|slaveRSOCK|RMPInode|RSOCKnode|mirai::daemon", commandArgs())) ||
     identical(as.integer(getOption("mc.cores")), 1L) ||
-    isNamespaceLoaded("mirai") && get0("on_daemon", asNamespace("mirai"), ifnotfound = function() FALSE)()
+    isNamespaceLoaded("mirai") &&
+      get0("on_daemon", asNamespace("mirai"), ifnotfound = function() FALSE)()
 }
 
 is_forked <- function() {
-  isNamespaceLoaded("parallel") && .Platform$OS.type == "unix" &&
+  isNamespaceLoaded("parallel") &&
+    .Platform$OS.type == "unix" &&
     utils::getFromNamespace("isChild", "parallel")()
 }
 
@@ -36,7 +38,9 @@ new_backend <- function(workers, checkpoint = NULL, timeout = getOption("nnmix.t
     backend$threads <- workers %||% default_workers()
   } else {
     abort(
-      "`workers` must be a number of threads, \"foreach\" or a cluster, not ", described(workers), "."
+      "`workers` must be a number of threads, \"foreach\" or a cluster, not ",
+      described(workers),
+      "."
     )
   }
   backend

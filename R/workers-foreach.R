@@ -10,21 +10,30 @@ run_on_foreach <- function(backend, task, data, jobs, deliver, files) {
   if (!requireNamespace("foreach", quietly = TRUE)) {
     abort("`workers = \"foreach\"` needs the foreach package. Install it, and register a backend.")
   }
-  orders <- lapply(seq_along(jobs), function(i) list(position = i, job = jobs[[i]], file = files[i]))
+  orders <- lapply(seq_along(jobs), function(i) {
+    list(position = i, job = jobs[[i]], file = files[i])
+  })
   for (attempt in 1:2) {
-    replies <- Filter(is.list, foreach_replies(list(task = task, data = data, work = foreach_work), orders))
+    replies <- Filter(
+      is.list,
+      foreach_replies(list(task = task, data = data, work = foreach_work), orders)
+    )
     for (build in unique(lapply(replies, `[[`, "build"))) {
       if (!is.null(build)) check_worker_build(build, "A foreach worker", backend)
     }
     replies <- Filter(function(reply) !is.null(reply[["position"]]), replies)
-    for (reply in replies) deliver(reply$position, reply$result)
+    for (reply in replies) {
+      deliver(reply$position, reply$result)
+    }
     done <- vapply(replies, `[[`, 0L, "position")
     orders <- Filter(function(order) !order$position %in% done, orders)
     if (length(orders) == 0) {
       return(invisible())
     }
   }
-  for (order in orders) deliver(order$position, worker_lost("Its foreach worker died twice."))
+  for (order in orders) {
+    deliver(order$position, worker_lost("Its foreach worker died twice."))
+  }
 }
 
 #' @param request A list: what every job needs. The backend sends it to a worker once.
@@ -35,14 +44,18 @@ foreach_replies <- function(request, orders) {
   order <- NULL
   loop <- foreach::foreach(
     order = orders,
-    .packages = "nnmix", .errorhandling = "pass", .options.multicore = list(preschedule = FALSE)
+    .packages = "nnmix",
+    .errorhandling = "pass",
+    .options.multicore = list(preschedule = FALSE)
   )
   `%dopar%` <- foreach::`%dopar%`
   withCallingHandlers(
     with_generator_kept(loop %dopar% request$work(request, order)),
     error = function(error) {
       abort(
-        "The foreach backend failed: ", conditionMessage(error), ". If a worker died, restart the ",
+        "The foreach backend failed: ",
+        conditionMessage(error),
+        ". If a worker died, restart the ",
         "workers and register them again.",
         kind = "worker_lost"
       )

@@ -22,11 +22,14 @@ with_runner <- function(backend, task, data, settings, use) {
     deliver <- function(position, result) {
       job <- waiting[position]
       results[[job]] <<- result
-      if (!is.null(files) && !inherits(result, "error")) save_atomically(result, files[job])
+      if (!is.null(files) && !inherits(result, "error")) {
+        save_atomically(result, files[job])
+      }
       advance()
     }
     if (length(waiting) > 0) {
-      switch(backend$kind,
+      switch(
+        backend$kind,
         threads = execute_jobs(task, data, jobs[waiting], backend$threads, deliver),
         cluster = run_on_cluster(backend, task, data, jobs[waiting], deliver),
         foreach = run_on_foreach(backend, task, data, jobs[waiting], deliver, files[waiting])
@@ -55,7 +58,9 @@ execute_jobs <- function(task, data, jobs, threads, deliver = function(position,
       })
     },
     finished = function(job, result) {
-      if (!is.null(result[["error"]])) result <- new_condition(result[["error"]], kind = result$kind)
+      if (!is.null(result[["error"]])) {
+        result <- new_condition(result[["error"]], kind = result$kind)
+      }
       results[[job]] <<- results[[job]] %||% result
       deliver(job, results[[job]])
     }
@@ -85,14 +90,20 @@ build_signature <- function() {
 #' @noRd
 check_worker_build <- function(signature, who, backend) {
   own <- build_signature()
-  if (is.null(signature)) abort(who, " cannot load nnmix. Install it there, or check `.libPaths()`.")
+  if (is.null(signature)) {
+    abort(who, " cannot load nnmix. Install it there, or check `.libPaths()`.")
+  }
   if (!identical(signature$version, own$version)) {
     abort(who, " has nnmix ", signature$version, ", but this process has ", own$version, ".")
   }
   if (!identical(signature$arithmetic, own$arithmetic) && is.null(backend$warned)) {
     backend$warned <- TRUE
     warn(
-      who, " uses the ", signature$arithmetic, " kernels and this process the ", own$arithmetic,
+      who,
+      " uses the ",
+      signature$arithmetic,
+      " kernels and this process the ",
+      own$arithmetic,
       " ones, so results will differ by rounding. For identical results, set ",
       "NNMIX_KERNELS=portable everywhere."
     )

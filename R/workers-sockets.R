@@ -72,7 +72,9 @@ next_reply <- function(pool) {
       node <- busy[socketSelect(connections, timeout = 0.1)][1]
       if (is.na(node)) {
         silence <- paste0("gave no answer within the `timeout` of ", pool$timeout, " seconds")
-        for (late in busy[pool$deadline[busy] < now()]) lose_node(pool, late, silence)
+        for (late in busy[pool$deadline[busy] < now()]) {
+          lose_node(pool, late, silence)
+        }
         next
       }
       reply <- use_node(pool, node, receive)
@@ -92,18 +94,23 @@ require_live_node <- function(pool) {
   }
   pool$reported <- TRUE
   abort(
-    "No node of the cluster is left. ", paste(utils::head(pool$lost, 3), collapse = " "),
+    "No node of the cluster is left. ",
+    paste(utils::head(pool$lost, 3), collapse = " "),
     " The cluster must be restarted.",
     kind = "worker_lost"
   )
 }
 
 call_all_nodes <- function(pool, work, arguments) {
-  for (node in which(is.na(pool$lost))) send_to_node(pool, node, 0L, work, arguments)
+  for (node in which(is.na(pool$lost))) {
+    send_to_node(pool, node, 0L, work, arguments)
+  }
   values <- stats::setNames(vector("list", length(pool$names)), pool$names)
   while (!all(is.na(pool$job))) {
     reply <- next_reply(pool)
-    if (inherits(reply$value, "try-error")) abort(pool$names[reply$node], " failed: ", reply$value)
+    if (inherits(reply$value, "try-error")) {
+      abort(pool$names[reply$node], " failed: ", reply$value)
+    }
     values[reply$node] <- list(reply$value)
   }
   require_live_node(pool)
@@ -144,11 +151,16 @@ close_nodes <- function(pool, work, arguments) {
   abandoned <- !all(is.na(pool$job))
   # After an interrupt, jobs that end within a moment leave the cluster as good as new.
   pool$deadline[] <- now() + 0.5
-  while (!all(is.na(pool$job))) next_reply(pool)
+  while (!all(is.na(pool$job))) {
+    next_reply(pool)
+  }
   if (abandoned && sum(!is.na(pool$lost)) > length(lost)) {
     warn_restart()
   } else if (length(lost) > 0 && is.null(pool$reported)) {
-    warn_restart(paste(paste(lost, collapse = " "), "The other nodes took over, but the cluster is broken."))
+    warn_restart(paste(
+      paste(lost, collapse = " "),
+      "The other nodes took over, but the cluster is broken."
+    ))
   }
   pool$timeout <- min(pool$timeout, 5)
   try(call_all_nodes(pool, work, arguments), silent = TRUE)

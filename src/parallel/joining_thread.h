@@ -19,17 +19,7 @@ class JoiningThread {
   // The system may refuse a thread.
   bool started() { return thread_.native_handle() != tthread::thread::native_handle_type{}; }
 
-  // TinyThread's own join() skips a thread that has already ended, and so leaks its stack.
-  ~JoiningThread() {
-    if (!started()) return;
-#ifdef _WIN32
-    WaitForSingleObject(thread_.native_handle(), INFINITE);
-    CloseHandle(thread_.native_handle());
-#else
-    pthread_join(thread_.native_handle(), nullptr);
-#endif
-  }
-
+  ~JoiningThread() { thread_.join(); }
   JoiningThread(const JoiningThread&) = delete;
   JoiningThread& operator=(const JoiningThread&) = delete;
 

@@ -7,22 +7,17 @@
 
 namespace nnmix {
 
-// The penalty of net_mlp(), on the scale of the loss summed over rows: `ridge` times the sum of
-// squared kernel weights, plus `lasso` times the sum of their (smoothed) sizes.
+// The penalty of net_mlp(), on the scale of the loss summed over rows: `ridge` times the sum of the
+// squared kernel weights, plus `lasso` times the sum of the sizes of those in the first layer.
 struct Shrinkage {
-  double ridge = 0;
-  double lasso = 0;
-  double shortcut_ridge = 0;
-  double input_lasso = 0;
-  double smooth = 0.01;
+  double ridge;
+  double lasso;
 
-  Shrinkage() = default;
+  // The lasso's corner is rounded over this width, so that L-BFGS can work with it.
+  static constexpr double kRounding = 0.03;
+
   explicit Shrinkage(const Value& value)
-      : ridge(value["ridge"].number_or(0)),
-        lasso(value["lasso"].number_or(0)),
-        shortcut_ridge(value["shortcut_ridge"].number_or(ridge)),
-        input_lasso(value["input_lasso"].number_or(0)),
-        smooth(value["smooth"].number_or(0.01)) {}
+      : ridge(value["ridge"].number_or(0)), lasso(value["lasso"].number_or(0)) {}
 };
 
 // Layers and their weights.
@@ -63,30 +58,15 @@ class Network {
   // The penalty that goes with the mean loss over `total_rows`. Adds its gradient, unless null.
   double penalty(double total_rows, T* gradient) {
     double sum = 0;
-    bool first = true;
+    double lasso = shrinkage_.lasso / total_rows;
     for (const WeightBlock& block : layout_.blocks()) {
       const T* weights = weights_.data() + block.offset;
       T* slope = gradient == nullptr ? nullptr : gradient + block.offset;
       double l2 = block.l2;
-      if (block.role == WeightBlock::Role::shortcut) l2 += shrinkage_.shortcut_ridge / total_rows;
-      if (block.role == WeightBlock::Role::kernel) {
+      if (block.role != WeightBlock::Role::other) {
         l2 += shrinkage_.ridge / total_rows;
-        if (first)
-          sum += absolute_penalty(shrinkage_.lasso / total_rows, shrinkage_.smooth, block.size,
-                                  weights, slope);
-        if (first && shrinkage_.input_lasso > 0) {
-          const double size = shrinkage_.input_lasso / total_rows;
-          for (Index i = 0; i < block.fan_in; ++i) {
-            double square = shrinkage_.smooth * shrinkage_.smooth;
-            for (Index j = i; j < block.size; j += block.fan_in) square += weights[j] * weights[j];
-            const double norm = std::sqrt(square);
-            sum += size * norm;
-            const T factor = size / norm;
-            if (slope)
-              for (Index j = i; j < block.size; j += block.fan_in) slope[j] += factor * weights[j];
-          }
-        }
-        first = false;
+        sum += absolute_penalty(lasso, Shrinkage::kRounding, block.size, weights, slope);
+        lasso = 0;
       }
       sum += absolute_penalty(block.l1, 0, block.size, weights, slope);
       if (l2 == 0) continue;

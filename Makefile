@@ -1,0 +1,50 @@
+# Everything that these targets install or write goes under build/.
+LIBRARY := $(CURDIR)/build/library
+export R_LIBS := $(LIBRARY)$(if $(R_LIBS),:$(R_LIBS))
+JOBS ?= 2
+SOURCES := DESCRIPTION NAMESPACE src/Makevars \
+  $(shell find R inst src -type f ! -name '*.o' ! -name '*.so' ! -name '*.dll')
+INSTALLED := build/library/nnmix/DESCRIPTION
+
+.PHONY: demo test install package docs lint check sanitize bench quality clean
+
+demo: $(INSTALLED)
+	Rscript inst/examples/demo.R build/demo.png
+
+test: $(INSTALLED)
+	Rscript tools/install-missing.R test
+	Rscript tools/run-tests.R $(FILTER)
+
+package: $(INSTALLED)
+
+$(INSTALLED): $(SOURCES)
+	mkdir -p build/library
+	MAKEFLAGS=-j$(JOBS) Rscript tools/install-missing.R package
+	MAKEFLAGS=-j$(JOBS) R CMD INSTALL --preclean --clean --library="$(LIBRARY)" .
+
+# Into R's own library, for everyday use.
+install:
+	R_LIBS= MAKEFLAGS=-j$(JOBS) Rscript tools/install-missing.R package
+	R_LIBS= MAKEFLAGS=-j$(JOBS) R CMD INSTALL --preclean --clean .
+
+docs:
+	Rscript -e 'Rcpp::compileAttributes(); roxygen2::roxygenise(load_code = "source")'
+
+lint: $(INSTALLED)
+	tools/lint
+
+check: $(INSTALLED)
+	tools/check
+
+sanitize: $(INSTALLED)
+	tools/sanitize
+
+bench: $(INSTALLED)
+	Rscript inst/bench/speed.R $(PYTHON)
+
+quality: $(INSTALLED)
+	Rscript inst/bench/quality.R $(UCI)
+
+clean:
+	rm -rf build
+	./cleanup

@@ -1,0 +1,148 @@
+"""Times one workload in PyTorch or JAX, for speed.R. Prints the seconds and the final loss.
+
+Usage: python peers.py torch|jax large|small|conv <folder with x.bin and y.bin>
+
+Each peer gets its best fair form: PyTorch its fused or foreach optimisers, JAX one compiled scan
+for an epoch with the compile time left out. Both start from arrays in single precision.
+"""
+
+import sys
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Workload(NamedTuple):
+    shape: tuple[int, ...]
+    batch: int
+    epochs: int
+
+
+WORKLOADS = {
+    "large": Workload((784,), 128, 3),
+    "small": Workload((10,), 32, 20),
+    "conv": Workload((28, 28, 1), 64, 1),
+}
+
+
+def time_torch(name: str, x_rows: np.ndarray, y_rows: np.ndarray) -> tuple[float, float]:
+    import torch
+    from torch import nn
+
+    torch.set_num_threads(1)
+    work = WORKLOADS[name]
+    x, y = torch.from_numpy(x_rows), torch.from_numpy(y_rows)
+    if name == "large":
+        layers = [nn.Linear(784, 256), nn.ReLU(), nn.Dropout(0.4)]
+        layers += [nn.Linear(256, 128), nn.ReLU(), nn.Dropout(0.3), nn.Linear(128, 10)]
+    elif name == "small":
+        layers = [nn.Linear(10, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 1)]
+    else:
+        layers = [nn.Conv2d(1, 32, 3), nn.ReLU(), nn.MaxPool2d(2)]
+        layers += [nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2)]
+        layers += [nn.Flatten(), nn.Dropout(0.5), nn.Linear(1600, 10)]
+        x = x.permute(0, 3, 1, 2)
+    model = nn.Sequential(*layers)
+    if name == "conv":
+        model = model.to(memory_format=torch.channels_last)
+    if name == "large":
+        optimizer = torch.optim.RMSprop(model.parameters(), 0.001, 0.9, 1e-7, foreach=True)
+    else:
+        optimizer = torch.optim.Adam(model.parameters(), 0.001, eps=1e-7, fused=True)
+    criterion = nn.MSELoss() if name == "small" else nn.CrossEntropyLoss()
+    y = y[:, None] if name == "small" else y.long()
+
+    def run_epoch(count: int) -> float:
+        total = torch.zeros(())
+        for rows in torch.randperm(count).split(work.batch):
+            optimizer.zero_grad()
+            loss = criterion(model(x[rows]), y[rows])
+            loss.backward()
+            optimizer.step()
+            total += loss.detach() * len(rows)
+        return float(total) / count
+
+    run_epoch(work.batch)  # the first step loads kernels
+    start = time.perf_counter()
+    losses = [run_epoch(len(x)) for _ in range(work.epochs)]
+    return time.perf_counter() - start, losses[-1]
+
+
+def time_jax(name: str, x_rows: np.ndarray, y_rows: np.ndarray) -> tuple[float, float]:
+    import jax
+    import jax.numpy as jnp
+
+    work = WORKLOADS[name]
+    shapes = {
+        "large": [(784, 256), (256, 128), (128, 10)],
+        "small": [(10, 32), (32, 32), (32, 1)],
+        "conv": [(3, 3, 1, 32), (3, 3, 32, 64), (1600, 10)],
+    }[name]
+    draw = jax.nn.initializers.glorot_uniform()
+    weights = [(draw(jax.random.key(i), s), jnp.zeros(s[-1])) for i, s in enumerate(shapes)]
+
+    def dropout(h: jax.Array, rate: float, key: jax.Array) -> jax.Array:
+        return h * jax.random.bernoulli(key, 1 - rate, h.shape) / (1 - rate)
+
+    def loss_of(weights: Any, h: jax.Array, y: jax.Array, key: jax.Array) -> jax.Array:
+        for (kernel, bias), rate, own in zip(weights, (0.4, 0.3), jax.random.split(key)):
+            if name == "conv":
+                axes = ("NHWC", "HWIO", "NHWC")
+                h = jax.lax.conv_general_dilated(h, kernel, (1, 1), "VALID", None, None, axes)
+                half = h.shape[1] // 2
+                h = jax.nn.relu(h + bias)[:, : 2 * half, : 2 * half]
+                h = h.reshape(len(h), half, 2, half, 2, -1).max((2, 4))
+            else:
+                h = jax.nn.relu(h @ kernel + bias)
+                h = dropout(h, rate, own) if name == "large" else h
+        if name == "conv":
+            h = dropout(h.reshape(len(h), -1), 0.5, key)
+        output = h @ weights[2][0] + weights[2][1]
+        if name == "small":
+            return jnp.mean((output[:, 0] - y) ** 2)
+        return -jnp.mean(jax.nn.log_softmax(output)[jnp.arange(len(y)), y.astype(int)])
+
+    @jax.jit
+    def run_epoch(state: Any, x: jax.Array, y: jax.Array, key: jax.Array) -> tuple[Any, jax.Array]:
+        def step(state: Any, rows: jax.Array) -> tuple[Any, jax.Array]:
+            weights, mean, square, count = state
+            own = jax.random.fold_in(key, count)
+            loss, slope = jax.value_and_grad(loss_of)(weights, x[rows], y[rows], own)
+            count, each = count + 1, jax.tree.map
+            if name == "large":
+                square = each(lambda v, g: 0.9 * v + 0.1 * g * g, square, slope)
+                move = each(lambda g, v: 0.001 * g / jnp.sqrt(v + 1e-7), slope, square)
+            else:
+                mean = each(lambda m, g: 0.9 * m + 0.1 * g, mean, slope)
+                square = each(lambda v, g: 0.999 * v + 0.001 * g * g, square, slope)
+                rate = 0.001 * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+                move = each(lambda m, v: rate * m / (jnp.sqrt(v) + 1e-7), mean, square)
+            return (each(jnp.subtract, weights, move), mean, square, count), loss
+
+        # A scan needs equal batches, so the last few rows are left out.
+        order = jax.random.permutation(key, len(x))[: len(x) // work.batch * work.batch]
+        state, losses = jax.lax.scan(step, state, order.reshape(-1, work.batch))
+        return state, losses.mean()
+
+    zeros = jax.tree.map(jnp.zeros_like, weights)
+    state = (weights, zeros, zeros, jnp.zeros((), int))
+    x, y = jnp.asarray(x_rows), jnp.asarray(y_rows)
+    keys = [jax.random.key(epoch) for epoch in range(work.epochs)]
+    compiled = run_epoch.lower(state, x, y, keys[0]).compile()
+    start = time.perf_counter()
+    for key in keys:
+        state, loss = compiled(state, x, y, key)
+    final = float(loss)
+    return time.perf_counter() - start, final
+
+
+def main(peer: str, name: str, folder: str) -> None:
+    x = np.fromfile(Path(folder, "x.bin"), np.float32).reshape(-1, *WORKLOADS[name].shape)
+    y = np.fromfile(Path(folder, "y.bin"), np.float32)
+    print(*(time_torch if peer == "torch" else time_jax)(name, x, y))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
