@@ -111,7 +111,10 @@ absorb_audit <- function(problem, runs) {
     if (is.finite(run$score %||% NA)) per_row(run$score, problem, problem$sample_weights) else NA
   }
   folds <- runs[names(runs) == "fold"]
-  score <- if (length(folds) > 0) audit_score(problem, folds) else on_sample(problem$runs[[1]])
+  audit <- if (length(folds) > 0) audit_score(problem, folds)
+  score <- audit$score %||% on_sample(problem$runs[[1]])
+  # With more rows than the sample had, the echo is smaller too.
+  if (sample_is_whole(problem)) problem$spread_shift <- audit$shift
   common <- runs$common
   if (!is.null(common)) {
     status <- run_status(common, problem)
@@ -129,6 +132,7 @@ absorb_audit <- function(problem, runs) {
       problem$runs <- list(common)
       problem$classes[[common$start]] <- max.col(common$posterior, "first")
       score <- on_sample(common)
+      problem$spread_shift <- NULL
     }
   }
   problem$held_out <- c(
@@ -139,33 +143,35 @@ absorb_audit <- function(problem, runs) {
   problem
 }
 
-#' The log-likelihood a row of each fold, under the mixture that was fitted without it
+#' Score each fold under the mixture that was fitted without it
 #' @inheritParams absorb_audit
+#' @return A list: the log-likelihood a row, `score`, and the `shift` of all log spreads that would
+#'   have raised it most. The echo makes spreads too small, and the final mixture is put right by it.
 #' @noRd
 audit_score <- function(problem, runs) {
   if (!all(vapply(runs, function(run) is.null(run$error), NA))) {
-    return(NA_real_)
+    return(list(score = NA_real_))
   }
-  scores <- vapply(
-    seq_along(runs),
-    function(fold) {
-      mixture <- new_mixture(problem$model, runs[[fold]], problem$seed, averaged = TRUE)
-      held <- problem$sample[problem$group_folds[problem$sample] == fold]
-      sum(held_out_scores(mixture, problem, held))
-    },
-    0
-  )
-  sum(scores) / sum(frequencies(problem$rows)$rows * problem$sample_weights[problem$index])
+  shifts <- if (has_spread(problem$model$family) && !is_exact(problem$model)) (-5:15) / 50 else 0
+  scores <- Reduce(`+`, lapply(seq_along(runs), function(fold) {
+    mixture <- new_mixture(problem$model, runs[[fold]], problem$seed, averaged = TRUE)
+    rows <- rows_of_groups(problem, problem$sample[problem$group_folds[problem$sample] == fold])
+    prior <- log_shares(mixture, rows)
+    parts <- class_parts(mixture, rows)
+    vapply(shifts, function(shift) {
+      widen <- function(part) replace(part, "log_spread", list(part$log_spread + shift))
+      classify_groups(mixture, rows, prior, lapply(parts, widen))$total
+    }, 0)
+  }))
+  rows <- sum(frequencies(problem$rows)$rows * problem$sample_weights[problem$index])
+  list(score = scores[shifts == 0] / rows, shift = shifts[which.max(scores)])
 }
 
-#' Some groups' log-likelihoods, each times its frequency
-#' @param mixture A mixture.
 #' @param problem A list.
-#' @param groups An ascending integer vector.
+#' @param groups An integer vector.
 #' @noRd
-held_out_scores <- function(mixture, problem, groups) {
+rows_of_groups <- function(problem, groups) {
   wanted <- which(problem$index %in% groups)
   rows <- lapply(problem$rows[names(problem$rows) != "x"], take_rows, wanted)
-  classified <- classify_groups(mixture, c(rows, list(x = read_rows(problem$rows$x, wanted))))
-  classified$log_lik * classified$weights
+  c(rows, list(x = read_rows(problem$rows$x, wanted)))
 }

@@ -34,7 +34,9 @@ problem_mixture <- function(problem) {
   if (!is.null(problem$error)) {
     abort("Every start failed. ", conditionMessage(problem$error), kind = "diverged")
   }
-  new_mixture(problem$model, problem$runs[[1]], problem$seed)
+  best <- problem$runs[[1]]
+  best$state$log_spread <- best$state$log_spread + sum(problem$spread_shift)
+  new_mixture(problem$model, best, problem$seed)
 }
 
 #' Add to a mixture the figures of its fit

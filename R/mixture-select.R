@@ -124,8 +124,9 @@ cross_validate <- function(setup, k, folds, seed, run) {
   scores <- matrix(0, length(groups), length(k))
   for (i in seq_along(problems)) {
     held <- fold == plan$fold[i]
-    mixture <- problem_mixture(problems[[i]])
-    scores[held, match(plan$k[i], k)] <- held_out_scores(mixture, problems[[i]], groups[held])
+    rows <- rows_of_groups(problems[[i]], groups[held])
+    classified <- classify_groups(problem_mixture(problems[[i]]), rows)
+    scores[held, match(plan$k[i], k)] <- classified$log_lik * classified$weights
   }
   frequency <- weights$groups[groups]
   size <- sum_by_group(weights$rows, group_index(setup$rows))[groups] * frequency

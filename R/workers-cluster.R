@@ -11,7 +11,7 @@ node_keep <- function(task, data) {
   TRUE
 }
 
-node_work <- function(job) run_one_job(node_store$task, node_store$data, job)
+node_work <- function(job) run_in_worker(node_store$task, node_store$data, list(job))[[1]]
 
 #' A function that asks a node for its build. It must not refer to nnmix, which may be missing.
 #' @noRd

@@ -1,7 +1,9 @@
 #' Run jobs on the registered foreach backend
 #'
-#' foreach hands results back only when all are in, so a worker that can see the checkpoint folder
-#' saves its own. A job whose worker died comes back as `NULL`, and is tried once more.
+#' Jobs go in a few bundles for each worker: few, because a bundle may cost a fork and a conversion
+#' of the data, and more than one, so that uneven jobs balance out. foreach hands results back only
+#' when all are in, so a worker that can see the checkpoint folder saves its own. A bundle whose
+#' worker died comes back as `NULL`, and its jobs are tried once more, each on its own.
 #' @inheritParams execute_jobs
 #' @param backend An environment from `new_backend()`.
 #' @param files A character vector: each job's checkpoint file. Or `NULL`.
@@ -10,34 +12,27 @@ run_on_foreach <- function(backend, task, data, jobs, deliver, files) {
   if (!requireNamespace("foreach", quietly = TRUE)) {
     abort("`workers = \"foreach\"` needs the foreach package. Install it, and register a backend.")
   }
-  orders <- lapply(seq_along(jobs), function(i) {
-    list(position = i, job = jobs[[i]], file = files[i])
-  })
-  for (attempt in 1:2) {
-    replies <- Filter(
-      is.list,
-      foreach_replies(list(task = task, data = data, work = foreach_work), orders)
-    )
-    for (build in unique(lapply(replies, `[[`, "build"))) {
-      if (!is.null(build)) check_worker_build(build, "A foreach worker", backend)
+  request <- list(task = task, data = data, work = foreach_work)
+  waiting <- seq_along(jobs)
+  for (bundles in c(4 * foreach::getDoParWorkers(), length(jobs))) {
+    orders <- lapply(unname(split(waiting, (seq_along(waiting) - 1) %% bundles)), function(own) {
+      list(positions = own, jobs = jobs[own], files = files[own])
+    })
+    replies <- foreach_replies(request, orders)
+    for (reply in Filter(function(reply) is.list(reply) && !is.null(reply$positions), replies)) {
+      check_worker_build(reply$build, "A foreach worker", backend)
+      Map(deliver, reply$positions, reply$results)
+      waiting <- setdiff(waiting, reply$positions)
     }
-    replies <- Filter(function(reply) !is.null(reply[["position"]]), replies)
-    for (reply in replies) {
-      deliver(reply$position, reply$result)
-    }
-    done <- vapply(replies, `[[`, 0L, "position")
-    orders <- Filter(function(order) !order$position %in% done, orders)
-    if (length(orders) == 0) {
+    if (length(waiting) == 0) {
       return(invisible())
     }
   }
-  for (order in orders) {
-    deliver(order$position, worker_lost("Its foreach worker died twice."))
-  }
+  for (position in waiting) deliver(position, worker_lost("Its foreach worker died twice."))
 }
 
 #' @param request A list: what every job needs. The backend sends it to a worker once.
-#' @param orders A list with an entry for each job.
+#' @param orders A list with an entry for each bundle.
 #' @noRd
 foreach_replies <- function(request, orders) {
   force(request)
@@ -66,23 +61,29 @@ foreach_replies <- function(request, orders) {
   )
 }
 
-#' What a foreach worker does with one job
+#' What a foreach worker does with one bundle
 #' @param request,order Lists.
 #' @noRd
 foreach_work <- function(request, order) {
-  result <- run_one_job(request$task, request$data, order$job)
-  if (!is.null(order$file) && dir.exists(dirname(order$file)) && !inherits(result, "error")) {
-    # The caller saves it again, and reports any failure then.
-    try(save_atomically(result, order$file), silent = TRUE)
-  }
-  list(position = order$position, result = result, build = build_signature())
+  results <- run_in_worker(request$task, request$data, order$jobs, function(position, result) {
+    file <- order$files[position]
+    if (!is.null(file) && dir.exists(dirname(file)) && !inherits(result, "error")) {
+      # The caller saves it again, and reports any failure then.
+      try(save_atomically(result, file), silent = TRUE)
+    }
+  })
+  list(positions = order$positions, results = results, build = build_signature())
 }
 
+#' Run jobs on a worker's one thread. A fault of the whole run becomes each job's result.
 #' @inheritParams execute_jobs
-#' @param job A list.
+#' @param ... Passed to `execute_jobs()`.
 #' @noRd
-run_one_job <- function(task, data, job) {
-  tryCatch(execute_jobs(task, data, list(job), 1L)[[1]], error = identity)
+run_in_worker <- function(task, data, jobs, ...) {
+  tryCatch(
+    execute_jobs(task, data, jobs, 1L, ...),
+    error = function(error) rep(list(error), length(jobs))
+  )
 }
 
 #' @param cause A string.

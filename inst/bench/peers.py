@@ -3,7 +3,9 @@
 Usage: python peers.py torch|jax large|small|conv <folder with x.bin and y.bin>
 
 Each peer gets its best fair form: PyTorch its fused or foreach optimisers, JAX one compiled scan
-for an epoch with the compile time left out. Both start from arrays in single precision.
+for an epoch (one compiled step for convolutions) with the compile time left out.
+
+Both start from arrays in single precision.
 """
 
 import sys
@@ -104,11 +106,10 @@ def time_jax(name: str, x_rows: np.ndarray, y_rows: np.ndarray) -> tuple[float, 
             return jnp.mean((output[:, 0] - y) ** 2)
         return -jnp.mean(jax.nn.log_softmax(output)[jnp.arange(len(y)), y.astype(int)])
 
-    @jax.jit
-    def run_epoch(state: Any, x: jax.Array, y: jax.Array, key: jax.Array) -> tuple[Any, jax.Array]:
+    def run_steps(state: Any, x: jax.Array, y: jax.Array, order: jax.Array) -> tuple[Any, Any]:
         def step(state: Any, rows: jax.Array) -> tuple[Any, jax.Array]:
             weights, mean, square, count = state
-            own = jax.random.fold_in(key, count)
+            own = jax.random.fold_in(jax.random.key(0), count)
             loss, slope = jax.value_and_grad(loss_of)(weights, x[rows], y[rows], own)
             count, each = count + 1, jax.tree.map
             if name == "large":
@@ -121,20 +122,24 @@ def time_jax(name: str, x_rows: np.ndarray, y_rows: np.ndarray) -> tuple[float, 
                 move = each(lambda m, v: rate * m / (jnp.sqrt(v) + 1e-7), mean, square)
             return (each(jnp.subtract, weights, move), mean, square, count), loss
 
-        # A scan needs equal batches, so the last few rows are left out.
-        order = jax.random.permutation(key, len(x))[: len(x) // work.batch * work.batch]
-        state, losses = jax.lax.scan(step, state, order.reshape(-1, work.batch))
-        return state, losses.mean()
+        return step(state, order) if order.ndim == 1 else jax.lax.scan(step, state, order)
 
     zeros = jax.tree.map(jnp.zeros_like, weights)
     state = (weights, zeros, zeros, jnp.zeros((), int))
     x, y = jnp.asarray(x_rows), jnp.asarray(y_rows)
-    keys = [jax.random.key(epoch) for epoch in range(work.epochs)]
-    compiled = run_epoch.lower(state, x, y, keys[0]).compile()
+    # A scan needs equal batches, so the last few rows are left out.
+    used = len(x) // work.batch * work.batch
+    orders = [np.random.permutation(len(x))[:used].reshape(-1, work.batch) for _ in range(work.epochs)]
+    # On a CPU, XLA's convolutions are many times slower inside a scan than outside one.
+    epochs = [list(order) if name == "conv" else [order] for order in orders]
+    compiled = jax.jit(run_steps).lower(state, x, y, epochs[0][0]).compile()
     start = time.perf_counter()
-    for key in keys:
-        state, loss = compiled(state, x, y, key)
-    final = float(loss)
+    for calls in epochs:
+        losses = []
+        for order in calls:
+            state, loss = compiled(state, x, y, order)
+            losses.append(loss)
+    final = float(np.mean(losses))
     return time.perf_counter() - start, final
 
 
