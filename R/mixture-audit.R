@@ -114,7 +114,9 @@ absorb_audit <- function(problem, runs) {
   audit <- if (length(folds) > 0) audit_score(problem, folds)
   score <- audit$score %||% on_sample(problem$runs[[1]])
   # With more rows than the sample had, the echo is smaller too.
-  if (sample_is_whole(problem)) problem$spread_shift <- audit$shift
+  if (sample_is_whole(problem)) {
+    problem$spread_shift <- audit$shift
+  }
   common <- runs$common
   if (!is.null(common)) {
     status <- run_status(common, problem)
@@ -153,16 +155,23 @@ audit_score <- function(problem, runs) {
     return(list(score = NA_real_))
   }
   shifts <- if (has_spread(problem$model$family) && !is_exact(problem$model)) (-5:15) / 50 else 0
-  scores <- Reduce(`+`, lapply(seq_along(runs), function(fold) {
-    mixture <- new_mixture(problem$model, runs[[fold]], problem$seed, averaged = TRUE)
-    rows <- rows_of_groups(problem, problem$sample[problem$group_folds[problem$sample] == fold])
-    prior <- log_shares(mixture, rows)
-    parts <- class_parts(mixture, rows)
-    vapply(shifts, function(shift) {
-      widen <- function(part) replace(part, "log_spread", list(part$log_spread + shift))
-      classify_groups(mixture, rows, prior, lapply(parts, widen))$total
-    }, 0)
-  }))
+  scores <- Reduce(
+    `+`,
+    lapply(seq_along(runs), function(fold) {
+      mixture <- new_mixture(problem$model, runs[[fold]], problem$seed, averaged = TRUE)
+      rows <- rows_of_groups(problem, problem$sample[problem$group_folds[problem$sample] == fold])
+      prior <- log_shares(mixture, rows)
+      parts <- class_parts(mixture, rows)
+      vapply(
+        shifts,
+        function(shift) {
+          widen <- function(part) replace(part, "log_spread", list(part$log_spread + shift))
+          classify_groups(mixture, rows, prior, lapply(parts, widen))$total
+        },
+        0
+      )
+    })
+  )
   rows <- sum(frequencies(problem$rows)$rows * problem$sample_weights[problem$index])
   list(score = scores[shifts == 0] / rows, shift = shifts[which.max(scores)])
 }

@@ -28,7 +28,9 @@ run_on_foreach <- function(backend, task, data, jobs, deliver, files) {
       return(invisible())
     }
   }
-  for (position in waiting) deliver(position, worker_lost("Its foreach worker died twice."))
+  for (position in waiting) {
+    deliver(position, worker_lost("Its foreach worker died twice."))
+  }
 }
 
 #' @param request A list: what every job needs. The backend sends it to a worker once.

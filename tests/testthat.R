@@ -1,0 +1,4 @@
+library(testthat)
+library(nnmix)
+
+test_check("nnmix")

@@ -1,0 +1,85 @@
+source(system.file("bench", "tasks.R", package = "nnmix"), local = TRUE)
+
+fashion_folder <- "/usr/share/datasets/fashion-mnist"
+
+# Runs `code` in a new R process, which is killed if it hangs. The helpers below go with it.
+in_subprocess <- function(code, ..., .timeout = 120, .env = character()) {
+  testthat::skip_on_cran()
+  testthat::skip_on_os("windows")
+  helpers <- lapply(mget(shared_helpers, inherits = TRUE), `environment<-`, globalenv())
+  callr::r(
+    function(code, values) {
+      list2env(values, globalenv())
+      eval(code, globalenv())
+    },
+    list(substitute(code), c(helpers, list(...))),
+    timeout = .timeout,
+    env = c(callr::rcmd_safe_env(), .env)
+  )
+}
+
+shared_helpers <- c("toy_data", "toy_network", "toy_mixture", "caught")
+
+toy_data <- function(rows = 200, columns = 4, seed = 1) {
+  withr::with_seed(seed, {
+    x <- matrix(stats::rnorm(rows * columns), rows)
+    list(x = x, y = x[, 1] * x[, 2] + stats::rnorm(rows, sd = 0.1))
+  })
+}
+
+toy_network <- function(units = 8, optimizer = "adam") {
+  nnmix::net_sequential() |>
+    nnmix::layer_dense(units, activation = "tanh") |>
+    nnmix::layer_dropout(0.2) |>
+    nnmix::layer_dense(1) |>
+    nnmix::compile(optimizer, "mse", "mae")
+}
+
+toy_mixture <- function(...) {
+  control <- nnmix::mixture_control(max_iterations = 12, tune = FALSE)
+  nnmix::fit_mixture(
+    weight ~ Time | Chick,
+    datasets::ChickWeight,
+    2,
+    restarts = 3,
+    seed = 1,
+    control = control,
+    ...
+  )
+}
+
+# The value or the error of `code`, with its warnings.
+caught <- function(code) {
+  warnings <- character()
+  value <- withCallingHandlers(tryCatch(code, error = identity), warning = function(warning) {
+    warnings <<- c(warnings, conditionMessage(warning))
+    invokeRestart("muffleWarning")
+  })
+  list(value = value, warnings = warnings)
+}
+
+linear_mixture <- function(formula, data, k, ..., seed = 1) {
+  fit_mixture(formula, data, k, expert = net_linear(), seed = seed, workers = 1, ...)
+}
+
+package_data <- function(name, package) {
+  testthat::skip_if(!nzchar(system.file(package = package)), paste(package, "is not installed"))
+  get(utils::data(list = name, package = package, envir = environment()))
+}
+
+expect_refusal <- function(code, pattern) {
+  testthat::expect_error(code, pattern, class = "nnmix_error")
+}
+
+expect_close <- function(actual, expected, within) {
+  actual <- unlist(actual, use.names = FALSE)
+  expected <- unlist(expected, use.names = FALSE)
+  testthat::expect_length(actual, length(expected))
+  testthat::expect_lt(max(abs(as.double(actual) - as.double(expected))), within)
+}
+
+random_array <- function(...) array(stats::rnorm(prod(...)), c(...))
+
+one_of <- function(values) values[[sample.int(length(values), 1)]]
+
+example_file <- function(name) system.file("examples", name, package = "nnmix")
