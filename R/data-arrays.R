@@ -30,6 +30,18 @@ check_array <- function(x, name) {
   x
 }
 
+#' Put named columns in the order that they had in training
+#' @param x Any value.
+#' @param names A character vector, or `NULL`.
+#' @noRd
+match_columns <- function(x, names) {
+  given <- if (!is.null(names) && (is.matrix(x) || is.data.frame(x))) colnames(x)
+  if (is.null(given) || identical(given, names) || anyDuplicated(names) || !all(names %in% given)) {
+    return(x)
+  }
+  if (is.matrix(x)) x[, names, drop = FALSE] else as.data.frame(x)[names]
+}
+
 #' @param x An array or vector.
 #' @noRd
 row_shape <- function(x) {

@@ -12,6 +12,9 @@ gather_variables <- function(expressions, data, env) {
   outside <- mget(setdiff(variables, names(data)), env, ifnotfound = list(NULL), inherits = TRUE)
   outside <- Filter(function(value) !is.null(value) && !is.function(value), outside)
   rows <- if (is.null(data)) max(0, vapply(outside, NROW, 0)) else nrow(data)
+  if (is.null(data) && rows == 0) {
+    abort("`data` is missing, and the formula's variables cannot be found.")
+  }
   by_row <- vapply(outside, function(value) rows > 1 && NROW(value) == rows, NA)
   found <- if (is.null(data)) {
     data.frame(row.names = seq_len(rows))
@@ -87,6 +90,20 @@ predictor_terms <- function(formula, data, except = character()) {
     stats::terms(formula, data = columns, simplify = TRUE),
     "Cannot read the formula"
   )
+  if (length(formula) == 3 && deparse1(formula[[2]]) %in% labels(terms)) {
+    abort("The response cannot also be a predictor.")
+  }
+  if (
+    any(vapply(
+      as.list(attr(terms, "variables")),
+      function(term) is.call(term) && identical(term[[1]], quote(`|`)),
+      NA
+    ))
+  ) {
+    abort(
+      "The formula has a `|` among its terms. Groups go last and without brackets, as in `y ~ x | id`."
+    )
+  }
   # Reading it again forgets the variables that were subtracted.
   terms <- stats::delete.response(stats::terms(stats::formula(terms)))
   environment(terms) <- baseenv()
@@ -286,7 +303,10 @@ complete_rows <- function(parts, rows, na_action) {
     rows[incomplete][1],
     ")"
   )
-  action <- match.fun(na_action %||% getOption("na.action", "na.omit"))
+  action <- with_context(
+    match.fun(na_action %||% getOption("na.action", "na.omit")),
+    "`na.action` must be a function"
+  )
   kept <- with_context(action(data.frame(row = replace(rows, incomplete, NA))), cause)
   if (anyNA(kept$row) || nrow(kept) == 0) {
     abort(cause, ". Remove those rows, or fill the values in.")

@@ -33,9 +33,9 @@ label_codes <- function(y, labels, name) {
     abort(
       "`",
       name,
-      "` has labels that the fit has not seen: ",
+      "` has labels that were not there at first: ",
       listed(unique(as.character(y[unknown])), "\""),
-      ". It knows ",
+      ". The known ones are ",
       listed(labels, "\""),
       "."
     )
@@ -156,13 +156,24 @@ check_response_shape <- function(y, shape, loss, name) {
 #' @return A scaling, or `NULL` where the loss or the last activation fixes the units.
 #' @noRd
 response_scaling <- function(object, y, weights) {
-  unitless <- any(
-    !object$metrics %in% c("rmse", "root_mean_squared_error", "mse", "mae", loss_names[1:3])
-  )
-  if (loss_activation(object$loss) != "linear" || last_activation(object) != "linear" || unitless) {
+  if (!is_regression(object)) {
     return(NULL)
   }
   scaling <- column_scaling(y, weights)
   scaling$scale[] <- sqrt(mean(scaling$scale^2))
   scaling
+}
+
+#' Whether a network's output, loss and metrics all allow a change of the response's units
+#' @param object A network with a loss.
+#' @noRd
+is_regression <- function(object) {
+  errors <- c(
+    "rmse",
+    "root_mean_squared_error",
+    "mse",
+    "mae",
+    loss_names[c("mse", "mae", "huber_loss")]
+  )
+  last_activation(object) == "linear" && all(c(object$loss$name, object$metrics) %in% errors)
 }

@@ -45,7 +45,7 @@ shared_data <- function(
 ) {
   refuse_dots("shared_data", ...)
   if (is.null(x) || is_string(x)) {
-    if (is.null(x) && missing(path)) {
+    if (is.null(x) && missing(path) || !is.null(y %||% weights %||% group)) {
       abort("Give `x` to write a file, or a `path` to reopen one.")
     }
     return(read_shared_header(check_string(x %||% path, name = "path")))
@@ -99,9 +99,15 @@ shared_piece <- function(x, y, weights, group, labels) {
 #' @noRd
 group_numbers <- function(group) {
   names <- unique(as.character(group))
-  digits <- vapply(names, cpp_fingerprint, "")
-  numbers <- strtoi(substr(digits, 1, 7), 16) * 2^24 + strtoi(substr(digits, 8, 13), 16)
+  numbers <- hash_number(vapply(names, cpp_fingerprint, ""))
   replace(numbers, is.na(names), NA)[match(group, names)]
+}
+
+#' The first 52 bits of some fingerprints
+#' @param digits A character vector.
+#' @noRd
+hash_number <- function(digits) {
+  strtoi(substr(digits, 1, 7), 16) * 2^24 + strtoi(substr(digits, 8, 13), 16)
 }
 
 #' @param layout A list: `x` and `extras` (shapes), `labels` and `precision`.
@@ -124,7 +130,7 @@ shared_header <- function(piece) {
   c(
     shared_magic,
     writeBin(c(shared_format, length(description)), raw(), endian = "little"),
-    writeBin(c(piece$rows, 0), raw(), endian = "little"),
+    writeBin(c(piece$rows, hash_number(stamp)), raw(), endian = "little"),
     charToRaw(cpp_fingerprint(description)),
     description
   )
@@ -166,7 +172,8 @@ append_records <- function(piece, old) {
   })
   write_file(old$path, "r+b", function(connection) {
     seek(connection, shared_rows_at, rw = "write")
-    writeBin(as.double(old$rows + piece$rows), connection, endian = "little")
+    content <- hash_number(cpp_fingerprint(list(old$content, piece$x, piece$extras)))
+    writeBin(c(old$rows + piece$rows, content), connection, endian = "little")
   })
 }
 
@@ -203,7 +210,12 @@ read_shared_header <- function(path) {
     refuse("is damaged. Write it again.")
   }
   handle <- c(
-    list(path = normalizePath(path), rows = rows, start = start),
+    list(
+      path = normalizePath(path),
+      rows = rows,
+      start = start,
+      content = readBin(prefix[shared_rows_at + 9:16], "double", endian = "little")
+    ),
     unserialize(description)
   )
   if (start + rows * record_sizes(handle$layout)$record > file.size(path)) {
@@ -222,7 +234,10 @@ open_shared <- function(handle, y = NULL) {
     abort("Shared data hold their own response, so leave `y` out, and name the other arguments.")
   }
   current <- read_shared_header(handle$path)
-  if (!identical(current$stamp, handle$stamp) || current$rows < handle$rows) {
+  grown <- current$rows > handle$rows
+  if (
+    !identical(current$stamp, handle$stamp) || !grown && !identical(current$content, handle$content)
+  ) {
     abort(
       "The shared data file ",
       handle$path,
@@ -241,7 +256,7 @@ open_shared <- function(handle, y = NULL) {
         offset = current$start + offset,
         record = sizes$record,
         width = width,
-        stamp = handle$stamp
+        content = handle$content
       )
     )
   }

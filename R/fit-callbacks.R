@@ -3,7 +3,7 @@
 #' These follow Keras 3. Each acts after every epoch or, with `every_n_steps`, after every so many
 #' updates; `patience` then counts those checks, and `loss` is the mean over the epoch so far.
 #'
-#' Fitting a fit with the same callbacks carries on with their best values and counts.
+#' Fitting a fit with the same callbacks and response carries on with their best values and counts.
 #'
 #' R code runs only on R's own thread. In [fit_many()] on threads, a job waits while that thread
 #' runs its callback. On a cluster or a foreach backend the callback runs in the worker, so its
@@ -219,8 +219,10 @@ check_callbacks <- function(callbacks) {
 #' @param parts A list from `check_callbacks()`.
 #' @param object A network or a fit.
 #' @param validated A flag: whether there are validation rows.
+#' @param response A string that tells one response from another. A best loss on other data would
+#'   stop fine-tuning at once, so the state is kept for the same response only.
 #' @noRd
-bind_callbacks <- function(parts, object, validated) {
+bind_callbacks <- function(parts, object, validated, response) {
   if (length(parts) == 0) {
     return(list())
   }
@@ -232,7 +234,18 @@ bind_callbacks <- function(parts, object, validated) {
   if ("reduce_lr_on_plateau" %in% types && identical(object$optimizer$name, "lbfgs")) {
     abort("L-BFGS has no learning rate to reduce. Compile the network with another optimiser.")
   }
-  names(parts) <- make.unique(paste(types, lapply(parts, function(part) part$core$monitor)))
+  watched <- vapply(
+    parts,
+    function(part) {
+      if (is.null(part$core$monitor)) {
+        ""
+      } else {
+        cpp_fingerprint(c(part$core$monitor, part$core$mode, part$path, response))
+      }
+    },
+    ""
+  )
+  names(parts) <- make.unique(paste(types, watched))
   for (name in names(parts)) {
     monitor <- parts[[name]]$core$monitor
     if (!is.null(monitor) && !monitor %in% figures) {

@@ -36,6 +36,7 @@ array_data <- function(x, y, sample_weight) {
     shared <- open_shared(x, y)
     return(array_data(shared$x, shared$y, sample_weight %||% shared$weights))
   }
+  names <- if (is.data.frame(x)) names(x)
   x <- check_array(x, "x")
   if (NROW(x) == 0) {
     abort("`x` has no rows.")
@@ -44,7 +45,13 @@ array_data <- function(x, y, sample_weight) {
   if (is.data.frame(y)) {
     y <- if (ncol(y) == 1) y[[1]] else check_array(y, "y")
   }
-  list(x = x, y = y, weights = check_weights(sample_weight, NROW(x), "sample_weight"), y_name = "y")
+  list(
+    x = x,
+    y = y,
+    weights = check_weights(sample_weight, NROW(x), "sample_weight"),
+    y_name = "y",
+    names = names
+  )
 }
 
 #' @inheritParams training_data
@@ -57,13 +64,15 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
     terms <- network_terms(formula, data)
     variables <- gather_variables(list(formula[[2]], terms), data, environment(formula))
     data <- variables$data
-    same <- identical(formula[[2]], blueprint$response) &&
+    same <- identical(all.names(formula[[2]]), all.names(blueprint$response)) &&
       identical(labels(terms), labels(blueprint$terms))
     if (!is.null(blueprint) && !same) {
       abort("`formula` differs from the one the network was fitted with.")
     }
   }
-  response <- blueprint$response %||% formula[[2]]
+  response <- blueprint$response %||%
+    formula[[2]] %||%
+    abort("The fit has no response of its own, so give `y`.")
   constants <- blueprint$constants %||% variables$constants
   absent <- setdiff(blueprint$columns, names(data))
   if (length(absent) > 0) {
@@ -81,7 +90,8 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
     na_action
   )
   frame <- frame[kept, , drop = FALSE]
-  blueprint <- blueprint %||% c(new_blueprint(frame, variables, FALSE), list(response = response))
+  blueprint <- blueprint %||%
+    c(new_blueprint(frame, variables, FALSE), list(response = stats::makepredictcall(y, response)))
   x <- expand_frame(blueprint, frame)
   check_cells(x, "data", highest = .Machine$double.xmax, row_names = kept)
   list(
@@ -128,6 +138,7 @@ scoring_data <- function(object, x, y, sample_weight = NULL) {
     x <- apply_blueprint(object$blueprint, x, "x")
     data <- array_data(x, y, sample_weight)
   } else {
+    x <- match_columns(x, object$input_names)
     data <- training_data(x, y, NULL, NULL, sample_weight, object$blueprint)
   }
   check_input_shape(object, row_shape(data$x))
@@ -147,6 +158,9 @@ validation_rows <- function(object, given) {
   }
   if (!is.list(given) || !length(given) %in% 1:3) {
     abort("`validation_data` must be `list(x, y)`, `list(x, y, weights)` or a data frame.")
+  }
+  if (all(c("x", "y") %in% names(given))) {
+    given <- given[order(match(names(given), c("x", "y")))]
   }
   given <- c(unname(given), list(NULL, NULL))
   withCallingHandlers(

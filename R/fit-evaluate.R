@@ -52,3 +52,6 @@ evaluate.data.frame <- evaluate.array
 
 #' @export
 evaluate.nnmix_shared_data <- evaluate.array
+
+#' @export
+evaluate.nnmix_error <- function(x, ...) predict.nnmix_error(x)

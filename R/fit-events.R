@@ -37,7 +37,7 @@ event_handler <- function(job) {
 #' @noRd
 fill_path <- function(path, values, job) {
   if (!is.null(job) && !grepl("\\{job[:}]", path)) {
-    path <- sub("(\\.[[:alpha:]]+)?$", "-{job}\\1", path)
+    path <- sub("(\\.[[:alpha:]][[:alnum:]]*)?$", "-{job}\\1", path)
   }
   values$job <- job %||% 1
   fields <- gregexpr("\\{[^{}]*\\}", path)
@@ -58,7 +58,10 @@ fill_path <- function(path, values, job) {
       if (length(parts) == 1) {
         format(value, scientific = FALSE)
       } else {
-        sprintf(paste0("%", parts[2]), value)
+        if (!grepl("^[0-9]*(\\.[0-9]+)?[dfeg]?$", parts[2])) {
+          abort("The file name's `", field, "` has an unknown format.")
+        }
+        sprintf(paste0("%", sub("^([0-9]*)d?$", "\\1.0f", parts[2])), value)
       }
     },
     ""
@@ -73,8 +76,12 @@ fill_path <- function(path, values, job) {
 #' @noRd
 write_log_line <- function(logs, path, separator, append) {
   continuing <- append && isTRUE(file.size(path) > 0)
+  header <- paste(names(logs), collapse = separator)
+  if (continuing && !identical(readLines(path, 1), header)) {
+    abort("The log ", path, " has other columns than this training. Use another file.")
+  }
   lines <- c(
-    if (!continuing) paste(names(logs), collapse = separator),
+    if (!continuing) header,
     paste(sprintf("%.15g", unlist(logs)), collapse = separator)
   )
   write_file(path, if (continuing) "a" else "w", function(connection) writeLines(lines, connection))

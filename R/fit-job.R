@@ -27,6 +27,9 @@ training_options <- function(
   if (!is.null(precision)) {
     check_choice(precision, c("single", "double"))
   }
+  if (identical(verbose, "auto")) {
+    verbose <- FALSE
+  }
   if (is_number(verbose)) {
     verbose <- verbose > 0
   }
@@ -91,6 +94,7 @@ bind_network <- function(object, data, rows, options) {
   object <- bind_shape(object, row_shape(data$x))
   check_compiled(object)
   object <- bind_labels(object, data$y, data$y_name)
+  object$input_names <- object$input_names %||% data$names
   object$precision <- options$precision %||% object$precision %||% "single"
   if (is.null(data$blueprint) || !is.null(object$blueprint)) {
     return(object)
@@ -131,10 +135,14 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
   if (!is.null(seed) || is.null(object$state$random)) {
     object$seed <- seed <- resolve_seed(seed)
   }
+  # A new seed must not move rows that were trained on into the validation set.
+  if (!is.null(data$blueprint) && options$validation_split > 0) {
+    object$split_seed <- object$split_seed %||% object$seed
+  }
   parts <- split_rows(
     rows %||% seq_len(NROW(data$x)),
     options$validation_split,
-    if (!is.null(data$blueprint)) object$seed
+    object$split_seed
   )
   object <- bind_network(object, data, parts$rows, options)
   if (is.null(rows) && options$validation_split == 0) {
@@ -143,7 +151,8 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
   callbacks <- bind_callbacks(
     options$callbacks,
     object,
-    options$validation_split > 0 || !is.null(options$validation_data)
+    options$validation_split > 0 || !is.null(options$validation_data),
+    response_fingerprint(data$y, rows)
   )
   plan <- c(
     parts,
@@ -164,6 +173,16 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
     plan = plan
   )
   list(core = core, fit = object, callbacks = callbacks, number = number)
+}
+
+#' @param y The response, as the user gave it.
+#' @param rows An integer vector, or `NULL` for all.
+#' @noRd
+response_fingerprint <- function(y, rows) {
+  if (!is.numeric(y) && !inherits(y, "nnmix_mapped") && !is.null(labels_of(y))) {
+    y <- label_codes(y, labels_of(y), "y")
+  }
+  cpp_fingerprint(read_rows(check_array(y, "y"), rows %||% seq_len(NROW(y))))
 }
 
 #' The data of some jobs, in the core's form
@@ -238,8 +257,7 @@ finish_fit <- function(job, result) {
   fit <- job$fit
   fit$weights <- split_weights(result$state$weights, fit)
   remembered <- Filter(length, stats::setNames(result$callbacks, names(job$callbacks)))
-  callbacks <- fit$state$callbacks
-  callbacks[names(remembered)] <- remembered
+  callbacks <- if (length(remembered) > 0) remembered else fit$state$callbacks
   fit$state <- result$state[names(result$state) != "weights"]
   if (length(callbacks) > 0) {
     fit$state$callbacks <- callbacks

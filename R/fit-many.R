@@ -10,7 +10,8 @@
 #' @inheritParams fit.nnmix_network
 #' @param ... Further arguments of [fit()][fit.nnmix_network], by name, for every job.
 #' @param rows A list with an integer (or logical) vector for each job: the rows that it trains on,
-#'   with repeats for a resample. With a formula, each job is standardised by its own rows.
+#'   with repeats for a resample. With a formula, each job is standardised by its own rows, but
+#'   factor levels and the bases of `poly()` and splines come from all.
 #' @param seed One whole number, from which the jobs' seeds are derived, or one for each job. `NULL`
 #'   draws one from R's generator.
 #' @param workers A whole number of threads; `"foreach"` for the registered foreach backend; or a
@@ -124,17 +125,18 @@ job_rows <- function(rows, job, data) {
 #' @inheritParams fit_many
 #' @param count An integer: the number of jobs.
 #' @param backend An environment from `new_backend()`.
-#' @return An integer vector, or `NULL` if every job goes on with its own random stream.
+#' @return A seed for each job, or `NULL` for one that goes on with its own random stream.
 #' @noRd
 job_seeds <- function(networks, seed, count, backend) {
   if (length(seed) > 1) {
     return(vapply(seed, resolve_seed, 0L, USE.NAMES = FALSE))
   }
   resumed <- vapply(networks, function(network) !is.null(network$state$random), NA)
-  if (is.null(seed) && all(resumed) && length(networks) == count) {
+  resumed <- resumed & is.null(seed) & length(networks) == count
+  if (all(resumed)) {
     return(NULL)
   }
-  draw_seeds(count, call_seed(seed, backend))
+  replace(as.list(draw_seeds(count, call_seed(seed, backend))), resumed, list(NULL))
 }
 
 #' Run the jobs that could be set up, and make fits of their results
@@ -151,7 +153,10 @@ run_fit_jobs <- function(jobs, data, options, backend) {
     backend,
     "fits",
     checked$data,
-    lapply(fits[ready], `[[`, "core"),
+    list(
+      lapply(fits[ready], `[[`, "core"),
+      lapply(options$callbacks, function(part) deparse(part$action, control = NULL))
+    ),
     function(run) {
       run(fits[ready], "Fitting networks")
     }

@@ -90,6 +90,7 @@ fit.nnmix_network <- function(
     device = device,
     na.action = na.action
   )
+  x <- match_columns(x, object$input_names)
   data <- training_data(x, y, formula, data, sample_weight, object$blueprint, na.action)
   options$callbacks <- c(options$callbacks, epoch_progress(options, environment()))
   job <- new_fit_job(object, data, options, seed)

@@ -110,7 +110,7 @@ prediction_inputs <- function(fit, x, name) {
   if (inherits(x, "nnmix_shared_data")) {
     x <- open_shared(x)$x
   }
-  x <- check_array(x, name)
+  x <- check_array(match_columns(x, fit$input_names), name)
   # A bare vector is one row, unless the network takes one value.
   if (is.null(dim(x)) && length(x) > 1 && identical(length(x), fit$input_shape)) {
     dim(x) <- c(1, length(x))
@@ -148,7 +148,7 @@ likeliest_labels <- function(fit, output) {
   labelling <- c(last_activation(fit), if (!is.null(fit$loss)) loss_activation(fit$loss))
   if (
     !any(labelling %in% c("sigmoid", "softmax")) &&
-      (ncol(output) == 1 || !is.null(fit$response_scaling))
+      (ncol(output) == 1 || !is.null(fit$loss))
   ) {
     abort("`type = \"class\"` is for a network that gives labels; this one is a regression.")
   }
@@ -162,3 +162,7 @@ likeliest_labels <- function(fit, output) {
 
 #' @export
 predict.nnmix_session <- predict.nnmix_network
+
+# fit_many() leaves a failed job's error in its place. Using it as a fit shows why it failed.
+#' @export
+predict.nnmix_error <- function(object, ...) abort("This fit failed: ", conditionMessage(object))

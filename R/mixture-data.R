@@ -17,7 +17,7 @@ split_group <- function(formula) {
     return(list(formula = formula))
   }
   formula[[3]] <- right[[2]]
-  if (any(c("|", "+") %in% c(intersect(all.names(right[[2]]), "|"), all.names(right[[3]])))) {
+  if (is.call(right[[3]]) && deparse1(right[[3]][[1]]) %in% c("+", "-", "*", "/", ":", "(")) {
     abort(
       "`formula` can have one grouping variable, as in `y ~ x | id`. Join several with `interaction()`."
     )
@@ -26,7 +26,8 @@ split_group <- function(formula) {
 }
 
 #' Read the formula form of `fit_mixture()`
-#' @param given A list of its arguments. `weights`, `offset` and `subset` are unevaluated.
+#' @param given A list of its arguments. `weights`, `offset` and `subset` are unevaluated, and
+#'   `arguments` is the frame that holds their promises.
 #' @param env An environment: the caller's.
 #' @return A list: `rows` (with `y` not yet encoded), `reader`, `frame` (the variables of the rows
 #'   used), `kept` (their numbers) and `omitted`.
@@ -51,7 +52,11 @@ read_mixture_formula <- function(given, env) {
   }
   reader$constants <- variables$constants
   extras <- lapply(c(weights = "weights", offset = "offset", subset = "subset"), function(name) {
-    with_context(eval(given[[name]], data, env), paste0("Cannot work out `", name, "`"))
+    in_data <- any(all.vars(given[[name]]) %in% names(data))
+    with_context(
+      if (in_data) eval(given[[name]], data, env) else given$arguments[[name]],
+      paste0("Cannot work out `", name, "`")
+    )
   })
   for (name in c("weights", "offset")) {
     if (is.null(extras[[name]])) {
@@ -68,6 +73,7 @@ read_mixture_formula <- function(given, env) {
   }
   frames <- lapply(terms, model_frame, frame, reader$constants)
   y <- evaluate_column(reader$response, frame, reader$constants)
+  reader$response <- stats::makepredictcall(y, reader$response)
   group <- if (!is.null(reader$group)) evaluate_column(reader$group, frame, reader$constants)
   gate <- if (is.null(terms$gate)) gate_matrix(given$gate, nrow(frame))
   columns <- c(
@@ -111,7 +117,8 @@ read_mixture_formula <- function(given, env) {
 mixture_terms <- function(parts, given, data) {
   aside <- c(
     all.vars(parts$formula[[2]]),
-    unlist(lapply(c(parts$group, given$weights, given$offset), all.vars))
+    all.vars(parts$group),
+    unlist(lapply(Filter(is.name, c(given$weights, given$offset)), all.vars))
   )
   one_sided <- function(formula, name) {
     if (!inherits(formula, "formula") || length(formula) != 2) {
@@ -133,7 +140,7 @@ mixture_terms <- function(parts, given, data) {
     if (length(labels(terms)) > 0) terms
   }
   terms <- list()
-  if (!is.null(given$gate) && !is.numeric(given$gate)) {
+  if (inherits(given$gate, "formula")) {
     terms$gate <- one_sided(given$gate, "gate")
   }
   if (!is.null(given$shared)) {
@@ -190,8 +197,11 @@ add_offsets <- function(first, second) {
 #' @param count A number of rows.
 #' @noRd
 gate_matrix <- function(gate, count) {
-  if (!is.numeric(gate) && !is.data.frame(gate)) {
+  if (is.null(gate) || inherits(gate, "formula")) {
     return(NULL)
+  }
+  if (is.character(gate) || is.factor(gate)) {
+    abort("`gate` must be a one-sided formula, such as `~ age`, or a numeric matrix.")
   }
   gate <- as.matrix(check_array(gate, "gate"))
   if (nrow(gate) != count) {
@@ -275,7 +285,7 @@ group_index <- function(rows) {
 #' @param rows A list of rows.
 #' @noRd
 gate_by_group <- function(rows) {
-  if (is.null(rows$gate) || is.null(rows$group)) {
+  if (is.null(rows$gate) || length(rows$group) == 0) {
     return(rows$gate)
   }
   index <- group_index(rows)

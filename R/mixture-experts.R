@@ -74,8 +74,10 @@ new_part <- function(network, shape, bias, family, name) {
     check_complete_part(network, part$outputs, family, name)
   }
   part$network <- bind_shape(network, shape)
-  # Someone who set no optimiser and no penalty has left the fitting to us.
-  penalised <- any(grepl("regularizer", names(unlist(network$layers))))
+  # Someone who set no optimiser and no penalty has left the fitting to us. Batch normalisation
+  # undoes a penalty, so it gets none.
+  settings <- unlist(network$layers)
+  penalised <- any(grepl("regularizer", names(settings))) || "batch_normalization" %in% settings
   part$open <- if (is.null(network$optimizer %||% network$loss) && !penalised) "penalty"
   part
 }
@@ -163,7 +165,7 @@ part_specification <- function(part, choice, mini_batch, control) {
     list(ridge = part$network$template$penalty)
   }
   list(
-    layers = network$layers,
+    layers = quick_averages(network$layers),
     input_shape = network$input_shape,
     optimizer = optimizer,
     shrinkage = shrinkage,
@@ -171,6 +173,21 @@ part_specification <- function(part, choice, mini_batch, control) {
     batch_size = control$batch_size %||% if (mini_batch) 128L else 32L,
     initial_bias = part$bias
   )
+}
+
+#' Let batch normalisation's moving averages catch up within one M-step, since the E-step uses them
+#' @param layers A list of layers.
+#' @noRd
+quick_averages <- function(layers) {
+  lapply(layers, function(layer) {
+    if (layer$type == "batch_normalization") {
+      layer$momentum <- min(layer$momentum, 0.9)
+    }
+    if (layer$type == "residual") {
+      layer$layers <- quick_averages(layer$layers)
+    }
+    layer
+  })
 }
 
 #' The fit that a part's members make, on the link scale

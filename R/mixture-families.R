@@ -82,6 +82,9 @@ resolve_family <- function(family, y, experts) {
         "\"`."
       )
     }
+    if (name == "negative_binomial") {
+      warn("Each class's theta is estimated, so the one in `family` is not used.")
+    }
     return(name)
   }
   if (!is.null(family)) {

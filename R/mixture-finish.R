@@ -146,6 +146,13 @@ mixture_notes <- function(mixture, rows, classified, problem, asked) {
         paste(names(fates), fates, sep = ": ", collapse = ", "),
         "), so the mixture has ",
         mixture$k,
+        if ("lost a class" %in% names(fates)) {
+          paste0(
+            ". A class needs ",
+            smallest_class(problem$model),
+            " rows, counted by weight (`min_class_size`)"
+          )
+        },
         "."
       )
     },
@@ -153,11 +160,16 @@ mixture_notes <- function(mixture, rows, classified, problem, asked) {
       length(exact) > 0 && mixture$k > 1 && families[[mixture$family]]$link == "identity"
     ) {
       paste0(
-        "Class ",
+        "The rows of class ",
         listed(exact, ""),
-        " fits its rows exactly, so the likelihood has no maximum. ",
+        " are fitted exactly, so the likelihood has no maximum. ",
         "Tied responses can cause this."
       )
+    },
+    not_converged = if (
+      problem$exact && !mixture$converged && is.null(problem$model$control$max_iterations)
+    ) {
+      "EM did not converge. The likelihood is very flat, as when `k` is too large."
     },
     separation = if (length(separated) > 0) {
       paste0(

@@ -92,7 +92,12 @@ fit_mixture <- function(
 ) {
   refuse_dots("fit_mixture", ...)
   backend <- new_backend(workers, checkpoint, timeout)
-  setup <- mixture_setup(environment(), match.call(), parent.frame())
+  setup <- mixture_setup(
+    environment(),
+    match.call(),
+    names(match.call(function(...) NULL)),
+    parent.frame()
+  )
   if (length(setup$k) > 1) {
     abort("`k` must be one number. To choose among several, use `select_mixture()`.")
   }
@@ -128,38 +133,22 @@ with_mixture_runner <- function(backend, setup, settings, use) {
 #' Read and check all that a call of `fit_mixture()` says about the model and the data
 #' @param arguments An environment: the call's frame.
 #' @param call The matched call.
+#' @param named A character vector: the names that the user wrote.
 #' @param env An environment: the caller's.
 #' @return A list: `model` (for the largest `k`), `rows`, `input`, `k`, `restarts`, `start`, `call`.
 #' @noRd
-mixture_setup <- function(arguments, call, env) {
-  # Each argument's place in the call, once `x` and `y` are told apart from `formula` and `data`.
-  places <- c(formula = "formula", data = "data", x = "x", y = "y", k = "k")
-  if (!is.null(arguments$formula) || inherits(arguments$x, "formula")) {
-    named <- c("formula", "data", "k")[
-      !vapply(mget(c("formula", "data", "k"), arguments), is.null, NA)
-    ]
-    loose <- c("x", "y")[!vapply(mget(c("x", "y"), arguments), is.null, NA)]
-    free <- setdiff(c("formula", "data", "k"), named)
-    if (length(loose) > length(free)) {
-      abort("Give either `x` and `y`, or `formula` and `data`.")
+mixture_setup <- function(arguments, call, named, env) {
+  for (name in names(call)[-1]) {
+    # An argument that came through a caller's dots is recorded as `..1`.
+    if (is.name(call[[name]]) && grepl("^\\.\\.[0-9]+$", call[[name]])) {
+      call[name] <- list(eval(call("substitute", as.name(name)), arguments))
     }
-    places[free[seq_along(loose)]] <- loose
-    places <- places[c("formula", "data", "k")]
   }
-  others <- c(
-    "family",
-    "expert",
-    "gate",
-    "gate_net",
-    "dispersion",
-    "shared",
-    "na.action",
-    "control",
-    "group",
-    "standardize"
-  )
+  places <- argument_places(arguments, names(call), named)
+  others <- c("gate_net", "dispersion", "shared", "na.action", "control", "group", "standardize")
   given <- c(stats::setNames(mget(places, arguments), names(places)), mget(others, arguments))
-  names(call)[match(places, names(call), 0)] <- names(places)[places %in% names(call)]
+  moved <- places[places %in% names(call) & !duplicated(places)]
+  names(call)[match(moved, names(call))] <- names(moved)
   if (is.null(given$k) && is.list(given$expert) && !is.object(given$expert)) {
     given$k <- length(given$expert)
   }
@@ -175,7 +164,11 @@ mixture_setup <- function(arguments, call, env) {
       abort("With a formula, give the groups in it, as in `y ~ x | id`.")
     }
     read_mixture_formula(
-      c(given, as.list(call)[intersect(c("weights", "offset", "subset"), names(call))]),
+      c(
+        given,
+        arguments = arguments,
+        as.list(call)[intersect(c("weights", "offset", "subset"), names(call))]
+      ),
       env
     )
   }
@@ -204,6 +197,39 @@ mixture_setup <- function(arguments, call, env) {
       call = portable_call(call, input$formula)
     )
   )
+}
+
+#' Where each argument landed
+#'
+#' One function serves two forms, `(x, y, k, ...)` and `(formula, data, k, ...)`. In the second,
+#' unnamed values fill whichever places were not named.
+#' @inheritParams mixture_setup
+#' @param supplied A character vector: the formals that received a value.
+#' @return A character vector of formals, named by meaning.
+#' @noRd
+argument_places <- function(arguments, supplied, named) {
+  later <- c("k", "family", "expert", "gate")
+  places <- stats::setNames(nm = c("formula", "data", later))
+  if (
+    is.null(arguments$formula) &&
+      !inherits(arguments$x, "formula") &&
+      !inherits(arguments$y, "formula")
+  ) {
+    if (is_string(arguments$x)) {
+      abort("The formula must not be in quotes. Use `as.formula()`.")
+    }
+    return(c(places, x = "x", y = "y"))
+  }
+  first <- c("x", "y")[!vapply(mget(c("x", "y"), arguments), is.null, NA)]
+  if (inherits(arguments$y, "formula")) {
+    first <- rev(first)
+  }
+  loose <- c(first, setdiff(intersect(later, supplied), named))
+  free <- setdiff(places, named)
+  if (length(loose) > length(free)) {
+    abort("Give either `x` and `y`, or `formula` and `data`.")
+  }
+  replace(places, free[seq_along(loose)], loose)
 }
 
 #' @param given A list of the arguments of `fit_mixture()`.

@@ -189,6 +189,13 @@ mixture_job_data <- function(model, rows) {
     gate = forms(model$inputs$gate, gate_is_linear || affords_linear(model), !gate_is_linear),
     shared = forms(model$inputs$shared, TRUE, FALSE)
   )
+  # A row without weight must not shape the design, however wild its values.
+  for (part in if (any(rows$weights == 0)) intersect(c("x", "shared"), names(rows))) {
+    idle <- as.vector(rows$weights) == 0
+    if (is.matrix(rows[[part]])) {
+      rows[[part]][idle, ] <- rep(rows[[part]][which(!idle)[1], ], each = sum(idle))
+    }
+  }
   list(settings = settings, x = rows$x, gate = gate_by_group(rows), shared = rows$shared)
 }
 

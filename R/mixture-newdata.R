@@ -9,6 +9,10 @@
 #' @noRd
 mixture_rows <- function(object, newdata, given = list(), needs = character(), name = "newdata") {
   if (is.null(newdata)) {
+    extra <- names(Filter(Negate(is.null), given))
+    if (length(extra) > 0) {
+      abort(listed(extra), " describes the rows of `newdata`, so give that too.")
+    }
     rows <- training_rows(object)
     return(c(rows, list(complete = rep(TRUE, NROW(rows$x)))))
   }
@@ -64,7 +68,9 @@ training_rows <- function(object) {
 #' @inheritParams mixture_rows
 #' @noRd
 new_array_rows <- function(object, newdata, given, name) {
-  rows <- read_mixture_arrays(newdata, given, name)
+  columns <- object$reader$columns
+  given$gate <- match_columns(given$gate, columns$gate)
+  rows <- read_mixture_arrays(match_columns(newdata, columns$x), given, name)
   check_input_shape(object$experts[[1]], row_shape(rows$x), name)
   rows
 }
@@ -91,6 +97,13 @@ new_frame_rows <- function(reader, data, given, needs, name) {
     if (needed) abort("`", name, "` lacks the column ", listed(absent), ", which this needs.")
   }
   rows <- lapply(reader$blueprints, apply_blueprint, data, name)
+  if (!is.null(given$offset) && is.null(reader$offset)) {
+    abort(
+      "The mixture was not fitted with the argument `offset`. An `offset()` term is read from `",
+      name,
+      "`."
+    )
+  }
   offset <- column("offset", reader$offset)
   if (is.null(offset) && !is.null(reader$offset)) {
     abort("Give `offset` for the rows of `", name, "`.")

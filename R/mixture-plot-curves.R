@@ -21,6 +21,9 @@ plot_variables <- function(x, part, variables) {
     x$frame[blueprint$columns]
   }
   known <- names(frame)[vapply(frame, NCOL, 0L) == 1]
+  if (!is.null(blueprint)) {
+    known <- intersect(known, all.vars(str2expression(labels(blueprint$terms))))
+  }
   if (!all(variables %in% known)) {
     abort("`variables` must be among the predictors: ", listed(known), ".")
   }

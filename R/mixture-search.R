@@ -19,7 +19,15 @@ search_mixtures <- function(problems, run) {
   for (i in seq_along(compared)) {
     problems[[compared[i]]]$single <- singles[[i]]$runs[1][[1]]
   }
-  problems <- run_stages(problems, list(audit_stage(), finish_stage(), refit_stage()), run)
+  problems <- run_stages(problems, list(audit_stage(), finish_stage()), run)
+  repeat {
+    revived <- vapply(problems, function(problem) isTRUE(problem$revived), NA)
+    if (!any(revived)) {
+      break
+    }
+    problems[revived] <- run_stages(problems[revived], list(finish_stage()), run)
+  }
+  problems <- run_stages(problems, list(refit_stage()), run)
   stuck <- vapply(
     problems,
     function(problem) {
@@ -295,7 +303,15 @@ keep_leaders <- function(problem, runs, count) {
     }
   }
   problem$runs <- runs[kept]
-  if (length(kept) > 0) {
+  problem$reserve <- c(if (problem$exact) runs[setdiff(sound, kept)], problem$reserve)
+  # If all the leaders have come to grief, the starts that were dropped early get their turn.
+  problem$revived <- length(kept) == 0 && length(problem$reserve) > 0
+  if (problem$revived) {
+    problem$runs <- problem$reserve
+    problem$reserve <- NULL
+    problem$starts$status[numbers(problem$runs)] <- "alive"
+  }
+  if (length(problem$runs) > 0) {
     return(problem)
   }
   lost <- unlist(lapply(runs, function(run) if (is.null(run$error)) which.min(run$sizes)))

@@ -43,7 +43,7 @@ select_mixture <- function(
   call[intersect(c("folds", "criterion"), names(call))] <- NULL
   arguments <- receive(x, y, k, ...)
   eval(quote(refuse_dots("select_mixture", ...)), arguments)
-  setup <- mixture_setup(arguments, call, parent.frame())
+  setup <- mixture_setup(arguments, call, names(match.call(function(...) NULL)), parent.frame())
   exact <- is_exact(setup$model)
   if (setup$model$named || !is.null(setup$start)) {
     abort("A list of experts, or your own `start`, fixes `k`. Give one `expert` and no `start`.")

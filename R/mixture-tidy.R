@@ -96,6 +96,7 @@ update.nnmix_mixture <- function(object, formula., ..., evaluate = TRUE) {
     if (is.null(object$formula)) {
       abort("The mixture was fitted to a matrix, so it has no formula to update.")
     }
+    formula. <- with_context(stats::as.formula(formula.), "`formula.` must be a formula") # nolint: object_name_linter.
     old <- split_group(object$formula)
     new <- if (length(formula.) == 3) {
       split_group(formula.)
@@ -119,5 +120,5 @@ update.nnmix_mixture <- function(object, formula., ..., evaluate = TRUE) {
     return(call)
   }
   call[[1]] <- quote(nnmix::fit_mixture)
-  eval(call, parent.frame())
+  with_context(eval(call, parent.frame()), "Cannot repeat the call")
 }

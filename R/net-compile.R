@@ -30,6 +30,11 @@ compile.nnmix_network <- function(object, optimizer = NULL, loss = NULL, metrics
     object$loss <- as_loss(loss)
   }
   object$metrics <- check_metrics(metrics)
+  if (!is.null(object$response_scaling) && !is_regression(object)) {
+    abort(
+      "The fit's response was standardised, so its loss and metrics must be \"mse\", \"rmse\", \"mae\" or \"huber\"."
+    )
+  }
   object$state$optimizer <- NULL
   object$state$callbacks <- NULL
   batch_layers <- has_batch_layers(object$layers) || isTRUE(object$template$dropout > 0)

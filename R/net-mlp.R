@@ -110,6 +110,9 @@ complete_template <- function(object, x, y, rows, mini_batch) {
     list(hidden = 16L, activation = "silu", penalty = 0.1, skip = FALSE)
   )
   labels <- labels_of(y)
+  if (length(labels) == 1) {
+    abort("The response has only one label, so there is nothing to learn.")
+  }
   object$loss <- object$loss %||%
     as_loss(
       if (is.null(labels)) {
@@ -132,7 +135,9 @@ complete_template <- function(object, x, y, rows, mini_batch) {
   full_batch <- !mini_batch &&
     template$dropout == 0 &&
     (template$linear || rows * count_weights(object) <= 1e8)
-  object$optimizer <- object$optimizer %||% as_optimizer(if (full_batch) "lbfgs" else "adam")
+  # A linear model cannot overfit by running on, and unscaled columns take many steps.
+  lbfgs <- if (template$linear) optimizer_lbfgs(200, 30) else optimizer_lbfgs()
+  object$optimizer <- object$optimizer %||% if (full_batch) lbfgs else optimizer_adam()
   object
 }
 

@@ -147,6 +147,9 @@ new_optimizer <- function(
   clipvalue = NULL
 ) {
   refuse_dots(paste0("optimizer_", .name), ...)
+  if (!is.null(lr) && !missing(learning_rate)) {
+    abort("Give `learning_rate` or `lr`, not both.")
+  }
   optimizer <- c(
     list(
       name = .name,

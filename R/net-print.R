@@ -84,18 +84,20 @@ template_text <- function(template) {
 #' One panel for the loss and one for each metric, with the validation figures dashed.
 #'
 #' @param x A fit.
+#' @param metrics A character vector: which of `"loss"` and the metrics to draw. `NULL` means all.
 #' @param ... Graphical parameters for [graphics::matplot()].
 #' @return `x`, invisibly.
 #' @examples
 #' plot(fit(net_mlp(), mpg ~ ., mtcars, batch_size = 8, epochs = 50, validation_split = 0.25))
 #' @export
-plot.nnmix_network <- function(x, ...) {
+plot.nnmix_network <- function(x, metrics = NULL, ...) {
   check_fitted(x)
   history <- x$history
   if (NROW(history) == 0) {
     abort("The fit has no history to draw: it has not been trained by `fit()`.")
   }
   figures <- grep("^(epoch$|val_)", names(history), value = TRUE, invert = TRUE)
+  figures <- vapply(metrics %||% figures, check_choice, "", figures, "metrics")
   with_panels(
     length(figures),
     for (figure in figures) {

@@ -59,6 +59,9 @@ check_network <- function(object, name = "object") {
 #' @noRd
 add_layer <- function(object, type, settings, input_shape, name, ...) {
   refuse_dots(paste0("layer_", type), ...)
+  if (missing(object)) {
+    abort("A layer needs a network to be added to: `net_sequential() |> layer_", type, "(...)`.")
+  }
   check_network(object)
   if (!is.null(object$weights)) {
     abort("Layers cannot be added to a fit. Build a new network.")

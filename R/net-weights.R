@@ -36,6 +36,7 @@ set_weights <- function(object, weights) {
   check_network(object)
   object <- bind_shape(object, known_input_shape(object, weights))
   object$weights <- split_weights(join_weights(weights, object), object)
+  object$state$callbacks <- NULL
   class(object) <- c("nnmix_fit", "nnmix_network")
   object
 }
@@ -104,8 +105,8 @@ join_weights <- function(weights, object) {
         "."
       )
     }
-    if (!all(is.finite(weights[[i]]))) {
-      abort("`weights[[", i, "]]` has a missing or infinite value.")
+    if (!isTRUE(all(abs(weights[[i]]) <= largest_single))) {
+      abort("`weights[[", i, "]]` has a missing, infinite or huge value.")
     }
   }
   as.double(unlist(weights, use.names = FALSE))

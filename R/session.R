@@ -67,7 +67,7 @@ session_open <- function(
 
 #' @rdname session_open
 #' @export
-session_train <- function(s, x, y = NULL, epochs = NULL, steps = NULL, ...) {
+session_train <- function(s, x = NULL, y = NULL, epochs = NULL, steps = NULL, ...) {
   handle <- session_handle(s)
   options <- training_options(
     "session_train",
@@ -81,27 +81,44 @@ session_train <- function(s, x, y = NULL, epochs = NULL, steps = NULL, ...) {
   if (inherits(x, "formula") && is.null(s$fit$blueprint)) {
     abort("A session takes a formula only if it was opened from a fit made with that formula.")
   }
+  x <- match_columns(x, s$fit$input_names)
   data <- training_data(x, y, NULL, NULL, options$sample_weight, s$fit$blueprint, options$na_action)
   job <- new_fit_job(s$fit, data, options, s$fit$seed)
   data <- fit_job_data(list(job), data, options)$data
   handle_event <- event_handler(job)
   s$busy <- TRUE
   on.exit(s$busy <- FALSE)
-  hooks <- list(notify = function(job, event) handle_event(event))
+  failure <- NULL
+  # Training stops in good order first, so that the history keeps the steps taken.
+  hooks <- list(notify = function(job, event) {
+    tryCatch(handle_event(event), error = function(error) {
+      failure <<- error
+      list(stop = TRUE)
+    })
+  })
   s$fit <- unclass(finish_fit(job, native(cpp_session_train(handle, data, job$core$plan, hooks))))
   s$fit$weights <- NULL
+  if (!is.null(failure)) {
+    stop(failure)
+  }
   invisible(s)
 }
 
 #' @rdname session_open
 #' @export
-session_step <- function(s, x, y = NULL, sample_weight = NULL) {
+session_step <- function(s, x = NULL, y = NULL, sample_weight = NULL) {
   handle <- session_handle(s)
-  check_compiled(s$fit)
-  if (!is.numeric(y) && is.null(s$fit$blueprint)) {
-    s$fit <- bind_labels(s$fit, y, "y")
+  fit <- s[["fit"]]
+  check_compiled(fit)
+  labelled <- !is.numeric(y) && is.null(fit$blueprint)
+  if (labelled) {
+    fit <- bind_labels(fit, y, "y")
   }
-  native(cpp_session_step(handle, scoring_data(s$fit, x, y, sample_weight)))
+  loss <- native(cpp_session_step(handle, scoring_data(fit, x, y, sample_weight)))
+  if (labelled) {
+    s$fit <- fit
+  }
+  loss
 }
 
 #' @rdname session_open

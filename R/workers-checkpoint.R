@@ -49,7 +49,7 @@ open_checkpoint <- function(backend, data, settings) {
   }
   own <- list(
     format_version = checkpoint_format,
-    data = cpp_fingerprint(data),
+    data = cpp_fingerprint(without_paths(data)),
     settings = cpp_fingerprint(settings),
     seed = backend$seed,
     build = build_signature()
@@ -84,6 +84,16 @@ open_checkpoint <- function(backend, data, settings) {
     )
   }
   normalizePath(folder)
+}
+
+#' Shared data are known by their content, wherever their file lies
+#' @param data Any value.
+#' @noRd
+without_paths <- function(data) {
+  if (inherits(data, "nnmix_mapped")) {
+    data$path <- NULL
+  }
+  if (is.list(data)) lapply(unclass(data), without_paths) else data
 }
 
 #' A job's file is named by its content, so it can only ever stand in for that job

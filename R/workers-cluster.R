@@ -77,7 +77,10 @@ other_nodes <- function(cluster) {
   busy <- FALSE
   guarded <- function(code) {
     busy <<- TRUE
-    result <- with_context(with_generator_kept(code), "The cluster failed, and must be restarted")
+    result <- withCallingHandlers(
+      with_context(with_generator_kept(code), "The cluster failed, and must be restarted"),
+      nnmix_error = function(error) busy <<- NA
+    )
     busy <<- FALSE
     result
   }
@@ -98,7 +101,10 @@ other_nodes <- function(cluster) {
       }
     },
     close = function(work, ...) {
-      if (busy) warn_restart() else try(call_all(work, ...), silent = TRUE)
+      if (isTRUE(busy)) {
+        warn_restart()
+      }
+      if (isFALSE(busy)) try(call_all(work, ...), silent = TRUE)
     }
   )
 }

@@ -18,6 +18,10 @@ run_on_foreach <- function(backend, task, data, jobs, deliver, files) {
     orders <- lapply(unname(split(waiting, (seq_along(waiting) - 1) %% bundles)), function(own) {
       list(positions = own, jobs = jobs[own], files = files[own])
     })
+    # A lone task would be run in this very process, by a backend that forks.
+    if (length(orders) == 1) {
+      orders[[2]] <- list(jobs = list())
+    }
     replies <- foreach_replies(request, orders)
     for (reply in Filter(function(reply) is.list(reply) && !is.null(reply$positions), replies)) {
       check_worker_build(reply$build, "A foreach worker", backend)

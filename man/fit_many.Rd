@@ -31,7 +31,8 @@ vector). Numeric labels start at 0. After a formula, the data frame.}
 \item{formula, data}{A formula and a data frame, in place of \code{x} and \code{y}.}
 
 \item{rows}{A list with an integer (or logical) vector for each job: the rows that it trains on,
-with repeats for a resample. With a formula, each job is standardised by its own rows.}
+with repeats for a resample. With a formula, each job is standardised by its own rows, but
+factor levels and the bases of \code{poly()} and splines come from all.}
 
 \item{seed}{One whole number, from which the jobs' seeds are derived, or one for each job. \code{NULL}
 draws one from R's generator.}

@@ -4,10 +4,12 @@
 \alias{plot.nnmix_network}
 \title{Draw a fit's history}
 \usage{
-\method{plot}{nnmix_network}(x, ...)
+\method{plot}{nnmix_network}(x, metrics = NULL, ...)
 }
 \arguments{
 \item{x}{A fit.}
+
+\item{metrics}{A character vector: which of \code{"loss"} and the metrics to draw. \code{NULL} means all.}
 
 \item{...}{Graphical parameters for \code{\link[graphics:matplot]{graphics::matplot()}}.}
 }

@@ -17,9 +17,9 @@ session_open(
   ...
 )
 
-session_train(s, x, y = NULL, epochs = NULL, steps = NULL, ...)
+session_train(s, x = NULL, y = NULL, epochs = NULL, steps = NULL, ...)
 
-session_step(s, x, y = NULL, sample_weight = NULL)
+session_step(s, x = NULL, y = NULL, sample_weight = NULL)
 
 session_snapshot(s)
 

@@ -1,6 +1,6 @@
 # Runs the tests on the installed package. Usage: Rscript tools/run-tests.R [filter]
 
-Sys.setenv(NOT_CRAN = "true")
+Sys.setenv(NOT_CRAN = Sys.getenv("NOT_CRAN", "true"))
 filter <- commandArgs(trailingOnly = TRUE)
 results <- as.data.frame(testthat::test_dir(
   "tests/testthat",

@@ -98,7 +98,7 @@ test_that("mirai does, as a cluster and as a loop", {
     cluster <- mirai::make_cluster(count)
     on.exit(parallel::stopCluster(cluster))
     parallel::clusterExport(cluster, needed)
-    list(work(cluster), parallel::clusterEvalQ(cluster[1], work())[[1]])
+    list(work(cluster), parallel::parLapply(cluster, 1, function(i) work())[[1]])
   })
 })
 

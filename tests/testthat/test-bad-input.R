@@ -89,7 +89,7 @@ test_that("a fit with any part damaged gives an error or a result, never a crash
       inner <- if (is.list(value)) {
         lapply(seq_along(value), function(i) paths(value[[i]], c(path, i)))
       }
-      c(if (length(path) > 0) list(path), do.call(c, inner))
+      c(if (length(path) > 0) list(path), do.call(c, as.list(inner)))
     }
     unlist(lapply(paths(model), function(path) {
       vapply(

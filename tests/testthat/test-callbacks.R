@@ -119,3 +119,21 @@ test_that("a full disk is an error", {
   expect_identical(readLines(path), "old")
   expect_length(Sys.glob(paste0(path, "*")), 1)
 })
+
+test_that("a best loss on other data does not stop fine-tuning", {
+  data <- toy_data()
+  stopping <- callback_early_stopping("loss", patience = 3, restore_best_weights = TRUE)
+  model <- fit(toy_network(), data$x, data$y, epochs = 5, callbacks = stopping, seed = 1)
+  expect_identical(
+    nrow(fit(model, data$x, data$y + 10, epochs = 20, callbacks = stopping)$history),
+    25L
+  )
+})
+
+test_that("file names take Keras's formats", {
+  expect_identical(
+    fill_path("m{epoch:02}-{loss:.2f}.h5", list(epoch = 3, loss = 0.5), 7),
+    "m03-0.50-7.h5"
+  )
+  expect_refusal(fill_path("{epoch:s}", list(epoch = 3), NULL), "format")
+})

@@ -149,9 +149,18 @@ test_that("a node on other kernels gets a warning that says what to do", {
 })
 
 test_that("long work shows a progress bar, except in knitr", {
-  withr::local_options(cli.progress_show_after = 0, cli.progress_clear = FALSE)
+  withr::local_options(cli.progress_show_after = 0, cli.progress_clear = FALSE, cli.dynamic = TRUE)
   work <- function() {
-    capture_messages(fit_many(net_mlp(), mpg ~ wt, mtcars, seed = 1:3, workers = 2))
+    slow <- callback_lambda(function(epoch, logs) Sys.sleep(0.5))
+    capture_messages(fit_many(
+      net_mlp(),
+      mpg ~ wt,
+      mtcars,
+      epochs = 1,
+      callbacks = slow,
+      seed = 1:3,
+      workers = 2
+    ))
   }
   expect_match(work(), "Fitting networks", all = FALSE)
   withr::local_options(knitr.in.progress = TRUE)

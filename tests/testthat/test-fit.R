@@ -170,3 +170,38 @@ test_that("batch normalisation survives a last batch of one row", {
     compile("adam", "mse")
   expect_true(all(is.finite(predict(fit(network, data$x, data$y, seed = 1), data$x))))
 })
+
+test_that("every metric reads a factor as it reads its one-hot matrix", {
+  network <- compile(
+    layer_dense(net_sequential(), 3, "softmax"),
+    "sgd",
+    "categorical_crossentropy",
+    c("mse", "mae", "huber", "binary_accuracy", "poisson")
+  )
+  train <- function(y) fit(network, iris[1:4], y, epochs = 2, seed = 1)$history
+  expect_identical(train(iris$Species), train(to_categorical(iris$Species)))
+})
+
+test_that("the columns of a data frame are matched by name", {
+  model <- fit(net_mlp(), iris[1:4], iris$Species, seed = 1)
+  expect_identical(predict(model, iris[5:1]), predict(model, iris[1:4]))
+  expect_identical(
+    evaluate(model, iris[4:1], iris$Species),
+    evaluate(model, iris[1:4], iris$Species)
+  )
+})
+
+test_that("a fit that goes on keeps its validation rows and its response's scale", {
+  frozen <- compile(net_mlp(), optimizer_sgd(0))
+  model <- fit(frozen, mpg ~ wt, mtcars, epochs = 1, validation_split = 0.3, seed = 1)
+  losses <- fit(
+    model,
+    mpg ~ wt,
+    mtcars,
+    epochs = 1,
+    validation_split = 0.3,
+    seed = 2
+  )$history$val_loss
+  expect_identical(losses[2], losses[1])
+  expect_refusal(compile(model, loss = "poisson"), "standardised")
+})

@@ -116,3 +116,40 @@ test_that("every plot draws, and leaves the layout as it was", {
   data <- toy_data()
   expect_drawing(fit(toy_network(), data$x, data$y, validation_split = 0.2))
 })
+
+test_that("unnamed arguments fill the places that are left, also through a wrapper's dots", {
+  wrapper <- function(...) fit_mixture(..., expert = net_linear(), workers = 1)
+  m <- wrapper(dist ~ ., data = cars, 1, "poisson", weights = 1 / speed)
+  expect_equal(
+    coef(m),
+    coef(glm(dist ~ speed, poisson, cars, weights = 1 / speed)),
+    tolerance = 1e-6
+  )
+  expect_identical(coef(update(m, "dist ~ speed", workers = 1)), coef(m))
+  expect_identical(coef(cars |> wrapper(dist ~ speed, 1)), coef(wrapper(dist ~ speed, cars, 1)))
+})
+
+test_that("formulas and arguments that would be misread are refused", {
+  expect_refusal(linear_mixture(mpg ~ wt + (1 | cyl), mtcars, 2), "Groups go last")
+  expect_refusal(linear_mixture(mpg ~ wt | cyl / gear, mtcars, 2), "interaction")
+  expect_refusal(linear_mixture(mpg ~ mpg + wt, mtcars, 2), "response cannot")
+  expect_refusal(linear_mixture(mpg ~ wt, mtcars, 2, gate = "cyl"), "`gate`")
+  m <- linear_mixture(scale(mpg) ~ wt + offset(am), mtcars, 1)
+  expect_equal(predict(m, mtcars[1:3, ], "log_density"), predict(m, type = "log_density")[1:3])
+  expect_refusal(predict(m, y = 1:32, type = "cdf"), "newdata")
+  expect_refusal(predict(m, mtcars, offset = mtcars$am), "offset")
+})
+
+test_that("named columns are matched, and rows without weight change nothing", {
+  x <- as.matrix(mtcars[c("wt", "hp")])
+  m <- fit_mixture(
+    replace(x, 1, 1e12),
+    mtcars$mpg,
+    1,
+    expert = net_linear(),
+    weights = rep(0:1, c(1, 31)),
+    workers = 1
+  )
+  expect_equal(coef(m), coef(lm(mpg ~ wt + hp, mtcars[-1, ])))
+  expect_identical(predict(m, x[, 2:1]), predict(m, x))
+})

@@ -182,3 +182,16 @@ test_that("a mixture of two convolutional experts fits", {
   )
   expect_gt(adjusted_rand(predict(m, x, "cluster", y = y, group = group), group %% 2 + 1), 0.95)
 })
+
+test_that("a gate with batch normalisation gives the shares that the data have", {
+  gate_net <- layer_batch_normalization(layer_dense(net_sequential(), 4, "tanh"))
+  m <- linear_mixture(
+    weight ~ Time | Chick,
+    ChickWeight,
+    2,
+    gate = ~Diet,
+    gate_net = gate_net,
+    restarts = 2
+  )
+  expect_close(colMeans(predict(m, type = "gate")), m$shares, 0.1)
+})

@@ -14,7 +14,9 @@ test_that("every type is what the parameters say", {
   expect_close(of("cdf"), rowSums(shares * at(pnorm)), 1e-12)
   expect_close(rowSums(shares * at(pnorm, of("quantile", probs = 0.3)[, 1])), rep(0.3, 578), 1e-10)
   joint <- shares *
-    exp(apply(matrix(at(dnorm, log = TRUE), 578), 2, ave, ChickWeight$Chick, FUN = sum))
+    exp(apply(matrix(at(dnorm, log = TRUE), 578), 2, function(v) {
+      ave(v, ChickWeight$Chick, FUN = sum)
+    }))
   expect_close(of("posterior"), joint / rowSums(joint), 1e-10)
   expect_identical(of("cluster"), max.col(joint, "first"))
   expect_close(logLik(chicks), sum(log(rowSums(joint))[!duplicated(ChickWeight$Chick)]), 1e-8)

@@ -118,3 +118,14 @@ test_that("eight socket workers hold one copy of Fashion-MNIST between them", {
   expect_gt(copies, 0.8)
   expect_lt(copies, 1.2)
 })
+
+test_that("a checkpoint knows shared data by all of their content, not by their path", {
+  folder <- withr::local_tempdir()
+  data <- toy_data()
+  many <- function(shift) {
+    handle <- shared_data(data$x, data$y + shift, shared_data(data$x, data$y)$path, append = TRUE)
+    fit_many(toy_network(), handle, epochs = 1, seed = 1:2, workers = 1, checkpoint = folder)
+  }
+  expect_identical(many(0), many(0))
+  expect_refusal(many(1), "other data")
+})

@@ -18,7 +18,8 @@ void set_start(const Value& start, Mixture& mixture) {
   for (Index j = 0; j < mixture.classes(); ++j) {
     for (Index i = 0; i < count; ++i) {
       mixture.responsibilities()(groups[i], j) =
-          as_classes ? static_cast<double>(given[i] == static_cast<double>(j + 1)) : given[i + j * count];
+          as_classes ? static_cast<double>(given[i] == static_cast<double>(j + 1))
+                     : given[i + j * count];
     }
   }
 }
@@ -57,7 +58,8 @@ Value report(Mixture& mixture, double score, bool with_outputs) {
       .add("part_scores", Value(mixture.part_scores()));
   Value::Numbers posterior;
   for (Index j = 0; j < mixture.classes(); ++j) {
-    for (const Row g : mixture.active_groups()) posterior.push_back(mixture.responsibilities()(g, j));
+    for (const Row g : mixture.active_groups())
+      posterior.push_back(mixture.responsibilities()(g, j));
   }
   result.add("posterior", Value(std::move(posterior)));
   if (with_outputs) result.add("outputs", mixture.outputs());

@@ -102,7 +102,8 @@ void Mixture::predict() {
 void Mixture::update_offset() {
   if (shared_) shared_->predict(row_plan_.active, offset_, host_);
   if (data_.offset.empty()) return;
-  for (const Row i : row_plan_.active) offset_(i, 0) = data_.offset[i] + (shared_ ? offset_(i, 0) : 0);
+  for (const Row i : row_plan_.active)
+    offset_(i, 0) = data_.offset[i] + (shared_ ? offset_(i, 0) : 0);
 }
 
 // The experts' outputs become offsets, and all classes pull on one set of coefficients.

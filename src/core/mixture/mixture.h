@@ -66,7 +66,7 @@ class Mixture {
   Matrix offset_;  // the user's offset plus the shared effects
 
   Matrix responsibilities_;
-  Matrix posterior_;  // the next responsibilities
+  Matrix posterior_;      // the next responsibilities
   Matrix class_weights_;  // rows by classes
   Matrix log_densities_;  // groups by classes
   Matrix log_shares_;     // groups by classes

@@ -66,7 +66,7 @@ template <class T>
 void Loss<T>::evaluate(const T* output, const T* targets, const Pass<T>& pass, T* values,
                        T* slopes) {
   Batch batch{output, targets, pass, values, slopes};
-  if (sparse_) batch.targets = expand_labels(batch);
+  if (sparse_) targets = batch.targets = expand_labels(batch);
   std::fill_n(values, pass.rows, T(0));
   switch (kind_) {
     case Kind::squared:

@@ -1,0 +1,54 @@
+# The fixtures were written by the release that introduced their format, and are never rewritten.
+stored <- function(name) test_path("fixtures", "format-1", name)
+expected <- readRDS(stored("expected.rds"))
+
+test_that("a fit in format 1 predicts, and goes on training, as it did", {
+  model <- readRDS(stored("fit.rds"))
+  expect_close(predict(model, iris), expected$fit, 1e-5)
+  resumed <- fit(model, Species ~ ., iris, epochs = 2)
+  expect_close(predict(resumed, iris), expected$resumed, 1e-4)
+  expect_identical(resumed$history$epoch, 1:4)
+  expect_close(predict(readRDS(stored("images.rds")), expected$images), expected$image_fit, 1e-5)
+})
+
+test_that("mixtures in format 1 predict, print and refit as they did", {
+  networks <- readRDS(stored("mixture.rds"))
+  expect_close(predict(networks, ChickWeight, "log_density"), expected$mixture, 1e-3)
+  expect_output(print(summary(networks)), "2 networks.*Held-out")
+  expect_length(bootstrap_mixture(networks, 2, seed = 1, workers = 1)$fits, 2)
+  expect_close(confint(readRDS(stored("linear-mixture.rds"))), expected$limits, 1e-4)
+})
+
+test_that("shared data in format 1 open whole", {
+  parts <- open_shared(shared_data(path = stored("shared.nnmix")))
+  expect_close(read_rows(parts$x), as.matrix(iris[1:4]), 1e-6)
+  expect_identical(parts$y$labels[read_rows(parts$y) + 1], iris$Species)
+  expect_close(lapply(parts[c("weights", "group")], read_rows), c(1:150 / 4, rep(1:30, 5)), 1e-12)
+})
+
+test_that("a checkpoint in format 1 resumes without running a job", {
+  folder <- withr::local_tempdir()
+  file.copy(list.files(stored("checkpoint"), full.names = TRUE), folder)
+  fits <- suppressWarnings(
+    fit_many(
+      net_mlp(2),
+      matrix(1:8 / 8),
+      (1:8)^2,
+      epochs = 1,
+      seed = 1:2,
+      workers = 1,
+      checkpoint = folder
+    )
+  )
+  expect_identical(lapply(fits, get_weights), expected$checkpoint)
+  expect_identical(list.files(folder), list.files(stored("checkpoint")))
+})
+
+test_that("a newer format is refused", {
+  for (name in c("fit.rds", "mixture.rds")) {
+    expect_refusal(
+      predict(replace(readRDS(stored(name)), "format_version", 99), iris),
+      "newer nnmix"
+    )
+  }
+})
