@@ -101,7 +101,8 @@ predictor_terms <- function(formula, data, except = character()) {
     ))
   ) {
     abort(
-      "The formula has a `|` among its terms. Groups go last and without brackets, as in `y ~ x | id`."
+      "The formula has a `|` among its terms. ",
+      "Groups go last and without brackets, as in `y ~ x | id`."
     )
   }
   # Reading it again forgets the variables that were subtracted.

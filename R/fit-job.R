@@ -20,7 +20,6 @@ training_options <- function(
   device = "cpu",
   na.action = NULL
 ) {
-  # nolint: object_name_linter.
   refuse_dots(caller, ...)
   check_choice(engine, "native")
   check_choice(device, "cpu")

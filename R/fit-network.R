@@ -70,7 +70,6 @@ fit.nnmix_network <- function(
   class_weight = NULL,
   na.action = NULL
 ) {
-  # nolint: object_name_linter.
   check_format(object)
   options <- training_options(
     "fit",

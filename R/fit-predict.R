@@ -6,7 +6,7 @@
 #' @param object A fit or a session.
 #' @param newdata,x A numeric matrix or array, or a [shared_data()] handle; after a formula fit, a
 #'   data frame. A row of a data frame with a missing value is predicted as `NA`.
-#' @param type A string: `"response"` for the network's output, or `"class"` for the likeliest label.
+#' @param type A string: `"response"` for the output, or `"class"` for the likeliest label.
 #' @param batch_size,verbose Numbers, accepted for Keras's sake. Neither can change the result:
 #'   nnmix picks its own blocks of rows, and prints nothing.
 #' @inheritParams net_sequential

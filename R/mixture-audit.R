@@ -148,7 +148,7 @@ absorb_audit <- function(problem, runs) {
 #' Score each fold under the mixture that was fitted without it
 #' @inheritParams absorb_audit
 #' @return A list: the log-likelihood a row, `score`, and the `shift` of all log spreads that would
-#'   have raised it most. The echo makes spreads too small, and the final mixture is put right by it.
+#'   have raised it most. The echo makes spreads too small, and this puts them right.
 #' @noRd
 audit_score <- function(problem, runs) {
   if (!all(vapply(runs, function(run) is.null(run$error), NA))) {

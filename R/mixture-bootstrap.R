@@ -25,7 +25,9 @@
 #'   own prediction. `confint()` returns percentile intervals for the linear coefficients, the
 #'   shares and the spreads.
 #' @examples
-#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight, 2, expert = net_linear(), seed = 1, workers = 1)
+#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+#'   k = 2, expert = net_linear(), seed = 1, workers = 1
+#' )
 #' resampled <- bootstrap_mixture(m, times = 50, seed = 1, workers = 2)
 #' resampled
 #' confint(resampled)

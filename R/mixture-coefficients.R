@@ -17,7 +17,9 @@
 #'   gives each class's spread: a standard deviation, Student's scale, the gamma's coefficient of
 #'   variation, or `1 / sqrt(theta)`.
 #' @examples
-#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight, 2, expert = net_linear(), seed = 1, workers = 1)
+#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+#'   k = 2, expert = net_linear(), seed = 1, workers = 1
+#' )
 #' coef(m)
 #' confint(m)
 #' sigma(m)
@@ -28,7 +30,8 @@ coef.nnmix_mixture <- function(object, ...) {
   table <- coefficient_table(object)
   if (nrow(table) == 0) {
     abort(
-      "The mixture has no linear part. For a network's weights, use `get_weights(get_expert(m, j))`."
+      "The mixture has no linear part. ",
+      "For a network's weights, use `get_weights(get_expert(m, j))`."
     )
   }
   stats::setNames(table$estimate, table$name)

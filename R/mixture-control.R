@@ -4,7 +4,7 @@
 #'
 #' @param max_iterations A whole number: the most EM iterations for any start. By default 5,000 for
 #'   linear experts and 300 for networks.
-#' @param tolerance A non-negative number: the gain in log-likelihood for each row that counts as none.
+#' @param tolerance A non-negative number: the gain in log-likelihood a row that counts as none.
 #'   By default `1e-10` for linear experts and `1e-4` for networks.
 #' @param start Your own start: each row's or each group's class, as whole numbers or a factor; a
 #'   matrix of their class probabilities; or a mixture fitted to the same rows. It is the only start

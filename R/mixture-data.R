@@ -19,7 +19,8 @@ split_group <- function(formula) {
   formula[[3]] <- right[[2]]
   if (is.call(right[[3]]) && deparse1(right[[3]][[1]]) %in% c("+", "-", "*", "/", ":", "(")) {
     abort(
-      "`formula` can have one grouping variable, as in `y ~ x | id`. Join several with `interaction()`."
+      "`formula` can have one grouping variable, as in `y ~ x | id`. ",
+      "Join several with `interaction()`."
     )
   }
   list(formula = formula, group = right[[3]])

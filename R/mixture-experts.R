@@ -60,7 +60,7 @@ new_part <- function(network, shape, bias, family, name) {
   )
   if (!is.null(network$template)) {
     settings <- c("hidden", "activation", "penalty", "skip")
-    part$open <- settings[vapply(network$template[settings], is.null, NA)]
+    part$open <- if (!part$linear) settings[vapply(network$template[settings], is.null, NA)]
     return(part)
   }
   check_input_shape(list(input_shape = network$input_shape %||% shape), shape)

@@ -77,7 +77,7 @@ fit_mixture <- function(
   weights = NULL,
   offset = NULL,
   subset = NULL,
-  na.action = NULL, # nolint: object_name_linter.
+  na.action = NULL,
   restarts = NULL,
   seed = NULL,
   workers = NULL,

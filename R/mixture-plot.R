@@ -5,8 +5,8 @@
 #' | `"curves"` | Each class's mean over the data, which are coloured by their likeliest class |
 #' | `"gate"` | The class shares against each of the gate's predictors |
 #' | `"posterior"` | How sure each class is of its groups; mass in the middle means overlap |
-#' | `"trace"` | The winning start's log-likelihood a row (cross-fitted, for networks) at each step |
-#' | `"calibration"` | Quantile residuals against normal ones; for labels, observed against predicted |
+#' | `"trace"` | The winning start's log-likelihood (cross-fitted, for networks) at each step |
+#' | `"calibration"` | A normal plot of quantile residuals; for labels, observed against predicted |
 #'
 #' With several predictors, each gets a panel of partial dependence: the class's mean as that
 #' predictor varies, averaged over the class's own rows. A curve is drawn solid where its class has
@@ -21,7 +21,9 @@
 #' @param ... Graphical parameters, such as `main` or `ylim`.
 #' @return `x`, invisibly.
 #' @examples
-#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight, 3, expert = net_linear(), seed = 1, workers = 1)
+#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+#'   k = 3, expert = net_linear(), seed = 1, workers = 1
+#' )
 #' plot(m)
 #' plot(m, type = "posterior")
 #' plot(m, type = "calibration")

@@ -31,7 +31,9 @@
 #' @return A vector, matrix or array: see the table. `logLik()` gives the total log-likelihood, with
 #'   every constant and without any penalty.
 #' @examples
-#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight, 3, expert = net_linear(), seed = 1, workers = 1)
+#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+#'   k = 3, expert = net_linear(), seed = 1, workers = 1
+#' )
 #' future <- data.frame(Time = 21, Chick = c("1", "35"))
 #' predict(m, future, type = "quantile", probs = c(0.05, 0.95))
 #' past <- subset(ChickWeight, Time <= 14)

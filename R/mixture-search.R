@@ -121,9 +121,10 @@ start_jobs <- function(problem, iterations) {
   template <- em_job(problem, list(start = 1L, choices = problem$choices), iterations)
   seeds <- draw_seeds(length(starts), problem$seed, "stages")
   lapply(seq_along(starts), function(i) {
-    template$core[c("start", "seed")] <- list(starts[[i]], seeds[i])
-    template$run$start <- i
-    template
+    job <- template
+    job$core[c("start", "seed")] <- list(starts[[i]], seeds[i])
+    job$run$start <- i
+    job
   })
 }
 
@@ -152,32 +153,13 @@ race_stage <- function() {
       if (length(problem$runs) == 1 && !problem$tuned && !problem$audited) {
         return(NULL)
       }
-      lapply(
-        unfinished(problem),
-        em_job,
-        problem = problem,
-        if (problem$heavy) {
-          6
-        } else if (problem$exact) {
-          200
-        } else {
-          40
-        }
-      )
+      iterations <- if (problem$exact) 200 else 40
+      lapply(unfinished(problem), em_job, problem = problem, if (problem$heavy) 6 else iterations)
     },
     absorb = function(problem, runs) {
-      whole <- sample_is_whole(problem)
-      keep_leaders(
-        problem,
-        runs,
-        if (!problem$exact) {
-          1
-        } else if (whole) {
-          Inf
-        } else {
-          2
-        }
-      )
+      # Linear runs on a sample have still to be run on all rows, which is what costs.
+      linear_finalists <- if (sample_is_whole(problem)) Inf else 2
+      keep_leaders(problem, runs, if (problem$exact) linear_finalists else 1)
     }
   )
 }

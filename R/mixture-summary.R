@@ -38,7 +38,9 @@ print.nnmix_mixture <- function(x, ...) {
 #'   row for each coefficient, share and spread; `glance()` one row; `augment()` the data with
 #'   `.fitted` and, where the response is there, `.resid`, `.class` and each class's probability.
 #' @examples
-#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight, 2, expert = net_linear(), seed = 1, workers = 1)
+#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+#'   k = 2, expert = net_linear(), seed = 1, workers = 1
+#' )
 #' summary(m, workers = 1)
 #' tidy(m)
 #' glance(m)

@@ -1,7 +1,6 @@
 #' @rdname summary.nnmix_mixture
 #' @export
 tidy.nnmix_mixture <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
-  # nolint: object_name_linter.
   check_mixture(x, "x")
   table <- coefficient_table(x)[c("part", "class", "term", "estimate")]
   errors <- if (is_exact(x$model) && !is.null(x[["rows"]]) && nrow(table) > 0) {
@@ -84,24 +83,27 @@ augment.nnmix_mixture <- function(x, newdata = NULL, ...) {
 #' @param evaluate A flag: whether to fit, or only return the new call.
 #' @return A mixture, or a call.
 #' @examples
-#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight, 2, expert = net_linear(), seed = 1, workers = 1)
+#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+#'   k = 2, expert = net_linear(), seed = 1, workers = 1
+#' )
 #' update(m, . ~ . + I(Time^2), k = 3, workers = 1)
 #' @importFrom stats update
 #' @export
 update.nnmix_mixture <- function(object, formula., ..., evaluate = TRUE) {
-  # nolint: object_name_linter.
+  # nolint
+
   check_mixture(object)
   call <- object$call
   if (!missing(formula.)) {
     if (is.null(object$formula)) {
       abort("The mixture was fitted to a matrix, so it has no formula to update.")
     }
-    formula. <- with_context(stats::as.formula(formula.), "`formula.` must be a formula") # nolint: object_name_linter.
+    change <- with_context(stats::as.formula(formula.), "`formula.` must be a formula")
     old <- split_group(object$formula)
-    new <- if (length(formula.) == 3) {
-      split_group(formula.)
+    new <- if (length(change) == 3) {
+      split_group(change)
     } else {
-      split_group(eval(call("~", quote(.), formula.[[2]])))
+      split_group(eval(call("~", quote(.), change[[2]])))
     }
     formula <- stats::update(old$formula, new$formula)
     group <- if (is.null(new$group) || identical(new$group, quote(.))) old$group else new$group

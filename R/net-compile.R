@@ -32,7 +32,8 @@ compile.nnmix_network <- function(object, optimizer = NULL, loss = NULL, metrics
   object$metrics <- check_metrics(metrics)
   if (!is.null(object$response_scaling) && !is_regression(object)) {
     abort(
-      "The fit's response was standardised, so its loss and metrics must be \"mse\", \"rmse\", \"mae\" or \"huber\"."
+      "The fit's response was standardised, so its loss and metrics must be ",
+      "\"mse\", \"rmse\", \"mae\" or \"huber\"."
     )
   }
   object$state$optimizer <- NULL

@@ -82,7 +82,7 @@ layer_average_pooling_2d <- function(
 #' @export
 layer_global_average_pooling_2d <- function(
   object,
-  ..., # nolint: object_length_linter.
+  ...,
   input_shape = NULL,
   name = NULL
 ) {

@@ -44,7 +44,7 @@ loss_categorical_crossentropy <- function(from_logits = FALSE, ...) {
 #' @rdname loss_binary_crossentropy
 #' @export
 loss_sparse_categorical_crossentropy <- function(
-  from_logits = FALSE, # nolint: object_length_linter.
+  from_logits = FALSE,
   ...
 ) {
   new_loss("sparse_categorical_crossentropy", list(from_logits = check_flag(from_logits)), ...)

@@ -147,7 +147,9 @@ new_optimizer <- function(
   clipvalue = NULL
 ) {
   refuse_dots(paste0("optimizer_", .name), ...)
-  if (!is.null(lr) && !missing(learning_rate)) {
+  if (
+    !is.null(lr) && !identical(learning_rate, formals(paste0("optimizer_", .name))$learning_rate)
+  ) {
     abort("Give `learning_rate` or `lr`, not both.")
   }
   optimizer <- c(

@@ -71,7 +71,9 @@ The bands show how the curves vary from sample to sample. They do not cover the 
 penalised network.
 }
 \examples{
-m <- fit_mixture(weight ~ Time | Chick, ChickWeight, 2, expert = net_linear(), seed = 1, workers = 1)
+m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+  k = 2, expert = net_linear(), seed = 1, workers = 1
+)
 resampled <- bootstrap_mixture(m, times = 50, seed = 1, workers = 2)
 resampled
 confint(resampled)

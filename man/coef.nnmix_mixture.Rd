@@ -41,7 +41,9 @@ classes being unknown. It, and the Wald intervals of \code{confint()}, need ever
 for networks, use \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}.
 }
 \examples{
-m <- fit_mixture(weight ~ Time | Chick, ChickWeight, 2, expert = net_linear(), seed = 1, workers = 1)
+m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+  k = 2, expert = net_linear(), seed = 1, workers = 1
+)
 coef(m)
 confint(m)
 sigma(m)

@@ -24,7 +24,7 @@ mixture_control(
 \item{max_iterations}{A whole number: the most EM iterations for any start. By default 5,000 for
 linear experts and 300 for networks.}
 
-\item{tolerance}{A non-negative number: the gain in log-likelihood for each row that counts as none.
+\item{tolerance}{A non-negative number: the gain in log-likelihood a row that counts as none.
 By default \code{1e-10} for linear experts and \code{1e-4} for networks.}
 
 \item{start}{Your own start: each row's or each group's class, as whole numbers or a factor; a

@@ -33,8 +33,8 @@ with bands) or of \code{\link[=select_mixture]{select_mixture()}} (the held-out 
    \code{"curves"} \tab Each class's mean over the data, which are coloured by their likeliest class \cr
    \code{"gate"} \tab The class shares against each of the gate's predictors \cr
    \code{"posterior"} \tab How sure each class is of its groups; mass in the middle means overlap \cr
-   \code{"trace"} \tab The winning start's log-likelihood a row (cross-fitted, for networks) at each step \cr
-   \code{"calibration"} \tab Quantile residuals against normal ones; for labels, observed against predicted \cr
+   \code{"trace"} \tab The winning start's log-likelihood (cross-fitted, for networks) at each step \cr
+   \code{"calibration"} \tab A normal plot of quantile residuals; for labels, observed against predicted \cr
 }
 }
 \details{
@@ -44,7 +44,9 @@ data and dotted where it has none. Without predictors, the densities are drawn o
 Images, and matrices of more than 50 columns, have no curves, so their default is \code{"posterior"}.
 }
 \examples{
-m <- fit_mixture(weight ~ Time | Chick, ChickWeight, 3, expert = net_linear(), seed = 1, workers = 1)
+m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+  k = 3, expert = net_linear(), seed = 1, workers = 1
+)
 plot(m)
 plot(m, type = "posterior")
 plot(m, type = "calibration")

@@ -75,7 +75,9 @@ With groups, \code{"log_density"} does not sum to \code{\link[=logLik]{logLik()}
 mean is a probability; its \code{"cdf"} and \code{"quantile"} count successes out of the row's trials.
 }
 \examples{
-m <- fit_mixture(weight ~ Time | Chick, ChickWeight, 3, expert = net_linear(), seed = 1, workers = 1)
+m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+  k = 3, expert = net_linear(), seed = 1, workers = 1
+)
 future <- data.frame(Time = 21, Chick = c("1", "35"))
 predict(m, future, type = "quantile", probs = c(0.05, 0.95))
 past <- subset(ChickWeight, Time <= 14)

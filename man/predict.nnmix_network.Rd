@@ -23,7 +23,7 @@ layer_outputs(object, x)
 \item{newdata, x}{A numeric matrix or array, or a \code{\link[=shared_data]{shared_data()}} handle; after a formula fit, a
 data frame. A row of a data frame with a missing value is predicted as \code{NA}.}
 
-\item{type}{A string: \code{"response"} for the network's output, or \code{"class"} for the likeliest label.}
+\item{type}{A string: \code{"response"} for the output, or \code{"class"} for the likeliest label.}
 
 \item{...}{Not used. Anything given here is refused by name.}
 

@@ -64,7 +64,9 @@ For networks, \code{AIC()} and \code{BIC()} count weights, which overstates a pe
 and can pick the wrong \code{k}. They warn of this.
 }
 \examples{
-m <- fit_mixture(weight ~ Time | Chick, ChickWeight, 2, expert = net_linear(), seed = 1, workers = 1)
+m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+  k = 2, expert = net_linear(), seed = 1, workers = 1
+)
 summary(m, workers = 1)
 tidy(m)
 glance(m)

@@ -23,6 +23,8 @@ A mixture, or a call.
 As \code{\link[stats:update]{stats::update()}}, but the formula keeps its \verb{| id} unless the new one has its own.
 }
 \examples{
-m <- fit_mixture(weight ~ Time | Chick, ChickWeight, 2, expert = net_linear(), seed = 1, workers = 1)
+m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+  k = 2, expert = net_linear(), seed = 1, workers = 1
+)
 update(m, . ~ . + I(Time^2), k = 3, workers = 1)
 }

@@ -93,14 +93,16 @@ sections <- list(
       list(data = data.frame(x, y = sin(2 * x[, 1]) + x[, 2]^2 / 2 + rnorm(groups, sd = 0.4)))
     }
     tasks$one_curve <- list(draw = one_curve, groups = 600, model = list(formula = y ~ ., k = 1))
-    t(sapply(tasks, function(task) {
+    cases <- expand.grid(set = 11:20, task = rev(names(tasks)), stringsAsFactors = FALSE)
+    cases$k <- c(for_each(seq_len(nrow(cases)), function(i) {
+      task <- tasks[[cases$task[i]]]
       task$model$k <- 1:5
-      for_each(11:20, function(set) {
-        data <- task$draw(task$groups, set)$data
-        table <- do.call(select_mixture, c(task$model, list(data = data, seed = 1)))$table
-        table$k[table$chosen]
-      })
+      data <- task$draw(task$groups, cases$set[i])$data
+      table <- do.call(select_mixture, c(task$model, list(data = data, seed = 1)))$table
+      message(cases$task[i], ", set ", cases$set[i], ": k = ", table$k[table$chosen])
+      table$k[table$chosen]
     }))
+    table(cases[c("task", "k")])
   },
   coverage = function() {
     truth <- c(1, 2, 3, -1, -0.5, 1)

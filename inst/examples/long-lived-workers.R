@@ -1,8 +1,8 @@
 # Workers that each keep a session and their own data, and are told to train again and again.
 # Only orders and losses travel, until the snapshots at the end. Source this file, then:
-#   cluster <- parallel::makeCluster(2)
-#   result <- train_on_workers(cluster)
-#   parallel::stopCluster(cluster)
+# > cluster <- parallel::makeCluster(2)
+# > result <- train_on_workers(cluster)
+# > parallel::stopCluster(cluster)
 
 library(nnmix)
 

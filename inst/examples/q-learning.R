@@ -1,8 +1,8 @@
 # Q-learning balances a pole on a cart. Workers collect episodes from the current weights, and one
 # session learns from a replay buffer, with a target network. Source this file, then:
-#   doParallel::registerDoParallel(2)
-#   agent <- learn_to_balance()
-#   c(learnt = mean_return(agent), random = mean_return(agent, exploration = 1))
+# > doParallel::registerDoParallel(2)
+# > agent <- learn_to_balance()
+# > c(learnt = mean_return(agent), random = mean_return(agent, exploration = 1))
 
 library(nnmix)
 library(foreach)

@@ -1,7 +1,7 @@
 # A small residual network on 32 by 32 by 3 images. Source this file, then for example:
-#   source(system.file("examples", "read-mnist.R", package = "nnmix"))
-#   train <- read_mnist("/usr/share/datasets/fashion-mnist", "train", 10000)
-#   model <- fit(residual_network(), pad_images(train$x), train$y, epochs = 3, batch_size = 64)
+# > source(system.file("examples", "read-mnist.R", package = "nnmix"))
+# > train <- read_mnist("/usr/share/datasets/fashion-mnist", "train", 10000)
+# > model <- fit(residual_network(), pad_images(train$x), train$y, epochs = 3, batch_size = 64)
 
 library(nnmix)
 

@@ -21,7 +21,7 @@ in_subprocess <- function(code, ..., .timeout = 120, .env = character()) {
 shared_helpers <- c("toy_data", "toy_network", "toy_mixture", "caught")
 
 toy_data <- function(rows = 200, columns = 4, seed = 1) {
-  withr::with_seed(seed, {
+  withr::with_seed(seed, .rng_kind = "Mersenne-Twister", {
     x <- matrix(stats::rnorm(rows * columns), rows)
     list(x = x, y = x[, 1] * x[, 2] + stats::rnorm(rows, sd = 0.1))
   })

@@ -137,9 +137,9 @@ test_that("a spike is refused, but a small tight class that stands apart is kept
   set.seed(1)
   apart <- linear_mixture(y ~ 1, data.frame(y = c(rnorm(500), rnorm(12, 30, 0.1))), 2)
   expect_close(apart$sizes, c(500, 12), 1e-6)
-  # In any sample some rows lie close together. A start on four of them is a local optimum.
+  # In any sample some rows lie close together. A start on six of them is a local optimum.
   y <- sort(rnorm(80))
-  start <- 1 + seq_along(y) %in% (which.min(diff(y, 3)) + 0:3)
+  start <- 1 + seq_along(y) %in% (which.min(diff(y, 5)) + 0:5)
   control <- mixture_control(start = start)
   expect_warning(linear_mixture(y ~ 1, data.frame(y), 2, control = control), "spike")
 })
@@ -173,7 +173,7 @@ test_that("a user's start, CEM and SEM do what they say", {
     restarts = 3,
     control = mixture_control(assignment = "SEM")
   )
-  expect_close(logLik(drawn), -1034.00175, 0.5)
+  expect_close(logLik(drawn), -1034.00175, 0.1)
 })
 
 test_that("with many rows, the starts use a sample and the answer is still the optimum", {
