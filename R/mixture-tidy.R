@@ -89,9 +89,12 @@ augment.nnmix_mixture <- function(x, newdata = NULL, ...) {
 #' update(m, . ~ . + I(Time^2), k = 3, workers = 1)
 #' @importFrom stats update
 #' @export
-update.nnmix_mixture <- function(object, formula., ..., evaluate = TRUE) {
-  # nolint
-
+update.nnmix_mixture <- function(
+  object,
+  formula., # nolint: object_name_linter.
+  ...,
+  evaluate = TRUE
+) {
   check_mixture(object)
   call <- object$call
   if (!missing(formula.)) {

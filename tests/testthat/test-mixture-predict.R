@@ -125,7 +125,7 @@ test_that("labels keep their shape and type", {
   expect_equal(rowSums(predict(m, iris)), rep(1, 150))
   expect_identical(levels(predict(m, iris, "class")), levels(iris$Species))
   expect_identical(levels(simulate(m, seed = 1)$sim_1), levels(iris$Species))
-  expect_close(predict(get_expert(m, 1), iris), predict(m, iris, "component")[,, 1], 1e-12)
+  expect_close(predict(get_expert(m, 1), iris), predict(m, iris, "component")[1:450], 1e-12)
 })
 
 test_that("the matrix form is the formula form", {
