@@ -5,6 +5,9 @@ largest_single <- 3.4028234e38
 #' @param name A string: the argument's name.
 #' @noRd
 check_array <- function(x, name) {
+  if (is.double(x) && !is.object(x) && length(x) > 0) {
+    return(x)
+  }
   if (is.data.frame(x)) {
     plain <- vapply(x, function(column) is.numeric(column) || is.logical(column), NA)
     if (!all(plain)) {
@@ -46,7 +49,7 @@ match_columns <- function(x, names) {
 #' @noRd
 row_shape <- function(x) {
   shape <- dim(x)
-  if (length(shape) < 2) 1L else as.vector(shape[-1])
+  if (length(shape) < 2) 1L else as.integer(shape[-1])
 }
 
 #' Rows of any array, as a matrix with its columns in row-major order

@@ -134,12 +134,13 @@ take_rows <- function(x, rows) if (is.matrix(x)) x[rows, , drop = FALSE] else x[
 #' @param x,y,sample_weight As the user gave them.
 #' @noRd
 scoring_data <- function(object, x, y, sample_weight = NULL) {
-  if (!is.null(object$blueprint) && is.data.frame(x) && !is.null(y)) {
-    x <- apply_blueprint(object$blueprint, x, "x")
-    data <- array_data(x, y, sample_weight)
+  blueprint <- object$blueprint
+  data <- if (is.null(blueprint)) {
+    array_data(match_columns(x, object$input_names), y, sample_weight)
+  } else if (is.data.frame(x) && !is.null(y)) {
+    array_data(apply_blueprint(blueprint, x, "x"), y, sample_weight)
   } else {
-    x <- match_columns(x, object$input_names)
-    data <- training_data(x, y, NULL, NULL, sample_weight, object$blueprint)
+    training_data(x, y, NULL, NULL, sample_weight, blueprint)
   }
   check_input_shape(object, row_shape(data$x))
   y <- encode_response(object, data$y, NROW(data$x), data$y_name)

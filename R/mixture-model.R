@@ -199,10 +199,17 @@ mixture_job_data <- function(model, rows) {
   list(settings = settings, x = rows$x, gate = gate_by_group(rows), shared = rows$shared)
 }
 
+#' The response on the core's scale
+#'
+#' For networks it is rounded to their precision. A change of units then gives the very same
+#' numbers, and so the same search, not merely one as good.
 #' @param model A list.
 #' @param y A matrix from `encode_outcome()`.
 #' @noRd
-standard_outcome <- function(model, y) (y - model$link_scaling$center) / model$link_scaling$scale
+standard_outcome <- function(model, y) {
+  y <- (y - model$link_scaling$center) / model$link_scaling$scale
+  if (is_exact(model) || families[[model$family]]$link != "identity") y else round(y * 2^24) / 2^24
+}
 
 #' A weight of two is the row twice: two groups if there are none, else twice within its group
 #' @param rows A list of rows.

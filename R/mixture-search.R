@@ -244,7 +244,7 @@ refit_stage <- function() {
 #' @param runs A list of runs.
 #' @param problem A list.
 #' @noRd
-ranked <- function(runs) runs[order(-vapply(runs, `[[`, 0, "score"))]
+ranked <- function(runs) runs[order(-signif(vapply(runs, `[[`, 0, "score"), 11))]
 
 unfinished <- function(problem) {
   most <- problem$model$control$max_iterations %||% Inf

@@ -1,6 +1,6 @@
 #' Choose the number of classes
 #'
-#' Cross-validation keeps groups whole, and repeats the whole search, tuning included, for each fold
+#' Cross-validation keeps groups whole, and repeats the starts and the tuning for each fold
 #' and each `k`. The choice is the smallest `k` whose held-out log-likelihood is within two standard
 #' errors of the best, where the error is that of the paired difference over groups.
 #'
@@ -113,7 +113,14 @@ cross_validate <- function(setup, k, folds, seed, run) {
     Map(
       function(held, k) {
         training <- replace(weights$groups, groups[fold == held], 0)
-        new_problem(with_classes(setup$model, k), setup$rows, seeds[held], training, setup$restarts)
+        new_problem(
+          with_classes(setup$model, k),
+          setup$rows,
+          seeds[held],
+          training,
+          setup$restarts,
+          audited = FALSE
+        )
       },
       plan$fold,
       plan$k

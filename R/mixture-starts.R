@@ -53,7 +53,8 @@ start_kinds <- function(problem) {
 start_features <- function(problem, pilot) {
   rows <- which(problem$sample_weights[problem$index] > 0)
   index <- match(problem$index[rows], problem$sample)
-  mean_by_group <- function(values) rowsum(values, index) / tabulate(index)
+  # Rounded, so that the last bits of the units, or of this host's exp(), cannot reorder the groups.
+  mean_by_group <- function(values) signif(rowsum(values, index) / tabulate(index), 7)
   family <- problem$model$family
   y <- (problem$y %||% standard_outcome(problem$model, problem$rows$y))[rows, , drop = FALSE]
   trials <- if (has_labels(family)) pmax(rowSums(y), 1) else 1
@@ -77,8 +78,6 @@ start_features <- function(problem, pilot) {
     }
   }
   predictors <- read_rows(problem$rows[["gate"]] %||% problem$rows$x, rows)
-  # Rounded, so that the last bits of this host's exp() cannot reorder the groups.
-  residual <- signif(residual, 6)
   list(
     response = mean_by_group(response),
     residual = mean_by_group(residual),
@@ -104,7 +103,7 @@ make_starts <- function(problem, pilot, linear) {
     } else if (kinds[i] == "given") {
       problem$start[problem$sample, , drop = FALSE]
     } else if (kinds[i] == "linear" && turn <= length(linear)) {
-      linear[[turn]]$posterior
+      round(linear[[turn]]$posterior, 5)
     } else {
       start_classes(kinds[i], turn, features, problem, seeds[i])
     }

@@ -19,7 +19,7 @@ print.nnmix_mixture <- function(x, ...) {
 #'
 #' The held-out figures come from cross-validation over the groups that the search used. For the
 #' mixture, each fold is fitted again from the classes that were found, with the networks' settings
-#' as chosen; so it is a little kinder than [select_mixture()], which repeats the whole search.
+#' as chosen; so it is a little kinder than [select_mixture()], which repeats the search.
 #' Where the fit did not need these figures, `summary()` works them out.
 #'
 #' For networks, `AIC()` and `BIC()` count weights, which overstates a penalised network's freedom

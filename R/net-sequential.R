@@ -99,7 +99,7 @@ layer_names <- function(object) vapply(object$layers, function(layer) layer$name
 #' @param object A network.
 #' @noRd
 last_activation <- function(object) {
-  for (layer in rev(object$layers)) {
+  for (layer in rev.default(object$layers)) {
     activation <- layer[["activation"]] %||% "linear"
     if (layer$type != "activation" || activation != "linear") {
       return(activation)

@@ -108,7 +108,7 @@ session_train <- function(s, x = NULL, y = NULL, epochs = NULL, steps = NULL, ..
 #' @export
 session_step <- function(s, x = NULL, y = NULL, sample_weight = NULL) {
   handle <- session_handle(s)
-  fit <- s[["fit"]]
+  fit <- .subset2(s, "fit")
   check_compiled(fit)
   labelled <- !is.numeric(y) && is.null(fit$blueprint)
   if (labelled) {
@@ -157,20 +157,21 @@ session_problem <- function(s) {
   if (!inherits(s, "nnmix_session")) {
     abort("`s` must be a session, from `session_open()`, not ", described(s), ".")
   }
-  s <- as.environment(s)
-  if (is.null(s[["handle"]])) {
+  # .subset2() skips the search for a method, which would be much of a small step's time.
+  handle <- .subset2(s, "handle")
+  if (is.null(handle)) {
     return("closed")
   }
-  if (s[["process"]] != Sys.getpid() || !cpp_session_is_live(s[["handle"]])) {
+  if (.subset2(s, "process") != Sys.getpid() || !cpp_session_is_live(handle)) {
     return("elsewhere")
   }
-  if (s[["busy"]]) "busy" else "none"
+  if (.subset2(s, "busy")) "busy" else "none"
 }
 
 session_handle <- function(s) {
   switch(
     session_problem(s),
-    none = s[["handle"]],
+    none = .subset2(s, "handle"),
     closed = abort(
       "The session is closed. Take a `session_snapshot()` before closing one, to keep its network."
     ),

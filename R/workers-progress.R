@@ -15,8 +15,11 @@ progress_bar <- function(label, total, frame) {
     return(function() NULL)
   }
   id <- cli::cli_progress_bar(label, total = total, current = FALSE, .envir = frame)
+  first <- TRUE
   function() {
-    cli::cli_progress_update(id = id, .envir = frame)
+    # cli draws on its own clock, but a first job that was slow should show the bar at once.
+    cli::cli_progress_update(id = id, force = first, .envir = frame)
+    first <<- FALSE
     NULL
   }
 }

@@ -52,7 +52,7 @@ a row, and its \code{se}; its \code{difference} from the best, and \code{differe
 mean number that survived in the folds.
 }
 \description{
-Cross-validation keeps groups whole, and repeats the whole search, tuning included, for each fold
+Cross-validation keeps groups whole, and repeats the starts and the tuning for each fold
 and each \code{k}. The choice is the smallest \code{k} whose held-out log-likelihood is within two standard
 errors of the best, where the error is that of the paired difference over groups.
 }

@@ -57,7 +57,7 @@ index above 0.8 with the winner's.
 
 The held-out figures come from cross-validation over the groups that the search used. For the
 mixture, each fold is fitted again from the classes that were found, with the networks' settings
-as chosen; so it is a little kinder than \code{\link[=select_mixture]{select_mixture()}}, which repeats the whole search.
+as chosen; so it is a little kinder than \code{\link[=select_mixture]{select_mixture()}}, which repeats the search.
 Where the fit did not need these figures, \code{summary()} works them out.
 
 For networks, \code{AIC()} and \code{BIC()} count weights, which overstates a penalised network's freedom

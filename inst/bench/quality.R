@@ -93,10 +93,11 @@ sections <- list(
       list(data = data.frame(x, y = sin(2 * x[, 1]) + x[, 2]^2 / 2 + rnorm(groups, sd = 0.4)))
     }
     tasks$one_curve <- list(draw = one_curve, groups = 600, model = list(formula = y ~ ., k = 1))
-    cases <- expand.grid(set = 11:20, task = rev(names(tasks)), stringsAsFactors = FALSE)
+    cases <- expand.grid(set = 11:20, task = names(tasks), stringsAsFactors = FALSE)
+    cases <- cases[order((cases$set - 1) %/% 2), ]
     cases$k <- c(for_each(seq_len(nrow(cases)), function(i) {
       task <- tasks[[cases$task[i]]]
-      task$model$k <- 1:5
+      task$model$k <- 1:4
       data <- task$draw(task$groups, cases$set[i])$data
       table <- do.call(select_mixture, c(task$model, list(data = data, seed = 1)))$table
       message(cases$task[i], ", set ", cases$set[i], ": k = ", table$k[table$chosen])

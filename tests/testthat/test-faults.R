@@ -151,7 +151,7 @@ test_that("a node on other kernels gets a warning that says what to do", {
 test_that("long work shows a progress bar, except in knitr", {
   withr::local_options(cli.progress_show_after = 0, cli.progress_clear = FALSE, cli.dynamic = TRUE)
   work <- function() {
-    slow <- callback_lambda(function(epoch, logs) Sys.sleep(0.5))
+    slow <- callback_lambda(function(epoch, logs) Sys.sleep(0.05))
     capture_messages(fit_many(
       net_mlp(),
       mpg ~ wt,

@@ -137,10 +137,10 @@ test_that("a spike is refused, but a small tight class that stands apart is kept
   set.seed(1)
   apart <- linear_mixture(y ~ 1, data.frame(y = c(rnorm(500), rnorm(12, 30, 0.1))), 2)
   expect_close(apart$sizes, c(500, 12), 1e-6)
-  # In any sample some rows lie close together. A start on six of them is a local optimum.
+  # In any sample some rows lie close together. A start on three of them is a local optimum.
   y <- sort(rnorm(80))
-  start <- 1 + seq_along(y) %in% (which.min(diff(y, 5)) + 0:5)
-  control <- mixture_control(start = start)
+  start <- 1 + seq_along(y) %in% (which.min(diff(y, 2)) + 0:2)
+  control <- mixture_control(start = start, min_class_size = 1)
   expect_warning(linear_mixture(y ~ 1, data.frame(y), 2, control = control), "spike")
 })
 

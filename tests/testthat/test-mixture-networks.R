@@ -70,9 +70,9 @@ test_that("networks beat flexmix's linear mixtures, whatever the units", {
   expect_gt(cor(fitted(crash), MASS::mcycle$accel), 0.85)
   chicks <- fit_mixture(weight ~ Time | Chick, ChickWeight, k = 3, seed = 1, workers = 2)
   expect_gt(c(logLik(chicks)), peer(weight ~ Time | Chick, data = ChickWeight, k = 3))
-  rescaled <- transform(ChickWeight, weight = weight / 1024, Time = Time * 4096)
+  rescaled <- transform(ChickWeight, weight = weight / 453.6, Time = Time * 24 + 1000)
   other_units <- fit_mixture(weight ~ Time | Chick, rescaled, k = 3, seed = 1, workers = 2)
-  expect_close(fitted(other_units) * 1024, fitted(chicks), 1e-6)
+  expect_close(fitted(other_units) * 453.6, fitted(chicks), 1e-6)
 })
 
 test_that("every family learns two curves with network experts", {
