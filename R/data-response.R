@@ -109,17 +109,30 @@ encode_response <- function(object, y, rows, name = "y") {
   units <- prod(object$output_shape)
   sparse <- loss == "sparse_categorical_crossentropy" || labelled && !is.null(labels) && units > 1
   check_response_shape(y, if (sparse) 1L else object$output_shape, loss, name)
-  if (sparse) {
-    wanted <- paste0("whole labels from 0 to ", units - 1, " (one for each output unit)")
-    check_cells(y, name, wanted, 0, units - 1, whole = TRUE)
-  } else if (endsWith(loss, "crossentropy")) {
-    check_cells(y, name, paste0("labels or shares from 0 to 1 for \"", loss, "\""), 0, 1)
-  } else if (loss == "poisson") {
-    check_cells(y, name, "counts that are not negative", 0)
-  } else {
-    check_cells(y, name)
-  }
+  range <- response_range(object, sparse)
+  check_cells(y, name, range$wanted, range$lowest, range$highest, range$whole)
   y
+}
+
+#' The values that a network's loss can take as its response
+#' @inheritParams bind_labels
+#' @param sparse A flag: whether they are labels, numbered from 0.
+#' @noRd
+response_range <- function(object, sparse = object$loss$name == "sparse_categorical_crossentropy") {
+  range <- function(wanted, lowest, highest = largest_single) {
+    list(wanted = wanted, lowest = lowest, highest = highest, whole = sparse)
+  }
+  loss <- object$loss$name
+  last <- prod(object$output_shape) - 1
+  if (sparse) {
+    range(paste0("whole labels from 0 to ", last, " (one for each output unit)"), 0, last)
+  } else if (endsWith(loss, "crossentropy")) {
+    range(paste0("labels or shares from 0 to 1 for \"", loss, "\""), 0, 1)
+  } else if (loss == "poisson") {
+    range("counts that are not negative", 0)
+  } else {
+    range("values within single precision's range", -largest_single)
+  }
 }
 
 #' @param y A numeric array.

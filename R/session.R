@@ -108,16 +108,26 @@ session_train <- function(s, x = NULL, y = NULL, epochs = NULL, steps = NULL, ..
 #' @export
 session_step <- function(s, x = NULL, y = NULL, sample_weight = NULL) {
   handle <- session_handle(s)
-  fit <- .subset2(s, "fit")
+  # A batch of the same form as the last needs only its values checked, which halves a small step.
+  form <- if (is.numeric(x) && is.numeric(y) && is.null(sample_weight)) {
+    list(dim(x), dim(y), length(x), length(y))
+  }
+  last <- .subset2(s, "last_batch")
+  familiar <- !is.null(form) &&
+    identical(form, last$form) &&
+    is.null(cpp_first_bad_cell(x, -largest_single, largest_single, FALSE)) &&
+    is.null(cpp_first_bad_cell(y, last$lowest, last$highest, last$whole))
+  if (familiar) {
+    return(native(cpp_session_step(handle, list(x = x, y = y))))
+  }
+  fit <- s$fit
   check_compiled(fit)
-  labelled <- !is.numeric(y) && is.null(fit$blueprint)
-  if (labelled) {
+  if (is.null(fit$blueprint)) {
     fit <- bind_labels(fit, y, "y")
   }
   loss <- native(cpp_session_step(handle, scoring_data(fit, x, y, sample_weight)))
-  if (labelled) {
-    s$fit <- fit
-  }
+  s$fit <- fit
+  s$last_batch <- if (is.null(fit$input_names)) c(list(form = form), response_range(fit))
   loss
 }
 

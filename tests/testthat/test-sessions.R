@@ -42,3 +42,18 @@ test_that("a session is refused once closed, saved or forked, and in its own cal
   expect_length(messages, 5)
   expect_match(messages, "session_snapshot()", fixed = TRUE)
 })
+
+test_that("every batch is checked, and a refused one changes nothing", {
+  network <- compile(
+    layer_dense(net_sequential(2), 3, "softmax"),
+    loss = "sparse_categorical_crossentropy"
+  )
+  session <- session_open(network, seed = 1)
+  x <- diag(2)
+  session_step(session, x, 0:1)
+  before <- session_snapshot(session)
+  expect_refusal(session_step(session, x, 2:3), "from 0 to 2")
+  expect_refusal(session_step(session, x / 0, 0:1), "`x`")
+  expect_refusal(session_step(session, diag(3), c("a", "b", "c")), "shape")
+  expect_identical(session_snapshot(session), before)
+})
