@@ -113,16 +113,24 @@ absorb_audit <- function(problem, runs) {
   folds <- runs[names(runs) == "fold"]
   audit <- if (length(folds) > 0) audit_score(problem, folds)
   score <- audit$score %||% on_sample(problem$runs[[1]])
+  # The audit starts from classes that the echo made. Without groups, where the echo is strong,
+  # about half as much is left in it as it removes.
+  removed <- min(max(on_sample(problem$runs[[1]]) - score, 0, na.rm = TRUE), 0.15)
+  echo_left <- if (is.null(problem$rows$group) && !is_exact(problem$model)) {
+    round(removed / 2, 3)
+  } else {
+    0
+  }
   # With more rows than the sample had, the echo is smaller too.
-  if (sample_is_whole(problem)) {
-    problem$spread_shift <- audit$shift
+  if (sample_is_whole(problem) && !is.null(audit$shift)) {
+    problem$spread_shift <- audit$shift + echo_left
   }
   common <- runs$common
   if (!is.null(common)) {
     status <- run_status(common, problem)
-    # The margin allows for the audit's networks having had fewer rows to learn from.
-    wins <- status == "alive" &&
-      isTRUE(on_sample(common) > score + 0.02 + 2 / length(problem$sample))
+    # With groups the audit errs low, since its networks had fewer rows to learn from.
+    margin <- 2 / length(problem$sample) + if (is.null(problem$rows$group)) -echo_left else 0.02
+    wins <- status == "alive" && isTRUE(on_sample(common) > score + margin)
     problem$starts[common$start, ] <- list(
       "common curve",
       sub("alive", "dropped early", status),
