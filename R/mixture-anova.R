@@ -113,7 +113,7 @@ ratio_test <- function(small, large, seeds, in_sample, backend) {
         })
         lapply(search_mixtures(problems, run), function(problem) {
           if (is.null(problem$error)) {
-            per_row(problem$runs[[1]]$score, problem) * mixture$nobs
+            best_score(problem) * mixture$nobs
           } else {
             NA
           }

@@ -54,7 +54,7 @@ describe_fit <- function(mixture, problem, classified = classify_groups(mixture,
     sizes = colSums((classified$posterior * sizes)[used, , drop = FALSE]),
     converged = as.logical(best$converged),
     iterations = length(best$trace),
-    trace = per_row(best$trace, problem),
+    trace = per_row(best$trace, problem, run_weights(best, problem)),
     held_out = held_out_figures(problem),
     restarts = problem$arguments$restarts
   )
@@ -82,8 +82,15 @@ held_out_figures <- function(problem) {
   if (!problem$audited || problem$k > 1) {
     return(problem$held_out)
   }
-  score <- per_row(problem$runs[[1]]$score, problem)
+  score <- best_score(problem)
   c(mixture = score, one_class = score, linear = if (is_exact(problem$model)) score else NA)
+}
+
+#' @param problem A finished problem.
+#' @noRd
+best_score <- function(problem) {
+  best <- problem$runs[[1]]
+  per_row(best$score, problem, run_weights(best, problem))
 }
 
 #' Each start's fate, and whether it had found the classes that won
@@ -146,6 +153,9 @@ mixture_notes <- function(mixture, rows, classified, problem, asked) {
         paste(names(fates), fates, sep = ": ", collapse = ", "),
         "), so the mixture has ",
         mixture$k,
+        if (!is.null(problem$survivors)) {
+          paste(": experts", listed(problem$survivors, ""), "of the list")
+        },
         if ("lost a class" %in% names(fates)) {
           paste0(
             ". A class needs ",

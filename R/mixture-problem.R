@@ -10,7 +10,7 @@
 #' @param restarts An integer, or `NULL`.
 #' @param start A matrix of responsibilities, groups by classes, or `NULL`.
 #' @param choices A list with a choice for each part, which turns tuning off. Or `NULL`.
-#' @param validated A flag: whether groups are held out. Networks need it; linear experts do not.
+#' @param validated A flag: whether groups are held out. By default, only for networks.
 #' @param audited A flag: whether to work out honest held-out figures. By default, if there is a
 #'   search among networks.
 #' @param shrinks A flag: whether to try fewer classes if no start keeps them all.
@@ -23,10 +23,12 @@ new_problem <- function(
   restarts = NULL,
   start = NULL,
   choices = NULL,
-  validated = !is_exact(model),
+  validated = NULL,
   audited = NULL,
   shrinks = TRUE
 ) {
+  arguments <- list(restarts = restarts, validated = validated, audited = audited)
+  validated <- validated %||% !is_exact(model)
   control <- model$control
   index <- group_index(rows)
   sizes <- tabulate(index)
@@ -40,7 +42,7 @@ new_problem <- function(
     k = length(model$experts),
     start = start,
     shrinks = shrinks,
-    arguments = list(restarts = restarts, validated = validated)
+    arguments = arguments
   )
   order <- draw_order(length(weights), seed, "subsample")
   order <- order[weights[order] > 0]
@@ -56,6 +58,9 @@ new_problem <- function(
     } else {
       12L
     }
+  if (problem$k == 1 && is_exact(model)) {
+    problem$restarts <- 1L
+  }
   problem$choices <- choices %||% lapply(model_parts(model), first_choice, problem$heavy)
   problem$tuned <- is.null(choices) &&
     control$tune &&
@@ -108,24 +113,21 @@ row_work <- function(model) {
 #' @param order An integer vector: the groups with weight, in random order.
 #' @noRd
 plan_folds <- function(problem, order) {
-  deal <- function(order, count) {
-    folds <- integer(count)
-    folds[order] <- if (problem$heavy) {
-      rep_len(c(1L, integer(9)), length(order))
-    } else {
-      rep_len(seq_len(problem$model$control$folds), length(order))
-    }
-    folds
+  members <- problem$model$control$folds
+  deal <- function(order, count, folds) {
+    replace(integer(count), order, rep_len(folds, length(order)))
   }
-  members <- if (problem$heavy) 1L else problem$model$control$folds
-  if (
-    length(order) >= (if (problem$heavy) 20 else 4) * problem$k + 1 || is.null(problem$rows$group)
-  ) {
-    folds <- deal(order, length(problem$weights))
-    return(list(members = members, group_folds = folds, row_folds = folds[problem$index]))
+  if (length(order) > (if (problem$heavy) 20 else 4) * problem$k || is.null(problem$rows$group)) {
+    pattern <- if (problem$heavy) c(1L, integer(9)) else seq_len(members)
+    folds <- deal(order, length(problem$weights), pattern)
+    return(list(members = max(pattern), group_folds = folds, row_folds = folds[problem$index]))
   }
+  # A group's score sums over its rows, so here every row must be held out by someone.
   rows <- draw_order(length(problem$index), problem$seed, "folds")
-  list(members = members, row_folds = deal(rows[order(problem$index[rows])], length(rows)))
+  list(
+    members = members,
+    row_folds = deal(rows[order(problem$index[rows])], length(rows), seq_len(members))
+  )
 }
 
 #' A job for the runner: a stretch of EM
@@ -170,7 +172,7 @@ em_job <- function(problem, run, iterations, ..., everyone = FALSE) {
     } else {
       15
     },
-    smallest_class = smallest_class(model)
+    smallest_class = class_floor(problem, everyone)
   )
   given <- list(...)
   core[names(given)] <- given

@@ -135,11 +135,11 @@ start_stage <- function() {
     absorb = function(problem, runs) {
       problem$pilot <- NULL
       problem$starts <- data.frame(
-        kind = if (problem$k == 1) "one class" else start_kinds(problem),
+        kind = if (problem$k == 1) rep("one class", length(runs)) else start_kinds(problem),
         status = "alive",
         iterations = 0L,
         score = NA_real_
-      )[seq_along(runs), ]
+      )
       problem$classes <- list()
       keep_leaders(problem, runs, max(3, length(runs) / 3))
     }
@@ -168,7 +168,11 @@ race_stage <- function() {
 settle_stage <- function() {
   list(
     label = "Refining the classes",
-    jobs = function(problem) if (problem$tuned) list(em_job(problem, problem$runs[[1]], 30)),
+    jobs = function(problem) {
+      if (problem$tuned && length(unfinished(problem)) > 0) {
+        list(em_job(problem, problem$runs[[1]], 30))
+      }
+    },
     absorb = function(problem, runs) take_if_sound(problem, runs[[1]])
   )
 }
@@ -253,10 +257,14 @@ unfinished <- function(problem) {
 
 # A late run that loses a class hands back its best iteration from before the loss.
 take_if_sound <- function(problem, run) {
-  if (is.null(run$error) && (problem$k == 1 || min(run$sizes) >= smallest_class(problem$model))) {
+  if (
+    is.null(run$error) &&
+      (problem$k == 1 ||
+        min(run$sizes) >= class_floor(problem, nrow(run$posterior) > length(problem$sample)))
+  ) {
     run$converged <- run$converged || run$lost > 0
     run$lost <- 0
-    if (run_status(run, problem) != "spike") problem$runs <- list(run)
+    if (run_status(run, problem) %in% c("alive", "no spread")) problem$runs <- list(run)
   }
   problem
 }
@@ -315,9 +323,12 @@ with_one_class_fewer <- function(problem) {
     problem$weights,
     problem$arguments$restarts,
     validated = problem$arguments$validated,
-    audited = problem$audited
+    audited = problem$arguments$audited
   )
   smaller$y <- problem$y
+  smaller$survivors <- if (model$named) {
+    (problem$survivors %||% seq_len(problem$k))[-problem$dead_end]
+  }
   smaller$first_attempt <- problem$first_attempt %||% problem$starts
   smaller
 }

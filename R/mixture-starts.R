@@ -69,8 +69,7 @@ start_features <- function(problem, pilot) {
     if (problem$model$spread_output) {
       eta <- eta[, 1, drop = FALSE]
     }
-    offset <- (problem$rows$offset[rows] %||% 0) / problem$model$link_scaling$scale
-    fitted <- level(inverse_link(family, eta + offset))
+    fitted <- level(inverse_link(family, eta))
     residual <- if (families[[family]]$link == "log") {
       (response - fitted) / sqrt(fitted + 0.1)
     } else {

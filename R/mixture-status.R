@@ -6,7 +6,7 @@ run_status <- function(run, problem) {
   if (!is.null(run$error)) {
     return("failed")
   }
-  if (run$lost > 0) {
+  if (run$lost > 0 || any(run$sizes == 0)) {
     return("lost a class")
   }
   model <- problem$model
@@ -66,4 +66,21 @@ free_coefficients <- function(model) {
 smallest_class <- function(model) {
   model$control$min_class_size %||%
     if (has_spread(model$family)) free_coefficients(model) + 2 else 2
+}
+
+#' The fewest rows that a class may have in a job. A user's `min_class_size` refers to all rows.
+#' @param problem A list.
+#' @param everyone A flag: whether the job has all groups, or only the search's sample.
+#' @noRd
+class_floor <- function(problem, everyone) {
+  scaled <- !everyone && !is.null(problem$model$control$min_class_size)
+  smallest_class(problem$model) *
+    if (scaled) sum(problem$sample_weights) / sum(problem$weights) else 1
+}
+
+#' The groups' weights in the job that made a run
+#' @inheritParams run_status
+#' @noRd
+run_weights <- function(run, problem) {
+  if (nrow(run$posterior) == length(problem$sample)) problem$sample_weights else problem$weights
 }

@@ -141,12 +141,13 @@ audit_mixture <- function(object, workers) {
     start = start,
     choices = object$choices,
     validated = TRUE,
-    audited = TRUE
+    audited = TRUE,
+    shrinks = FALSE
   )
   problem <- with_mixture_runner(new_backend(workers), object, NULL, function(run) {
     search_mixtures(list(problem), run)[[1]]
   })
-  if (problem$k == object$k && is.null(problem$error)) held_out_figures(problem)
+  if (is.null(problem$dead_end)) held_out_figures(problem)
 }
 
 #' @param classified A list from `classify_groups()`.

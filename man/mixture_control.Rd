@@ -22,7 +22,8 @@ mixture_control(
 }
 \arguments{
 \item{max_iterations}{A whole number: the most EM iterations for any start. By default 5,000 for
-linear experts and 300 for networks.}
+linear experts and 300 for networks. The count starts again when the winner of a search on a
+sample moves on to all rows, or is given new classes.}
 
 \item{tolerance}{A non-negative number: the gain in log-likelihood a row that counts as none.
 By default \code{1e-10} for linear experts and \code{1e-4} for networks.}
@@ -49,8 +50,8 @@ coefficients (5 for a network).}
 random sample of the groups, and only the winner sees all rows.}
 
 \item{batch_size}{A whole number: rows in each update of a mini-batch M-step. Giving it makes
-every network without an optimiser of its own use Adam. By default that happens only for large
-data or networks, and the size is then 128, else 32.}
+every network without an optimiser of its own use Adam. By default that happens for large data or
+networks, with 128 rows, and for networks with dropout or batch normalisation, with 32.}
 
 \item{m_steps}{A whole number: the optimiser's steps in each M-step. Mini-batch optimisers round
 it up to whole epochs. By default 5 for L-BFGS and 50 for the others.}

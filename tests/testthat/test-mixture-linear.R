@@ -189,3 +189,47 @@ test_that("with many rows, the starts use a sample and the answer is still the o
   )
   expect_close(logLik(sampled), logLik(linear_mixture(y ~ x, data, 2, restarts = 6)), 1e-4)
 })
+
+test_that("min_class_size counts all rows, also when the search uses a sample", {
+  data <- data.frame(y = qnorm(ppoints(1000)) + c(0, 10))
+  control <- mixture_control(min_class_size = 150, search_rows = 200)
+  expect_close(
+    linear_mixture(y ~ 1, data, 2, restarts = 4, control = control)$sizes,
+    c(500, 500),
+    1e-3
+  )
+})
+
+test_that("a mixture that shrinks says which experts are left, and is then solved exactly", {
+  control <- mixture_control(min_class_size = 30)
+  expect_warning(
+    m <- fit_mixture(
+      dist ~ speed,
+      cars,
+      expert = list(net_linear(), net_linear()),
+      gate = ~speed,
+      gate_net = net_mlp(),
+      restarts = 2,
+      control = control,
+      seed = 1,
+      workers = 1
+    ),
+    "experts . of the list"
+  )
+  expect_close(logLik(m), logLik(lm(dist ~ speed, cars)), 1e-8)
+})
+
+test_that("an empty class is a lost class, whatever the floor", {
+  control <- mixture_control(min_class_size = 0, assignment = "SEM")
+  for (seed in 1:4) {
+    m <- suppressWarnings(linear_mixture(
+      dist ~ speed,
+      cars,
+      5,
+      restarts = 20,
+      seed = seed,
+      control = control
+    ))
+    expect_true(is.finite(logLik(m)))
+  }
+})

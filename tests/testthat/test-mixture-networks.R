@@ -195,3 +195,12 @@ test_that("a gate with batch normalisation gives the shares that the data have",
   )
   expect_close(colMeans(predict(m, type = "gate")), m$shares, 0.1)
 })
+
+test_that("with only a few long groups, every row is still held out, and the classes are found", {
+  set.seed(1)
+  data <- data.frame(x = runif(600, -2, 2), id = 1:6)
+  data$y <- ifelse(data$id > 4, data$x^2, sin(2 * data$x)) + rnorm(600, sd = 0.3)
+  m <- fit_mixture(y ~ x | id, data, 2, restarts = 4, seed = 1, workers = 2)
+  expect_identical(predict(m, type = "cluster"), 1L + (data$id > 4))
+  expect_close(m$held_out[["mixture"]], -log(0.3 * sqrt(2 * pi * exp(1))), 0.1)
+})

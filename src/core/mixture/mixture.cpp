@@ -231,7 +231,11 @@ std::vector<double> Mixture::class_sizes() const {
 
 Value Mixture::outputs() const {
   Value outputs = Value::list();
-  for (const CrossFit& expert : experts_) outputs.append(Value(expert.outputs().values()));
+  for (const CrossFit& expert : experts_) {
+    Value::Numbers values = expert.outputs().values();
+    for (Index i = 0; i < data_.rows; ++i) values[i] += offset_(i, 0);
+    outputs.append(Value(std::move(values)));
+  }
   return outputs;
 }
 

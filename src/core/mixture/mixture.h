@@ -35,7 +35,7 @@ class Mixture {
   // The last E-step's log-density of each expert, then of the gate, summed over the scored groups
   // with the responsibilities that it found in place.
   const std::vector<double>& part_scores() const { return part_scores_; }
-  Value outputs() const;
+  Value outputs() const;  // each expert's, with the offset and the shared effects
   Value state() const;
 
  private:
