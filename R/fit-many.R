@@ -19,8 +19,8 @@
 #'   worker, and otherwise as many as [parallelly::availableCores()] allows.
 #' @param checkpoint A string: a folder in which finished jobs are saved. The same call then resumes
 #'   where it stopped, with the same result. `NULL` saves nothing.
-#' @param timeout A number: the seconds that a node of a socket cluster may take over one job before
-#'   it counts as lost.
+#' @param timeout A number: the seconds that a node of a socket or mirai cluster may take over one
+#'   job before it counts as lost.
 #' @return A list of fits, in order and named like `networks`.
 #' @examples
 #' sizes <- list(small = net_mlp(hidden = 2), large = net_mlp(hidden = 16))

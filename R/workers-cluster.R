@@ -33,6 +33,8 @@ run_on_cluster <- function(backend, task, data, jobs, deliver) {
     sockets <- all(vapply(backend$cluster, inherits, NA, c("SOCKnode", "SOCK0node")))
     backend$nodes <- if (sockets) {
       socket_nodes(backend$cluster, backend$timeout)
+    } else if (inherits(backend$cluster, "miraiCluster")) {
+      mirai_nodes(backend$cluster, backend$timeout)
     } else {
       other_nodes(backend$cluster)
     }
@@ -67,7 +69,7 @@ node_names <- function(cluster) {
   paste0("Cluster node ", seq_along(cluster), hosts)
 }
 
-#' Clusters without sockets of their own (mirai, MPI), through parallel's public functions
+#' Any other kind of cluster, such as MPI, through parallel's public functions
 #'
 #' Jobs go in waves, so that results reach the checkpoint as the work goes on.
 #' @param cluster A cluster.

@@ -38,8 +38,8 @@ worker, and otherwise as many as \code{\link[parallelly:availableCores]{parallel
 \item{checkpoint}{A string: a folder in which finished jobs are saved. The same call then resumes
 where it stopped, with the same result. \code{NULL} saves nothing.}
 
-\item{timeout}{A number: the seconds that a node of a socket cluster may take over one job before
-it counts as lost.}
+\item{timeout}{A number: the seconds that a node of a socket or mirai cluster may take over one
+job before it counts as lost.}
 
 \item{object}{A result of \code{bootstrap_mixture()}.}
 

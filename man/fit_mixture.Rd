@@ -94,8 +94,8 @@ where it stopped, with the same result. \code{NULL} saves nothing.}
 
 \item{standardize}{A flag: short for that of \code{\link[=mixture_control]{mixture_control()}}.}
 
-\item{timeout}{A number: the seconds that a node of a socket cluster may take over one job before
-it counts as lost.}
+\item{timeout}{A number: the seconds that a node of a socket or mirai cluster may take over one
+job before it counts as lost.}
 }
 \value{
 A mixture, of class \code{nnmix_mixture}: a plain R value. \verb{$k} is its number of classes,

@@ -166,3 +166,17 @@ test_that("long work shows a progress bar, except in knitr", {
   withr::local_options(knitr.in.progress = TRUE)
   expect_length(work(), 0)
 })
+
+test_that("a killed or silent mirai node gives an error, not a hang", {
+  skip_if(!nzchar(system.file(package = "mirai")), "no mirai")
+  results <- in_subprocess(
+    faulty_fits = faulty_fits,
+    list(
+      faulty_fits(mirai::make_cluster(2)),
+      faulty_fits(mirai::make_cluster(2), tools::SIGSTOP, timeout = 4)
+    )
+  )
+  for (result in results) {
+    expect_s3_class(result$value, "nnmix_worker_lost")
+  }
+})
