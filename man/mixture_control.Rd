@@ -50,8 +50,8 @@ coefficients (5 for a network).}
 random sample of the groups, and only the winner sees all rows.}
 
 \item{batch_size}{A whole number: rows in each update of a mini-batch M-step. Giving it makes
-every network without an optimiser of its own use Adam. By default that happens for large data or
-networks, with 128 rows, and for networks with dropout or batch normalisation, with 32.}
+every network without an optimiser of its own use Adam. By default that happens for large data
+or networks, with 128 rows, and for networks with dropout or batch normalisation, with 32.}
 
 \item{m_steps}{A whole number: the optimiser's steps in each M-step. Mini-batch optimisers round
 it up to whole epochs. By default 5 for L-BFGS and 50 for the others.}
