@@ -53,7 +53,6 @@ class Matrix {
   double& operator()(Index i, Index j) { return values_[i + j * rows_]; }
   double operator()(Index i, Index j) const { return values_[i + j * rows_]; }
   const std::vector<double>& values() const { return values_; }
-  void fill(double value) { std::fill(values_.begin(), values_.end(), value); }
 
  private:
   Index rows_ = 0;
