@@ -38,7 +38,7 @@ specify_mixture <- function(input, given, k) {
   if (family == "multinomial" && (reader$has_offset || !is.null(rows$shared))) {
     abort("The multinomial family takes neither an `offset` nor `shared` effects.")
   }
-  weights <- rows$weights %||% rep(1, nrow(rows$y))
+  weights <- row_weights(rows)
   check_outcome_varies(rows, weights, reader$name)
 
   blueprint <- reader$blueprints$x
@@ -211,12 +211,16 @@ standard_outcome <- function(model, y) {
   if (is_exact(model) || families[[model$family]]$link != "identity") y else round(y * 2^24) / 2^24
 }
 
+#' @param rows A list of rows.
+#' @noRd
+row_weights <- function(rows) as.vector(rows$weights) %||% rep(1, NROW(rows$x))
+
 #' A weight of two is the row twice: two groups if there are none, else twice within its group
 #' @param rows A list of rows.
 #' @return A list: the weights of the `rows` within their groups, and of the `groups`.
 #' @noRd
 frequencies <- function(rows) {
-  weights <- as.vector(rows$weights) %||% rep(1, NROW(rows$x))
+  weights <- row_weights(rows)
   if (is.null(rows$group)) {
     return(list(rows = rep(1, length(weights)), groups = weights))
   }

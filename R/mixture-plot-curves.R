@@ -212,7 +212,7 @@ plot_densities <- function(x, rows, ...) {
   }
   grid <- list(x = matrix(0, length(at)), y = matrix(at))
   densities <- exp(log_densities(x, grid)) * rep(x$shares, each = length(at))
-  weights <- as.vector(rows$weights) %||% rep(1, length(y))
+  weights <- row_weights(rows)
   heights <- tapply(weights, cut(y, breaks, include.lowest = TRUE), sum, default = 0) /
     sum(weights) /
     diff(breaks)

@@ -136,7 +136,7 @@ logLik.nnmix_mixture <- function(
       )
     }
     object$log_lik <- classify_groups(object, rows)$total
-    object$nobs <- sum(rows$weights %||% rep(1, NROW(rows$x)))
+    object$nobs <- sum(row_weights(rows))
   }
   structure(object$log_lik, df = object$df, nobs = object$nobs, class = "logLik")
 }

@@ -160,7 +160,7 @@ information_criteria <- function(problem, setup) {
   mixture <- problem_mixture(problem)
   classified <- classify_groups(mixture, setup$rows)
   df <- count_parameters(mixture)
-  bic <- -2 * classified$total + df * log(sum(setup$rows$weights %||% rep(1, nrow(setup$rows$y))))
+  bic <- -2 * classified$total + df * log(sum(row_weights(setup$rows)))
   # ICL charges for the doubt in giving each group to its likeliest class (Biernacki et al., 2000).
   doubt <- -sum(classified$weights * log(apply(classified$posterior, 1, max)))
   data.frame(logLik = classified$total, df = df, BIC = bic, ICL = bic + 2 * doubt)
