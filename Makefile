@@ -2,8 +2,8 @@
 LIBRARY := $(CURDIR)/build/library
 export R_LIBS := $(LIBRARY)$(if $(R_LIBS),:$(R_LIBS))
 JOBS ?= 2
-SOURCES := DESCRIPTION NAMESPACE src/Makevars \
-  $(shell find R inst src -type f ! -name '*.o' ! -name '*.so' ! -name '*.dll')
+SOURCES := DESCRIPTION NAMESPACE configure \
+  $(shell find R inst src -type f ! -name '*.o' ! -name '*.so' ! -name '*.dll' ! -name Makevars)
 INSTALLED := build/library/nnmix/DESCRIPTION
 
 .PHONY: demo test install package docs lint check sanitize bench quality clean
@@ -29,6 +29,8 @@ install:
 
 docs:
 	Rscript -e 'Rcpp::compileAttributes(); roxygen2::roxygenise(load_code = "source")'
+	@# The bindings do not use Eigen, which is slow to compile and loud with warnings.
+	sed -i.bak '/RcppEigen.h/d' src/RcppExports.cpp && rm src/RcppExports.cpp.bak
 
 lint: $(INSTALLED)
 	tools/lint

@@ -13,6 +13,14 @@ cpp_log_density <- function(settings) {
     .Call(`_nnmix_cpp_log_density`, settings)
 }
 
+cpp_torch_load <- function(library) {
+    .Call(`_nnmix_cpp_torch_load`, library)
+}
+
+cpp_torch_describe <- function(script, shape) {
+    .Call(`_nnmix_cpp_torch_describe`, script, shape)
+}
+
 cpp_first_bad_cell <- function(x, lowest, highest, whole) {
     .Call(`_nnmix_cpp_first_bad_cell`, x, lowest, highest, whole)
 }

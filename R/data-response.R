@@ -108,7 +108,11 @@ encode_response <- function(object, y, rows, name = "y") {
   loss <- object$loss$name
   units <- prod(object$output_shape)
   sparse <- loss == "sparse_categorical_crossentropy" || labelled && !is.null(labels) && units > 1
-  check_response_shape(y, if (sparse) 1L else object$output_shape, loss, name)
+  # The user's own loss may take any response, but the metrics do not.
+  if (loss != "torchscript" || length(object$metrics) > 0) {
+    module <- object$layers[[length(object$layers)]][["file"]]
+    check_response_shape(y, if (sparse) 1L else object$output_shape, loss, name, module)
+  }
   range <- response_range(object, sparse)
   check_cells(y, name, range$wanted, range$lowest, range$highest, range$whole)
   y
@@ -138,8 +142,9 @@ response_range <- function(object, sparse = object$loss$name == "sparse_categori
 #' @param y A numeric array.
 #' @param shape An integer vector: what a row's shape should be.
 #' @param loss,name Strings.
+#' @param module A string: the TorchScript file that gives the output. Or `NULL`.
 #' @noRd
-check_response_shape <- function(y, shape, loss, name) {
+check_response_shape <- function(y, shape, loss, name, module) {
   found <- row_shape(y)
   if (identical(found[found != 1], shape[shape != 1])) {
     return(invisible())
@@ -148,7 +153,11 @@ check_response_shape <- function(y, shape, loss, name) {
     loss,
     categorical_crossentropy = "Use `to_categorical()`, or \"sparse_categorical_crossentropy\".",
     sparse_categorical_crossentropy = "For one column a label, use \"categorical_crossentropy\".",
-    "Match the last layer's `units` to the response's columns."
+    paste0(
+      "Match the last layer's `units`",
+      if (!is.null(module)) paste0(" or the output of \"", module, "\""),
+      " to the response's columns."
+    )
   )
   abort(
     "Rows of `",

@@ -16,13 +16,12 @@ training_options <- function(
   callbacks = NULL,
   verbose = FALSE,
   precision = NULL,
-  engine = "native",
+  engine = NULL,
   device = "cpu",
   na.action = NULL
 ) {
   refuse_dots(caller, ...)
-  check_choice(engine, "native")
-  check_choice(device, "cpu")
+  place <- check_engine(engine, device)
   if (!is.null(precision)) {
     check_choice(precision, c("single", "double"))
   }
@@ -46,6 +45,8 @@ training_options <- function(
     class_weight = class_weight,
     shuffle = check_flag(shuffle),
     precision = precision,
+    engine = place$engine,
+    device = place$device,
     na_action = na.action,
     callbacks = c(check_callbacks(callbacks), if (check_flag(verbose)) list(callback_print()))
   )
@@ -167,7 +168,7 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
     )
   )
   core <- list(
-    specification = network_specification(object),
+    specification = network_specification(object, options = options),
     state = starting_state(object, seed),
     plan = plan
   )

@@ -29,7 +29,11 @@
 #'   draws one from R's generator, so [set.seed()] works.
 #' @param verbose A flag, or Keras's 0, 1 or 2: whether to print a line for each epoch.
 #' @param precision A string: `"single"` or `"double"`. `NULL` means a fit's own, else `"single"`.
-#' @param engine,device Strings. This version has `"native"` and `"cpu"`.
+#' @param engine A string: `"native"`, or `"torch"` for libtorch, which a GPU or a
+#'   [net_torchscript()] takes by default. The two agree within rounding, and a fit from one
+#'   predicts and goes on training on the other. [nnmix_info()] lists those installed.
+#' @param device A string: `"cpu"`, `"cuda"`, or `"cuda:1"` for the second GPU. The GPU code has
+#'   never been run on a GPU.
 #' @param formula,data A formula and a data frame, in place of `x` and `y`.
 #' @param class_weight A numeric vector or list, named by label, that multiplies the training loss
 #'   of each row with that label.
@@ -85,7 +89,7 @@ fit.nnmix_network <- function(
     callbacks = callbacks,
     verbose = verbose,
     precision = precision,
-    engine = engine,
+    engine = if (!missing(engine)) engine,
     device = device,
     na.action = na.action
   )

@@ -65,6 +65,8 @@ new_part <- function(network, shape, bias, family, name) {
   }
   check_input_shape(list(input_shape = network$input_shape %||% shape), shape)
   part$shape <- network$input_shape <- network$input_shape %||% shape
+  network$layers <- lapply(trace_shapes(network$layers, part$shape), `[[`, "layer")
+  check_optimizer_suits(network)
   if (is.null(network$loss)) {
     if (length(output_shape(network)) > 1) {
       network <- layer_flatten(network)
@@ -76,8 +78,10 @@ new_part <- function(network, shape, bias, family, name) {
   part$network <- bind_shape(network, shape)
   # Someone who set no optimiser and no penalty has left the fitting to us. Batch normalisation
   # undoes a penalty, so it gets none.
-  settings <- unlist(network$layers)
-  penalised <- any(grepl("regularizer", names(settings))) || "batch_normalization" %in% settings
+  penalised <- has_layer(network$layers, function(layer) {
+    layer$type == "batch_normalization" ||
+      length(unlist(layer[grep("regularizer", names(layer))])) > 0
+  })
   part$open <- if (is.null(network$optimizer %||% network$loss) && !penalised) "penalty"
   part
 }
@@ -164,7 +168,7 @@ part_specification <- function(part, choice, mini_batch, control) {
   } else {
     list(ridge = part$network$template$penalty)
   }
-  list(
+  specification <- list(
     layers = quick_averages(network$layers),
     input_shape = network$input_shape,
     optimizer = optimizer,
@@ -173,6 +177,7 @@ part_specification <- function(part, choice, mini_batch, control) {
     batch_size = control$batch_size %||% if (mini_batch) 128L else 32L,
     initial_bias = part$bias
   )
+  c(specification, engine_fields(network$layers, control))
 }
 
 #' Let batch normalisation's moving averages catch up within one M-step, since the E-step uses them

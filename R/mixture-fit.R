@@ -88,6 +88,8 @@ fit_mixture <- function(
   data = NULL,
   group = NULL,
   standardize = NULL,
+  engine = "native",
+  device = "cpu",
   timeout = getOption("nnmix.timeout", 86400)
 ) {
   refuse_dots("fit_mixture", ...)
@@ -147,6 +149,7 @@ mixture_setup <- function(arguments, call, named, env) {
   places <- argument_places(arguments, names(call), named)
   others <- c("gate_net", "dispersion", "shared", "na.action", "control", "group", "standardize")
   given <- c(stats::setNames(mget(places, arguments), names(places)), mget(others, arguments))
+  given$place <- check_engine(if ("engine" %in% names(call)) arguments$engine, arguments$device)
   moved <- places[places %in% names(call) & !duplicated(places)]
   names(call)[match(moved, names(call))] <- names(moved)
   if (is.null(given$k) && is.list(given$expert) && !is.object(given$expert)) {

@@ -22,6 +22,9 @@ specify_mixture <- function(input, given, k) {
     given$standardize %||% control$standardize,
     name = "standardize"
   )
+  if (!is.null(given$place$engine)) {
+    control[c("engine", "device")] <- given$place
+  }
   family <- resolve_family(given$family, rows$y, experts)
   labels <- family_labels(rows$y, family, experts)
   reader$numbered_labels <- is.numeric(labels) && NCOL(rows$y) == 1

@@ -7,6 +7,8 @@
 #' @noRd
 new_mixture <- function(model, run, seed, averaged = FALSE) {
   state <- run$state
+  # The value is the same on either engine, so that it can be refitted anywhere.
+  model$control[c("engine", "device")] <- NULL
   k <- length(model$experts)
   experts <- lapply(seq_len(k), function(j) {
     part_fit(model$experts[[j]], run$choices[[j]], state$experts[[j]], model$inputs$x, averaged)
@@ -66,6 +68,12 @@ reorder_classes <- function(mixture, order) {
 #' @param order An integer vector.
 #' @noRd
 reorder_outputs <- function(fit, order) {
+  # Which of a module's weights make which output is not known, so a fixed layer reorders them.
+  if (fit$layers[[length(fit$layers)]]$type == "torchscript") {
+    count <- length(order)
+    fit$layers <- layer_dense(unfitted(fit), count, name = "order", trainable = FALSE)$layers
+    fit <- set_weights(fit, c(fit$weights, list(diag(count), numeric(count))))
+  }
   weights <- fit$weights
   last <- length(weights)
   skip <- isTRUE(fit$layers[[1]]$project)

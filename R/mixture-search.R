@@ -55,7 +55,8 @@ run_stages <- function(problems, stages, run) {
     jobs <- as.list(do.call(c, jobs))
     results <- run(jobs, stage$label)
     # A job lost with its worker says nothing about the mixture, and leaving it out would change it.
-    lost <- Find(function(result) inherits(result, c("nnmix_worker_lost", "nnmix_memory")), results)
+    fatal <- c("nnmix_worker_lost", "nnmix_memory", "nnmix_engine")
+    lost <- Find(function(result) inherits(result, fatal), results)
     if (!is.null(lost)) {
       stop(lost)
     }

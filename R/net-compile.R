@@ -8,8 +8,8 @@
 #'   `"rmsprop"`, as in Keras; for [net_mlp()] and for an expert it leaves the choice to nnmix.
 #' @param loss A string: `"mse"` (`"mean_squared_error"`), `"mae"` (`"mean_absolute_error"`),
 #'   `"huber"`, `"poisson"`, `"binary_crossentropy"`, `"categorical_crossentropy"` or
-#'   `"sparse_categorical_crossentropy"`. Or a loss with a setting, such as [loss_huber()]. If
-#'   `NULL`, a fit keeps the loss that it has.
+#'   `"sparse_categorical_crossentropy"`. Or a loss with a setting, such as [loss_huber()], or your
+#'   own from [loss_torchscript()]. If `NULL`, a fit keeps the loss that it has.
 #' @param metrics A character vector of figures to report beside the loss: `"accuracy"`, `"rmse"`,
 #'   or the name of any loss. As in Keras, they ignore sample weights.
 #' @inheritParams net_sequential
@@ -38,6 +38,13 @@ compile.nnmix_network <- function(object, optimizer = NULL, loss = NULL, metrics
   }
   object$state$optimizer <- NULL
   object$state$callbacks <- NULL
+  check_optimizer_suits(object)
+  object
+}
+
+#' @param object A network.
+#' @noRd
+check_optimizer_suits <- function(object) {
   batch_layers <- has_batch_layers(object$layers) || isTRUE(object$template$dropout > 0)
   if (identical(object$optimizer$name, "lbfgs") && batch_layers) {
     abort(
@@ -45,7 +52,6 @@ compile.nnmix_network <- function(object, optimizer = NULL, loss = NULL, metrics
       "batch normalisation. Use another `optimizer`, or a penalty in place of dropout."
     )
   }
-  object
 }
 
 #' Check that a network's loss suits its output
@@ -58,6 +64,7 @@ check_compiled <- function(object) {
       "`model <- compile(model, optimizer, loss)`."
     )
   }
+  check_optimizer_suits(object)
   shape <- object$output_shape
   if (loss_activation(object$loss) == "softmax" && (length(shape) > 1 || shape == 1)) {
     abort(
@@ -78,8 +85,9 @@ check_compiled <- function(object) {
 #' The core's account of a network
 #' @param object A network whose shapes are known.
 #' @param training A flag: whether the loss, metrics and optimiser are needed.
+#' @param options A list that may hold `engine` and `device`.
 #' @noRd
-network_specification <- function(object, training = TRUE) {
+network_specification <- function(object, training = TRUE, options = list()) {
   object <- unclass(object)
   specification <- list(
     layers = object$layers,
@@ -87,8 +95,12 @@ network_specification <- function(object, training = TRUE) {
     precision = object$precision %||% "single",
     scaling = object[["scaling"]]
   )
+  specification <- c(specification, engine_fields(object$layers, options))
   if (!training || is.null(object$loss)) {
     return(specification)
+  }
+  if (object$loss$name == "torchscript") {
+    load_torch()
   }
   scale <- object$response_scaling$scale[1] %||% 1
   c(

@@ -108,17 +108,24 @@ last_activation <- function(object) {
   "linear"
 }
 
-#' Whether a network has a layer that acts differently in training, at any depth
+#' Whether a network has some kind of layer, at any depth
 #' @param layers A list of layers.
+#' @param wanted A function of a layer that returns a flag.
 #' @noRd
+has_layer <- function(layers, wanted) {
+  for (layer in layers) {
+    if (wanted(layer) || has_layer(layer[["layers"]], wanted)) {
+      return(TRUE)
+    }
+  }
+  FALSE
+}
+
+# Those that act differently in training.
 has_batch_layers <- function(layers) {
-  any(vapply(
-    layers,
-    function(layer) {
-      layer$type == "batch_normalization" ||
-        layer$type == "dropout" && layer$rate > 0 ||
-        has_batch_layers(layer[["layers"]])
-    },
-    NA
-  ))
+  has_layer(layers, function(layer) {
+    layer$type == "batch_normalization" ||
+      layer$type == "dropout" && layer$rate > 0 ||
+      isTRUE(layer[["varies"]])
+  })
 }

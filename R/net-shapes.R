@@ -45,6 +45,7 @@ trace_layer <- function(layer, shape) {
   }
   switch(
     layer$type,
+    torchscript = trace_module(layer, shape),
     dense = result(c(shape[-length(shape)], layer$units), map(c(channels, layer$units))),
     conv_2d = result(
       c(window_places(layer, layer$kernel_size, shape), layer$filters),

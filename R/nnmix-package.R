@@ -34,6 +34,10 @@ generics::augment
 #' give the same bits; the `"portable"` ones round differently. Set the environment variable
 #' `NNMIX_KERNELS` to one of these names to choose for yourself.
 #'
+#' The `"torch"` engine is there if libtorch 1.13 or later was found when nnmix was installed from
+#' source: Debian's `libtorch-dev`, or the folder that the environment variable `LIBTORCH_HOME`
+#' names. libtorch is loaded on first use, and not by this function.
+#'
 #' @return A list: `kernels` (the set in use), `available_kernels`, `engines`, and `workers` (the
 #'   number of threads that `workers = NULL` means here).
 #' @examples
@@ -44,7 +48,7 @@ nnmix_info <- function() {
   list(
     kernels = kernels[1],
     available_kernels = kernels[-1],
-    engines = "native",
+    engines = c("native", if (nzchar(torch_library())) "torch"),
     workers = default_workers()
   )
 }

@@ -45,7 +45,7 @@ session_open <- function(
   options <- training_options(
     "session_open",
     precision = precision,
-    engine = engine,
+    engine = if (!missing(engine)) engine,
     device = device
   )
   object <- bind_shape(object, known_input_shape(object))
@@ -55,11 +55,12 @@ session_open <- function(
   }
   session <- new.env(parent = emptyenv())
   session$handle <- native(cpp_session_open(
-    network_specification(object),
+    network_specification(object, options = options),
     starting_state(object, seed)
   ))
   session$process <- Sys.getpid()
   session$busy <- FALSE
+  session$options <- options[c("engine", "device")]
   session$fit <- unclass(object)
   session$fit$weights <- NULL
   structure(session, class = "nnmix_session")
@@ -77,6 +78,12 @@ session_train <- function(s, x = NULL, y = NULL, epochs = NULL, steps = NULL, ..
   )
   if (!identical(options$precision %||% s$fit$precision, s$fit$precision)) {
     abort("A session's `precision` is fixed when it is opened.")
+  }
+  own <- c(engine_fields(s$fit$layers, s$options), engine = "native", device = "cpu")
+  for (name in intersect(c("engine", "device"), ...names())) {
+    if (!identical(options[[name]], own[[name]])) {
+      abort("A session's `", name, "` is fixed when it is opened.")
+    }
   }
   if (inherits(x, "formula") && is.null(s$fit$blueprint)) {
     abort("A session takes a formula only if it was opened from a fit made with that formula.")

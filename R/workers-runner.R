@@ -66,6 +66,7 @@ execute_jobs <- function(task, data, jobs, threads, deliver = function(position,
     }
   )
   cores <- lapply(jobs, `[[`, "core")
+  load_engines(cores)
   # A mixture's experts, and its gate, can each keep a thread busy for every fold.
   useful <- sum(vapply(cores, function(core) (length(core$experts) + 1) * (core$members %||% 1), 0))
   run <- if (task == "fits") cpp_run_fits else cpp_run_mixtures

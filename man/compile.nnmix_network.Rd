@@ -14,8 +14,8 @@
 
 \item{loss}{A string: \code{"mse"} (\code{"mean_squared_error"}), \code{"mae"} (\code{"mean_absolute_error"}),
 \code{"huber"}, \code{"poisson"}, \code{"binary_crossentropy"}, \code{"categorical_crossentropy"} or
-\code{"sparse_categorical_crossentropy"}. Or a loss with a setting, such as \code{\link[=loss_huber]{loss_huber()}}. If
-\code{NULL}, a fit keeps the loss that it has.}
+\code{"sparse_categorical_crossentropy"}. Or a loss with a setting, such as \code{\link[=loss_huber]{loss_huber()}}, or your
+own from \code{\link[=loss_torchscript]{loss_torchscript()}}. If \code{NULL}, a fit keeps the loss that it has.}
 
 \item{metrics}{A character vector of figures to report beside the loss: \code{"accuracy"}, \code{"rmse"},
 or the name of any loss. As in Keras, they ignore sample weights.}

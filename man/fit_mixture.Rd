@@ -28,6 +28,8 @@ fit_mixture(
   data = NULL,
   group = NULL,
   standardize = NULL,
+  engine = "native",
+  device = "cpu",
   timeout = getOption("nnmix.timeout", 86400)
 )
 }
@@ -93,6 +95,13 @@ where it stopped, with the same result. \code{NULL} saves nothing.}
 \item{group}{A vector with each row's group, for the matrix form. Or \code{NULL}.}
 
 \item{standardize}{A flag: short for that of \code{\link[=mixture_control]{mixture_control()}}.}
+
+\item{engine}{A string: \code{"native"}, or \code{"torch"} for libtorch, which a GPU or a
+\code{\link[=net_torchscript]{net_torchscript()}} takes by default. The two agree within rounding, and a fit from one
+predicts and goes on training on the other. \code{\link[=nnmix_info]{nnmix_info()}} lists those installed.}
+
+\item{device}{A string: \code{"cpu"}, \code{"cuda"}, or \code{"cuda:1"} for the second GPU. The GPU code has
+never been run on a GPU.}
 
 \item{timeout}{A number: the seconds that a node of a socket or mirai cluster may take over one
 job before it counts as lost.}

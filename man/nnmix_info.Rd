@@ -15,6 +15,11 @@ nnmix picks the fastest kernels that the processor can run. The \code{"avx512"} 
 give the same bits; the \code{"portable"} ones round differently. Set the environment variable
 \code{NNMIX_KERNELS} to one of these names to choose for yourself.
 }
+\details{
+The \code{"torch"} engine is there if libtorch 1.13 or later was found when nnmix was installed from
+source: Debian's \code{libtorch-dev}, or the folder that the environment variable \code{LIBTORCH_HOME}
+names. libtorch is loaded on first use, and not by this function.
+}
 \examples{
 nnmix_info()
 }

@@ -33,7 +33,12 @@ network draws a seed from R's generator.}
 
 \item{precision}{A string: \code{"single"} or \code{"double"}. \code{NULL} means a fit's own, else \code{"single"}.}
 
-\item{engine, device}{Strings. This version has \code{"native"} and \code{"cpu"}.}
+\item{engine}{A string: \code{"native"}, or \code{"torch"} for libtorch, which a GPU or a
+\code{\link[=net_torchscript]{net_torchscript()}} takes by default. The two agree within rounding, and a fit from one
+predicts and goes on training on the other. \code{\link[=nnmix_info]{nnmix_info()}} lists those installed.}
+
+\item{device}{A string: \code{"cpu"}, \code{"cuda"}, or \code{"cuda:1"} for the second GPU. The GPU code has
+never been run on a GPU.}
 
 \item{...}{For \code{session_train()}, further arguments of \link[=fit.nnmix_network]{fit()}, by name.}
 

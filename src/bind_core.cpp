@@ -1,4 +1,4 @@
-// Small services of the core: kernels, random streams and family densities.
+// Small services of the core: engines, random streams and family densities.
 #include "bridge/convert.h"
 #include "core/base/float_mode.h"
 #include "core/mixture/likelihood.h"
@@ -54,5 +54,19 @@ SEXP cpp_log_density(SEXP settings) {
           }
         });
     return result;
+  });
+}
+
+// Returns what the engine tells of itself.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_torch_load(const std::string& library) {
+  return guarded([&] { return to_r(load_torch(library).information()); });
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_torch_describe(SEXP script, SEXP shape) {
+  return guarded([&] {
+    if (engines().torch == nullptr) throw Error("The libtorch engine is not loaded.");
+    return to_r(engines().torch->describe(from_r(script), from_r(shape)));
   });
 }

@@ -17,7 +17,7 @@ SEXP with_session(SEXP source, Use use, SEXP hooks = R_NilValue) {
     std::unique_ptr<Session> temporary;
     if (TYPEOF(source) != EXTPTRSXP) {
       const Value saved = from_r(source);
-      temporary = open_session(saved["specification"], saved["state"], chosen_kernels());
+      temporary = open_session(saved["specification"], saved["state"], engines());
     }
     auto* session = temporary ? temporary.get() : static_cast<Session*>(R_ExternalPtrAddr(source));
     if (session == nullptr) throw Error("The session is closed.");
@@ -32,7 +32,7 @@ SEXP with_session(SEXP source, Use use, SEXP hooks = R_NilValue) {
 // [[Rcpp::export(rng = false)]]
 SEXP cpp_session_open(SEXP specification, SEXP state) {
   return guarded([&] {
-    return Handle(open_session(from_r(specification), from_r(state), chosen_kernels()).release());
+    return Handle(open_session(from_r(specification), from_r(state), engines()).release());
   });
 }
 

@@ -1,10 +1,9 @@
 #include "bridge/convert.h"
 
-#include <cstdlib>
 #include <cstring>
 #include <unordered_map>
 
-#include "core/network/sequence.h"
+#include "core/network/layer.h"
 
 namespace nnmix::bridge {
 namespace {
@@ -34,6 +33,9 @@ Value convert(SEXP object, Converted& converted, int depth) {
   }
   if (TYPEOF(object) == STRSXP && Rf_xlength(object) == 1) {
     return Value(std::string(CHAR(STRING_ELT(object, 0))));
+  }
+  if (TYPEOF(object) == RAWSXP) {
+    return Value(std::string(reinterpret_cast<const char*>(RAW(object)), Rf_xlength(object)));
   }
   if (TYPEOF(object) != VECSXP) return {};
   Value list = Value::list();
@@ -156,11 +158,6 @@ MatrixView Views::of_mapped(const Value& layout) {
   view.column_starts.resize(view.columns);
   std::iota(view.column_starts.begin(), view.column_starts.end(), 0);
   return view;
-}
-
-const KernelSet& chosen_kernels() {
-  const char* wanted = std::getenv("NNMIX_KERNELS");
-  return wanted == nullptr || *wanted == '\0' ? *available_kernels().front() : find_kernels(wanted);
 }
 
 Rcpp::RObject failure(const char* message, const char* kind) {

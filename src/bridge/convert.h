@@ -5,13 +5,13 @@
 #include <memory>
 #include <vector>
 
+#include "bridge/engines.h"
 #include "bridge/mapped_file.h"
-#include "core/kernels/kernels.h"
 #include "core/train/supervised.h"
 
 namespace nnmix::bridge {
 
-// Anything that is not numbers, a string or a list becomes nothing.
+// Raw bytes become a string. Anything else that is not numbers, a string or a list becomes nothing.
 Value from_r(SEXP object);
 Rcpp::RObject to_r(const Value& value);
 
@@ -35,9 +35,6 @@ class Views {
 
   std::vector<std::unique_ptr<MappedFile>> files_;
 };
-
-// The fastest set, or the one that NNMIX_KERNELS names.
-const KernelSet& chosen_kernels();
 
 Rcpp::RObject failure(const char* message, const char* kind);
 

@@ -83,3 +83,27 @@ random_array <- function(...) array(stats::rnorm(prod(...)), c(...))
 one_of <- function(values) values[[sample.int(length(values), 1)]]
 
 example_file <- function(name) system.file("examples", name, package = "nnmix")
+
+# CI sets NNMIX_REQUIRE_ALL, so that what is missing there fails the test and does not skip it.
+skip_unless <- function(present, what) {
+  if (!present && nzchar(Sys.getenv("NNMIX_REQUIRE_ALL"))) {
+    stop(what, " is missing")
+  }
+  testthat::skip_if(!present, paste(what, "is missing"))
+}
+
+skip_without_torch <- function() skip_unless("torch" %in% nnmix_info()$engines, "libtorch")
+
+skip_without <- function(...) {
+  for (package in c(...)) {
+    skip_unless(nzchar(system.file(package = package)), package)
+  }
+}
+
+script_file <- function(name) {
+  name <- paste0(name, ".pt")
+  shipped <- system.file("extdata", name, package = "nnmix")
+  normalizePath(
+    if (nzchar(shipped)) shipped else testthat::test_path("fixtures", "torchscript", name)
+  )
+}

@@ -15,27 +15,38 @@ keras_network <- function(case) {
   compile(network, case$optimizer, case$loss)
 }
 
+expect_keras_steps <- function(case, engine) {
+  model <- keras_network(case) |>
+    set_weights(lapply(case$initial_weights, keras_array)) |>
+    fit(
+      keras_array(case$x),
+      keras_array(case$y),
+      epochs = case$epochs,
+      batch_size = case$batch_size,
+      shuffle = FALSE,
+      validation_split = case$validation_split,
+      sample_weight = unlist(case$sample_weight$values),
+      engine = engine
+    )
+  final <- lapply(case$final_weights, keras_array)
+  expect_identical(lapply(get_weights(model), dim), lapply(final, dim))
+  expect_close(get_weights(model), final, 1e-5)
+  expect_close(model$history[names(case$history)], case$history, 1e-5)
+  predicted <- predict(session_open(model, engine = engine), keras_array(case$x))
+  expect_close(predicted, keras_array(case$prediction), 1e-5)
+}
+
 for (case in jsonlite::read_json(test_path("fixtures", "keras-steps.json"))$cases) {
   test_that(paste("the", case$name, "case matches Keras on every kernel set"), {
     for (kernels in nnmix_info()$available_kernels) {
       withr::local_envvar(NNMIX_KERNELS = kernels)
-      model <- keras_network(case) |>
-        set_weights(lapply(case$initial_weights, keras_array)) |>
-        fit(
-          keras_array(case$x),
-          keras_array(case$y),
-          epochs = case$epochs,
-          batch_size = case$batch_size,
-          shuffle = FALSE,
-          validation_split = case$validation_split,
-          sample_weight = unlist(case$sample_weight$values)
-        )
-      final <- lapply(case$final_weights, keras_array)
-      expect_identical(lapply(get_weights(model), dim), lapply(final, dim))
-      expect_close(get_weights(model), final, 1e-5)
-      expect_close(model$history[names(case$history)], case$history, 1e-5)
-      expect_close(predict(model, keras_array(case$x)), keras_array(case$prediction), 1e-5)
+      expect_keras_steps(case, "native")
     }
+  })
+
+  test_that(paste("the", case$name, "case matches Keras on libtorch"), {
+    skip_without_torch()
+    expect_keras_steps(case, "torch")
   })
 }
 

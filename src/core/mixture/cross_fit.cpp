@@ -22,17 +22,18 @@ FoldPlan::FoldPlan(const std::vector<Index>& fold, const std::vector<double>& we
 
 CrossFit::CrossFit(const Value& specification, const Value& states, const Predictors& predictors,
                    const FoldPlan& plan, Index rows, Index outputs, Random seeds,
-                   const KernelSet& kernels)
+                   const Engines& engines)
     : plan_(plan), outputs_(rows, outputs) {
   for (Index member = 0; member < length(plan.training); ++member) {
     Value state = member < length(states.items()) ? states.at(member) : Value();
     state.add("seed", static_cast<double>(seeds.next_seed()));
     if (specification["linear"].flag()) {
-      members_.push_back(std::make_unique<LinearPredictor>(
-          predictors.design(), state, specification["initial_bias"], outputs, kernels.for_double));
+      members_.push_back(std::make_unique<LinearPredictor>(predictors.design(), state,
+                                                           specification["initial_bias"], outputs,
+                                                           engines.kernels.for_double));
     } else {
       members_.push_back(std::make_unique<NetworkPredictor>(specification, state,
-                                                            predictors.inputs(), outputs, kernels));
+                                                            predictors.inputs(), outputs, engines));
     }
   }
 }

@@ -25,7 +25,7 @@ class CrossFit {
  public:
   // Members beyond those in `states` start afresh, from seeds drawn from `seeds`.
   CrossFit(const Value& specification, const Value& states, const Predictors& predictors,
-           const FoldPlan& plan, Index rows, Index outputs, Random seeds, const KernelSet& kernels);
+           const FoldPlan& plan, Index rows, Index outputs, Random seeds, const Engines& engines);
 
   // These two touch nothing that another member does. `target.rows` is not read.
   void improve(Index member, WeightedResponse target, Index effort, Host& host);

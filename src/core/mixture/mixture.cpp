@@ -66,12 +66,12 @@ Mixture::Mixture(const MixtureData& data, const Value& job, Host& host)
     experts_.emplace_back(job["experts"].at(j),
                           state["experts"].is_null() ? Value() : state["experts"].at(j),
                           data.experts, row_plan_, data.rows, response.outputs(),
-                          Random::from_seed(job["seed"], j + 1), data.kernels);
+                          Random::from_seed(job["seed"], j + 1), data.engines);
   }
   if (!job["gate"].is_null()) {
     gate_family_ = make_family("multinomial", k);
     gate_.emplace(job["gate"], state["gate"], data.gate, group_plan_, data.groups, k,
-                  Random::from_seed(job["seed"], 0), data.kernels);
+                  Random::from_seed(job["seed"], 0), data.engines);
   }
   responsibilities_ = posterior_ = log_densities_ = log_shares_ = Matrix(data.groups, k);
   class_weights_ = Matrix(data.rows, k);

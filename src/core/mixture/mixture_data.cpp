@@ -28,8 +28,9 @@ const Inputs<float>& Predictors::inputs() const {
 }
 
 MixtureData::MixtureData(const Value& settings, const MatrixView& x, const MatrixView& gate_x,
-                         const MatrixView& shared_x, const KernelSet& kernel_set)
-    : kernels(kernel_set),
+                         const MatrixView& shared_x, const Engines& available)
+    : engines(available),
+      kernels(available.kernels),
       rows(length(settings["group"].numbers())),
       groups(settings["groups"].count(1, rows)),
       family(make_family(settings["family"].text(), settings["labels"].count())),

@@ -6,7 +6,7 @@
 
 #include "core/mixture/design.h"
 #include "core/mixture/family.h"
-#include "core/train/inputs.h"
+#include "core/train/engine.h"
 
 namespace nnmix {
 
@@ -37,10 +37,11 @@ struct MixtureData {
   // `settings` holds `family`, `y`, `labels`, `group`, `groups`, `row_weights`, `offset`,
   // `spread_output`, and the settings of `experts`, `gate` and `shared`.
   MixtureData(const Value& settings, const MatrixView& x, const MatrixView& gate_x,
-              const MatrixView& shared_x, const KernelSet& kernel_set);
+              const MatrixView& shared_x, const Engines& available);
 
   std::shared_ptr<const Outcome> read_outcome(const Value& y) const;
 
+  Engines engines;
   const KernelSet& kernels;
   Index rows;
   Index groups;

@@ -44,13 +44,13 @@ class FamilyObjective : public Objective<float> {
 void calm_output_layer(Network<float>& network, const Value::Numbers& bias) {
   constexpr float kShrink = 0.1F;
   const std::vector<WeightBlock>& blocks = network.layout().blocks();
-  for (auto block = blocks.rbegin(); block != blocks.rend(); ++block) {
+  for (auto block = blocks.rbegin(); block != blocks.rend() && !block->given; ++block) {
     float* weights = network.weights().data() + block->offset;
     if (block->role == WeightBlock::Role::other) {
-      if (block->size == length(bias)) std::copy(bias.begin(), bias.end(), weights);
+      if (block->size == length(bias)) network.space().write(bias.data(), weights, block->size);
       continue;
     }
-    network.kernels().affine(kShrink, 0, weights, weights, block->size);
+    network.space().scale(kShrink, weights, block->size);
     if (block->role == WeightBlock::Role::kernel) return;
   }
 }
@@ -59,12 +59,12 @@ void calm_output_layer(Network<float>& network, const Value::Numbers& bias) {
 
 NetworkPredictor::NetworkPredictor(const Value& specification, const Value& state,
                                    const Inputs<float>& inputs, Index outputs,
-                                   const KernelSet& kernels)
+                                   const Engines& engines)
     : inputs_(inputs),
-      kernels_(kernels),
+      kernels_(engines.kernels),
       steps_(specification["m_steps"].count(1)),
       batch_size_(specification["batch_size"].count(1)),
-      trainer_(specification, state, kernels.for_float) {
+      trainer_(specification, state, engines) {
   if (trainer_.network().outputs() != outputs) damaged("a network has the wrong number of outputs");
   if (state["weights"].is_null() && !specification["initial_bias"].is_null()) {
     calm_output_layer(trainer_.network(), specification["initial_bias"].numbers());

@@ -11,7 +11,7 @@ class NetworkPredictor : public Predictor {
   // `specification` is a network's, with `m_steps`, `batch_size` and, for a new network whose
   // output bias should start near the data, `initial_bias`.
   NetworkPredictor(const Value& specification, const Value& state, const Inputs<float>& inputs,
-                   Index outputs, const KernelSet& kernels);
+                   Index outputs, const Engines& engines);
 
   void improve(const WeightedResponse& target, Index effort, Host& host) override;
   void predict(RowSpan rows, Matrix& outputs, Host& host) override;

@@ -18,6 +18,13 @@ inline Index size_of(const Shape& shape) {
   return size;
 }
 
+inline Shape read_shape(const Value& extents) {
+  Shape shape;
+  for (const double extent : extents.numbers()) shape.push_back(Value(extent).count(1));
+  if (shape.empty()) damaged("a shape is missing");
+  return shape;
+}
+
 // One batch's trip through the layers. A batch is `lanes` numbers for each feature, of which the
 // first `rows` are real. The other lanes hold finite values forwards and zeros backwards.
 template <class T>

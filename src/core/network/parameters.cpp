@@ -74,13 +74,6 @@ void draw_block(const WeightBlock& block, Random& random, double* weights) {
 
 }  // namespace
 
-Index checked_product(Index a, Index b) {
-  if (static_cast<double>(a) * static_cast<double>(b) > 0x1p31) {
-    throw Error("A layer is too large: it would hold more than 2^31 numbers.");
-  }
-  return a * b;
-}
-
 Index WeightLayout::add(const Value& layer, const std::string& name, WeightBlock block) {
   const Value& initializer = layer[name + "_initializer"];
   const Value& regularizer = layer[name + "_regularizer"];

@@ -22,6 +22,7 @@ struct WeightBlock {
   double l1 = 0;
   double l2 = 0;
   bool trainable = true;
+  bool given = false;  // whether it starts from values that its layer brings
 };
 
 class WeightLayout {
@@ -41,6 +42,11 @@ class WeightLayout {
 };
 
 // a * b, refusing sizes that no machine could hold.
-Index checked_product(Index a, Index b);
+inline Index checked_product(Index a, Index b) {
+  if (static_cast<double>(a) * static_cast<double>(b) > 0x1p31) {
+    throw Error("A layer is too large: it would hold more than 2^31 numbers.");
+  }
+  return a * b;
+}
 
 }  // namespace nnmix

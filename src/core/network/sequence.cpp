@@ -5,6 +5,7 @@
 #include "core/network/layers/convolution.h"
 #include "core/network/layers/dense.h"
 #include "core/network/layers/dropout.h"
+#include "core/network/layers/module.h"
 #include "core/network/layers/pooling.h"
 #include "core/network/layers/reshape.h"
 #include "core/network/layers/residual.h"
@@ -22,13 +23,6 @@ Window whole_image(const Shape& input) {
 }
 
 }  // namespace
-
-Shape read_shape(const Value& extents) {
-  Shape shape;
-  for (const double extent : extents.numbers()) shape.push_back(Value(extent).count(1));
-  if (shape.empty()) damaged("a shape is missing");
-  return shape;
-}
 
 template <class T>
 Sequence<T>::Sequence(const Value& layers, Shape input, WeightLayout& layout, int depth)
@@ -76,6 +70,8 @@ void Sequence<T>::add_layer(const Value& layer, WeightLayout& layout, int depth)
     add(Reshape<T>(read_shape(layer["target_shape"]), input));
   } else if (type == "residual") {
     add(Residual<T>(layer, Sequence(layer["layers"], input, layout, depth + 1), input, layout));
+  } else if (type == "torchscript") {
+    add(Module<T>(layer, layout));
   } else {
     damaged("there is no layer \"" + type + "\"");
   }

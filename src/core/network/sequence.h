@@ -7,8 +7,6 @@
 
 namespace nnmix {
 
-Shape read_shape(const Value& extents);
-
 // Layers run one after another. A specified layer with an activation becomes two.
 template <class T>
 class Sequence {

@@ -67,6 +67,9 @@ class Inputs {
     stride_ = columns();
   }
 
+  // That copy, or null. Its owner also tells one set of inputs from another.
+  const std::shared_ptr<T[]>& cached() const { return copy_; }  // NOLINT(modernize-avoid-c-arrays)
+
   // Writes one line of padded(rows.count) lanes for each column.
   void gather(RowSpan rows, T* batch) const {
     const Index lanes = padded(rows.count);

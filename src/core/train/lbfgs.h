@@ -3,8 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "core/base/value.h"
-#include "core/kernels/kernels.h"
+#include "core/train/space.h"
 
 namespace nnmix {
 
@@ -16,38 +15,38 @@ class Lbfgs {
   // Returns the objective at the current weights, and writes its gradient.
   using Function = std::function<double(T* gradient)>;
 
-  Lbfgs(const Value& settings, const Value& state, const Kernels<T>& kernels, Index size);
+  Lbfgs(const Value& settings, const Value& state, const Space<T>& space, Index size);
 
   // Takes up to `iterations` steps, fewer if none can lower the objective, which it returns.
-  double minimize(const Function& function, Buffer<T>& weights, Index iterations);
+  double minimize(const Function& function, Array<T>& weights, Index iterations);
 
   Value state() const;
 
  private:
   struct Pair {
-    Buffer<T> step;
-    Buffer<T> change;  // in the gradient
-    T curvature = 0;   // step . change
+    Array<T> step;
+    Array<T> change;  // in the gradient
+    T curvature = 0;  // step . change
     T share = 0;
   };
 
-  T dot(const Buffer<T>& x, const Buffer<T>& y) const {
-    return kernels_.dot(x.data(), y.data(), size_);
+  T dot(const Array<T>& x, const Array<T>& y) const {
+    return space_.dot(x.data(), y.data(), size_);
   }
   void choose_direction();
-  bool search_line(const Function& function, Buffer<T>& weights, double& value);
-  void remember_step(const Buffer<T>& weights);
+  bool search_line(const Function& function, Array<T>& weights, double& value);
+  void remember_step(const Array<T>& weights);
 
-  const Kernels<T>& kernels_;
+  const Space<T>& space_;
   Index size_;
   Index memory_;
   double tolerance_;
   std::vector<Pair> pairs_;  // oldest first
   Pair spare_;
-  Buffer<T> gradient_;
-  Buffer<T> direction_;
-  Buffer<T> start_;
-  Buffer<T> start_gradient_;
+  Array<T> gradient_;
+  Array<T> direction_;
+  Array<T> start_;
+  Array<T> start_gradient_;
 };
 
 extern template class Lbfgs<float>;

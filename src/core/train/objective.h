@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/base/matrix.h"
-#include "core/network/network.h"
+#include "core/train/network.h"
 
 namespace nnmix {
 

@@ -8,7 +8,7 @@
 namespace nnmix {
 
 template <class T>
-Optimizer<T>::Optimizer(const Value& settings, const Value& state, const WeightLayout& layout)
+Optimizer<T>::Optimizer(const Value& settings, const Value& state, const Network<T>& network)
     : learning_rate_(state["learning_rate"].number_or(settings["learning_rate"].number())),
       decay_(settings["decay"].number_or(0)),
       weight_decay_(settings["weight_decay"].number_or(0)),
@@ -16,10 +16,10 @@ Optimizer<T>::Optimizer(const Value& settings, const Value& state, const WeightL
       clip_norm_(settings["clipnorm"].number_or(0)),
       global_clip_norm_(settings["global_clipnorm"].number_or(0)),
       iterations_(state.is_null() ? 0 : state["iterations"].count()) {
-  const auto open_slot = [&](Buffer<T>& slot, const char* name, double start = 0) {
-    if (state.is_null()) return slot.assign(layout.size(), static_cast<T>(start));
-    const Value::Numbers& saved = state[name].numbers(layout.size());
-    slot.assign(saved.begin(), saved.end());
+  const WeightLayout& layout = network.layout();
+  const auto open_slot = [&](Array<T>& slot, const char* name, double start = 0) {
+    slot = Array<T>(network.space(), layout.size(), static_cast<T>(start));
+    if (!state.is_null()) slot.write(state[name]);
   };
   const auto set_average = [](double decay, T& keep, T& gain) {
     keep = static_cast<T>(decay);
@@ -64,13 +64,13 @@ Optimizer<T>::Optimizer(const Value& settings, const Value& state, const WeightL
 
 template <class T>
 void Optimizer<T>::clip(const Network<T>& network, T* gradient) const {
-  const Kernels<T>& kernels = network.kernels();
+  const Space<T>& space = network.space();
   const auto squared_norm = [&](Index offset, Index size) {
-    return double{kernels.dot(gradient + offset, gradient + offset, size)};
+    return double{space.dot(gradient + offset, gradient + offset, size)};
   };
   const auto limit_norm = [&](Index offset, Index size, double norm, double limit) {
     if (norm <= limit) return;
-    kernels.affine(static_cast<T>(limit / norm), 0, gradient + offset, gradient + offset, size);
+    space.scale(static_cast<T>(limit / norm), gradient + offset, size);
   };
   const Index size = network.layout().size();
   if (clip_norm_ > 0) {
@@ -83,8 +83,7 @@ void Optimizer<T>::clip(const Network<T>& network, T* gradient) const {
     for (const Run& run : trainable_) sum += squared_norm(run.offset, run.size);
     limit_norm(0, size, std::sqrt(sum), global_clip_norm_);
   } else if (clip_value_ > 0) {
-    const auto limit = static_cast<T>(clip_value_);
-    for (Index i = 0; i < size; ++i) gradient[i] = std::clamp(gradient[i], -limit, limit);
+    space.clamp(static_cast<T>(clip_value_), gradient, size);
   }
 }
 
@@ -99,14 +98,16 @@ void Optimizer<T>::step(Network<T>& network, T* gradient) {
   }
   rule_.rate = static_cast<T>(rate);
   for (const Run& run : trainable_) {
-    const auto part = [&](Buffer<T>& slot) { return slot.empty() ? nullptr : &slot[run.offset]; };
+    const auto part = [&](Array<T>& slot) {
+      return slot.empty() ? nullptr : slot.data() + run.offset;
+    };
     rule_.size = run.size;
     rule_.weights = part(network.weights());
     rule_.gradient = gradient + run.offset;
     rule_.momentum = part(momentum_);
     rule_.square = part(square_);
     rule_.extra = part(extra_);
-    network.kernels().update(rule_);
+    network.space().update(rule_);
   }
 }
 
@@ -114,9 +115,9 @@ template <class T>
 Value Optimizer<T>::state() const {
   Value state;
   state.add_count("iterations", iterations_).add("learning_rate", learning_rate_);
-  if (!momentum_.empty()) state.add("momentum", Value::of(momentum_));
-  if (!square_.empty()) state.add("square", Value::of(square_));
-  if (!extra_.empty()) state.add("extra", Value::of(extra_));
+  if (!momentum_.empty()) state.add("momentum", momentum_.read());
+  if (!square_.empty()) state.add("square", square_.read());
+  if (!extra_.empty()) state.add("extra", extra_.read());
   return state;
 }
 

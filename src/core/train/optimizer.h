@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/network/network.h"
+#include "core/train/network.h"
 
 namespace nnmix {
 
@@ -13,7 +13,7 @@ template <class T>
 class Optimizer {
  public:
   // A null `state` starts afresh.
-  Optimizer(const Value& settings, const Value& state, const WeightLayout& layout);
+  Optimizer(const Value& settings, const Value& state, const Network<T>& network);
 
   // Clips `gradient` in place.
   void step(Network<T>& network, T* gradient);
@@ -41,9 +41,9 @@ class Optimizer {
   double log_beta_2_ = 0;
   Index iterations_ = 0;
   std::vector<Run> trainable_;
-  Buffer<T> momentum_;
-  Buffer<T> square_;
-  Buffer<T> extra_;
+  Array<T> momentum_;
+  Array<T> square_;
+  Array<T> extra_;
 };
 
 extern template class Optimizer<float>;

@@ -16,10 +16,10 @@ void copy_out(const T* batch, Index lines, const Pass<T>& pass, Index start, Ind
 }
 
 template <class T>
-class NativeSession : public Session {
+class SessionIn : public Session {
  public:
-  NativeSession(const Value& specification, const Value& state, const Kernels<T>& kernels)
-      : specification_(specification), trainer_(specification, state, kernels) {}
+  SessionIn(const Value& specification, const Value& state, const Engines& engines)
+      : specification_(specification), trainer_(specification, state, engines) {}
 
   Value train(const TrainingData& data, const Value& plan, Host& host) override {
     const FloatMode mode;
@@ -77,7 +77,7 @@ class NativeSession : public Session {
 
   std::vector<Matrix> layer_outputs(const MatrixView& x, Host& host) override {
     const FloatMode mode;
-    const Sequence<T>& layers = trainer_.network().layers();
+    const Sequence<T>& layers = trainer_.network().structure();
     std::vector<Matrix> results;
     for (Index i = 0; i < layers.specified_layers(); ++i) {
       results.emplace_back(x.rows, size_of(layers.shape_of(i)));
@@ -86,15 +86,15 @@ class NativeSession : public Session {
                      [&](const T* /*output*/, RowSpan /*block*/, Index start, const Pass<T>& pass) {
                        for (Index i = 0; i < length(results); ++i) {
                          Matrix& values = results[i];
-                         copy_out(layers.output_of(i), values.columns(), pass, start, x.rows,
-                                  values.column(0));
+                         copy_out(trainer_.network().layers().output_of(i, pass), values.columns(),
+                                  pass, start, x.rows, values.column(0));
                        }
                      });
     return results;
   }
 
   Value state() const override { return trainer_.state(); }
-  void set_weights(const Value& weights) override { trainer_.network().set_weights(weights); }
+  void set_weights(const Value& weights) override { trainer_.network().weights().write(weights); }
 
  private:
   Inputs<T> inputs_of(const MatrixView& x) const {
@@ -121,12 +121,12 @@ void TrainingData::prepare(const Value& specification, const KernelSet& kernels)
 }
 
 std::unique_ptr<Session> open_session(const Value& specification, const Value& state,
-                                      const KernelSet& kernels) {
+                                      const Engines& engines) {
   const FloatMode mode;
   if (specification["precision"].text() == "double") {
-    return std::make_unique<NativeSession<double>>(specification, state, kernels.for_double);
+    return std::make_unique<SessionIn<double>>(specification, state, engines);
   }
-  return std::make_unique<NativeSession<float>>(specification, state, kernels.for_float);
+  return std::make_unique<SessionIn<float>>(specification, state, engines);
 }
 
 }  // namespace nnmix

@@ -51,6 +51,6 @@ class Session {
 };
 
 std::unique_ptr<Session> open_session(const Value& specification, const Value& state,
-                                      const KernelSet& kernels);
+                                      const Engines& engines);
 
 }  // namespace nnmix

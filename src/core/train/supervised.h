@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <vector>
 
 #include "core/network/loss.h"
@@ -25,16 +26,17 @@ class Supervised : public Objective<T> {
   Supervised(const Value& specification, const Network<T>& network, const Dataset& data,
              Value class_weights = Value())
       : outputs_(network.outputs()),
-        loss_(specification["loss"], outputs_, data.y.columns != outputs_,
-              network.layers().last_activation()),
+        custom_loss_(network.custom_loss()),
         targets_(data.y, specification["response_scaling"], network.kernels()),
         weights_(data.weights),
         class_weights_(std::move(class_weights)) {
+    const bool sparse = data.y.columns != outputs_;
+    const std::string& activation = network.structure().last_activation();
+    if (custom_loss_ == nullptr) loss_.emplace(specification["loss"], outputs_, sparse, activation);
     for (const Value::Field& metric : specification["metrics"].items()) {
-      metrics_.emplace_back(metric.value, outputs_, data.y.columns != outputs_,
-                            network.layers().last_activation());
+      metrics_.emplace_back(metric.value, outputs_, sparse, activation);
     }
-    if (data.y.columns != outputs_ && data.y.columns != 1) {
+    if (sparse && data.y.columns != 1 && (loss_ || !metrics_.empty())) {
       throw Error("The response has the wrong number of columns for the network.");
     }
     if (data.y.rows != data.x.rows || (!weights_.empty() && weights_.rows != data.x.rows)) {
@@ -42,14 +44,19 @@ class Supervised : public Objective<T> {
     }
   }
 
-  bool on_link_scale() const override { return loss_.skips_activation(); }
+  bool on_link_scale() const override { return loss_ && loss_->skips_activation(); }
 
   double evaluate(const T* output, RowSpan rows, const Pass<T>& pass, double scale,
                   T* gradient) override {
     targets_.gather(rows, workspace(batch_targets_, targets_.columns() * pass.lanes));
     T* values = workspace(values_, pass.lanes);
     T* factors = workspace(factors_, pass.lanes);
-    loss_.evaluate(output, batch_targets_.data(), pass, values, gradient);
+    if (loss_) {
+      loss_->evaluate(output, batch_targets_.data(), pass, values, gradient);
+    } else {
+      custom_loss_->evaluate(output, batch_targets_.data(), targets_.columns(), !weights_.empty(),
+                             pass, values, gradient);
+    }
     double sum = 0;
     for (Index i = 0; i < rows.count; ++i) {
       double weight = weights_.empty() ? 1 : weights_.at(rows[i], 0);
@@ -71,7 +78,7 @@ class Supervised : public Objective<T> {
     const T* activated = on_link_scale() ? network.layers().activate(pass) : output;
     T* unused = workspace(unused_slopes_, outputs_ * pass.lanes);
     for (Loss<T>& metric : metrics_) {
-      const T* input = metric.skips_activation() ? network.layers().link() : activated;
+      const T* input = metric.skips_activation() ? network.layers().link(pass) : activated;
       metric.evaluate(input, batch_targets_.data(), pass, values_.data(), unused);
       for (Index i = 0; i < pass.rows; ++i) *sums += values_[i];
       ++sums;
@@ -90,7 +97,8 @@ class Supervised : public Objective<T> {
   }
 
   Index outputs_;
-  Loss<T> loss_;
+  CustomLoss<T>* custom_loss_;
+  std::optional<Loss<T>> loss_;  // unless there is that
   std::vector<Loss<T>> metrics_;
   Inputs<T> targets_;
   const MatrixView& weights_;

@@ -31,26 +31,26 @@ std::vector<double> means_of(const std::vector<double>& tally) {
 }  // namespace
 
 template <class T>
-Trainer<T>::Trainer(const Value& specification, const Value& state, const Kernels<T>& kernels)
-    : network_(specification, kernels),
+Trainer<T>::Trainer(const Value& specification, const Value& state, const Engines& engines)
+    : network_(specification, engines),
       random_(state["random"].is_null() ? Random::from_seed(state["seed"], kTrainingStream)
                                         : Random::from_state(state["random"])),
       progress_(read_progress(state["progress"])) {
   if (state["weights"].is_null()) {
     Random stream = Random::from_seed(state["seed"], kWeightStream);
-    network_.set_weights(Value(network_.layout().draw_initial_weights(stream)));
+    network_.draw_weights(stream);
   } else {
-    network_.set_weights(state["weights"]);
+    network_.weights().write(state["weights"]);
   }
   const Value& settings = specification["optimizer"];
   if (settings.is_null()) return;
   if (settings["name"].text() == "lbfgs") {
-    lbfgs_.emplace(settings, state["optimizer"], kernels, network_.layout().size());
+    lbfgs_.emplace(settings, state["optimizer"], network_.space(), network_.layout().size());
     lbfgs_iterations_ = settings["iterations"].count(1);
   } else {
-    optimizer_.emplace(settings, state["optimizer"], network_.layout());
+    optimizer_.emplace(settings, state["optimizer"], network_);
   }
-  gradient_.resize(network_.layout().size());
+  gradient_ = Array<T>(network_.space(), network_.layout().size());
 }
 
 template <class T>
@@ -62,17 +62,10 @@ void Trainer<T>::require_inputs(const Inputs<T>& inputs) const {
 }
 
 template <class T>
-const T* Trainer<T>::gather(const Inputs<T>& inputs, RowSpan rows) {
-  inputs.gather(rows, workspace(batch_, network_.inputs() * padded(rows.count)));
-  return batch_.data();
-}
-
-template <class T>
 void Trainer<T>::require_finite(double loss, bool weights_too) const {
-  const Buffer<T>& weights = network_.weights();
-  const auto finite = [](T weight) { return std::isfinite(weight); };
+  const T* weights = network_.weights().data();
   if (std::isfinite(loss) &&
-      (!weights_too || std::all_of(weights.begin(), weights.end(), finite))) {
+      (!weights_too || network_.space().all_finite(weights, network_.layout().size()))) {
     return;
   }
   throw Error("Training diverged: the loss or the weights stopped being finite in epoch " +
@@ -84,15 +77,15 @@ void Trainer<T>::require_finite(double loss, bool weights_too) const {
 
 // Forwards and backwards through one batch. Returns the sum of its rows' losses.
 template <class T>
-double Trainer<T>::learn(const Task<T>& task, RowSpan batch, const T* input, double scale,
-                         T* gradient, double* metric_sums) {
-  const Pass<T> pass = network_.pass(batch.count, gradient, &random_);
+double Trainer<T>::learn(const Task<T>& task, const Batch<T>& batch, double scale,
+                         double* metric_sums) {
+  const Pass<T> pass = network_.pass(batch.rows.count, gradient_.data(), &random_);
   const bool to_link = task.objective.on_link_scale();
-  const T* output = network_.layers().forward(input, pass, to_link);
+  const T* output = network_.layers().forward(batch, pass, to_link);
   T* slopes = workspace(output_gradient_, network_.outputs() * pass.lanes);
-  const double sum = task.objective.evaluate(output, batch, pass, scale, slopes);
+  const double sum = task.objective.evaluate(output, batch.rows, pass, scale, slopes);
   if (metric_sums != nullptr) task.objective.measure(network_, output, pass, metric_sums);
-  network_.layers().backward(slopes, false, pass, to_link);
+  network_.layers().backward(slopes, pass, to_link);
   return sum;
 }
 
@@ -101,8 +94,7 @@ double Trainer<T>::update(const Task<T>& task, RowSpan batch, double* metric_sum
   if (!optimizer_) damaged("the network has no optimiser");
   const double scale =
       static_cast<double>(task.rows.count) / task.total_rows / static_cast<double>(batch.count);
-  const T* input = gather(task.inputs, batch);
-  double loss = scale * learn(task, batch, input, scale, gradient_.data(), metric_sums);
+  double loss = scale * learn(task, {task.inputs, batch}, scale, metric_sums);
   loss += network_.penalty(task.total_rows, gradient_.data());
   ++progress_.steps;
   require_finite(loss, false);
@@ -115,7 +107,8 @@ double Trainer<T>::minimize(const Task<T>& task, Index iterations, Host& host) {
   const Index block_rows = network_.block_rows();
   const Index size = network_.layout().size();
   const Index numbers = padded(task.rows.count) * network_.inputs();
-  const bool cached = numbers <= kLargestBlockCache;
+  const Space<T>& space = network_.space();
+  const bool cached = network_.native() && numbers <= kLargestBlockCache;
   const auto cached_block = [&](Index start) { return &blocks_[start * network_.inputs()]; };
   if (cached) {
     workspace(blocks_, numbers);
@@ -124,18 +117,18 @@ double Trainer<T>::minimize(const Task<T>& task, Index iterations, Host& host) {
     }
   }
   const auto objective = [&](T* gradient) {
-    std::fill_n(gradient, size, T(0));
+    space.fill(0, gradient, size);
     double sum = 0;
     for (Index start = 0; start < task.rows.count; start += block_rows) {
       if (!cached || start == 0) host.poll();
       const RowSpan block = task.rows.part(start, block_rows);
-      const T* input = cached ? cached_block(start) : gather(task.inputs, block);
-      sum += learn(task, block, input, 1 / task.total_rows, gradient_.data(), nullptr);
-      network_.kernels().add_scaled(1, gradient_.data(), gradient, size);
+      const Batch<T> batch{task.inputs, block, cached ? cached_block(start) : nullptr};
+      sum += learn(task, batch, 1 / task.total_rows, nullptr);
+      space.add_scaled(1, gradient_.data(), gradient, size);
     }
     const double value = sum / task.total_rows + network_.penalty(task.total_rows, gradient);
     for (const WeightBlock& block : network_.layout().blocks()) {
-      if (!block.trainable) std::fill_n(gradient + block.offset, block.size, T(0));
+      if (!block.trainable) space.fill(0, gradient + block.offset, block.size);
     }
     return value;
   };
@@ -230,7 +223,7 @@ Value Trainer<T>::state(bool with_curvature) const {
   progress.add("order_seed", static_cast<double>(progress_.order_seed));
   progress.add("tally", Value(progress_.tally));
   Value state;
-  state.add("weights", Value::of(network_.weights())).add("random", random_.state());
+  state.add("weights", network_.weights().read()).add("random", random_.state());
   state.add("progress", std::move(progress));
   if (optimizer_) state.add("optimizer", optimizer_->state());
   if (lbfgs_ && with_curvature) state.add("optimizer", lbfgs_->state());

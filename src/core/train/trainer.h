@@ -38,7 +38,7 @@ template <class T>
 class Trainer {
  public:
   // `state` holds `seed` or `random`, and may hold `weights`, `optimizer` and `progress`.
-  Trainer(const Value& specification, const Value& state, const Kernels<T>& kernels);
+  Trainer(const Value& specification, const Value& state, const Engines& engines);
 
   // Trains until the epoch ends or `most_steps` are taken, and says whether the epoch ended.
   bool advance(const Task<T>& task, Index most_steps, Host& host);
@@ -58,7 +58,7 @@ class Trainer {
       host.poll();
       const RowSpan block = rows.part(start, network_.block_rows());
       const Pass<T> pass = network_.pass(block.count);
-      use(network_.layers().forward(gather(inputs, block), pass, to_link), block, start, pass);
+      use(network_.layers().forward({inputs, block}, pass, to_link), block, start, pass);
     }
   }
 
@@ -72,10 +72,8 @@ class Trainer {
 
  private:
   void require_inputs(const Inputs<T>& inputs) const;
-  const T* gather(const Inputs<T>& inputs, RowSpan rows);
   void open_epoch(const Task<T>& task);
-  double learn(const Task<T>& task, RowSpan batch, const T* input, double scale, T* gradient,
-               double* metric_sums);
+  double learn(const Task<T>& task, const Batch<T>& batch, double scale, double* metric_sums);
   double update(const Task<T>& task, RowSpan batch, double* metric_sums);
   double minimize(const Task<T>& task, Index iterations, Host& host);
   void require_finite(double loss, bool weights_too) const;
@@ -89,10 +87,9 @@ class Trainer {
   RowList positions_;  // the epoch's order, as positions in the task's rows
   std::optional<std::int64_t> positions_seed_;
   RowList batch_rows_;
-  Buffer<T> batch_;
   Buffer<T> blocks_;
   Buffer<T> output_gradient_;
-  Buffer<T> gradient_;
+  Array<T> gradient_;
 };
 
 extern template class Trainer<float>;

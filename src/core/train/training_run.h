@@ -61,8 +61,8 @@ class TrainingRun : public TrainingControl {
   }
 
   Index epoch() const override { return trainer_.progress().epochs; }
-  Value weights() const override { return Value::of(trainer_.network().weights()); }
-  void set_weights(const Value& weights) override { trainer_.network().set_weights(weights); }
+  Value weights() const override { return trainer_.network().weights().read(); }
+  void set_weights(const Value& weights) override { trainer_.network().weights().write(weights); }
   double learning_rate() override { return optimizer().learning_rate(); }
   void set_learning_rate(double rate) override { optimizer().set_learning_rate(rate); }
   void stop() override { stopped_ = true; }

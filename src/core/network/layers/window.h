@@ -41,7 +41,6 @@ class Window {
     return count;
   }
 
- private:
   struct Axis {
     Axis() = default;
     Axis(Index input, double window, double step, bool same)
@@ -55,6 +54,10 @@ class Window {
     Index extent = 0, size = 0, stride = 0, outputs = 0, padding = 0;
   };
 
+  const Axis& down() const { return down_; }
+  const Axis& across() const { return across_; }
+
+ private:
   Axis down_;
   Axis across_;
 };

@@ -1,0 +1,82 @@
+"""Writes the TorchScript files of the examples and the tests.
+
+Usage, from the top of the repository: python3 tools/make-torchscript.py
+Use the oldest PyTorch that nnmix supports (1.13), since later ones read its files.
+"""
+
+import zipfile
+
+import torch
+from torch import Tensor, nn
+
+
+class Recurrent(nn.Module):
+    """Rows by time by one channel in; the last hidden state out."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gru = nn.GRU(1, 8, batch_first=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.gru(x)[0][:, -1]
+
+
+class Quantile(nn.Module):
+    def forward(self, output: Tensor, response: Tensor) -> Tensor:
+        error = response - output
+        return torch.maximum(0.9 * error, -0.1 * error)
+
+
+class MeanQuantile(nn.Module):
+    """Keras's order, and one loss for the batch."""
+
+    def forward(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        error = y_true - y_pred
+        return torch.maximum(0.25 * error, -0.75 * error).mean()
+
+
+class Noisy(nn.Module):
+    """Draws from the global generator, and has buffers: moving, integer and infinite."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Tanh(), nn.Dropout(0.3))
+        self.register_buffer("floor", torch.tensor(-float("inf")))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.maximum(self.body(x), self.floor) + 0.01 * torch.randn(x.size(0), 6)
+
+
+class Pooled(nn.Module):
+    """Wrong: one row for the whole batch."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean(0, keepdim=True)
+
+
+class Pair(nn.Module):
+    """Wrong: two tensors."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x, x
+
+
+torch.manual_seed(1)
+TESTS = "tests/testthat/fixtures/torchscript"
+for path, module in {
+    "inst/extdata/recurrent.pt": Recurrent(),
+    "inst/extdata/quantile.pt": Quantile(),
+    f"{TESTS}/mean-quantile.pt": MeanQuantile(),
+    f"{TESTS}/noisy.pt": Noisy(),
+    f"{TESTS}/dense.pt": nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 2)),
+    f"{TESTS}/pooled.pt": Pooled(),
+    f"{TESTS}/pair.pt": Pair(),
+}.items():
+    torch.jit.script(module).save(path)
+    # Debug records hold local paths and PyTorch's own source.
+    with zipfile.ZipFile(path) as archive:
+        records = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in records.items():
+            if not name.endswith(".debug_pkl"):
+                archive.writestr(name, content)
