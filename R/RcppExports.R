@@ -85,3 +85,19 @@ cpp_session_set_weights <- function(source, weights) {
     .Call(`_nnmix_cpp_session_set_weights`, source, weights)
 }
 
+cpp_shard_open <- function(job, data) {
+    .Call(`_nnmix_cpp_shard_open`, job, data)
+}
+
+cpp_shard_close <- function(handle) {
+    invisible(.Call(`_nnmix_cpp_shard_close`, handle))
+}
+
+cpp_shard_round <- function(handles, order, threads, hooks) {
+    .Call(`_nnmix_cpp_shard_round`, handles, order, threads, hooks)
+}
+
+cpp_average <- function(arrays, weights, single) {
+    .Call(`_nnmix_cpp_average`, arrays, weights, single)
+}
+

@@ -250,6 +250,7 @@ open_shared <- function(handle, y = NULL) {
   mapped <- function(shape, offset, width) {
     structure(
       class = "nnmix_mapped",
+      handle = handle,
       list(
         path = handle$path,
         dim = as.integer(c(handle$rows, shape)),

@@ -4,7 +4,11 @@ torch_store <- new.env(parent = emptyenv())
 #' The second shared library's path, or `""` if it was not built
 #' @noRd
 torch_library <- function() {
-  system.file("libs", .Platform$r_arch, "nnmix_torch.so", package = "nnmix")
+  system.file(
+    sub("/$", "", file.path("libs", .Platform$r_arch)),
+    "nnmix_torch.so",
+    package = "nnmix"
+  )
 }
 
 load_torch <- function() {

@@ -1,9 +1,10 @@
 #' R's share of a job's callbacks
 #'
 #' @param job A list from `new_fit_job()`.
+#' @param finish A function of the job and a result, which makes the fit so far.
 #' @return A function that takes the core's event and returns `list(stop = )`.
 #' @noRd
-event_handler <- function(job) {
+event_handler <- function(job, finish = finish_fit) {
   logged <- character()
   function(event) {
     part <- job$callbacks[[event$callback]]
@@ -11,7 +12,7 @@ event_handler <- function(job) {
     path <- if (!is.null(part$path)) fill_path(part$path, c(logs, step = event$step), job$number)
     answer <- switch(
       part$core$type,
-      model_checkpoint = save_atomically(finish_fit(job, event$result), path),
+      model_checkpoint = save_atomically(finish(job, event$result), path),
       csv_logger = {
         write_log_line(logs, path, part$separator, part$append || path %in% logged)
         logged <<- union(logged, path)
@@ -20,7 +21,7 @@ event_handler <- function(job) {
       lambda = {
         count <- if (is.null(part$core$every_n_steps)) logs$epoch else event$step
         if (part$core$with_state) {
-          part$action(count, logs, finish_fit(job, event$result))
+          part$action(count, logs, finish(job, event$result))
         } else {
           part$action(count, logs)
         }

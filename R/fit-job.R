@@ -263,7 +263,11 @@ finish_fit <- function(job, result) {
     fit$state$callbacks <- callbacks
   }
   fit$history <- extend_history(fit$history, result$history)
-  # One order of fields, so that a fit made in stages is identical to one made at once.
+  in_standard_order(fit)
+}
+
+# One order of fields, so that a fit made in stages is identical to one made at once.
+in_standard_order <- function(fit) {
   structure(
     unclass(fit)[order(names(fit), method = "radix")],
     class = c("nnmix_fit", "nnmix_network")

@@ -106,9 +106,10 @@ count_jobs <- function(networks, rows, seed) {
 #' One job's rows, as positions among the rows that the formula kept
 #' @param rows An integer or logical vector.
 #' @param job An integer.
+#' @param name A string: the argument's name.
 #' @param data A list from `training_data()`.
 #' @noRd
-job_rows <- function(rows, job, data) {
+job_rows <- function(rows, job, data, name = "rows") {
   total <- data$rows %||% NROW(data$x)
   if (is.logical(rows) && length(rows) == total && !anyNA(rows)) {
     rows <- which(rows)
@@ -117,7 +118,7 @@ job_rows <- function(rows, job, data) {
     rows <- seq_len(total)[rows]
   }
   if (length(rows) == 0 || !is_whole(rows) || any(rows < 1 | rows > total)) {
-    abort("`rows[[", job, "]]` must be row numbers from 1 to ", total, ".")
+    abort("`", name, "[[", job, "]]` must be row numbers from 1 to ", total, ".")
   }
   if (is.null(data$kept)) as.integer(rows) else as.vector(stats::na.omit(match(rows, data$kept)))
 }

@@ -55,7 +55,7 @@ run_stages <- function(problems, stages, run) {
     jobs <- as.list(do.call(c, jobs))
     results <- run(jobs, stage$label)
     # A job lost with its worker says nothing about the mixture, and leaving it out would change it.
-    fatal <- c("nnmix_worker_lost", "nnmix_memory", "nnmix_engine")
+    fatal <- c("nnmix_worker_lost", "nnmix_memory", "nnmix_engine", "nnmix_shared_data")
     lost <- Find(function(result) inherits(result, fatal), results)
     if (!is.null(lost)) {
       stop(lost)

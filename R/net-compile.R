@@ -37,6 +37,7 @@ compile.nnmix_network <- function(object, optimizer = NULL, loss = NULL, metrics
     )
   }
   object$state$optimizer <- NULL
+  object$state$distributed <- NULL
   object$state$callbacks <- NULL
   check_optimizer_suits(object)
   object

@@ -23,7 +23,8 @@ streams <- c(
   selection = 1007,
   classes = 1008,
   responses = 1009,
-  stages = 1010
+  stages = 1010,
+  shards = 1011
 )
 
 #' Draws that leave R's generator alone

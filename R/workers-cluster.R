@@ -7,7 +7,14 @@ node_store <- new.env(parent = emptyenv())
 #' @noRd
 node_keep <- function(task, data) {
   node_store$task <- task
-  node_store$data <- data
+  node_store$data <- with_own_files(data)
+  TRUE
+}
+
+node_release <- function() {
+  close_shards(node_store)
+  unlink(unlist(node_store$copies))
+  rm(list = ls(node_store), envir = node_store)
   TRUE
 }
 
@@ -30,21 +37,37 @@ node_greeting <- function() {
 #' @noRd
 run_on_cluster <- function(backend, task, data, jobs, deliver) {
   if (is.null(backend$nodes)) {
-    sockets <- all(vapply(backend$cluster, inherits, NA, c("SOCKnode", "SOCK0node")))
-    backend$nodes <- if (sockets) {
-      socket_nodes(backend$cluster, backend$timeout)
-    } else if (inherits(backend$cluster, "miraiCluster")) {
-      mirai_nodes(backend$cluster, backend$timeout)
-    } else {
-      other_nodes(backend$cluster)
-    }
-    builds <- backend$nodes$call_all(node_greeting(), .libPaths())
-    for (who in names(builds)) {
-      check_worker_build(builds[[who]], who, backend)
-    }
-    backend$nodes$call_all(node_keep, task, data)
+    nodes <- open_nodes(backend)
+    send_shared_files(nodes, data)
+    nodes$call_all(node_keep, task, data)
   }
   backend$nodes$apply(jobs, node_work, deliver)
+}
+
+#' Take up a cluster, once each node has shown that it has this nnmix
+#' @param backend An environment from `new_backend()`.
+#' @return A list of functions, which leave out the nodes that are lost:
+#'   * `call_all(work, ...)` runs `work(...)` on every node, and names the values by node;
+#'   * `call_each(work, messages)` does so with one of `messages` for each;
+#'   * `apply(jobs, work, deliver)` gives each job to the next free node;
+#'   * `close(work, ...)` runs a last call, if the cluster is in a state to.
+#' @noRd
+open_nodes <- function(backend) {
+  sockets <- all(vapply(backend$cluster, inherits, NA, c("SOCKnode", "SOCK0node")))
+  backend$nodes <- if (sockets) {
+    socket_nodes(backend$cluster, backend$timeout)
+  } else if (inherits(backend$cluster, "miraiCluster")) {
+    mirai_nodes(backend$cluster, backend$timeout)
+  } else {
+    other_nodes(backend$cluster)
+  }
+  builds <- backend$nodes$call_all(node_greeting(), .libPaths())
+  for (who in names(builds)) {
+    check_worker_build(builds[[who]], who, backend)
+  }
+  # An interrupted call may have left its data behind.
+  backend$nodes$call_all(node_release)
+  backend$nodes
 }
 
 #' @param backend An environment from `new_backend()`.
@@ -52,7 +75,7 @@ run_on_cluster <- function(backend, task, data, jobs, deliver) {
 release_cluster <- function(backend) {
   nodes <- backend$nodes
   backend$nodes <- NULL
-  if (!is.null(nodes)) nodes$close(node_keep, NULL, NULL)
+  if (!is.null(nodes)) nodes$close(node_release)
 }
 
 #' @param cluster A cluster.
@@ -73,7 +96,7 @@ node_names <- function(cluster) {
 #'
 #' Jobs go in waves, so that results reach the checkpoint as the work goes on.
 #' @param cluster A cluster.
-#' @return A list of the functions `call_all`, `apply` and `close`.
+#' @return As `open_nodes()`.
 #' @noRd
 other_nodes <- function(cluster) {
   busy <- FALSE
@@ -91,6 +114,10 @@ other_nodes <- function(cluster) {
   }
   list(
     call_all = call_all,
+    call_each = function(work, messages) {
+      force(messages)
+      stats::setNames(guarded(parallel::clusterApply(cluster, messages, work)), node_names(cluster))
+    },
     apply = function(jobs, work, deliver) {
       for (wave in split(seq_along(jobs), (seq_along(jobs) - 1) %/% (8 * length(cluster)))) {
         results <- guarded(parallel::clusterApplyLB(cluster, jobs[wave], work))

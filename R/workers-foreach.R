@@ -87,7 +87,10 @@ foreach_work <- function(request, order) {
 #' @noRd
 run_in_worker <- function(task, data, jobs, ...) {
   tryCatch(
-    execute_jobs(task, data, jobs, 1L, ...),
+    {
+      lapply(shared_handles(data), open_shared)
+      execute_jobs(task, data, jobs, 1L, ...)
+    },
     error = function(error) rep(list(error), length(jobs))
   )
 }

@@ -4,7 +4,7 @@
 #' sent together to an idle cluster, reach one node each, and a lost node ends the call.
 #' @param cluster A cluster from `mirai::make_cluster()`.
 #' @param timeout A number: the seconds that a node may take over one task.
-#' @return A list of the functions `call_all`, `apply` and `close`.
+#' @return As `open_nodes()`.
 #' @noRd
 mirai_nodes <- function(cluster, timeout) {
   running <- list()
@@ -56,14 +56,16 @@ mirai_nodes <- function(cluster, timeout) {
       receive(deliver)
     }
   }
-  call_all <- function(work, ...) {
+  call_each <- function(work, arguments) {
     values <- stats::setNames(vector("list", length(cluster)), node_names(cluster))
     keep <- function(position, value) values[position] <<- list(value)
-    run_all(work, rep(list(list(...)), length(cluster)), keep)
+    run_all(work, arguments, keep)
     values
   }
+  call_all <- function(work, ...) call_each(work, rep(list(list(...)), length(cluster)))
   list(
     call_all = call_all,
+    call_each = function(work, messages) call_each(work, lapply(messages, list)),
     apply = function(jobs, work, deliver) run_all(work, lapply(jobs, list), deliver),
     close = function(work, ...) {
       if (!lost && length(running) > 0) {

@@ -58,10 +58,7 @@ execute_jobs <- function(task, data, jobs, threads, deliver = function(position,
       })
     },
     finished = function(job, result) {
-      if (!is.null(result[["error"]])) {
-        result <- new_condition(result[["error"]], kind = result$kind)
-      }
-      results[[job]] <<- results[[job]] %||% result
+      results[[job]] <<- results[[job]] %||% result_or_error(result)
       deliver(job, results[[job]])
     }
   )
@@ -72,6 +69,12 @@ execute_jobs <- function(task, data, jobs, threads, deliver = function(position,
   run <- if (task == "fits") cpp_run_fits else cpp_run_mixtures
   native(run(data, cores, min(threads, useful), hooks))
   results
+}
+
+#' @param result A list: what the core made of a job.
+#' @noRd
+result_or_error <- function(result) {
+  if (is.null(result[["error"]])) result else new_condition(result[["error"]], kind = result$kind)
 }
 
 #' What decides whether two processes give the same bits

@@ -4,7 +4,7 @@
 #' all results to the end. So nnmix sends the same messages itself, and waits with `socketSelect()`.
 #' @param cluster A socket cluster.
 #' @param timeout A number: the seconds that a node may take over one message.
-#' @return A list of the functions `call_all`, `apply` and `close`.
+#' @return As `open_nodes()`.
 #' @noRd
 socket_nodes <- function(cluster, timeout) {
   pool <- new.env(parent = emptyenv())
@@ -18,6 +18,7 @@ socket_nodes <- function(cluster, timeout) {
   pool$tag <- paste(Sys.getpid(), format(Sys.time(), "%s %OS6"))
   list(
     call_all = function(work, ...) call_all_nodes(pool, work, list(...)),
+    call_each = function(work, messages) call_each_node(pool, work, lapply(messages, list)),
     apply = function(jobs, work, deliver) apply_on_nodes(pool, jobs, work, deliver),
     close = function(work, ...) close_nodes(pool, work, list(...))
   )
@@ -33,6 +34,8 @@ now <- function() proc.time()[["elapsed"]]
 #' @param cause A string.
 #' @noRd
 send_to_node <- function(pool, node, job, work, arguments) {
+  # An error in working these out must not pass for the node's death.
+  force(arguments)
   pool$job[node] <- job
   pool$deadline[node] <- now() + pool$timeout
   send <- utils::getFromNamespace("sendCall", "parallel")
@@ -102,8 +105,14 @@ require_live_node <- function(pool) {
 }
 
 call_all_nodes <- function(pool, work, arguments) {
-  for (node in which(is.na(pool$lost))) {
-    send_to_node(pool, node, 0L, work, arguments)
+  call_each_node(pool, work, rep(list(arguments), sum(is.na(pool$lost))))
+}
+
+# Here `arguments` has an entry for each live node.
+call_each_node <- function(pool, work, arguments) {
+  live <- which(is.na(pool$lost))
+  for (i in seq_along(live)) {
+    send_to_node(pool, live[i], 0L, work, arguments[[i]])
   }
   values <- stats::setNames(vector("list", length(pool$names)), pool$names)
   while (!all(is.na(pool$job))) {

@@ -243,6 +243,51 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_shard_open
+SEXP cpp_shard_open(SEXP job, SEXP data);
+RcppExport SEXP _nnmix_cpp_shard_open(SEXP jobSEXP, SEXP dataSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type job(jobSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_shard_open(job, data));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_shard_close
+void cpp_shard_close(SEXP handle);
+RcppExport SEXP _nnmix_cpp_shard_close(SEXP handleSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< SEXP >::type handle(handleSEXP);
+    cpp_shard_close(handle);
+    return R_NilValue;
+END_RCPP
+}
+// cpp_shard_round
+SEXP cpp_shard_round(const Rcpp::List& handles, SEXP order, int threads, SEXP hooks);
+RcppExport SEXP _nnmix_cpp_shard_round(SEXP handlesSEXP, SEXP orderSEXP, SEXP threadsSEXP, SEXP hooksSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type handles(handlesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type order(orderSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type hooks(hooksSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_shard_round(handles, order, threads, hooks));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_average
+SEXP cpp_average(SEXP arrays, SEXP weights, bool single);
+RcppExport SEXP _nnmix_cpp_average(SEXP arraysSEXP, SEXP weightsSEXP, SEXP singleSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type arrays(arraysSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type weights(weightsSEXP);
+    Rcpp::traits::input_parameter< bool >::type single(singleSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_average(arrays, weights, single));
+    return rcpp_result_gen;
+END_RCPP
+}
 
 static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_kernels", (DL_FUNC) &_nnmix_cpp_kernels, 0},
@@ -266,6 +311,10 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_session_layer_outputs", (DL_FUNC) &_nnmix_cpp_session_layer_outputs, 2},
     {"_nnmix_cpp_session_state", (DL_FUNC) &_nnmix_cpp_session_state, 1},
     {"_nnmix_cpp_session_set_weights", (DL_FUNC) &_nnmix_cpp_session_set_weights, 2},
+    {"_nnmix_cpp_shard_open", (DL_FUNC) &_nnmix_cpp_shard_open, 2},
+    {"_nnmix_cpp_shard_close", (DL_FUNC) &_nnmix_cpp_shard_close, 1},
+    {"_nnmix_cpp_shard_round", (DL_FUNC) &_nnmix_cpp_shard_round, 4},
+    {"_nnmix_cpp_average", (DL_FUNC) &_nnmix_cpp_average, 3},
     {NULL, NULL, 0}
 };
 

@@ -1,9 +1,10 @@
 # Runs the tests on the installed package. Usage: Rscript tools/run-tests.R [filter]
+# NNMIX_TESTS names their folder under tests/.
 
 Sys.setenv(NOT_CRAN = Sys.getenv("NOT_CRAN", "true"))
 filter <- commandArgs(trailingOnly = TRUE)
 results <- as.data.frame(testthat::test_dir(
-  "tests/testthat",
+  file.path("tests", Sys.getenv("NNMIX_TESTS", "testthat")),
   filter = if (length(filter) > 0) filter,
   package = "nnmix",
   load_package = "installed",

@@ -35,7 +35,7 @@ Value convert(SEXP object, Converted& converted, int depth) {
     return Value(std::string(CHAR(STRING_ELT(object, 0))));
   }
   if (TYPEOF(object) == RAWSXP) {
-    return Value(std::string(reinterpret_cast<const char*>(RAW(object)), Rf_xlength(object)));
+    return Value::raw(std::string(reinterpret_cast<const char*>(RAW(object)), Rf_xlength(object)));
   }
   if (TYPEOF(object) != VECSXP) return {};
   Value list = Value::list();
@@ -50,6 +50,11 @@ Value convert(SEXP object, Converted& converted, int depth) {
 SEXP allocate(const Value& value) {
   if (value.is_null()) return R_NilValue;
   if (value.is_text()) return Rf_mkString(value.text().c_str());
+  if (value.is_raw()) {
+    SEXP bytes = Rf_allocVector(RAWSXP, length(value.bytes()));
+    std::copy(value.bytes().begin(), value.bytes().end(), reinterpret_cast<char*>(RAW(bytes)));
+    return bytes;
+  }
   if (value.is_numbers()) {
     SEXP numbers = Rf_allocVector(REALSXP, length(value.numbers()));
     std::copy(value.numbers().begin(), value.numbers().end(), REAL(numbers));

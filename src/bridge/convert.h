@@ -11,7 +11,7 @@
 
 namespace nnmix::bridge {
 
-// Raw bytes become a string. Anything else that is not numbers, a string or a list becomes nothing.
+// Anything that is not numbers, a string, raw bytes or a list becomes nothing.
 Value from_r(SEXP object);
 Rcpp::RObject to_r(const Value& value);
 

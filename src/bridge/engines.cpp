@@ -77,9 +77,14 @@ const TorchEngine& load_torch(const std::string& library) {
   void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = handle == nullptr ? nullptr : dlsym(handle, "nnmix_torch_engine");
   if (entry == nullptr) {
-    throw Error(std::string("Cannot load the libtorch engine: ") + dlerror() +
-                    ". If libtorch has moved or changed, install nnmix again.",
-                "engine");
+    const std::string cause = dlerror();
+    const bool old_runtime = cause.find("libstdc++") != std::string::npos;
+    const char* advice =
+        old_runtime ? "That libtorch needs a newer C++ library than R has loaded. Start R with "
+                      "LD_PRELOAD=" NNMIX_TORCH_FOLDER
+                      "/libstdc++.so.6, or use an R from the same source."
+                    : "If libtorch has moved or changed, install nnmix again.";
+    throw Error("Cannot load the libtorch engine: " + cause + ". " + advice, "engine");
   }
   torch_engine = reinterpret_cast<const TorchEngine* (*)()>(entry)();
   return *torch_engine;

@@ -62,8 +62,8 @@ Script::Script(const Value& source, const at::TensorOptions& options)
       draws_(source["varies"].flag()) {
   torch::jit::Module& module = loaded_->module;
   try {
-    verify_archive(source["bytes"].text());
-    std::istringstream stream(source["bytes"].text());
+    verify_archive(source["bytes"].bytes());
+    std::istringstream stream(source["bytes"].bytes());
     module = torch::jit::load(stream, device_);
   } catch (const std::exception&) {
     rethrow_as_ours(name_ + " is damaged, is not TorchScript, or needs a newer libtorch");

@@ -19,11 +19,11 @@ class TorchSpace : public Space<T> {
         std::make_shared<at::Tensor>(in_torch([&] { return at::empty({size}, options_); }));
     return {owner, static_cast<T*>(owner->data_ptr())};
   }
-  void write(const double* from, T* to, Index size) const override {
-    in_torch([&] { over(to, size).copy_(tensor_over(from, {size}, options_for<double>())); });
+  void write(const void* from, T* to, Index size) const override {
+    in_torch([&] { over(to, size).copy_(tensor_over(from, {size}, options_for<T>())); });
   }
-  void read(const T* from, double* to, Index size) const override {
-    in_torch([&] { tensor_over(to, {size}, options_for<double>()).copy_(over(from, size)); });
+  void read(const T* from, void* to, Index size) const override {
+    in_torch([&] { tensor_over(to, {size}, options_for<T>()).copy_(over(from, size)); });
   }
   void copy(const T* from, T* to, Index size) const override {
     in_torch([&] { over(to, size).copy_(over(from, size)); });

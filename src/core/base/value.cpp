@@ -10,6 +10,12 @@ Value Value::list() {
   return value;
 }
 
+Value Value::raw(std::string bytes) {
+  Value value;
+  value.content_ = std::make_shared<const std::string>(std::move(bytes));
+  return value;
+}
+
 const Value::Numbers& Value::numbers() const {
   static const Numbers kNone;
   if (is_null()) return kNone;
@@ -47,6 +53,11 @@ RowList Value::row_numbers(Index rows) const {
 const std::string& Value::text() const {
   if (!is_text()) damaged("a setting that should be a name is not");
   return std::get<std::string>(content_);
+}
+
+const std::string& Value::bytes() const {
+  if (!is_raw()) damaged("a part that should be raw bytes is not");
+  return *std::get<SharedBytes>(content_);
 }
 
 const Value::List& Value::items() const {

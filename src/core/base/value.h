@@ -11,7 +11,7 @@
 
 namespace nnmix {
 
-// A plain value as R knows it: nothing, numbers, a string, or a list with optional names.
+// A plain value as R knows it: nothing, numbers, a string, bytes, or a list with optional names.
 // Specifications enter the core and results leave it in this form, so any thread may read them.
 // Every accessor checks what it finds and throws Error on a mismatch.
 class Value {
@@ -25,6 +25,7 @@ class Value {
   explicit Value(Numbers numbers) : content_(std::make_shared<const Numbers>(std::move(numbers))) {}
   explicit Value(std::string text) : content_(std::move(text)) {}
   static Value list();
+  static Value raw(std::string bytes);
   template <class Container>
   static Value of(const Container& numbers) {
     return Value(Numbers(numbers.begin(), numbers.end()));
@@ -33,6 +34,7 @@ class Value {
   bool is_null() const { return std::holds_alternative<std::monostate>(content_); }
   bool is_numbers() const { return std::holds_alternative<SharedNumbers>(content_); }
   bool is_text() const { return std::holds_alternative<std::string>(content_); }
+  bool is_raw() const { return std::holds_alternative<SharedBytes>(content_); }
 
   const Numbers& numbers() const;
   const Numbers& numbers(Index expected_length) const;
@@ -44,6 +46,7 @@ class Value {
   // R's row numbers, from 1 to `rows`, as offsets from 0.
   RowList row_numbers(Index rows) const;
   const std::string& text() const;
+  const std::string& bytes() const;
 
   // Nothing counts as an empty list, and a missing field as nothing.
   const List& items() const;
@@ -61,7 +64,8 @@ class Value {
 
  private:
   using SharedNumbers = std::shared_ptr<const Numbers>;  // so that copies are cheap
-  std::variant<std::monostate, SharedNumbers, std::string, List> content_;
+  using SharedBytes = std::shared_ptr<const std::string>;
+  std::variant<std::monostate, SharedNumbers, std::string, SharedBytes, List> content_;
 };
 
 struct Value::Field {

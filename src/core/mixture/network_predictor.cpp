@@ -43,11 +43,12 @@ class FamilyObjective : public Objective<float> {
 // whatever the link.
 void calm_output_layer(Network<float>& network, const Value::Numbers& bias) {
   constexpr float kShrink = 0.1F;
+  const std::vector<float> level(bias.begin(), bias.end());
   const std::vector<WeightBlock>& blocks = network.layout().blocks();
   for (auto block = blocks.rbegin(); block != blocks.rend() && !block->given; ++block) {
     float* weights = network.weights().data() + block->offset;
     if (block->role == WeightBlock::Role::other) {
-      if (block->size == length(bias)) network.space().write(bias.data(), weights, block->size);
+      if (block->size == length(bias)) network.space().write(level.data(), weights, block->size);
       continue;
     }
     network.space().scale(kShrink, weights, block->size);

@@ -15,7 +15,7 @@ class NetworkPredictor : public Predictor {
 
   void improve(const WeightedResponse& target, Index effort, Host& host) override;
   void predict(RowSpan rows, Matrix& outputs, Host& host) override;
-  Value state() const override { return trainer_.state(false); }
+  Value state() const override { return trainer_.state(Detail::without_curvature); }
 
  private:
   const Inputs<float>& inputs_;

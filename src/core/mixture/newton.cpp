@@ -1,7 +1,6 @@
 #include "core/mixture/newton.h"
 
-#define EIGEN_DONT_PARALLELIZE
-#include <Eigen/Cholesky>
+#include "core/mixture/eigen.h"
 
 namespace nnmix {
 

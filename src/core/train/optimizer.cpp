@@ -112,12 +112,12 @@ void Optimizer<T>::step(Network<T>& network, T* gradient) {
 }
 
 template <class T>
-Value Optimizer<T>::state() const {
+Value Optimizer<T>::state(bool packed) const {
   Value state;
   state.add_count("iterations", iterations_).add("learning_rate", learning_rate_);
-  if (!momentum_.empty()) state.add("momentum", momentum_.read());
-  if (!square_.empty()) state.add("square", square_.read());
-  if (!extra_.empty()) state.add("extra", extra_.read());
+  if (!momentum_.empty()) state.add("momentum", momentum_.read(packed));
+  if (!square_.empty()) state.add("square", square_.read(packed));
+  if (!extra_.empty()) state.add("extra", extra_.read(packed));
   return state;
 }
 

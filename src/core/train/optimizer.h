@@ -20,7 +20,7 @@ class Optimizer {
 
   double learning_rate() const { return learning_rate_; }
   void set_learning_rate(double rate) { learning_rate_ = rate; }
-  Value state() const;
+  Value state(bool packed = false) const;
 
  private:
   struct Run {

@@ -28,7 +28,7 @@ class SessionIn : public Session {
         plan["rows"].is_null() ? all_rows(source.x.rows) : plan["rows"].row_numbers(source.x.rows);
     const bool use_shared = data.shared<T>() && specification_["scaling"].is_null();
     Inputs<T> inputs = use_shared ? *data.shared<T>() : inputs_of(source.x);
-    if (4 * length(rows) >= source.x.rows) inputs.cache();
+    if (4 * length(rows) >= source.x.rows && !plan["chief"].flag()) inputs.cache();
     Supervised<T> objective(specification_, trainer_.network(), source, plan["class_weights"]);
     const auto total = static_cast<double>(rows.size());
     const Task<T> training{

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 namespace nnmix {
 namespace {
@@ -15,8 +16,12 @@ class HostSpace : public Space<T> {
     return {CacheLineAllocator<T>().allocate(size),
             [](T* memory) { CacheLineAllocator<T>().deallocate(memory, 0); }};
   }
-  void write(const double* from, T* to, Index size) const override { std::copy_n(from, size, to); }
-  void read(const T* from, double* to, Index size) const override { std::copy_n(from, size, to); }
+  void write(const void* from, T* to, Index size) const override {
+    std::memcpy(to, from, size * sizeof(T));
+  }
+  void read(const T* from, void* to, Index size) const override {
+    std::memcpy(to, from, size * sizeof(T));
+  }
   void copy(const T* from, T* to, Index size) const override { std::copy_n(from, size, to); }
   void fill(T value, T* x, Index size) const override { std::fill_n(x, size, value); }
 

@@ -15,8 +15,9 @@ class Space {
   virtual ~Space() = default;
 
   virtual std::shared_ptr<T> allocate(Index size) const = 0;
-  virtual void write(const double* from, T* to, Index size) const = 0;
-  virtual void read(const T* from, double* to, Index size) const = 0;
+  // From and to the process's own memory.
+  virtual void write(const void* from, T* to, Index size) const = 0;
+  virtual void read(const T* from, void* to, Index size) const = 0;
   virtual void copy(const T* from, T* to, Index size) const = 0;
   virtual void fill(T value, T* x, Index size) const = 0;
 
@@ -55,11 +56,25 @@ class Array {
   const T* data() const { return memory_.get(); }
 
   void copy_from(const Array& other) { space_->copy(other.data(), data(), size_); }
-  void write(const Value& numbers) { space_->write(numbers.numbers(size_).data(), data(), size_); }
-  Value read() const {
-    Value::Numbers numbers(size_);
+
+  // A value is numbers or, when `packed`, the array's own bytes, which are quicker to send.
+  void write(const Value& value) {
+    if (value.is_raw()) {
+      if (value.bytes().size() != size_ * sizeof(T)) damaged("a part has the wrong length");
+      return space_->write(value.bytes().data(), data(), size_);
+    }
+    const Value::Numbers& numbers = value.numbers(size_);
+    space_->write(std::vector<T>(numbers.begin(), numbers.end()).data(), data(), size_);
+  }
+  Value read(bool packed = false) const {
+    if (packed) {
+      std::string bytes(size_ * sizeof(T), 0);
+      space_->read(data(), bytes.data(), size_);
+      return Value::raw(std::move(bytes));
+    }
+    std::vector<T> numbers(size_);
     space_->read(data(), numbers.data(), size_);
-    return Value(std::move(numbers));
+    return Value::of(numbers);
   }
 
  private:

@@ -216,18 +216,25 @@ std::vector<double> Trainer<T>::evaluate(const Task<T>& task, Host& host) {
 }
 
 template <class T>
-Value Trainer<T>::state(bool with_curvature) const {
+Value Trainer<T>::state(Detail detail) const {
+  const bool packed = detail == Detail::packed;
   Value progress;
   progress.add_count("epochs", progress_.epochs).add_count("steps", progress_.steps);
   progress.add_count("cursor", progress_.cursor).add_count("epoch_rows", progress_.epoch_rows);
   progress.add("order_seed", static_cast<double>(progress_.order_seed));
   progress.add("tally", Value(progress_.tally));
   Value state;
-  state.add("weights", network_.weights().read()).add("random", random_.state());
+  state.add("weights", network_.weights().read(packed)).add("random", random_.state());
   state.add("progress", std::move(progress));
-  if (optimizer_) state.add("optimizer", optimizer_->state());
-  if (lbfgs_ && with_curvature) state.add("optimizer", lbfgs_->state());
+  if (optimizer_) state.add("optimizer", optimizer_->state(packed));
+  if (lbfgs_ && detail != Detail::without_curvature) state.add("optimizer", lbfgs_->state());
   return state;
+}
+
+template <class T>
+void Trainer<T>::adopt(const Value& state) {
+  network_.weights().write(state["weights"]);
+  progress_ = read_progress(state["progress"]);
 }
 
 template class Trainer<float>;

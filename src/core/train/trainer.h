@@ -33,6 +33,10 @@ struct Progress {
   std::vector<double> tally;  // this epoch's rows, then its sums of the loss and of each metric
 };
 
+// How much of a trainer's state is wanted: all, all with its arrays packed (see Array), or all but
+// L-BFGS's curvature.
+enum class Detail { whole, packed, without_curvature };
+
 // The one training loop: a network with its optimiser, random stream and workspace.
 template <class T>
 class Trainer {
@@ -68,7 +72,9 @@ class Trainer {
   // Null for L-BFGS and for a network that was never compiled.
   Optimizer<T>* optimizer() { return optimizer_ ? &*optimizer_ : nullptr; }
   const Progress& progress() const { return progress_; }
-  Value state(bool with_curvature = true) const;
+  Value state(Detail detail = Detail::whole) const;
+  // Takes the `weights` and `progress` of training that was done elsewhere.
+  void adopt(const Value& state);
 
  private:
   void require_inputs(const Inputs<T>& inputs) const;

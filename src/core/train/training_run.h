@@ -48,12 +48,13 @@ class TrainingRun : public TrainingControl {
     Index epochs_left = limit("epochs");
     const Index last_step = steps() + limit("steps");
     while (!stopped_ && epochs_left > 0 && steps() < last_step) {
-      const bool ended = trainer_.advance(training_, steps_to_pause(last_step), host_);
+      const Index before = steps();
+      const bool ended = advance(steps_to_pause(last_step));
       epochs_left -= ended ? 1 : 0;
       record();
       for (const std::unique_ptr<Callback>& callback : callbacks_) {
         const Index every = callback->every_n_steps();
-        if (every == 0 ? ended : steps() % every == 0) callback->check(logs_, *this);
+        if (every == 0 ? ended : steps() / every > before / every) callback->check(logs_, *this);
       }
     }
     for (const std::unique_ptr<Callback>& callback : callbacks_) callback->finish(*this);
@@ -76,6 +77,16 @@ class TrainingRun : public TrainingControl {
 
  private:
   Index steps() const { return trainer_.progress().steps; }
+
+  // The chief of a distributed fit has the host take its steps. Those come in whole rounds, which
+  // may pass `most_steps`.
+  bool advance(Index most_steps) {
+    if (!plan_["chief"].flag()) return trainer_.advance(training_, most_steps, host_);
+    Value event;
+    event.add_count("wanted_steps", most_steps).add("result", result());
+    trainer_.adopt(host_.notify(event));
+    return trainer_.progress().cursor == 0;
+  }
 
   Optimizer<T>& optimizer() {
     if (trainer_.optimizer() == nullptr) throw Error("L-BFGS has no learning rate to change.");

@@ -1,0 +1,96 @@
+#include "core/train/shard.h"
+
+#include <array>
+#include <cstring>
+
+#include "core/base/float_mode.h"
+#include "core/train/trainer.h"
+
+namespace nnmix {
+namespace {
+
+template <class T>
+class ShardIn : public Shard {
+ public:
+  ShardIn(const Value& job, Dataset data, const Engines& engines)
+      : plan_(job["plan"]),
+        data_(std::move(data)),
+        rows_(plan_["rows"].is_null() ? all_rows(data_.x.rows)
+                                      : plan_["rows"].row_numbers(data_.x.rows)),
+        trainer_(job["specification"], job["state"], engines),
+        inputs_(data_.x, job["specification"]["scaling"], engines.kernels.get<T>()),
+        objective_(job["specification"], trainer_.network(), data_, plan_["class_weights"]) {
+    if (trainer_.optimizer() == nullptr) damaged("a shard has no mini-batch optimiser");
+    inputs_.cache();
+  }
+
+  Value take_round(const Value& order, Host& host) override {
+    const FloatMode mode;
+    trainer_.network().weights().write(order["weights"]);
+    trainer_.optimizer()->set_learning_rate(order["learning_rate"].number());
+    const Task<T> task{inputs_,
+                       objective_,
+                       rows_,
+                       static_cast<double>(rows_.size()),
+                       plan_["batch_size"].count(1),
+                       plan_["shuffle"].flag()};
+    const Progress& progress = trainer_.progress();
+    const Index last = progress.steps + order["steps"].count(1);
+    Value::Numbers tally(2 + objective_.metrics(), 0);
+    while (progress.steps < last) {
+      const Progress before = progress;
+      trainer_.advance(task, last - progress.steps, host);
+      for (std::size_t i = 0; i < tally.size(); ++i) {
+        tally[i] += progress.tally[i] - (progress.epochs == before.epochs ? before.tally[i] : 0);
+      }
+    }
+    return Value().add("state", trainer_.state(Detail::packed)).add("tally", Value(tally));
+  }
+
+ private:
+  Value plan_;
+  Dataset data_;
+  RowList rows_;
+  Trainer<T> trainer_;
+  Inputs<T> inputs_;
+  Supervised<T> objective_;
+};
+
+template <class T>
+Value average(const Value& arrays, const Value::Numbers& weights) {
+  constexpr std::size_t kBlock = 1024;
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  std::string mean(arrays.at(0).bytes().size(), 0);
+  std::array<T, kBlock> values{};
+  for (std::size_t at = 0; at < mean.size(); at += sizeof values) {
+    const std::size_t bytes = std::min(sizeof values, mean.size() - at);
+    std::array<double, kBlock> sums{};
+    for (Index j = 0; j < length(weights); ++j) {
+      const std::string& array = arrays.at(j).bytes();
+      if (array.size() != mean.size()) damaged("the shards' arrays differ in length");
+      std::memcpy(values.data(), &array[at], bytes);
+      const double share = weights[j] / total;
+      for (std::size_t i = 0; i < kBlock; ++i) sums[i] += share * values[i];
+    }
+    std::copy(sums.begin(), sums.end(), values.begin());
+    std::memcpy(&mean[at], values.data(), bytes);
+  }
+  return Value::raw(std::move(mean));
+}
+
+}  // namespace
+
+std::unique_ptr<Shard> open_shard(const Value& job, Dataset data, const Engines& engines) {
+  const FloatMode mode;
+  if (job["specification"]["precision"].text() == "double") {
+    return std::make_unique<ShardIn<double>>(job, std::move(data), engines);
+  }
+  return std::make_unique<ShardIn<float>>(job, std::move(data), engines);
+}
+
+Value average_packed(const Value& arrays, const Value::Numbers& weights, bool single) {
+  const FloatMode mode;
+  return single ? average<float>(arrays, weights) : average<double>(arrays, weights);
+}
+
+}  // namespace nnmix
