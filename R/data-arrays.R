@@ -9,6 +9,8 @@ check_array <- function(x, name) {
     return(x)
   }
   if (is.data.frame(x)) {
+    x <- plain_frame(as.data.frame(x))
+    x[] <- Map(plain_column, x, names(x))
     plain <- vapply(x, function(column) is.numeric(column) || is.logical(column), NA)
     if (!all(plain)) {
       abort(
@@ -22,7 +24,8 @@ check_array <- function(x, name) {
     x <- data.matrix(x)
   }
   if (isS4(x) && inherits(x, "Matrix")) {
-    x <- as.matrix(x)
+    check_table_size(nrow(x), ncol(x), 1.5, paste0("`", name, "` as a dense matrix"))
+    x <- suppressWarnings(as.matrix(x))
   }
   if (!is.numeric(x) && !is.logical(x) && !inherits(x, "nnmix_mapped")) {
     abort("`", name, "` must be a numeric matrix or array, not ", described(x), ".")
@@ -163,7 +166,9 @@ to_categorical <- function(x, num_classes = NULL) {
   highest <- (num_classes %||% 2^24) - 1
   wanted <- paste0("whole labels from 0", if (!is.null(num_classes)) paste(" to", highest))
   check_cells(x, "x", wanted, 0, highest, whole = TRUE)
-  result <- matrix(0, length(x), num_classes %||% (max(x, 0) + 1))
+  num_classes <- num_classes %||% (max(x, 0) + 1)
+  check_table_size(length(x), num_classes, 1, "The result")
+  result <- matrix(0, length(x), num_classes)
   result[cbind(seq_along(x), as.vector(x) + 1)] <- 1
   result
 }

@@ -15,6 +15,15 @@ gather_variables <- function(expressions, data, env) {
   if (is.null(data) && rows == 0) {
     abort("`data` is missing, and the formula's variables cannot be found.")
   }
+  # Only bare names must have a value: `table$column` has a name that needs none.
+  bare <- lapply(expressions, function(one) {
+    if (inherits(one, "terms")) as.list(attr(one, "variables"))[-1] else one
+  })
+  require_columns(
+    vapply(Filter(is.name, unlist(bare)), as.character, ""),
+    data %||% data.frame(),
+    names(outside)
+  )
   by_row <- vapply(outside, function(value) rows > 1 && NROW(value) == rows, NA)
   found <- if (is.null(data)) {
     data.frame(row.names = seq_len(rows))
@@ -39,17 +48,41 @@ gather_variables <- function(expressions, data, env) {
     },
     NA
   )
-  list(data = found, constants = c(outside[!by_row], functions[special]))
+  list(
+    data = plain_frame(found),
+    constants = c(outside[!by_row], lapply(functions[special], unhitched))
+  )
 }
 
-#' @param data Any value.
-#' @param name A string: the argument's name.
+#' A function that keeps, of the frames that it was made in, only the values that it names
+#' @param value Any value. One that is not such a function is returned as it is.
+#' @param kept A list of the functions on the way here, `old` and `new`, which ends recursion.
 #' @noRd
-check_data_frame <- function(data, name = "data") {
-  if (is.matrix(data) && !is.null(colnames(data)) || is.list(data)) {
-    return(with_context(as.data.frame(data, optional = TRUE), paste0("`", name, "` is no table")))
+unhitched <- function(value, kept = list()) {
+  home <- if (is.function(value)) environment(value)
+  if (is.null(home) || identical(home, topenv(home))) {
+    return(value)
   }
-  abort("`", name, "` must be a data frame, not ", described(data), ".")
+  for (pair in kept) {
+    if (identical(pair$old, value)) {
+      return(pair$new)
+    }
+  }
+  top <- topenv(home)
+  new <- `environment<-`(utils::removeSource(value), new.env(parent = top))
+  names <- setdiff(
+    c(all.names(body(value)), unlist(lapply(formals(value), all.names))),
+    names(formals(value))
+  )
+  while (!identical(home, top) && !identical(home, emptyenv())) {
+    for (name in intersect(names, ls(home, all.names = TRUE))) {
+      found <- tryCatch(get(name, home), error = function(error) NULL)
+      assign(name, unhitched(found, c(kept, list(list(old = value, new = new)))), environment(new))
+      names <- setdiff(names, name)
+    }
+    home <- parent.env(home)
+  }
+  new
 }
 
 #' @param constants A named list.
@@ -77,6 +110,17 @@ evaluate_column <- function(expression, data, constants) {
     class(value) <- setdiff(class(value), "AsIs")
   }
   value
+}
+
+#' @inheritParams evaluate_column
+#' @inheritParams model_frame
+#' @noRd
+evaluate_response <- function(expression, data, constants, training = FALSE) {
+  value <- evaluate_column(expression, data, constants)
+  if (training) {
+    screen_codes(stats::setNames(list(value), deparse1(expression)))
+  }
+  plain_column(value, deparse1(expression))
 }
 
 #' The right-hand side of a formula, with any `.` spelt out
@@ -114,206 +158,19 @@ predictor_terms <- function(formula, data, except = character()) {
 #' @param terms A terms object.
 #' @param data A data frame.
 #' @param constants A named list.
+#' @param training A flag: whether these are the rows that a new blueprint is made from.
 #' @noRd
-model_frame <- function(terms, data, constants) {
+model_frame <- function(terms, data, constants, training = FALSE) {
   environment(terms) <- formula_environment(constants)
-  with_context(
+  frame <- with_context(
     stats::model.frame(terms, data, na.action = stats::na.pass),
     "Cannot work out the predictors"
   )
-}
-
-#' Learn how to turn a data frame into a model matrix
-#' @param frame A model frame: the rows to learn from.
-#' @param variables A list from `gather_variables()`.
-#' @param drop_levels A flag: whether to forget levels that do not occur.
-#' @noRd
-new_blueprint <- function(frame, variables, drop_levels) {
-  terms <- attr(frame, "terms")
-  environment(terms) <- baseenv()
-  levels <- list()
-  for (name in names(frame)) {
-    column <- frame[[name]]
-    if (is.character(column)) {
-      check_text_column(column, name)
-    }
-    if (is.factor(column) && drop_levels) {
-      column <- column[, drop = TRUE]
-    }
-    if (is.factor(column) || is.character(column)) levels[[name]] <- labels_of(column)
+  if (training) {
+    screen_codes(frame)
   }
-  blueprint <- list(
-    terms = terms,
-    levels = levels,
-    constants = variables$constants,
-    columns = intersect(all.vars(terms), names(variables$data)),
-    kinds = vapply(frame, column_kind, ""),
-    contrasts = Filter(Negate(is.null), lapply(frame, attr, "contrasts"))
-  )
-  kept <- vapply(
-    names(blueprint$contrasts),
-    function(name) {
-      nlevels(frame[[name]]) == length(levels[[name]])
-    },
-    NA
-  )
-  blueprint$contrasts <- blueprint$contrasts[kept]
-  x <- expand_frame(blueprint, frame[0, , drop = FALSE])
-  blueprint$contrasts <- attr(x, "contrasts")
-  blueprint$names <- as.character(colnames(x))
-  blueprint
-}
-
-#' @param column A vector.
-#' @noRd
-column_kind <- function(column) {
-  if (is.factor(column) || is.character(column)) {
-    return("labels")
+  for (j in which(vapply(frame, function(column) is.object(column) || !is.numeric(column), NA))) {
+    frame[[j]] <- plain_column(frame[[j]], names(frame)[j])
   }
-  if (is.logical(column)) {
-    return("TRUE or FALSE")
-  }
-  if (inherits(column, "Date")) {
-    "dates"
-  } else if (inherits(column, "POSIXt")) {
-    "times"
-  } else {
-    "numbers"
-  }
-}
-
-#' Refuse text that would be misread as a factor
-#' @param column A character vector.
-#' @param name A string.
-#' @noRd
-check_text_column <- function(column, name) {
-  values <- unique(column[!is.na(column)])
-  numeric <- grepl("^\\s*[-+]?[0-9.,]*[0-9][0-9.,]*([eE][-+]?[0-9]+)?\\s*%?\\s*$", values)
-  if (length(values) > 10 && mean(numeric) > 0.8) {
-    abort(
-      "Column `",
-      name,
-      "` is text that looks like numbers, such as ",
-      listed(c(utils::head(values[!numeric], 1), values[numeric][1]), "\""),
-      ". Convert it to numbers, or use `factor()` if they are labels."
-    )
-  }
-  if (length(values) > 20 && length(values) == length(column)) {
-    abort("Column `", name, "` has a different label in every row. Leave it out of the formula.")
-  }
-}
-
-#' A model frame's matrix, without the intercept
-#' @param blueprint A list from `new_blueprint()`.
-#' @param frame A model frame.
-#' @noRd
-expand_frame <- function(blueprint, frame) {
-  for (name in names(frame)) {
-    kind <- blueprint$kinds[[name]]
-    if (all(is.na(frame[[name]])) && is.logical(frame[[name]]) && kind != "TRUE or FALSE") {
-      frame[[name]] <- as.double(frame[[name]])
-    } else if (column_kind(frame[[name]]) != kind) {
-      abort(
-        "Column `",
-        name,
-        "` held ",
-        kind,
-        " in training, but now holds ",
-        column_kind(frame[[name]]),
-        "."
-      )
-    }
-    labels <- blueprint$levels[[name]]
-    if (is.null(labels)) {
-      next
-    }
-    codes <- label_codes(frame[[name]], labels, name)
-    frame[[name]] <- if (length(labels) > 1) labels[codes + 1L] else as.double(codes)
-  }
-  attr(frame, "terms") <- blueprint$terms
-  contrasts <- if (length(blueprint$contrasts) > 0) blueprint$contrasts
-  x <- with_context(
-    stats::model.matrix(blueprint$terms, frame, contrasts),
-    "Cannot expand the predictors"
-  )
-  result <- x[, attr(x, "assign") != 0, drop = FALSE]
-  # A formula without predictors gets a column of zeros, since a network must have an input.
-  if (ncol(result) == 0) {
-    result <- matrix(0, nrow(x), 1)
-  }
-  dimnames(result) <- list(NULL, colnames(result))
-  attr(result, "contrasts") <- attr(x, "contrasts")
-  result
-}
-
-#' The model matrix of new data. Rows with a missing value keep it.
-#' @param blueprint A list from `new_blueprint()`.
-#' @param data A data frame.
-#' @param name A string: the argument's name.
-#' @return A matrix, with any offset of the formula as an attribute.
-#' @noRd
-apply_blueprint <- function(blueprint, data, name) {
-  absent <- setdiff(blueprint$columns, names(data))
-  if (length(absent) > 0) {
-    abort("`", name, "` lacks the column ", listed(absent), ".")
-  }
-  if (nrow(data) == 0) {
-    return(matrix(0, 0, max(length(blueprint$names), 1)))
-  }
-  # poly() of several variables mistakes one row for a degree.
-  padded <- if (nrow(data) == 1) data[c(1, 1), , drop = FALSE] else data
-  frame <- model_frame(blueprint$terms, padded, blueprint$constants)
-  if (nrow(data) == 1) {
-    frame <- frame[1, , drop = FALSE]
-  }
-  x <- expand_frame(blueprint, frame)
-  attr(x, "offset") <- stats::model.offset(frame)
-  x
-}
-
-#' The rows to keep under an `na.action`
-#' @param parts A named list of vectors, matrices and data frames with the same rows.
-#' @param rows An integer vector: the rows in question.
-#' @param na_action A function or its name; `NULL` means R's option, with a warning if rows go.
-#' @return The rows kept, with what `na_action` reports as the attribute `omitted`.
-#' @noRd
-complete_rows <- function(parts, rows, na_action) {
-  columns <- do.call(
-    c,
-    unname(Map(
-      function(part, name) {
-        if (is.data.frame(part)) as.list(part) else stats::setNames(list(part), name)
-      },
-      parts,
-      names(parts)
-    ))
-  )
-  gaps <- lapply(columns, function(column) {
-    if (anyNA(column)) !stats::complete.cases(column)[rows]
-  })
-  gaps <- Filter(any, gaps)
-  if (length(gaps) == 0) {
-    return(rows)
-  }
-  incomplete <- Reduce(`|`, gaps)
-  cause <- paste0(
-    counted(sum(incomplete), "row has", "rows have"),
-    " missing values, in ",
-    listed(unique(names(gaps))),
-    " (first in row ",
-    rows[incomplete][1],
-    ")"
-  )
-  action <- with_context(
-    match.fun(na_action %||% getOption("na.action", "na.omit")),
-    "`na.action` must be a function"
-  )
-  kept <- with_context(action(data.frame(row = replace(rows, incomplete, NA))), cause)
-  if (anyNA(kept$row) || nrow(kept) == 0) {
-    abort(cause, ". Remove those rows, or fill the values in.")
-  }
-  if (is.null(na_action)) {
-    warn(cause, ", and will be left out. Set `na.action` to choose for yourself.", kind = "missing")
-  }
-  structure(kept$row, omitted = attr(kept, "na.action"))
+  frame
 }

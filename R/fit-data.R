@@ -23,7 +23,9 @@ training_data <- function(x, y, formula, data, sample_weight, blueprint, na_acti
   if (!is.null(blueprint)) {
     abort("The network was fitted with a formula, so give it a data frame.")
   }
-  array_data(x, y, sample_weight)
+  data <- array_data(x, y, sample_weight)
+  screen_column(data$y, "y", "response")
+  data
 }
 
 #' @inheritParams training_data
@@ -44,6 +46,9 @@ array_data <- function(x, y, sample_weight) {
   check_cells(x, "x")
   if (is.data.frame(y)) {
     y <- if (ncol(y) == 1) y[[1]] else check_array(y, "y")
+  }
+  if (is.atomic(y) && is.object(y)) {
+    y <- plain_column(y, "y")
   }
   list(
     x = x,
@@ -81,15 +86,22 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
   if (nrow(data) == 0) {
     abort("The data have no rows.")
   }
-  y <- evaluate_column(response, data, constants)
-  frame <- model_frame(blueprint$terms %||% terms, data, constants)
+  data <- plain_frame(data[intersect(
+    names(data),
+    c(all.vars(response), all.vars(blueprint$terms %||% terms))
+  )])
+  y <- evaluate_response(response, data, constants, is.null(blueprint))
+  frame <- model_frame(blueprint$terms %||% terms, data, constants, is.null(blueprint))
   y_name <- deparse1(response)
   kept <- complete_rows(
     stats::setNames(list(y, frame), c(y_name, "")),
     seq_len(nrow(data)),
     na_action
   )
-  frame <- frame[kept, , drop = FALSE]
+  frame <- take_frame_rows(frame, kept)
+  if (is.null(blueprint)) {
+    screen_column(take_rows(y, kept), y_name, "response")
+  }
   blueprint <- blueprint %||%
     c(new_blueprint(frame, variables, FALSE), list(response = stats::makepredictcall(y, response)))
   x <- expand_frame(blueprint, frame)
@@ -124,10 +136,15 @@ network_terms <- function(formula, data) {
   terms
 }
 
-#' @param x A vector or a matrix, or `NULL`.
+#' @param x A vector, a matrix or a data frame, or `NULL`.
 #' @param rows An integer vector.
 #' @noRd
 take_rows <- function(x, rows) if (is.matrix(x)) x[rows, , drop = FALSE] else x[rows]
+
+# Taking all of a data frame's rows would copy it, slowly.
+take_frame_rows <- function(x, rows) {
+  if (length(rows) == nrow(x) && !is.unsorted(rows, strictly = TRUE)) x else x[rows, , drop = FALSE]
+}
 
 #' Rows to score a network on, or to take a step with, in the core's form
 #' @param object A network whose shapes are known.

@@ -96,6 +96,7 @@ bind_network <- function(object, data, rows, options) {
   object <- bind_labels(object, data$y, data$y_name)
   object$input_names <- object$input_names %||% data$names
   object$precision <- options$precision %||% object$precision %||% "single"
+  check_training_size(object, min(options$batch_size %||% 128, length(rows)), data$x)
   if (is.null(data$blueprint) || !is.null(object$blueprint)) {
     return(object)
   }

@@ -150,6 +150,8 @@ run_fit_jobs <- function(jobs, data, options, backend) {
   checked <- fit_job_data(jobs, data, options)
   fits <- checked$jobs
   ready <- !vapply(fits, inherits, NA, "error")
+  weights <- sum(vapply(fits[ready], function(job) count_weights(job$fit), 0))
+  check_memory(32 * weights, paste(counted(sum(ready), "fit"), "with", counted(weights, "weight")))
   results <- with_runner(
     backend,
     "fits",

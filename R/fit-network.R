@@ -74,7 +74,7 @@ fit.nnmix_network <- function(
   class_weight = NULL,
   na.action = NULL
 ) {
-  check_format(object)
+  check_network(object)
   options <- training_options(
     "fit",
     ...,

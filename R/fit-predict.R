@@ -33,6 +33,9 @@ predict.nnmix_network <- function(
   model <- open_model(object)
   fit <- model$fit
   inputs <- prediction_inputs(fit, newdata, "newdata")
+  if (length(inputs) > 1e4) {
+    check_table_size(NROW(inputs), prod(fit$output_shape), 2, "The predictions")
+  }
   output <- native(cpp_session_predict(model$source, inputs, FALSE))
   if (!is.null(fit$blueprint)) {
     output[attr(inputs, "incomplete"), ] <- NA
@@ -56,8 +59,10 @@ predict.nnmix_network <- function(
 layer_outputs <- function(object, x) {
   model <- open_model(object)
   inputs <- prediction_inputs(model$fit, x, "x")
-  outputs <- native(cpp_session_layer_outputs(model$source, inputs))
   traced <- trace_shapes(model$fit$layers, model$fit$input_shape)
+  units <- sum(vapply(traced, function(layer) prod(layer$shape), 0))
+  check_table_size(NROW(inputs), units, 3, "The layers' outputs")
+  outputs <- native(cpp_session_layer_outputs(model$source, inputs))
   stats::setNames(
     Map(
       function(values, layer) {
@@ -84,6 +89,10 @@ open_model <- function(object, training = FALSE) {
     return(list(source = session_handle(object), fit = unclass(object$fit)))
   }
   check_fitted(object)
+  list(source = model_source(object, training), fit = unclass(object))
+}
+
+model_source <- function(object, training = FALSE) {
   fit <- unclass(object)
   specification <- network_specification(fit, training)
   specification$optimizer <- NULL
@@ -92,7 +101,7 @@ open_model <- function(object, training = FALSE) {
     weights = unlist(fit$weights, use.names = FALSE),
     progress = if (training) fit$state$progress
   )
-  list(source = list(specification = specification, state = state), fit = fit)
+  list(specification = specification, state = state)
 }
 
 #' @param fit A fit.

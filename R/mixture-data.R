@@ -72,8 +72,8 @@ read_mixture_formula <- function(given, env) {
     reader[[name]] <- if (from_columns) given[[name]] else NA
     if (from_columns) frame[used] <- data[used]
   }
-  frames <- lapply(terms, model_frame, frame, reader$constants)
-  y <- evaluate_column(reader$response, frame, reader$constants)
+  frames <- lapply(terms, model_frame, frame, reader$constants, TRUE)
+  y <- evaluate_response(reader$response, frame, reader$constants, TRUE)
   reader$response <- stats::makepredictcall(y, reader$response)
   group <- if (!is.null(reader$group)) evaluate_column(reader$group, frame, reader$constants)
   gate <- if (is.null(terms$gate)) gate_matrix(given$gate, nrow(frame))
@@ -91,8 +91,10 @@ read_mixture_formula <- function(given, env) {
     offset = extras$offset[kept],
     gate = take_rows(gate, kept)
   )
+  screen_column(rows$y, reader$name, "response")
+  screen_column(rows$group, deparse1(reader$group), "group")
   for (part in names(frames)) {
-    used <- frames[[part]][kept, , drop = FALSE]
+    used <- take_frame_rows(frames[[part]], kept)
     reader$blueprints[[part]] <- new_blueprint(used, variables, TRUE)
     rows[[part]] <- expand_frame(reader$blueprints[[part]], used)
     check_cells(rows[[part]], "data", highest = .Machine$double.xmax, row_names = kept)
@@ -102,7 +104,7 @@ read_mixture_formula <- function(given, env) {
   list(
     rows = rows,
     reader = reader,
-    frame = frame[kept, , drop = FALSE],
+    frame = take_frame_rows(frame, kept),
     kept = as.vector(kept),
     total = nrow(frame),
     omitted = attr(kept, "omitted"),
@@ -251,6 +253,9 @@ read_mixture_arrays <- function(x, given, name = "x") {
           NROW(values),
           "."
         )
+      }
+      if (part != "group") {
+        values <- plain_column(values, part)
       }
       if (anyNA(values)) {
         abort(

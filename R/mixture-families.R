@@ -158,6 +158,7 @@ encode_outcome <- function(y, family, labels, name, row_names = NULL) {
         ", but the binomial family needs two."
       )
     }
+    check_table_size(length(y), length(labels), 3, paste0("The labels of `", name, "`"))
     codes <- label_codes(y, labels, name)
     y <- if (family == "binomial") codes else outer(codes, seq_along(labels) - 1L, `==`)
   } else if (!is.numeric(y) && !is.logical(y)) {

@@ -186,6 +186,7 @@ mixture_setup <- function(arguments, call, named, env) {
       "."
     )
   }
+  check_mixture_size(setup$model, setup$rows)
   warn_if_unidentified(setup$model, setup$rows)
   start <- given_start(given$control$start, setup$rows, input, max(k))
   setup$model$control$start <- NULL
@@ -197,7 +198,7 @@ mixture_setup <- function(arguments, call, named, env) {
       k = k,
       restarts = check_count(arguments$restarts, optional = TRUE, name = "restarts"),
       start = start,
-      call = portable_call(call, input$formula)
+      call = portable_call(call, input$formula, setup$model$control$keep_data)
     )
   )
 }
@@ -254,6 +255,8 @@ read_array_call <- function(given) {
   if (NROW(rows$x) == 0) {
     abort("`x` has no rows.")
   }
+  screen_column(rows$y, "y", "response")
+  screen_column(rows$group, "group", "group")
   list(
     rows = rows,
     reader = list(
@@ -266,16 +269,27 @@ read_array_call <- function(given) {
 #' The call to keep. Where the work ran is left out, so that every backend gives an identical value.
 #' @param call A matched call.
 #' @param formula A formula, or `NULL`.
+#' @param keep_data A flag.
 #' @noRd
-portable_call <- function(call, formula) {
+portable_call <- function(call, formula, keep_data) {
   call[[1]] <- quote(fit_mixture)
   call[intersect(c("workers", "checkpoint", "timeout"), names(call))] <- NULL
   if (!is.null(formula)) {
     call$formula <- formula
   }
   for (name in names(call)[-1]) {
-    # Through do.call(), a formula arrives with its environment.
-    if (inherits(call[[name]], "formula")) call[[name]] <- as.call(as.list(call[[name]]))
+    # Through do.call(), values arrive in place of names: environments, data and all.
+    value <- call[[name]]
+    by_row <- name %in% c("x", "y", "data", "group", "gate", "weights", "offset", "subset")
+    if (inherits(value, "formula")) {
+      call[[name]] <- as.call(as.list(value))
+    } else if (is.function(value)) {
+      call[[name]] <- unhitched(value)
+    } else if (is.call(value) && identical(value[[1]], quote(`function`))) {
+      call[[name]] <- value[1:3]
+    } else if (!keep_data && by_row && !is.language(value) && !is.null(value)) {
+      call[[name]] <- as.name(paste0("<", name, " left out>"))
+    }
   }
   call
 }

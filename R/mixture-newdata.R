@@ -92,7 +92,12 @@ new_frame_rows <- function(reader, data, given, needs, name) {
     }
     absent <- setdiff(all.vars(expression), c(names(data), names(reader$constants)))
     if (length(absent) == 0) {
-      return(evaluate_column(expression, data, reader$constants))
+      evaluate <- if (part == "group") evaluate_column else evaluate_response
+      return(evaluate(
+        expression,
+        plain_frame(data[intersect(all.vars(expression), names(data))]),
+        reader$constants
+      ))
     }
     if (needed) abort("`", name, "` lacks the column ", listed(absent), ", which this needs.")
   }

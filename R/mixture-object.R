@@ -115,17 +115,13 @@ check_mixture <- function(object, name = "object") {
     abort("`", name, "` must be a mixture, from `fit_mixture()`, not ", described(object), ".")
   }
   check_format(object)
-  whole <- is_number(object$k) &&
-    length(object$experts) == object$k &&
-    length(object$shares) == object$k &&
-    isTRUE(object$family %in% names(families))
-  if (!whole) abort("The mixture is damaged. Fit or load it again.", kind = "damaged")
+  check_mixture_intact(object)
 }
 
 #' @param fit A fit on the link scale.
 #' @param x A checked array.
 #' @noRd
-link_outputs <- function(fit, x) native(cpp_session_predict(open_model(fit)$source, x, TRUE))
+link_outputs <- function(fit, x) native(cpp_session_predict(model_source(fit), x, TRUE))
 
 #' Each class's distribution at each row
 #' @param mixture A mixture.

@@ -45,10 +45,7 @@ plot.nnmix_mixture <- function(x, type = NULL, variables = NULL, ...) {
         pch = 20,
         col = class_colours(1),
         xlab = "EM iteration",
-        ylab = paste(
-          if (is_exact(x$model)) "Log-likelihood" else "Cross-fitted log-likelihood",
-          "a row"
-        )
+        ylab = trace_label(x)
       ),
       ...
     ),
@@ -125,42 +122,8 @@ plot_posterior <- function(x, ...) {
 }
 
 plot_calibration <- function(x, ...) {
-  rows <- training_rows(x)
-  shares <- exp(log_shares(x, rows))
-  if (has_labels(x$family)) {
-    predicted <- mixture_mean(x, rows, shares)
-    trials <- rep_len(rowSums(rows$y) * (rows$weights %||% 1), length(predicted))
-    hits <- (rows$y * (rows$weights %||% 1))[seq_along(predicted)]
-    sums <- rowsum(cbind(c(predicted) * trials, hits, trials), ceiling(10 * c(predicted)))
-    draw(
-      plot,
-      list(
-        sums[, 1] / sums[, 3],
-        sums[, 2] / sums[, 3],
-        xlim = 0:1,
-        ylim = 0:1,
-        pch = 19,
-        col = class_colours(1),
-        xlab = "Predicted probability",
-        ylab = "Observed share, in sample"
-      ),
-      ...
-    )
-  } else {
-    residuals <- sort(pmin(pmax(quantile_residuals(x, rows, shares, x$seed), -10), 10))
-    draw(
-      plot,
-      list(
-        stats::qnorm(stats::ppoints(length(residuals))),
-        residuals,
-        pch = 20,
-        col = class_colours(1),
-        xlab = "Normal quantile",
-        ylab = "Quantile residual, in sample"
-      ),
-      ...
-    )
-  }
+  style <- if (has_labels(x$family)) list(xlim = 0:1, ylim = 0:1, pch = 19) else list(pch = 20)
+  draw(plot, c(calibration_points(x), style, col = class_colours(1)), ...)
   graphics::abline(0, 1, lty = 2)
 }
 

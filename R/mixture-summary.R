@@ -32,7 +32,7 @@ print.nnmix_mixture <- function(x, ...) {
 #' @param k A number: the penalty for each parameter.
 #' @param conf.int A flag: whether to add Wald intervals, for linear experts.
 #' @param conf.level A number between 0 and 1.
-#' @param newdata A data frame, or `NULL` for the training rows.
+#' @param newdata,data A data frame, or `NULL` for the training rows. Give one of the two.
 #' @return `summary()` returns a list that prints, with `classes`, `held_out`, `starts`,
 #'   `separation` and `coefficients`. The rest return data frames by broom's conventions: `tidy()` a
 #'   row for each coefficient, share and spread; `glance()` one row; `augment()` the data with

@@ -49,7 +49,7 @@ glance.nnmix_mixture <- function(x, ...) {
 
 #' @rdname summary.nnmix_mixture
 #' @export
-augment.nnmix_mixture <- function(x, newdata = NULL, ...) {
+augment.nnmix_mixture <- function(x, newdata = data, ..., data = NULL) {
   check_mixture(x, "x")
   if (is.null(x$formula)) {
     abort("`augment()` needs a mixture that was fitted with a formula.")

@@ -21,7 +21,7 @@
 #' @export
 compile.nnmix_network <- function(object, optimizer = NULL, loss = NULL, metrics = NULL, ...) {
   refuse_dots("compile", ...)
-  check_format(object)
+  check_network(object)
   if (length(object$layers) == 0 && is.null(object$template)) {
     abort_empty_network()
   }

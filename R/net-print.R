@@ -8,7 +8,7 @@
 #' summary(layer_dense(net_sequential(784), 10, "softmax"))
 #' @export
 summary.nnmix_network <- function(object, ...) {
-  check_format(object)
+  check_network(object)
   setting <- function(name) vapply(object$layers, function(layer) layer[[name]] %||% "", "")
   table <- data.frame(
     layer = setting("name"),
@@ -40,7 +40,7 @@ print.nnmix_layers <- function(x, ...) {
 
 #' @export
 print.nnmix_network <- function(x, ...) {
-  check_format(x)
+  check_network(x, "x")
   input <- if (!is.null(x$input_shape)) paste0(", input ", shape_text(x$input_shape))
   writeLines(paste0(
     if (is.null(x$weights)) "Network" else "Fitted network",
@@ -91,11 +91,7 @@ template_text <- function(template) {
 #' plot(fit(net_mlp(), mpg ~ ., mtcars, batch_size = 8, epochs = 50, validation_split = 0.25))
 #' @export
 plot.nnmix_network <- function(x, metrics = NULL, ...) {
-  check_fitted(x)
-  history <- x$history
-  if (NROW(history) == 0) {
-    abort("The fit has no history to draw: it has not been trained by `fit()`.")
-  }
+  history <- history_to_draw(x)
   figures <- grep("^(epoch$|val_)", names(history), value = TRUE, invert = TRUE)
   figures <- vapply(metrics %||% figures, check_choice, "", figures, "metrics")
   with_panels(
@@ -131,4 +127,14 @@ plot.nnmix_network <- function(x, metrics = NULL, ...) {
     }
   )
   invisible(x)
+}
+
+#' @param x A fit.
+#' @noRd
+history_to_draw <- function(x) {
+  check_fitted(x)
+  if (NROW(x$history) == 0) {
+    abort("The fit has no history to draw: it has not been trained by `fit()`.")
+  }
+  x$history
 }

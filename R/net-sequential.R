@@ -47,6 +47,7 @@ check_network <- function(object, name = "object") {
     )
   }
   check_format(object)
+  if (inherits(object, "nnmix_fit") && !is.null(object[["weights"]])) check_fit_intact(object)
 }
 
 #' Append a layer, checking its shape if the input's is known

@@ -33,7 +33,7 @@ set_weights <- function(object, weights) {
     native(cpp_session_set_weights(session_handle(object), join_weights(weights, object$fit)))
     return(invisible(object))
   }
-  check_network(object)
+  check_network(if (inherits(object, "nnmix_fit")) unfitted(object) else object)
   object <- bind_shape(object, known_input_shape(object, weights))
   object$weights <- split_weights(join_weights(weights, object), object)
   object$state$callbacks <- NULL

@@ -52,26 +52,3 @@ nnmix_info <- function() {
     workers = default_workers()
   )
 }
-
-# The layout of saved fits and mixtures; see docs/formats.md.
-format_version <- 1L
-
-#' Refuse a saved object that this version cannot read
-#' @param object A list: a network, fit or mixture.
-#' @noRd
-check_format <- function(object) {
-  version <- if (is.list(object)) object[["format_version"]]
-  if (!is_number(version) || version < 1) {
-    abort("The object is damaged: it has no format version. Build or load it again.")
-  }
-  if (version > format_version) {
-    abort(
-      "The object was saved in format ",
-      version,
-      " by a newer nnmix; this one reads formats up ",
-      "to ",
-      format_version,
-      ". Update nnmix."
-    )
-  }
-}

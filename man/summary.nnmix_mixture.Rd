@@ -19,7 +19,7 @@
 
 \method{glance}{nnmix_mixture}(x, ...)
 
-\method{augment}{nnmix_mixture}(x, newdata = NULL, ...)
+\method{augment}{nnmix_mixture}(x, newdata = data, ..., data = NULL)
 }
 \arguments{
 \item{object, x}{A mixture, from \code{\link[=fit_mixture]{fit_mixture()}}.}
@@ -37,7 +37,7 @@ worker, and otherwise as many as \code{\link[parallelly:availableCores]{parallel
 
 \item{conf.level}{A number between 0 and 1.}
 
-\item{newdata}{A data frame, or \code{NULL} for the training rows.}
+\item{newdata, data}{A data frame, or \code{NULL} for the training rows. Give one of the two.}
 }
 \value{
 \code{summary()} returns a list that prints, with \code{classes}, \code{held_out}, \code{starts},

@@ -109,7 +109,7 @@ SEXP cpp_moments(SEXP x, SEXP row_weights, int channels) {
     const Value::Numbers& weights = given.numbers(view.rows);
     std::vector<Index> channel_of(view.columns);
     for (Index j = 0; j < view.columns; ++j) channel_of[j] = j % channels;
-    Value::Numbers total(channels), center(channels), spread(channels);
+    Value::Numbers total(channels), center(channels), spread(channels), unit(channels);
     Value::Numbers origin(channels, std::nan(""));
     for_each_cell(view, [&](Index i, Index j, double value) {
       if (weights[i] == 0) return;
@@ -117,14 +117,19 @@ SEXP cpp_moments(SEXP x, SEXP row_weights, int channels) {
       if (total[channel] == 0) origin[channel] = value;
       total[channel] += weights[i];
       center[channel] += weights[i] * (value - origin[channel]);
+      unit[channel] = std::max(unit[channel], std::abs(value - origin[channel]));
     });
-    for (int c = 0; c < channels; ++c) center[c] = origin[c] + center[c] / total[c];
+    for (int c = 0; c < channels; ++c) {
+      center[c] = origin[c] + center[c] / total[c];
+      // A power of two, which keeps the squares in range and changes no digit.
+      unit[c] = std::ldexp(1.0, -std::clamp(std::ilogb(unit[c]), -1000, 1000));
+    }
     for_each_cell(view, [&](Index i, Index j, double value) {
       if (weights[i] == 0) return;
-      const double gap = value - center[channel_of[j]];
+      const double gap = (value - center[channel_of[j]]) * unit[channel_of[j]];
       spread[channel_of[j]] += weights[i] * gap * gap;
     });
-    for (int c = 0; c < channels; ++c) spread[c] = std::sqrt(spread[c] / total[c]);
+    for (int c = 0; c < channels; ++c) spread[c] = std::sqrt(spread[c] / total[c]) / unit[c];
     return to_r(Value().add("center", Value(center)).add("scale", Value(spread)));
   });
 }

@@ -30,20 +30,15 @@ test_that("an MPI cluster does", {
   saveRDS(lapply(mget(shared_helpers, inherits = TRUE), `environment<-`, globalenv()), files[1])
   chief <- bquote({
     list2env(readRDS(.(files[1])), globalenv())
-    cluster <- parallel::makeCluster(2, type = "MPI")
+    cluster <- snow::getMPIcluster()
     saveRDS(cluster_work(cluster), .(files[2]))
     parallel::stopCluster(cluster)
-    Rmpi::mpi.quit()
   })
   writeLines(deparse(chief), files[3])
   loopback <- "--mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo --mca pml ob1"
-  options <- paste("--allow-run-as-root --oversubscribe --mca mpi_yield_when_idle 1 -n 1", loopback)
-  system2(
-    "mpirun",
-    c(options, file.path(R.home("bin"), "Rscript"), files[3]),
-    stdout = FALSE,
-    timeout = 180
-  )
+  options <- paste("--allow-run-as-root --oversubscribe --mca mpi_yield_when_idle 1 -n 3", loopback)
+  command <- c("sh", system.file("RMPISNOW", package = "snow"), "--no-save --no-echo -f", files[3])
+  system2("mpirun", c(options, command), stdout = FALSE, stderr = FALSE, timeout = 120)
   expect_identical(readRDS(files[2]), serial)
 })
 

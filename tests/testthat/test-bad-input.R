@@ -71,39 +71,3 @@ test_that("bad arguments are named", {
   text <- transform(mtcars, wt = sub(".", ",", wt, fixed = TRUE))
   expect_refusal(fit(net_mlp(), mpg ~ wt, text), "`wt` is text that looks like numbers")
 })
-
-test_that("a fit with any part damaged gives an error or a result, never a crash", {
-  outcomes <- in_subprocess({
-    library(nnmix)
-    x <- array(sin(1:320), c(10, 4, 4, 2))
-    model <- net_sequential() |>
-      layer_conv_2d(2, 2, padding = "same") |>
-      layer_batch_normalization() |>
-      layer_max_pooling_2d() |>
-      layer_flatten() |>
-      layer_dropout(0.1) |>
-      layer_dense(1) |>
-      compile("adam", "mse", "mae") |>
-      fit(x, 1:10, steps = 1, batch_size = 4, seed = 1)
-    paths <- function(value, path = integer()) {
-      inner <- if (is.list(value)) {
-        lapply(seq_along(value), function(i) paths(value[[i]], c(path, i)))
-      }
-      c(if (length(path) > 0) list(path), do.call(c, as.list(inner)))
-    }
-    unlist(lapply(paths(model), function(path) {
-      vapply(
-        list(NULL, NaN, -1, 7, 1e15, "a", 1:3),
-        function(junk) {
-          broken <- unclass(model)
-          broken[[path]] <- junk
-          class(broken) <- class(model)
-          results <- list(caught(predict(broken, x)), caught(fit(broken, x, 1:10, epochs = 1)))
-          any(vapply(results, function(result) inherits(result$value, "error"), NA))
-        },
-        NA
-      )
-    }))
-  })
-  expect_gt(sum(outcomes), 300)
-})

@@ -1,0 +1,142 @@
+#' Refuse work that memory cannot hold, before the system has to kill R for it
+#' @param bytes A number: about what it will take.
+#' @param what A string that names it and its size. It is worked out only if needed.
+#' @noRd
+check_memory <- function(bytes, what) {
+  chosen <- check_number(
+    getOption("nnmix.max_memory"),
+    0,
+    optional = TRUE,
+    name = "nnmix.max_memory"
+  )
+  # Asking the system would be much of a small fit's time.
+  limit <- chosen %||% if (bytes > 2^26) free_memory() else Inf
+  if (bytes > limit) {
+    abort(
+      what,
+      " would take about ",
+      gigabytes(bytes),
+      ". The limit is ",
+      gigabytes(limit),
+      if (is.null(chosen)) ", the memory that is free",
+      "; raise it with `options(nnmix.max_memory = )`, in bytes.",
+      kind = "memory"
+    )
+  }
+}
+
+gigabytes <- function(bytes) {
+  paste(format(signif(bytes / 1e9, 2), big.mark = ",", scientific = FALSE), "GB")
+}
+
+#' The bytes that Linux will still give this process. Other systems swap and do not kill.
+#' @noRd
+free_memory <- function() {
+  figure <- function(path, label = "") {
+    lines <- if (file.access(path, 4) == 0) readLines(path, warn = FALSE)
+    line <- grep(paste0("^", label, "\\s*[0-9]+"), lines, value = TRUE)[1]
+    as.double(sub(paste0("^", label, "\\s*([0-9]+).*"), "\\1", line))
+  }
+  # A control group's limit, such as Slurm's or a container's, can be set at any level above it.
+  groups <- if (file.exists("/proc/self/cgroup")) readLines("/proc/self/cgroup")
+  folders <- function(prefix, root) {
+    own <- unlist(strsplit(sub(prefix, "", grep(prefix, groups, value = TRUE)), "/"))
+    Reduce(file.path, own, root, accumulate = TRUE)
+  }
+  room <- function(folder, limit, used) {
+    figure(file.path(folder, limit)) - figure(file.path(folder, "memory.stat"), used)
+  }
+  min(
+    1024 * (figure("/proc/meminfo", "MemAvailable:") + figure("/proc/meminfo", "SwapFree:")),
+    figure("/proc/self/limits", "Max address space") -
+      1024 * figure("/proc/self/status", "VmSize:"),
+    vapply(folders("^0::", "/sys/fs/cgroup"), room, 0, "memory.max", "anon"),
+    vapply(
+      folders("^[0-9]+:memory:", "/sys/fs/cgroup/memory"),
+      room,
+      0,
+      "memory.limit_in_bytes",
+      "total_rss"
+    ),
+    Inf,
+    na.rm = TRUE
+  )
+}
+
+#' @param rows,columns Numbers.
+#' @param copies A number: how many such tables of doubles there will be at once.
+#' @param what A string.
+#' @noRd
+check_table_size <- function(rows, columns, copies, what) {
+  check_memory(
+    8 * copies * as.double(rows) * columns,
+    paste0(what, ", ", counted(rows, "row"), " by ", counted(columns, "column"), ",")
+  )
+}
+
+#' A model matrix's size, and that of the contrasts which make it, without making either
+#' @param blueprint A list with `terms` and `levels`.
+#' @param frame A model frame.
+#' @noRd
+check_expansion <- function(blueprint, frame) {
+  widths <- vapply(
+    names(frame),
+    function(name) max(NCOL(frame[[name]]), length(blueprint$levels[[name]])),
+    0
+  )
+  factors <- attr(blueprint$terms, "factors")
+  if (length(factors) > 0) {
+    columns <- sum(apply(factors > 0, 2, function(used) prod(widths[used])))
+    widest <- paste0("The predictors (the widest is `", names(which.max(widths)), "`)")
+    check_table_size(max(nrow(frame), widths), columns, 2.5, widest)
+  }
+}
+
+#' @param object A network whose shapes are known.
+#' @param batch A number: the rows in a step.
+#' @param x The predictors, a checked array.
+#' @noRd
+check_training_size <- function(object, batch, x) {
+  width <- if (object$precision == "double") 8 else 4
+  traced <- trace_shapes(object$layers, object$input_shape)
+  weights <- sum(vapply(weight_shapes(traced), prod, 0))
+  # The core's copies, and R's. L-BFGS keeps two for each step that it remembers.
+  copies <- 4 + 2 * (object$optimizer$memory %||% 0)
+  features <- prod(object$input_shape) +
+    4 * sum(vapply(traced, function(layer) prod(layer$shape), 0))
+  rows <- if (inherits(x, "nnmix_mapped")) 0 else length(x)
+  check_memory(
+    weights * copies * (width + 16) + width * (features * 16 * ceiling(batch / 16) + rows),
+    paste(
+      "Training",
+      counted(weights, "weight"),
+      "on",
+      counted(NROW(x), "row"),
+      "in batches of",
+      batch
+    )
+  )
+}
+
+#' @param model A list from `specify_mixture()`.
+#' @param rows A list of rows.
+#' @noRd
+check_mixture_size <- function(model, rows) {
+  part <- model$experts[[1]]
+  count <- NROW(rows$x)
+  columns <- prod(part$shape)
+  k <- length(model$experts)
+  linear <- any(vapply(model$experts, `[[`, NA, "linear"))
+  design <- if (linear) count * columns + 3 * (columns * part$outputs)^2 else 0
+  check_memory(
+    8 * (design + count * k * (8 + part$outputs)),
+    paste(
+      "A mixture of",
+      counted(k, "class", "classes"),
+      "on",
+      counted(count, "row"),
+      "and",
+      counted(columns, "column")
+    )
+  )
+}

@@ -1,0 +1,165 @@
+# The layout of saved fits and mixtures; see docs/formats.md.
+format_version <- 1L
+
+#' Refuse a saved object that this version cannot read
+#' @param object A list: a network, fit or mixture.
+#' @noRd
+check_format <- function(object) {
+  version <- if (is.list(object)) object[["format_version"]]
+  if (!is_number(version) || version < 1) {
+    abort("The object is damaged: it has no format version. Build or load it again.")
+  }
+  if (version > format_version) {
+    abort(
+      "The object was saved in format ",
+      version,
+      " by a newer nnmix; this one reads formats up ",
+      "to ",
+      format_version,
+      ". Update nnmix."
+    )
+  }
+}
+
+#' Refuse an object unless each of some conditions holds. One that cannot be worked out does not.
+#' @param what A string.
+#' @param ... Conditions, each named by the part that it is about.
+#' @noRd
+require_intact <- function(what, ...) {
+  part <- 0
+  intact <- tryCatch(
+    {
+      while (part < ...length() && isTRUE(all(...elt(part + 1)))) {
+        part <- part + 1
+      }
+      part == ...length()
+    },
+    error = function(error) if (inherits(error, "nnmix_engine")) stop(error) else FALSE,
+    warning = function(warning) FALSE
+  )
+  if (!intact) {
+    abort(
+      "The ",
+      what,
+      " is damaged, in its `",
+      ...names()[part + 1],
+      "`. Fit or load it again.",
+      kind = "damaged"
+    )
+  }
+}
+
+#' @param values Any value.
+#' @param count A number: how many there must be.
+#' @noRd
+are_numbers <- function(values, count) {
+  is.numeric(values) && length(values) == count && is.finite(sum(values / 1e10))
+}
+
+#' @param scaling,blueprint Any value.
+#' @param count A number of columns.
+#' @noRd
+is_scaling <- function(scaling, count) {
+  is.null(scaling) ||
+    are_numbers(scaling$center, count) &&
+      are_numbers(scaling$scale, count) &&
+      all(scaling$scale > 0)
+}
+
+is_blueprint <- function(blueprint, count) {
+  is.null(blueprint) ||
+    inherits(blueprint$terms, "terms") &&
+      is.list(blueprint$constants) &&
+      sum(nzchar(names(blueprint$constants))) == length(blueprint$constants) &&
+      is.character(blueprint$columns) &&
+      is.character(blueprint$kinds) &&
+      length(names(blueprint$kinds)) == length(attr(blueprint$terms, "variables")) - 1 &&
+      is.list(blueprint$levels) &&
+      all(vapply(blueprint$levels, is.factor, NA)) &&
+      max(length(blueprint$names), 1) == count
+}
+
+#' What R relies on in a fit. The core checks the rest as it reads it.
+#' @param fit A list.
+#' @noRd
+check_fit_intact <- function(fit) {
+  fit <- unclass(fit)
+  traced <- NULL
+  require_intact(
+    "fit",
+    input_shape = length(fit$input_shape) > 0 &&
+      is.integer(fit$input_shape) &&
+      all(fit$input_shape > 0),
+    layers = vapply(
+      fit$layers,
+      function(layer) {
+        is_string(layer$type) && is_string(layer$name) && is_string(layer$activation %||% "linear")
+      },
+      NA
+    ),
+    layers = length(traced <- trace_shapes(fit$layers, fit$input_shape)) > 0,
+    output_shape = identical(traced[[length(traced)]]$shape, fit$output_shape),
+    weights = identical(
+      lapply(unname(fit$weights), dim),
+      lapply(weight_shapes(traced), as.integer)
+    ),
+    weights = vapply(fit$weights, function(array) is.double(array) && is.finite(sum(array)), NA),
+    precision = (fit$precision %||% "single") %in%
+      c("single", "double") &&
+      length(fit$precision) < 2,
+    loss = is.null(fit$loss) ||
+      is_string(fit$loss$name) && fit$loss$name %in% c(loss_names, "torchscript"),
+    optimizer = is.null(fit$optimizer) ||
+      is_string(fit$optimizer$name) && is_number(fit$optimizer$memory %||% 1),
+    metrics = is.null(fit$metrics) || is.character(fit$metrics),
+    labels = length(fit$labels) %in% c(0, max(prod(fit$output_shape), 2)),
+    scaling = is_scaling(fit[["scaling"]], prod(fit$input_shape)),
+    response_scaling = is_scaling(fit$response_scaling, prod(fit$output_shape)),
+    blueprint = is_blueprint(fit$blueprint, prod(fit$input_shape)),
+    history = is.null(fit$history) || is.data.frame(fit$history),
+    state = is.null(fit$state) || is.list(fit$state)
+  )
+}
+
+#' @param m A list.
+#' @noRd
+check_mixture_intact <- function(m) {
+  m <- unclass(m)
+  intact <- function(fit) is.null(check_fit_intact(fit))
+  require_intact(
+    "mixture",
+    k = is_number(m$k) && m$k >= 1,
+    family = is_string(m$family) && m$family %in% names(families),
+    experts = length(m$experts) == m$k && all(vapply(m$experts, intact, NA)),
+    gate = is.null(m$gate) || intact(m$gate) && m$gate$output_shape == m$k,
+    shares = are_numbers(m$shares, m$k) && all(m$shares >= 0) && abs(sum(m$shares) - 1) < 1e-6,
+    log_spread = if (has_spread(m$family)) {
+      are_numbers(m$log_spread, m$k)
+    } else {
+      is.null(m$log_spread)
+    },
+    shape = if (m$family == "student") {
+      are_numbers(m$shape, m$k) && all(m$shape > 0)
+    } else {
+      is.null(m$shape)
+    },
+    link_scaling = !is.null(m$link_scaling) && is_scaling(m$link_scaling, 1),
+    spread_output = isTRUE(m$spread_output) || isFALSE(m$spread_output),
+    labels = m$experts[[1]]$output_shape - m$spread_output ==
+      if (m$family == "multinomial") length(m$labels) else 1,
+    shared = length(m$shared) == length(m$reader$blueprints$shared$names) &&
+      !is.character(m$shared),
+    reader = vapply(
+      m$reader[c("grouped", "has_offset")],
+      function(flag) isTRUE(flag) || isFALSE(flag),
+      NA
+    ),
+    reader = is.null(m$reader$blueprints) ||
+      is.language(m$reader$response) && is.language(m$reader[["group"]]) == m$reader$grouped,
+    reader = is_blueprint(m$reader$blueprints$x, prod(m$experts[[1]]$input_shape)),
+    reader = is.null(m$gate) || is_blueprint(m$reader$blueprints$gate, m$gate$input_shape),
+    model = length(m$model$experts) == m$k && is.list(m$model$control) && !is.na(is_exact(m$model)),
+    rows = is.null(m[["rows"]]) ||
+      is.matrix(m$rows$y) && all(vapply(m$rows, NROW, 0) == NROW(m$rows$x))
+  )
+}
