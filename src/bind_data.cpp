@@ -89,6 +89,10 @@ class Fingerprint {
 SEXP cpp_first_bad_cell(SEXP x, double lowest, double highest, bool whole) {
   return guarded([&] {
     Value found;
+    if (TYPEOF(x) == REALSXP && !whole &&
+        chosen_kernels().for_double.all_within(REAL_RO(x), lowest, highest, Rf_xlength(x))) {
+      return to_r(found);
+    }
     for_each_cell(Views().of(x), [&](Index row, Index column, double value) {
       if (value >= lowest && value <= highest && (!whole || value == std::floor(value))) return;
       if (!found.is_null()) return;

@@ -68,6 +68,11 @@ struct RowSpan {
   RowSpan(const Row* first, Index size) : rows(first), count(size) {}
   RowSpan(const RowList& list) : RowSpan(list.data(), length(list)) {}  // NOLINT: a view
   Row operator[](Index i) const { return rows[i]; }
+  // Whether each follows the one before.
+  bool unbroken() const {
+    return std::adjacent_find(rows, rows + count, [](Row a, Row b) { return b != a + 1; }) ==
+           rows + count;
+  }
   RowSpan part(Index start, Index most) const {
     return {rows + start, std::min(most, count - start)};
   }

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/large_pages.h"
+
 namespace nnmix {
 
 using Index = std::ptrdiff_t;
@@ -51,7 +53,9 @@ struct CacheLineAllocator {
   explicit CacheLineAllocator(const CacheLineAllocator<U>& /*other*/) {}
 
   T* allocate(std::size_t count) {
-    return static_cast<T*>(::operator new(count * sizeof(T), kAlignment));
+    void* memory = ::operator new(count * sizeof(T), kAlignment);
+    prefer_large_pages(memory, count * sizeof(T));
+    return static_cast<T*>(memory);
   }
   void deallocate(T* memory, std::size_t /*count*/) { ::operator delete(memory, kAlignment); }
   bool operator==(const CacheLineAllocator& /*other*/) const { return true; }

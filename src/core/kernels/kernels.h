@@ -25,6 +25,7 @@ struct Product {
   Index c_stride;
   const T* bias = nullptr;
   bool accumulate = false;
+  bool rectify = false;  // whether to apply ReLU to the result
 };
 
 // C[i, j] is (or gains) the dot product of line i of A and line j of B. The lines lie `lanes`
@@ -66,6 +67,10 @@ struct Kernels {
   void (*transpose)(const T* const* lines, Index count, Index size, T* out, Index out_stride);
   // sums[i] is the sum of line i; `lanes` is a multiple of kLaneGroup.
   void (*sum_lines)(const T* lines, Index count, Index lanes, T* sums);
+  // sums[i * count + j] gains the sum of weights * lines[i] * lines[j], for every j <= i. `lanes`
+  // is a multiple of kLaneGroup.
+  void (*cross_products)(const T* const* lines, Index count, const T* weights, Index lanes,
+                         T* sums);
   T (*dot)(const T* x, const T* y, Index size);
   void (*add_scaled)(T scale, const T* x, T* y, Index size);  // y += scale * x
   void (*affine)(T scale, T shift, const T* x, T* out, Index size);
@@ -73,6 +78,13 @@ struct Kernels {
   void (*raise_to)(const T* x, T* top, Index size);  // top = max(top, x)
   // Where x equals `top`, moves `from` into `to`: adds it there and clears it here.
   void (*move_at_top)(const T* x, const T* top, T* from, T* to, Index size);
+  // Where x beats `top`, it takes its place, and `winner` becomes `number`.
+  void (*challenge)(const T* x, T number, T* top, T* winner, Index size);
+  void (*where_equal)(const T* test, T number, const T* x, T* out, Index size);  // else 0
+  void (*where_positive)(const T* test, T* x, Index size);                       // else 0
+  // out = (x - center) * factor, worked out in double precision.
+  void (*convert)(const double* x, double center, double factor, T* out, Index size);
+  bool (*all_within)(const T* x, T lowest, T highest, Index size);  // false for NaN
   void (*exp)(const T* x, T* out, Index size);
   void (*log)(const T* x, T* out, Index size);
   // Also writes the derivative, unless `slope` is null.

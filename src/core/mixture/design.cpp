@@ -7,65 +7,79 @@
 
 namespace nnmix {
 
-// Modified Gram-Schmidt, run twice over each column, which is as accurate as Householder's QR.
+// Modified Gram-Schmidt, run again over a column that lost much of its length, which is as accurate
+// as Householder's QR. The stride is an odd number of lane groups, so that lines do not compete for
+// the same places in the cache.
 Design::Design(const MatrixView& x, const Value& scaling, bool intercept, Index rows,
                const Kernels<double>& kernels)
-    : intercept_(intercept) {
+    : intercept_(intercept), stride_(padded(rows) | kLaneGroup) {
   constexpr double kAliased = 1e-7;  // lm()'s tolerance
   const Scaling scaled(scaling, x.columns);
   const Index first = intercept ? 1 : 0;
   const Index columns = first + x.columns;
-  const auto mean_product = [&](const Buffer<double>& a, const Buffer<double>& b) {
-    return kernels.dot(a.data(), b.data(), rows) / static_cast<double>(rows);
+  basis_.resize(std::min(columns, rows + 1) * stride_);
+  const auto mean_product = [&](const double* a, const double* b) {
+    return kernels.dot(a, b, rows) / static_cast<double>(rows);
   };
   for (Index j = 0; j < columns; ++j) {
-    Buffer<double> column(rows, 1);
-    for (Index i = 0; j >= first && i < rows; ++i) {
-      column[i] = x.at(i, j - first);
-      if (!scaled.empty())
-        column[i] = (column[i] - scaled.center[j - first]) / scaled.scale[j - first];
+    double* column = &basis_[rank() * stride_];
+    if (j < first) {
+      std::fill_n(column, rows, 1);
+    } else {
+      for (Index i = 0; i < rows; ++i) column[i] = x.at(i, j - first);
+      if (!scaled.empty()) {
+        kernels.convert(column, scaled.center[j - first], 1 / scaled.scale[j - first], column,
+                        rows);
+      }
     }
     std::vector<double> recipe(columns, 0);
     recipe[j] = 1;
     const double size = std::sqrt(mean_product(column, column));
-    for (Index pass = 0; pass < 2 * rank(); ++pass) {
-      const Index earlier = pass % rank();
-      const double overlap = mean_product(column, basis_[earlier]);
-      kernels.add_scaled(-overlap, basis_[earlier].data(), column.data(), rows);
-      kernels.add_scaled(-overlap, recipes_[earlier].data(), recipe.data(), columns);
+    double left = size;
+    for (int pass = 0; pass == 0 || (pass == 1 && left < 0.7 * size); ++pass) {
+      for (Index earlier = 0; earlier < rank(); ++earlier) {
+        const double* line = &basis_[earlier * stride_];
+        const double overlap = mean_product(column, line);
+        kernels.add_scaled(-overlap, line, column, rows);
+        kernels.add_scaled(-overlap, recipes_[earlier].data(), recipe.data(), columns);
+      }
+      left = std::sqrt(mean_product(column, column));
     }
-    const double left = std::sqrt(mean_product(column, column));
-    aliased_.push_back(!(left > kAliased * size));
+    aliased_.push_back(rank() == rows || !(left > kAliased * size));
     if (aliased_.back()) continue;
-    kernels.affine(1 / left, 0, column.data(), column.data(), rows);
+    kernels.affine(1 / left, 0, column, column, rows);
     kernels.affine(1 / left, 0, recipe.data(), recipe.data(), columns);
-    basis_.push_back(std::move(column));
     recipes_.push_back(std::move(recipe));
   }
 }
 
 void Design::gather(RowSpan rows, double* lines) const {
   const Index lanes = padded(rows.count);
-  // Lists of rows ascend, so this tells a run without gaps.
-  const bool unbroken = rows[rows.count - 1] - rows[0] == rows.count - 1;
-  for (const Buffer<double>& column : basis_) {
+  const bool unbroken = rows.unbroken();
+  for (Index j = 0; j < rank(); ++j, lines += lanes) {
+    const double* column = &basis_[j * stride_];
     if (unbroken) {
-      std::copy_n(&column[rows[0]], rows.count, lines);
+      std::copy_n(column + rows[0], rows.count, lines);
     } else {
       for (Index i = 0; i < rows.count; ++i) lines[i] = column[rows[i]];
     }
     std::fill(lines + rows.count, lines + lanes, 0);
-    lines += lanes;
   }
 }
 
-std::vector<double> Design::original_coefficients(const double* in_basis) const {
-  std::vector<double> coefficients(aliased_.size(), 0);
-  for (Index j = 0; j < length(coefficients); ++j) {
-    for (Index b = 0; b < rank(); ++b) coefficients[j] += recipes_[b][j] * in_basis[b];
-    if (aliased_[j]) coefficients[j] = std::numeric_limits<double>::quiet_NaN();
+Value Design::describe(const double* in_basis, Index outputs) const {
+  Value::Numbers original;
+  for (const double* line = in_basis; length(original) < outputs * length(aliased_);
+       line += rank()) {
+    for (Index j = 0; j < length(aliased_); ++j) {
+      double sum = 0;
+      for (Index b = 0; b < rank(); ++b) sum += recipes_[b][j] * line[b];
+      original.push_back(aliased_[j] ? std::numeric_limits<double>::quiet_NaN() : sum);
+    }
   }
-  return coefficients;
+  Value state;
+  state.add("in_basis", Value(Value::Numbers(in_basis, in_basis + outputs * rank())));
+  return state.add("coefficients", Value(std::move(original)));
 }
 
 }  // namespace nnmix

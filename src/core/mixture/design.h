@@ -17,17 +17,23 @@ class Design {
          const Kernels<double>& kernels);
 
   bool has_intercept() const { return intercept_; }
-  Index rank() const { return length(basis_); }
+  Index rank() const { return length(recipes_); }
+
+  // rank() lines of all the rows, padded with zeros, and stride() apart.
+  const double* lines() const { return basis_.data(); }
+  Index stride() const { return stride_; }
 
   // Writes rank() lines of padded(rows.count) lanes.
   void gather(RowSpan rows, double* lines) const;
 
-  // The coefficients of the scaled columns, intercept first, with NaN for the aliased ones.
-  std::vector<double> original_coefficients(const double* in_basis) const;
+  // A linear model's state: its coefficients `in_basis`, rank() for each output, and as those of
+  // the scaled columns (`coefficients`), intercept first, with NaN for the aliased ones.
+  Value describe(const double* in_basis, Index outputs) const;
 
  private:
   bool intercept_;
-  std::vector<Buffer<double>> basis_;
+  Index stride_;
+  Buffer<double> basis_;
   std::vector<std::vector<double>> recipes_;  // each basis column from the original ones
   std::vector<bool> aliased_;
 };

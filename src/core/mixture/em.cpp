@@ -5,12 +5,15 @@
 #include <limits>
 
 #include "core/base/float_mode.h"
+#include "core/mixture/gaussian_regressions.h"
 #include "core/mixture/mixture.h"
 
 namespace nnmix {
 namespace {
 
-void set_start(const Value& start, Mixture& mixture) {
+// `Model` is Mixture or GaussianRegressions.
+template <class Model>
+void set_start(const Value& start, Model& mixture) {
   const RowList& groups = mixture.active_groups();
   const Index count = length(groups);
   const bool as_classes = length(start.numbers()) == count;
@@ -25,7 +28,8 @@ void set_start(const Value& start, Mixture& mixture) {
 }
 
 // Gives each group to one class: its likeliest, or one drawn from `random`.
-void harden(Mixture& mixture, Random* random) {
+template <class Model>
+void harden(Model& mixture, Random* random) {
   Matrix& posterior = mixture.responsibilities();
   for (const Row g : mixture.active_groups()) {
     Index chosen = 0;
@@ -51,12 +55,14 @@ bool has_converged(const std::vector<double>& trace, double tolerance) {
   return gain / (1 - rate) <= tolerance;
 }
 
-Value report(Mixture& mixture, double score, bool with_outputs) {
+template <class Model>
+Value report(Model& mixture, double score, bool with_outputs) {
   Value result;
   result.add("state", mixture.state()).add("score", score);
   result.add("sizes", Value(mixture.class_sizes()))
       .add("part_scores", Value(mixture.part_scores()));
   Value::Numbers posterior;
+  posterior.reserve(mixture.classes() * mixture.active_groups().size());
   for (Index j = 0; j < mixture.classes(); ++j) {
     for (const Row g : mixture.active_groups())
       posterior.push_back(mixture.responsibilities()(g, j));
@@ -66,11 +72,9 @@ Value report(Mixture& mixture, double score, bool with_outputs) {
   return result;
 }
 
-}  // namespace
-
-Value run_em(const MixtureData& data, const Value& job, Host& host) {
-  const FloatMode mode;
-  Mixture mixture(data, job, host);
+template <class Model>
+Value iterate(const MixtureData& data, const Value& job, Host& host) {
+  Model mixture(data, job, host);
   if (job["start"].is_null()) {
     mixture.predict();
     mixture.e_step(true);
@@ -123,6 +127,14 @@ Value run_em(const MixtureData& data, const Value& job, Host& host) {
   best.add("trace", Value(std::move(trace))).add("converged", converged ? 1 : 0);
   best.add_count("lost", lost);
   return best;
+}
+
+}  // namespace
+
+Value run_em(const MixtureData& data, const Value& job, Host& host) {
+  const FloatMode mode;
+  return GaussianRegressions::suits(data, job) ? iterate<GaussianRegressions>(data, job, host)
+                                               : iterate<Mixture>(data, job, host);
 }
 
 }  // namespace nnmix

@@ -118,15 +118,7 @@ void LinearPredictor::predict(RowSpan rows, Matrix& outputs, Host& /*host*/) {
 }
 
 Value LinearPredictor::state() const {
-  Value::Numbers original;
-  for (Index line = 0; line < coefficients_.columns(); ++line) {
-    const std::vector<double> column = design_.original_coefficients(coefficients_.column(line));
-    original.insert(original.end(), column.begin(), column.end());
-  }
-  Value state;
-  state.add("in_basis", Value(coefficients_.values()));
-  state.add("coefficients", Value(std::move(original)));
-  return state;
+  return design_.describe(coefficients_.column(0), coefficients_.columns());
 }
 
 }  // namespace nnmix

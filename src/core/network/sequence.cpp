@@ -6,6 +6,7 @@
 #include "core/network/layers/dense.h"
 #include "core/network/layers/dropout.h"
 #include "core/network/layers/module.h"
+#include "core/network/layers/pooled_convolution.h"
 #include "core/network/layers/pooling.h"
 #include "core/network/layers/reshape.h"
 #include "core/network/layers/residual.h"
@@ -33,10 +34,37 @@ Sequence<T>::Sequence(const Value& layers, Shape input, WeightLayout& layout, in
     if (layout.size() == weights_before) first_with_weights_ = length(layers_);
     add_layer(layer.value, layout, depth);
     const Value& activation = layer.value["activation"];
-    if (!activation.is_null() && activation.text() != "linear") add_activation(activation.text());
+    if (!activation.is_null() && activation.text() != "linear" &&
+        !Dense<T>::applies_activation(layer.value))
+      add_activation(activation.text());
     ends_.push_back(length(layers_));
   }
   values_.resize(layers_.size() + 1);
+  plan_routes();
+}
+
+// A convolution takes in the pooling after it. An activation between them then comes last.
+template <class T>
+void Sequence<T>::plan_routes() {
+  for (const LayerPointer<T>& layer : layers_) plain_route_.push_back(layer.get());
+  const auto at = [this](Index i) { return i < length(layers_) ? plain_route_[i] : nullptr; };
+  for (Index i = 0; i < length(layers_); ++i) {
+    auto* convolution = dynamic_cast<Convolution<T>*>(at(i));
+    auto* activation = dynamic_cast<Elementwise<T>*>(at(i + 1));
+    const Index pooling_at = activation != nullptr && activation->monotone() ? i + 2 : i + 1;
+    const auto* pooling = dynamic_cast<Pooling<T>*>(at(pooling_at));
+    if (convolution == nullptr || pooling == nullptr || !pooling->picks_each_pixel_once()) {
+      training_route_.push_back(at(i));
+      continue;
+    }
+    fused_.push_back(std::make_unique<PooledConvolution<T>>(*convolution, pooling->window()));
+    training_route_.push_back(fused_.back().get());
+    if (activation != nullptr) {
+      fused_.push_back(std::make_unique<Elementwise<T>>(*activation, pooling->shape()));
+      training_route_.push_back(fused_.back().get());
+    }
+    i = pooling_at;
+  }
 }
 
 template <class T>
@@ -96,24 +124,24 @@ Index Sequence<T>::widest() const {
 
 template <class T>
 const T* Sequence<T>::forward(const T* input, const Pass<T>& pass, bool to_link) {
-  const Index count = layers_run(to_link);
+  const Index count = layers_run(pass, to_link);
   values_[0] = input;
-  for (Index i = 0; i < count; ++i) values_[i + 1] = layers_[i]->forward(values_[i], pass);
+  for (Index i = 0; i < count; ++i) values_[i + 1] = route(pass)[i]->forward(values_[i], pass);
+  link_ = values_[layers_run(pass, true)];
   return values_[count];
 }
 
 template <class T>
 const T* Sequence<T>::activate(const Pass<T>& pass) {
-  const Index link = layers_run(true);
-  return link == length(layers_) ? values_[link] : layers_[link]->forward(values_[link], pass);
+  return last_activation_ == "linear" ? link_ : layers_.back()->forward(link_, pass);
 }
 
 template <class T>
 T* Sequence<T>::backward(T* output_gradient, bool wanted, const Pass<T>& pass, bool to_link) {
   const Index lowest = wanted ? 0 : first_with_weights_;
   T* gradient = output_gradient;
-  for (Index i = layers_run(to_link) - 1; i >= lowest; --i) {
-    gradient = layers_[i]->backward(values_[i], gradient, wanted || i > lowest, pass);
+  for (Index i = layers_run(pass, to_link) - 1; i >= lowest; --i) {
+    gradient = route(pass)[i]->backward(values_[i], gradient, wanted || i > lowest, pass);
   }
   return gradient;
 }

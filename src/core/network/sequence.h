@@ -7,7 +7,8 @@
 
 namespace nnmix {
 
-// Layers run one after another. A specified layer with an activation becomes two.
+// Layers run one after another. A specified layer with an activation may become two. Training has
+// its own route through them, on which some are fused.
 template <class T>
 class Sequence {
  public:
@@ -20,11 +21,11 @@ class Sequence {
   // and backward() leave that layer out, and activate() applies it to link(), its input.
   const std::string& last_activation() const { return last_activation_; }
   const T* forward(const T* input, const Pass<T>& pass, bool to_link = false);
-  const T* link() const { return values_[layers_run(true)]; }
+  const T* link() const { return link_; }
   const T* activate(const Pass<T>& pass);
   T* backward(T* output_gradient, bool wanted, const Pass<T>& pass, bool to_link = false);
 
-  // What each specified layer gave in the last complete forward().
+  // What each specified layer gave in the last complete forward() that was not for training.
   Index specified_layers() const { return length(ends_); }
   const T* output_of(Index specified) const { return values_[ends_[specified]]; }
   const Shape& shape_of(Index specified) const {
@@ -34,12 +35,20 @@ class Sequence {
  private:
   void add_layer(const Value& layer, WeightLayout& layout, int depth);
   void add_activation(const std::string& name);
-  Index layers_run(bool to_link) const {
-    return length(layers_) - (to_link && last_activation_ != "linear" ? 1 : 0);
+  void plan_routes();
+  const std::vector<Layer<T>*>& route(const Pass<T>& pass) const {
+    return pass.training() ? training_route_ : plain_route_;
+  }
+  Index layers_run(const Pass<T>& pass, bool to_link) const {
+    return length(route(pass)) - (to_link && last_activation_ != "linear" ? 1 : 0);
   }
 
   Shape input_;
   std::vector<LayerPointer<T>> layers_;
+  std::vector<LayerPointer<T>> fused_;
+  std::vector<Layer<T>*> plain_route_;
+  std::vector<Layer<T>*> training_route_;
+  const T* link_ = nullptr;
   std::vector<const T*> values_;  // the input, then each layer's output
   std::vector<Index> ends_;
   Index first_with_weights_ = 0;

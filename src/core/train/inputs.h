@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "core/base/large_pages.h"
 #include "core/base/matrix.h"
 #include "core/kernels/kernels.h"
 
@@ -54,10 +55,10 @@ class Inputs {
     std::vector<const T*> lines(columns());
     for (Index j = 0; j < columns(); ++j) lines[j] = by_column.data() + j * block;
     copy_.reset(new T[rows() * columns()]);
+    prefer_large_pages(copy_.get(), rows() * columns() * sizeof(T));
     for (Index first = 0; first < rows(); first += block) {
       const Index count = std::min(block, rows() - first);
-      convert(
-          count, [first](Index i) { return first + i; }, block, by_column.data());
+      convert_run(first, count, block, by_column.data());
       kernels_->transpose(lines.data(), columns(), count, turned.data(), stride);
       for (Index i = 0; i < count; ++i) {
         std::copy_n(turned.data() + i * stride, columns(), copy_.get() + (first + i) * columns());
@@ -74,6 +75,7 @@ class Inputs {
   void gather(RowSpan rows, T* batch) const {
     const Index lanes = padded(rows.count);
     if (by_row_ == nullptr) {
+      if (rows.unbroken()) return convert_run(rows[0], rows.count, lanes, batch);
       return convert(
           rows.count, [rows](Index i) { return Index{rows[i]}; }, lanes, batch);
     }
@@ -86,6 +88,19 @@ class Inputs {
   }
 
  private:
+  void convert_run(Index first, Index count, Index lanes, T* batch) const {
+    if (view_->doubles == nullptr || view_->row_stride != 1) {
+      return convert(
+          count, [first](Index i) { return first + i; }, lanes, batch);
+    }
+    for (Index j = 0; j < columns(); ++j, batch += lanes) {
+      kernels_->convert(view_->doubles + view_->column_starts[j] + first,
+                        scaling_.empty() ? 0 : scaling_.center[j],
+                        scaling_.empty() ? 1 : 1 / scaling_.scale[j], batch, count);
+      std::fill(batch + count, batch + lanes, T(0));
+    }
+  }
+
   template <class RowAt>
   void convert(Index count, RowAt row_at, Index lanes, T* batch) const {
     const Index stride = view_->row_stride;

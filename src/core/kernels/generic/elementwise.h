@@ -43,6 +43,61 @@ void move_at_top(const T* x, const T* top, T* from, T* to, Index size) {
 }
 
 template <class T>
+void challenge(const T* x, T number, T* top, T* winner, Index size) {
+  for (Index i = 0; i < size; i += kWidth<T>) {
+    const Index left = size - i;
+    const Vector<T> rival = load_up_to(x + i, left);
+    const Vector<T> best = load_up_to(top + i, left);
+    store_up_to(winner + i, rival > best ? splat(number) : load_up_to(winner + i, left), left);
+    store_up_to(top + i, at_least(best, rival), left);
+  }
+}
+
+template <class T>
+void where_equal(const T* test, T number, const T* x, T* out, Index size) {
+  for (Index i = 0; i < size; i += kWidth<T>) {
+    const Index left = size - i;
+    const auto wanted = load_up_to(test + i, left) == splat(number);
+    store_up_to(out + i, wanted ? load_up_to(x + i, left) : Vector<T>{}, left);
+  }
+}
+
+template <class T>
+void where_positive(const T* test, T* x, Index size) {
+  for (Index i = 0; i < size; i += kWidth<T>) {
+    const Index left = size - i;
+    const auto wanted = load_up_to(test + i, left) > Vector<T>{};
+    store_up_to(x + i, wanted ? load_up_to(x + i, left) : Vector<T>{}, left);
+  }
+}
+
+template <class T>
+void convert(const double* x, double center, double factor, T* out, Index size) {
+  using Narrow = typename VectorOf<T, kWidth<double> * sizeof(T)>::Type;
+  Index i = 0;
+  for (; i + kWidth<double> <= size; i += kWidth<double>) {
+    const Narrow values = __builtin_convertvector((load(x + i) - center) * factor, Narrow);
+    __builtin_memcpy(out + i, &values, sizeof values);
+  }
+  for (; i < size; ++i) out[i] = static_cast<T>((x[i] - center) * factor);
+}
+
+template <class T>
+bool all_within(const T* x, T lowest, T highest, Index size) {
+  Vector<T> faults{};
+  Index i = 0;
+  for (; i + kWidth<T> <= size; i += kWidth<T>) {
+    const Vector<T> values = load(x + i);
+    faults = values >= splat(lowest) ? faults : splat(T(1));
+    faults = values <= splat(highest) ? faults : splat(T(1));
+  }
+  bool within = true;
+  for (int lane = 0; lane < kWidth<T>; ++lane) within = within && faults[lane] == 0;
+  for (; i < size; ++i) within = within && x[i] >= lowest && x[i] <= highest;
+  return within;
+}
+
+template <class T>
 void exp_each(const T* x, T* out, Index size) {
   for (Index i = 0; i < size; i += kWidth<T>) {
     store_up_to(out + i, vector_exp(load_up_to(x + i, size - i)), size - i);

@@ -35,7 +35,8 @@ NNMIX_INLINE void product_tile(const Product<T>& p) {
     NNMIX_UNROLL
     for (int j = 0; j < Vectors; ++j) {
       const Index left = whole || j < Vectors - 1 ? kStep : p.columns - j * kStep;
-      store_up_to(p.c + i * p.c_stride + j * kStep, sums[i][j], left);
+      const Vector<T> sum = p.rectify ? at_least(sums[i][j], Vector<T>{}) : sums[i][j];
+      store_up_to(p.c + i * p.c_stride + j * kStep, sum, left);
     }
   }
 }
@@ -74,6 +75,7 @@ void product_columns(const Product<T>& whole) {
   for (Index start = 0; start < whole.depth; start += kDepth) {
     p.depth = smaller(kDepth, whole.depth - start);
     p.a = whole.a + start * whole.a_depth_stride;
+    p.rectify = whole.rectify && start + p.depth == whole.depth;
     for (Index k = 0; k < p.depth; ++k) {
       const T* line = whole.b + (start + k) * whole.b_stride;
       NNMIX_UNROLL

@@ -88,3 +88,36 @@ void dots(const Dots<T>& whole) {
     if (d.b_lines > 0) dots<T, Lines / 2>(d);
   }
 }
+
+// In tiles of three lines by three, a part of the partial sums at a time, which fits 16 registers.
+template <class T>
+void cross_products(const T* const* lines, Index count, const T* weights, Index lanes, T* sums) {
+  constexpr int kSide = 3;
+  for (Index top = 0; top < count; top += kSide) {
+    for (Index left = 0; left <= top; left += kSide) {
+      const auto line = [=](Index i) { return lines[i < count ? i : count - 1]; };
+      const T* a[kSide] = {line(top), line(top + 1), line(top + 2)};     // NOLINT(*-c-arrays)
+      const T* b[kSide] = {line(left), line(left + 1), line(left + 2)};  // NOLINT(*-c-arrays)
+      PartialSums<T> tile[kSide * kSide];                                // NOLINT(*-c-arrays)
+      NNMIX_UNROLL
+      for (int part = 0; part < kParts; ++part) {
+        Vector<T> own[kSide * kSide] = {};  // NOLINT(*-c-arrays)
+        for (Index at = Index{part} * kWidth<T>; at < lanes; at += kParts * kWidth<T>) {
+          NNMIX_UNROLL
+          for (int k = 0; k < kSide * kSide; ++k) {
+            own[k] = fused(load(weights + at) * load(a[k / kSide] + at), load(b[k % kSide] + at),
+                           own[k]);
+          }
+        }
+        NNMIX_UNROLL
+        for (int k = 0; k < kSide * kSide; ++k) tile[k].parts[part] = own[k];
+      }
+      NNMIX_UNROLL
+      for (int k = 0; k < kSide * kSide; ++k) {
+        const Index i = top + k / kSide;
+        const Index j = left + k % kSide;
+        if (i < count && j <= i) sums[i * count + j] += total(tile[k]);
+      }
+    }
+  }
+}

@@ -20,15 +20,25 @@ class Elementwise : public Layer<T> {
     kind_ = static_cast<Activation>(position);
   }
 
+  Elementwise(const Elementwise& like, const Shape& input) : Layer<T>(input), kind_(like.kind_) {}
+
+  // Whether it never falls, so that the maximum of its outputs is its output for the maximum.
+  bool monotone() const { return kind_ != Activation::gelu && kind_ != Activation::silu; }
+
   const T* forward(const T* input, const Pass<T>& pass) override {
     const Index size = this->outputs() * pass.lanes;
-    T* slope = pass.training() ? workspace(slope_, size) : nullptr;
+    T* slope = pass.training() && kind_ != Activation::relu ? workspace(slope_, size) : nullptr;
     pass.kernels.activate(kind_, input, workspace(output_, size), slope, size);
     return output_.data();
   }
 
   T* backward(const T* /*input*/, T* gradient, bool /*wanted*/, const Pass<T>& pass) override {
-    pass.kernels.multiply(gradient, slope_.data(), gradient, this->outputs() * pass.lanes);
+    const Index size = this->outputs() * pass.lanes;
+    if (kind_ == Activation::relu) {
+      pass.kernels.where_positive(output_.data(), gradient, size);
+    } else {
+      pass.kernels.multiply(gradient, slope_.data(), gradient, size);
+    }
     return gradient;
   }
 

@@ -6,41 +6,55 @@
 
 namespace nnmix {
 
-// y = W'x + b and its gradients: the arithmetic of dense and convolutional layers.
-template <class T>
-class LinearMap {
- public:
+// Where a layer's kernel and its bias, if it has one, lie among the weights.
+struct KernelAndBias {
   // `window` is the number of pixels that share the inputs, for Keras's count of the fan-out.
-  LinearMap(const Value& layer, Index inputs, Index outputs, Index window, WeightLayout& layout,
-            WeightBlock::Role role = WeightBlock::Role::kernel)
-      : inputs_(inputs), outputs_(outputs) {
+  KernelAndBias(const Value& layer, Index inputs, Index outputs, Index window, WeightLayout& layout,
+                WeightBlock::Role role = WeightBlock::Role::kernel) {
     WeightBlock block;
     block.size = checked_product(inputs, outputs);
     block.fan_in = inputs;
     block.fan_out = outputs * window;
     block.role = role;
-    kernel_ = layout.add(layer, "kernel", block);
+    kernel = layout.add(layer, "kernel", block);
     if (layer["use_bias"].flag()) {
       block.size = block.fan_in = block.fan_out = outputs;
       block.role = WeightBlock::Role::other;
-      bias_ = layout.add(layer, "bias", block);
+      bias = layout.add(layer, "bias", block);
     }
   }
 
+  template <class T>
+  T* bias_in(T* weights) const {
+    return bias < 0 ? nullptr : weights + bias;
+  }
+
+  Index kernel = 0;
+  Index bias = -1;
+};
+
+// y = W'x + b and its gradients.
+template <class T>
+class LinearMap {
+ public:
+  LinearMap(const Value& layer, Index inputs, Index outputs, WeightLayout& layout,
+            WeightBlock::Role role = WeightBlock::Role::kernel)
+      : inputs_(inputs), outputs_(outputs), at_(layer, inputs, outputs, 1, layout, role) {}
+
   Index inputs() const { return inputs_; }
 
-  void apply(const T* x, T* y, const Pass<T>& pass) const {
-    pass.kernels.product({outputs_, pass.lanes, inputs_, pass.weights + kernel_, inputs_, 1, x,
-                          pass.lanes, y, pass.lanes, bias_ < 0 ? nullptr : pass.weights + bias_});
+  void apply(const T* x, T* y, const Pass<T>& pass, bool rectify = false) const {
+    pass.kernels.product({outputs_, pass.lanes, inputs_, pass.weights + at_.kernel, inputs_, 1, x,
+                          pass.lanes, y, pass.lanes, at_.bias_in(pass.weights), false, rectify});
   }
 
   void input_gradient(const T* dy, T* dx, bool accumulate, const Pass<T>& pass) const {
-    pass.kernels.product({inputs_, pass.lanes, outputs_, pass.weights + kernel_, 1, inputs_, dy,
+    pass.kernels.product({inputs_, pass.lanes, outputs_, pass.weights + at_.kernel, 1, inputs_, dy,
                           pass.lanes, dx, pass.lanes, nullptr, accumulate});
   }
 
   void weight_gradient(const T* x, const T* dy, bool accumulate, const Pass<T>& pass) {
-    T* gradient = pass.gradient + kernel_;
+    T* gradient = pass.gradient + at_.kernel;
     if (prefers_dots(pass)) {
       pass.kernels.dots({outputs_, inputs_, pass.lanes, dy, x, gradient, inputs_, accumulate});
     } else {
@@ -51,10 +65,10 @@ class LinearMap {
       pass.kernels.product({outputs_, inputs_, pass.rows, dy, pass.lanes, 1, by_row,
                             padded(inputs_), gradient, inputs_, nullptr, accumulate});
     }
-    if (bias_ < 0) return;
-    T* sums = accumulate ? workspace(scratch_, outputs_) : pass.gradient + bias_;
+    if (at_.bias < 0) return;
+    T* sums = accumulate ? workspace(scratch_, outputs_) : pass.gradient + at_.bias;
     pass.kernels.sum_lines(dy, outputs_, pass.lanes, sums);
-    if (accumulate) pass.kernels.add_scaled(1, sums, pass.gradient + bias_, outputs_);
+    if (accumulate) pass.kernels.add_scaled(1, sums, pass.gradient + at_.bias, outputs_);
   }
 
  private:
@@ -69,8 +83,7 @@ class LinearMap {
 
   Index inputs_;
   Index outputs_;
-  Index kernel_ = 0;
-  Index bias_ = -1;
+  KernelAndBias at_;
   std::vector<const T*> lines_;
   Buffer<T> scratch_;
 };

@@ -18,22 +18,23 @@ class Pooling : public Layer<T> {
         window_(window),
         inputs_(size_of(input)) {}
 
+  const Window& window() const { return window_; }
+  bool picks_each_pixel_once() const { return kind_ == Kind::maximum && !window_.overlaps(); }
+
   const T* forward(const T* input, const Pass<T>& pass) override {
     const Index span = this->shape().back() * pass.lanes;
     T* output = workspace(output_, window_.places() * span);
     for (Index place = 0; place < window_.places(); ++place) {
       T* pooled = output + place * span;
       const T weight = share(place);
-      bool first = true;
-      window_.for_each_pixel(place, [&](Index pixel, Index /*tap*/) {
-        if (first) {
+      window_.for_each_pixel(place, [&](Index pixel, Index number) {
+        if (number == 0) {
           pass.kernels.affine(weight, 0, input + pixel * span, pooled, span);
         } else if (kind_ == Kind::maximum) {
           pass.kernels.raise_to(input + pixel * span, pooled, span);
         } else {
           pass.kernels.add_scaled(weight, input + pixel * span, pooled, span);
         }
-        first = false;
       });
     }
     return output;
@@ -46,7 +47,7 @@ class Pooling : public Layer<T> {
     for (Index place = 0; place < window_.places(); ++place) {
       T* dy = output_gradient + place * span;
       const T weight = share(place);
-      window_.for_each_pixel(place, [&](Index pixel, Index /*tap*/) {
+      window_.for_each_pixel(place, [&](Index pixel, Index /*number*/) {
         if (kind_ == Kind::maximum) {
           pass.kernels.move_at_top(input + pixel * span, output_.data() + place * span, dy,
                                    result + pixel * span, span);

@@ -16,7 +16,7 @@ class Residual : public Layer<T> {
   Residual(const Value& layer, Sequence<T> block, const Shape& input, WeightLayout& layout)
       : Layer<T>(block.shape()), block_(std::move(block)), inputs_(size_of(input)) {
     if (layer["project"].flag()) {
-      shortcut_.emplace(layer, inputs_, this->outputs(), 1, layout, WeightBlock::Role::shortcut);
+      shortcut_.emplace(layer, inputs_, this->outputs(), layout, WeightBlock::Role::shortcut);
     } else if (this->shape() != input) {
       damaged("a residual block changes the shape of its input");
     }

@@ -21,23 +21,33 @@ class Window {
   Index places() const { return down_.outputs * across_.outputs; }
   Index area() const { return checked_product(down_.size, across_.size); }
 
-  // Calls visit(pixel, tap) for the pixels under the window at `place`, row by row, leaving out
-  // the padding. Taps are numbered down the window's columns, as in an R array.
+  // Calls visit(pixel, tap, count) for each row of the window at `place`, with the first of its
+  // `count` pixels that are not padding. Pixels and taps are numbered row by row.
   template <class Visit>
-  void for_each_pixel(Index place, Visit visit) const {
+  void for_each_run(Index place, Visit visit) const {
     const Index top = down_.start(place / across_.outputs);
     const Index left = across_.start(place % across_.outputs);
+    const Index first = std::max<Index>(0, -left);
+    const Index count = std::min(across_.size, across_.extent - left) - first;
     for (Index i = std::max<Index>(0, -top); i < std::min(down_.size, down_.extent - top); ++i) {
-      const Index end = std::min(across_.size, across_.extent - left);
-      for (Index j = std::max<Index>(0, -left); j < end; ++j) {
-        visit((top + i) * across_.extent + left + j, i + j * down_.size);
-      }
+      visit((top + i) * across_.extent + left + first, i * across_.size + first, count);
     }
   }
 
+  // Calls visit(pixel, number) for those pixels, numbered from 0.
+  template <class Visit>
+  void for_each_pixel(Index place, Visit visit) const {
+    Index number = 0;
+    for_each_run(place, [&](Index pixel, Index /*tap*/, Index count) {
+      for (Index j = 0; j < count; ++j) visit(pixel + j, number++);
+    });
+  }
+
+  bool overlaps() const { return down_.stride < down_.size || across_.stride < across_.size; }
+
   Index pixels_under(Index place) const {
     Index count = 0;
-    for_each_pixel(place, [&count](Index /*pixel*/, Index /*tap*/) { ++count; });
+    for_each_pixel(place, [&count](Index /*pixel*/, Index /*number*/) { ++count; });
     return count;
   }
 

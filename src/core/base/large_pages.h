@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+namespace nnmix {
+
+// Asks for fresh memory to be given in large pages. With small ones, filling a large array is
+// mostly page faults, and reading its rows at random mostly misses in the page tables.
+inline void prefer_large_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t kPage = std::size_t{1} << 21;
+  if (bytes < 2 * kPage) return;
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(memory) % kPage;
+  madvise(static_cast<char*>(memory) + skipped, (bytes - skipped) / kPage * kPage, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace nnmix

@@ -1,0 +1,230 @@
+#include "core/mixture/gaussian_regressions.h"
+
+#include <cmath>
+
+#include "core/mixture/likelihood.h"
+#include "core/mixture/newton.h"
+
+namespace nnmix {
+
+bool GaussianRegressions::suits(const MixtureData& data, const Value& job) {
+  const Value::List& experts = job["experts"].items();
+  const auto linear = [](const Value::Field& expert) { return expert.value["linear"].flag(); };
+  return data.family->is_gaussian() && !data.spread_output && !experts.empty() &&
+         std::all_of(experts.begin(), experts.end(), linear) && job["gate"].is_null() &&
+         !job["shared"].flag() && job["members"].count() == 1 && job["group_folds"].is_null() &&
+         job["row_folds"].is_null() && data.experts.design().rank() > 0;
+}
+
+GaussianRegressions::GaussianRegressions(const MixtureData& data, const Value& job, Host& host)
+    : data_(data),
+      design_(data.experts.design()),
+      kernels_(data.kernels.for_double),
+      host_(host),
+      coefficients_(design_.rank(), length(job["experts"].items())),
+      residuals_(classes() * kLikelihoodBlock),
+      scratch_(kLikelihoodBlock) {
+  choose_rows(job);
+  const Value& state = job["state"];
+  const Index k = classes();
+  const auto saved = [&](const char* name, double initial) {
+    return state[name].is_null() ? Value::Numbers(k, initial) : state[name].numbers(k);
+  };
+  log_spreads_ = saved("log_spread", 0);
+  shares_ = saved("shares", 1 / static_cast<double>(k));
+  for (Index j = 0; !state["experts"].is_null() && j < k; ++j) {
+    const Value::Numbers& own = state["experts"].at(j).at(0)["in_basis"].numbers(design_.rank());
+    std::copy(own.begin(), own.end(), coefficients_.column(j));
+  }
+  responsibilities_ = Matrix(length(groups_), k);
+  if (!group_of_.empty()) log_densities_ = responsibilities_;
+}
+
+void GaussianRegressions::choose_rows(const Value& job) {
+  const auto outcome = job["y"].is_null() ? data_.outcome : data_.read_outcome(job["y"]);
+  const Value::Numbers& weights = job["group_weights"].numbers(data_.groups);
+  RowList position(data_.groups);
+  group_weights_.reserve(data_.groups);
+  for (Index g = 0; g < data_.groups; ++g) {
+    position[g] = static_cast<Row>(group_weights_.size());
+    if (!(weights[g] > 0)) continue;
+    group_weights_.push_back(weights[g]);
+    constant_ += weights[g] * outcome->constants[g];
+  }
+  groups_ = all_rows(length(group_weights_));
+  group_rows_.resize(groups_.size());
+
+  RowList rows;
+  rows.reserve(data_.rows);
+  bool alone = true;
+  for (Row i = 0; i < data_.rows; ++i) {
+    const Row g = data_.group[i];
+    if (!(weights[g] * data_.row_weights[i] > 0)) continue;
+    alone = alone && position[g] == length(rows) && data_.row_weights[i] == 1;
+    rows.push_back(i);
+    group_rows_[position[g]] += weights[g] * data_.row_weights[i];
+    total_rows_ += weights[g] * data_.row_weights[i];
+  }
+  rows_ = length(rows);
+  if (rows_ == 0) damaged("a mixture has no rows");
+  y_.resize(padded(rows_));
+  for (Index i = 0; i < rows_; ++i) {
+    y_[i] = outcome->y(rows[i], 0) - (data_.offset.empty() ? 0 : data_.offset[rows[i]]);
+    if (alone && rows_ == length(groups_)) continue;
+    group_of_.push_back(position[data_.group[rows[i]]]);
+    frequencies_.push_back(data_.row_weights[rows[i]]);
+  }
+  lines_ = design_.lines();
+  stride_ = design_.stride();
+  if (rows_ == data_.rows) return;
+  stride_ = padded(rows_);
+  design_.gather(rows, workspace(own_lines_, design_.rank() * stride_));
+  lines_ = own_lines_.data();
+}
+
+// Calls use(start, count, errors), with a line of padded(count) for each class: its mean less y.
+template <class Use>
+void GaussianRegressions::for_each_block(Use use) {
+  const Index rank = design_.rank();
+  for (Index start = 0; start < rows_; start += kLikelihoodBlock) {
+    if (start % (64 * kLikelihoodBlock) == 0) host_.poll();
+    const Index count = std::min(kLikelihoodBlock, rows_ - start);
+    const Index lanes = padded(count);
+    kernels_.product({classes(), lanes, rank, coefficients_.column(0), rank, 1, lines_ + start,
+                      stride_, residuals_.data(), lanes});
+    for (Index j = 0; j < classes(); ++j)
+      kernels_.add_scaled(-1, &y_[start], &residuals_[j * lanes], lanes);
+    use(start, count, residuals_.data());
+  }
+}
+
+// Weighted least squares, as a step from the present coefficients. The new sum of squares is the
+// old one less the step's gain; the result says whether that difference kept enough of its digits.
+bool GaussianRegressions::solve(bool keep_spreads) {
+  const Index rank = design_.rank();
+  Matrix sums((rank + 1) * (rank + 1), classes());
+  std::vector<const double*> lines(rank + 1);
+  for_each_block([&](Index start, Index count, const double* errors) {
+    const Index lanes = padded(count);
+    double* weights = scratch_.data();
+    std::fill(weights + count, weights + lanes, 0);
+    for (Index i = 0; i < rank; ++i) lines[i] = lines_ + i * stride_ + start;
+    for (Index j = 0; j < classes(); ++j) {
+      const double* own = responsibilities_.column(j);
+      if (group_of_.empty()) kernels_.multiply(own + start, &group_weights_[start], weights, count);
+      for (Index i = 0; !group_of_.empty() && i < count; ++i) {
+        const Row g = group_of_[start + i];
+        weights[i] = own[g] * group_weights_[g] * frequencies_[start + i];
+      }
+      lines[rank] = errors + j * lanes;
+      kernels_.cross_products(lines.data(), rank + 1, weights, lanes, sums.column(j));
+    }
+  });
+
+  const std::vector<double> sizes = class_sizes();
+  bool accurate = true;
+  for (Index j = 0; j < classes(); ++j) {
+    if (!(sizes[j] > 0)) continue;
+    Matrix information(rank, rank);
+    for (Index i = 0; i < rank; ++i)
+      std::copy_n(&sums(i * (rank + 1), j), i + 1, information.column(i));
+    const double* last = &sums(rank * (rank + 1), j);
+    const std::vector<double> step = newton_step(information, {last, last + rank});
+    const double gain = kernels_.dot(step.data(), last, rank);
+    if (!std::isfinite(gain)) continue;
+    kernels_.add_scaled(-1, step.data(), coefficients_.column(j), rank);
+    const double squares = std::max(last[rank] - gain, 0.0);
+    accurate = accurate && squares >= 1e-3 * last[rank];
+    if (keep_spreads) continue;
+    log_spreads_[j] = std::clamp(scalar::log(squares / sizes[j]) / 2,
+                                 data_.family->lowest_log_spread(), kHighestLogSpread);
+  }
+  return accurate;
+}
+
+void GaussianRegressions::m_step(Index /*effort*/, bool keep_spreads) {
+  for (Index j = 0; j < classes(); ++j) {
+    shares_[j] = kernels_.dot(group_weights_.data(), responsibilities_.column(j), length(groups_));
+  }
+  const double total = std::accumulate(shares_.begin(), shares_.end(), 0.0);
+  for (double& share : shares_) share /= total;
+  int tries = 3;
+  while (!solve(keep_spreads) && --tries > 0) {
+  }
+}
+
+// `joint` has a line of log-densities for each class. Returns these groups' log-likelihood.
+double GaussianRegressions::normalize(Index start, Index count, double* joint, bool reassign) {
+  const Index lanes = padded(count);
+  kernels_.softmax(joint, classes(), lanes, joint, scratch_.data());
+  for (Index j = 0; reassign && j < classes(); ++j) {
+    std::copy_n(joint + j * lanes, count, responsibilities_.column(j) + start);
+  }
+  return kernels_.dot(&group_weights_[start], scratch_.data(), count);
+}
+
+double GaussianRegressions::e_step(bool reassign) {
+  const bool grouped = !group_of_.empty();
+  std::vector<double> slopes;
+  std::vector<double> log_shares;
+  for (Index j = 0; j < classes(); ++j) {
+    slopes.push_back(-scalar::exp(-2 * log_spreads_[j]) / 2);
+    log_shares.push_back(scalar::log(shares_[j]));
+    if (grouped) std::fill_n(log_densities_.column(j), groups_.size(), log_shares[j]);
+  }
+  double score = constant_;
+  for_each_block([&](Index start, Index count, double* errors) {
+    const Index lanes = padded(count);
+    kernels_.multiply(errors, errors, errors, classes() * lanes);
+    for (Index j = 0; j < classes(); ++j) {
+      double* line = errors + j * lanes;
+      kernels_.affine(slopes[j], (grouped ? 0 : log_shares[j]) - log_spreads_[j], line, line,
+                      lanes);
+      for (Index i = 0; grouped && i < count; ++i) {
+        log_densities_(group_of_[start + i], j) += frequencies_[start + i] * line[i];
+      }
+    }
+    if (!grouped) score += normalize(start, count, errors, reassign);
+  });
+  for (Index start = 0; grouped && start < length(groups_); start += kLikelihoodBlock) {
+    const Index count = std::min(kLikelihoodBlock, length(groups_) - start);
+    for (Index j = 0; j < classes(); ++j) {
+      std::copy_n(log_densities_.column(j) + start, count, &residuals_[j * padded(count)]);
+    }
+    score += normalize(start, count, residuals_.data(), reassign);
+  }
+  return score;
+}
+
+std::vector<double> GaussianRegressions::class_sizes() const {
+  std::vector<double> sizes(classes());
+  for (Index j = 0; j < classes(); ++j) {
+    sizes[j] = kernels_.dot(group_rows_.data(), responsibilities_.column(j), length(groups_));
+  }
+  return sizes;
+}
+
+Value GaussianRegressions::outputs() const {
+  Value outputs = Value::list();
+  for (Index j = 0; j < classes(); ++j) {
+    Value::Numbers means = data_.offset.empty() ? Value::Numbers(data_.rows) : data_.offset;
+    for (Index i = 0; i < design_.rank(); ++i) {
+      kernels_.add_scaled(coefficients_(i, j), design_.lines() + i * design_.stride(), means.data(),
+                          data_.rows);
+    }
+    outputs.append(Value(std::move(means)));
+  }
+  return outputs;
+}
+
+Value GaussianRegressions::state() const {
+  Value experts = Value::list();
+  for (Index j = 0; j < classes(); ++j) {
+    experts.append(Value::list().append(design_.describe(coefficients_.column(j), 1)));
+  }
+  Value state;
+  state.add("experts", std::move(experts)).add("shares", Value(shares_));
+  return state.add("log_spread", Value(log_spreads_));
+}
+
+}  // namespace nnmix

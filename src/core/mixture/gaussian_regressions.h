@@ -1,0 +1,72 @@
+#pragma once
+
+#include <vector>
+
+#include "core/base/host.h"
+#include "core/mixture/mixture_data.h"
+
+namespace nnmix {
+
+// The classical mixture of linear regressions: Mixture's steps for the case that has closed forms.
+// Each step reads the design once for all classes, which makes it several times as fast. It takes
+// the same job and state, and its members mean what Mixture's do, but it numbers only the groups
+// that have weight.
+class GaussianRegressions {
+ public:
+  // Gaussian, with linear experts and constant spreads, and without a gate, shared effects or
+  // folds.
+  static bool suits(const MixtureData& data, const Value& job);
+
+  GaussianRegressions(const MixtureData& data, const Value& job, Host& host);
+
+  Index classes() const { return coefficients_.columns(); }
+  Matrix& responsibilities() { return responsibilities_; }
+  const RowList& active_groups() const { return groups_; }
+
+  void predict() {}
+  void m_step(Index effort, bool keep_spreads);
+  double e_step(bool reassign);
+
+  double scored_rows() const { return total_rows_; }
+  std::vector<double> class_sizes() const;
+  std::vector<double> part_scores() const { return {}; }  // they serve tuning alone
+  Value outputs() const;
+  Value state() const;
+
+ private:
+  void choose_rows(const Value& job);
+  template <class Use>
+  void for_each_block(Use use);
+  bool solve(bool keep_spreads);
+  double normalize(Index start, Index count, double* joint, bool reassign);
+
+  const MixtureData& data_;
+  const Design& design_;
+  const Kernels<double>& kernels_;
+  Host& host_;
+
+  // The rows with weight. The design is copied only if they are not all.
+  Index rows_ = 0;
+  Buffer<double> own_lines_;
+  const double* lines_ = nullptr;
+  Index stride_ = 0;
+  Buffer<double> y_;            // less the offset
+  RowList group_of_;            // these two are empty if each row is a group
+  Buffer<double> frequencies_;  // within the group
+
+  RowList groups_;
+  Buffer<double> group_weights_;
+  Buffer<double> group_rows_;  // weight times size
+  double total_rows_ = 0;
+  double constant_ = 0;
+
+  Matrix coefficients_;  // rank by classes
+  std::vector<double> log_spreads_;
+  std::vector<double> shares_;
+  Matrix responsibilities_;
+  Matrix log_densities_;
+  Buffer<double> residuals_;
+  Buffer<double> scratch_;
+};
+
+}  // namespace nnmix
