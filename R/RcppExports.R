@@ -9,10 +9,6 @@ cpp_uniform <- function(count, seed, stream) {
     .Call(`_nnmix_cpp_uniform`, count, seed, stream)
 }
 
-cpp_log_density <- function(settings) {
-    .Call(`_nnmix_cpp_log_density`, settings)
-}
-
 cpp_torch_load <- function(library) {
     .Call(`_nnmix_cpp_torch_load`, library)
 }
@@ -35,6 +31,14 @@ cpp_read_rows <- function(x, rows) {
 
 cpp_fingerprint <- function(object) {
     .Call(`_nnmix_cpp_fingerprint`, object)
+}
+
+cpp_log_density <- function(settings, scores) {
+    .Call(`_nnmix_cpp_log_density`, settings, scores)
+}
+
+cpp_normalize <- function(logs) {
+    .Call(`_nnmix_cpp_normalize`, logs)
 }
 
 cpp_run_fits <- function(data, jobs, threads, hooks) {

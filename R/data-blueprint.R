@@ -71,6 +71,14 @@ expand_frame <- function(blueprint, frame) {
     codes <- label_codes(frame[[name]], labels, name)
     frame[[name]] <- if (length(labels) > 1) labels[codes + 1L] else as.double(codes)
   }
+  # model.matrix() is slow on many rows, and plain numbers need nothing of it.
+  plain <- all(vapply(frame, function(column) is.double(column) && is.null(attributes(column)), NA))
+  if (plain && length(frame) > 0 && identical(names(frame), blueprint$names)) {
+    return(`dimnames<-`(
+      `dim<-`(unlist(frame, use.names = FALSE), dim(frame)),
+      list(NULL, names(frame))
+    ))
+  }
   attr(frame, "terms") <- blueprint$terms
   contrasts <- if (length(blueprint$contrasts) > 0) blueprint$contrasts
   x <- with_context(

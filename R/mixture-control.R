@@ -13,8 +13,9 @@
 #' @param assignment A string: `"soft"` for EM, `"hard"` (or `"CEM"`) to give each group to its
 #'   likeliest class, or `"stochastic"` (or `"SEM"`) to draw its class. SEM returns the best
 #'   iteration that it meets.
-#' @param folds A whole number, at least 2: the folds of groups over which networks are
-#'   cross-fitted.
+#' @param folds A whole number: the folds of groups over which networks are cross-fitted. `1` gives
+#'   the classical EM, in which every network sees all rows and nothing is tuned. It is several
+#'   times as fast, but overfits: its spreads are too small.
 #' @param tune A flag: whether what [net_mlp()] leaves open is chosen on held-out groups. If
 #'   `FALSE`, fixed values are used.
 #' @param min_class_size A non-negative number: a start is dropped once a class has fewer rows than
@@ -67,7 +68,7 @@ mixture_control <- function(
       tolerance = check_number(tolerance, 0, optional = TRUE),
       start = start,
       assignment = assignments[[check_choice(assignment, names(assignments))]],
-      folds = as.integer(check_number(check_count(folds, 2), 2, 100, name = "folds")),
+      folds = as.integer(check_number(check_count(folds), 1, 100, name = "folds")),
       tune = check_flag(tune),
       min_class_size = check_number(min_class_size, 0, optional = TRUE),
       search_rows = check_count(search_rows, 100),

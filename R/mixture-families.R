@@ -207,10 +207,13 @@ encode_outcome <- function(y, family, labels, name, row_names = NULL) {
 #' Each row's log-density, then its derivatives by each mean and by the log spread
 #' @param family A string.
 #' @param y A matrix from `encode_outcome()`, without missing values.
-#' @param part A list for one class: `eta` (a matrix), `log_spread` (one a row) and `shape`.
+#' @param part A list for one class: `eta` (a matrix), `log_spread` (one, or one a row), `shape`
+#'   and perhaps the response's `scale`.
+#' @param scores A flag: whether the derivatives are wanted.
 #' @noRd
-family_terms <- function(family, y, part) {
-  native(cpp_log_density(c(list(family = family, labels = ncol(y), rows = nrow(y), y = y), part)))
+family_terms <- function(family, y, part, scores = TRUE) {
+  storage.mode(y) <- "double"
+  native(cpp_log_density(c(list(family = family, y = y), part), scores))
 }
 
 #' @param family A string.

@@ -6,10 +6,10 @@
 finish_mixture <- function(problem, setup, asked = setup$k) {
   rows <- setup$rows
   mixture <- problem_mixture(problem)
-  if (!problem$model$named) {
-    mixture <- reorder_classes(mixture, standard_order(mixture, rows))
-  }
-  classified <- classify_groups(mixture, rows)
+  parts <- class_parts(mixture, rows)
+  order <- if (problem$model$named) seq_along(parts) else standard_order(mixture, parts)
+  mixture <- reorder_classes(mixture, order)
+  classified <- classify_groups(mixture, rows, parts = parts[order])
   mixture <- describe_fit(mixture, problem, classified)
   reported <- list(
     call = setup$call,
@@ -51,7 +51,7 @@ describe_fit <- function(mixture, problem, classified = classify_groups(mixture,
     df = count_parameters(mixture),
     nobs = sum(sizes),
     groups = sum(used),
-    sizes = colSums((classified$posterior * sizes)[used, , drop = FALSE]),
+    sizes = colSums(classified$posterior * sizes, na.rm = !all(used)),
     converged = as.logical(best$converged),
     iterations = length(best$trace),
     trace = per_row(best$trace, problem, run_weights(best, problem)),
@@ -177,7 +177,10 @@ mixture_notes <- function(mixture, rows, classified, problem, asked) {
       )
     },
     not_converged = if (
-      problem$exact && !mixture$converged && is.null(problem$model$control$max_iterations)
+      is_exact(problem$model) &&
+        problem$exact &&
+        !mixture$converged &&
+        is.null(problem$model$control$max_iterations)
     ) {
       "EM did not converge. The likelihood is very flat, as when `k` is too large."
     },

@@ -97,7 +97,8 @@ check_outcome_varies <- function(rows, weights, name) {
     abort("All `weights` are zero.")
   }
   y <- if (all(weights > 0)) rows$y else rows$y[weights > 0, , drop = FALSE]
-  if (all(apply(y, 2, function(column) all(column == column[1]))) && is.null(rows$offset)) {
+  constant <- vapply(seq_len(ncol(y)), function(j) all(y[, j] == y[1, j]), NA)
+  if (all(constant) && is.null(rows$offset)) {
     abort("`", name, "` is constant, so there is nothing to fit.")
   }
 }

@@ -90,17 +90,18 @@ reorder_outputs <- function(fit, order) {
 
 #' Largest first. Classes that hold the same percentage of the groups go by their mean response.
 #' @param mixture A mixture.
-#' @param rows A list of rows.
+#' @param parts A list from `class_parts()`.
 #' @noRd
-standard_order <- function(mixture, rows) {
+standard_order <- function(mixture, parts) {
   size <- round(100 * mixture$shares)
   if (!anyDuplicated(size)) {
     return(order(-size))
   }
   level <- vapply(
-    class_parts(mixture, rows),
+    parts,
     function(part) {
-      mean(inverse_link(mixture$family, part$eta)[, ncol(part$eta)])
+      means <- inverse_link(mixture$family, part$eta)
+      colMeans(means)[ncol(means)]
     },
     0
   )
@@ -155,34 +156,26 @@ class_parts <- function(mixture, rows, classes = seq_len(mixture$k)) {
 #' @noRd
 log_shares <- function(mixture, rows) {
   if (is.null(mixture$gate)) {
-    return(matrix(rep(log(mixture$shares), each = NROW(rows$x)), ncol = mixture$k))
+    count <- NROW(rows$x)
+    return(`dim<-`(rep.int(log(mixture$shares), rep.int(count, mixture$k)), c(count, mixture$k)))
   }
   log_softmax(link_outputs(mixture$gate, rows$gate))
 }
 
 log_densities <- function(mixture, rows, parts = class_parts(mixture, rows)) {
-  matrix(
-    unlist(lapply(parts, function(part) class_terms(mixture, rows, part)[, 1])),
-    ncol = mixture$k
-  )
+  do.call(cbind, lapply(parts, class_terms, mixture = mixture, rows = rows, scores = FALSE))
 }
 
-#' `family_terms()` on the user's scale
-#'
-#' They are worked out on the standardised one, where the core's bounds on the spread apply.
+#' `family_terms()` for one class
 #' @inheritParams class_parts
 #' @param part A list: one entry of `class_parts()`.
+#' @param scores A flag.
 #' @noRd
-class_terms <- function(mixture, rows, part) {
-  scale <- mixture$link_scaling$scale
-  part$eta <- part$eta / scale
-  if (!is.null(part$log_spread)) {
-    part$log_spread <- part$log_spread - log(scale)
+class_terms <- function(mixture, rows, part, scores = TRUE) {
+  if (!mixture$spread_output) {
+    part$log_spread <- utils::head(part$log_spread, 1)
   }
-  terms <- family_terms(mixture$family, rows$y / scale, part)
-  terms[, 1] <- terms[, 1] - log(scale)
-  terms[, 2] <- terms[, 2] / scale
-  terms
+  family_terms(mixture$family, rows$y, c(part, scale = mixture$link_scaling$scale), scores)
 }
 
 #' The E-step, on any rows
@@ -201,15 +194,23 @@ classify_groups <- function(
   gate_by_group(rows)
   index <- group_index(rows)
   weights <- frequencies(rows)
-  densities <- log_densities(mixture, rows, parts) * weights$rows
-  densities[weights$rows == 0, ] <- 0
-  joint <- sum_by_group(densities, index) + prior[!duplicated(index), , drop = FALSE]
-  log_lik <- row_log_sum_exp(joint)
+  densities <- log_densities(mixture, rows, parts)
+  if (!is.null(rows$group)) {
+    densities <- densities * weights$rows
+    densities[weights$rows == 0, ] <- 0
+    densities <- sum_by_group(densities, index)
+    prior <- prior[!duplicated(index), , drop = FALSE]
+  }
+  normalized <- cpp_normalize(densities + prior)
+  log_lik <- normalized$total
+  if (anyNA(log_lik)) {
+    log_lik <- row_log_sum_exp(densities + prior)
+  }
   list(
     index = index,
     weights = weights$groups,
     log_lik = log_lik,
-    posterior = exp(joint - log_lik),
+    posterior = normalized$shares,
     total = sum((log_lik * weights$groups)[weights$groups > 0])
   )
 }

@@ -204,5 +204,12 @@ calibration_points <- function(x) {
 class_legend <- function(x) sprintf("Class %d (%.0f%%)", seq_len(x$k), 100 * x$shares)
 
 trace_label <- function(x) {
-  paste(if (is_exact(x$model)) "Log-likelihood" else "Cross-fitted log-likelihood", "a row")
+  paste(
+    if (is_exact(x$model) || x$model$control$folds == 1) {
+      "Log-likelihood"
+    } else {
+      "Cross-fitted log-likelihood"
+    },
+    "a row"
+  )
 }

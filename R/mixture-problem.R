@@ -1,5 +1,6 @@
 # A `problem` is one mixture to be found: a model, a seed, and a weight for each group, which is how
 # folds and resamples share one copy of the data. It holds the search's progress:
+#   exact   whether its scores are the likelihood of all its rows, with none held out
 #   runs    the starts still alive, best first: the core's results, with their `start` and `choices`
 #   starts  a data frame with the fate of every start
 
@@ -28,7 +29,7 @@ new_problem <- function(
   shrinks = TRUE
 ) {
   arguments <- list(restarts = restarts, validated = validated, audited = audited)
-  validated <- validated %||% !is_exact(model)
+  validated <- validated %||% (!is_exact(model) && model$control$folds > 1)
   control <- model$control
   index <- group_index(rows)
   sizes <- tabulate(index)
@@ -44,7 +45,12 @@ new_problem <- function(
     shrinks = shrinks,
     arguments = arguments
   )
-  order <- draw_order(length(weights), seed, "subsample")
+  # One start of an exact model takes all rows, in no order.
+  whole <- !validated &&
+    (restarts %||% if (is.null(start)) 0 else 1) == 1 &&
+    is_exact(model) &&
+    !isTRUE(audited)
+  order <- if (whole) seq_along(weights) else draw_order(length(weights), seed, "subsample")
   order <- order[weights[order] > 0]
   taken <- max(sum(cumsum(sizes[order]) <= control$search_rows), min(length(order), 20 * problem$k))
   problem$heavy <- sum(sizes[order[seq_len(taken)]]) * row_work(model) > 1e7
@@ -64,6 +70,7 @@ new_problem <- function(
   problem$choices <- choices %||% lapply(model_parts(model), first_choice, problem$heavy)
   problem$tuned <- is.null(choices) &&
     control$tune &&
+    validated &&
     length(unlist(lapply(model_parts(model), `[[`, "open"))) > 0
   problem$audited <- audited %||% (validated && (problem$restarts > 1 || problem$tuned))
   if (problem$restarts == 1 && !problem$tuned && !problem$audited) {
@@ -114,6 +121,7 @@ row_work <- function(model) {
 #' @noRd
 plan_folds <- function(problem, order) {
   members <- problem$model$control$folds
+  members <- if (members == 1) mixture_control()$folds else members
   deal <- function(order, count, folds) {
     replace(integer(count), order, rep_len(folds, length(order)))
   }
@@ -144,7 +152,8 @@ em_job <- function(problem, run, iterations, ..., everyone = FALSE) {
     !is.null(control$batch_size) ||
     problem$large && (everyone || sample_is_whole(problem))
   parts <- Map(part_specification, model_parts(model), run$choices, mini_batch, list(control))
-  monotone <- problem$exact && control$assignment != "stochastic"
+  solved <- problem$exact && is_exact(model)
+  monotone <- solved && control$assignment != "stochastic"
   most <- control$max_iterations %||% if (monotone) 5000 else 300
   core <- list(
     experts = parts[seq_len(problem$k)],
@@ -165,7 +174,7 @@ em_job <- function(problem, run, iterations, ..., everyone = FALSE) {
     tolerance = control$tolerance %||% if (monotone) 1e-10 else 1e-4,
     patience = if (monotone) {
       0
-    } else if (problem$exact) {
+    } else if (solved) {
       100
     } else if (mini_batch) {
       4
@@ -199,7 +208,7 @@ as_run <- function(job, result) {
   if (inherits(result, "error")) {
     return(list(start = job$run$start, error = result, score = -Inf))
   }
-  result$posterior <- matrix(result$posterior, ncol = length(result$sizes))
+  dim(result$posterior) <- c(length(result$posterior) / length(result$sizes), length(result$sizes))
   result$trace <- c(job$run$trace, result$trace)
   c(result, job$run[c("start", "choices")])
 }

@@ -289,7 +289,7 @@ keep_leaders <- function(problem, runs, count) {
     vapply(runs, `[[`, 0, "score")
   )
   for (run in runs[sound]) {
-    if (nrow(run$posterior) == length(problem$sample)) {
+    if (nrow(run$posterior) == length(problem$sample) && problem$restarts > 1) {
       problem$classes[[run$start]] <- max.col(run$posterior, "first")
     }
   }

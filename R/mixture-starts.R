@@ -100,7 +100,11 @@ make_starts <- function(problem, pilot, linear) {
     if (problem$k == 1) {
       rep(1L, count)
     } else if (kinds[i] == "given") {
-      problem$start[problem$sample, , drop = FALSE]
+      if (count == nrow(problem$start)) {
+        problem$start
+      } else {
+        problem$start[problem$sample, , drop = FALSE]
+      }
     } else if (kinds[i] == "linear" && turn <= length(linear)) {
       round(linear[[turn]]$posterior, 5)
     } else {
@@ -186,7 +190,10 @@ given_start <- function(start, rows, input, k) {
   }
   if (NCOL(start) == 1) {
     check_cells(start, "start", paste("classes from 1 to", k), 1, k, whole = TRUE)
-    start <- outer(as.vector(start), seq_len(k), `==`) + 0
+    start <- diag(k)[start, , drop = FALSE]
+    if (is.null(rows$group) && all(colSums(start) > 0)) {
+      return(start)
+    }
   }
   if (ncol(start) != k) {
     abort("`start` must have a column for each of the ", k, " classes.")

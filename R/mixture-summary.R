@@ -130,7 +130,7 @@ print.summary.nnmix_mixture <- function(x, ...) {
 #' @noRd
 audit_mixture <- function(object, workers) {
   rows <- object$rows
-  if (object$groups < object$model$control$folds) {
+  if (object$groups < object$model$control$folds || object$groups < 2) {
     return(NULL)
   }
   start <- classify_groups(object, rows)$posterior

@@ -31,16 +31,6 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
-// cpp_log_density
-SEXP cpp_log_density(SEXP settings);
-RcppExport SEXP _nnmix_cpp_log_density(SEXP settingsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_log_density(settings));
-    return rcpp_result_gen;
-END_RCPP
-}
 // cpp_torch_load
 SEXP cpp_torch_load(const std::string& library);
 RcppExport SEXP _nnmix_cpp_torch_load(SEXP librarySEXP) {
@@ -105,6 +95,27 @@ BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type object(objectSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_fingerprint(object));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_log_density
+SEXP cpp_log_density(SEXP settings, bool scores);
+RcppExport SEXP _nnmix_cpp_log_density(SEXP settingsSEXP, SEXP scoresSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< bool >::type scores(scoresSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_log_density(settings, scores));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_normalize
+SEXP cpp_normalize(const Rcpp::NumericMatrix& logs);
+RcppExport SEXP _nnmix_cpp_normalize(SEXP logsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type logs(logsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_normalize(logs));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -292,13 +303,14 @@ END_RCPP
 static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_kernels", (DL_FUNC) &_nnmix_cpp_kernels, 0},
     {"_nnmix_cpp_uniform", (DL_FUNC) &_nnmix_cpp_uniform, 3},
-    {"_nnmix_cpp_log_density", (DL_FUNC) &_nnmix_cpp_log_density, 1},
     {"_nnmix_cpp_torch_load", (DL_FUNC) &_nnmix_cpp_torch_load, 1},
     {"_nnmix_cpp_torch_describe", (DL_FUNC) &_nnmix_cpp_torch_describe, 2},
     {"_nnmix_cpp_first_bad_cell", (DL_FUNC) &_nnmix_cpp_first_bad_cell, 4},
     {"_nnmix_cpp_moments", (DL_FUNC) &_nnmix_cpp_moments, 3},
     {"_nnmix_cpp_read_rows", (DL_FUNC) &_nnmix_cpp_read_rows, 2},
     {"_nnmix_cpp_fingerprint", (DL_FUNC) &_nnmix_cpp_fingerprint, 1},
+    {"_nnmix_cpp_log_density", (DL_FUNC) &_nnmix_cpp_log_density, 2},
+    {"_nnmix_cpp_normalize", (DL_FUNC) &_nnmix_cpp_normalize, 1},
     {"_nnmix_cpp_run_fits", (DL_FUNC) &_nnmix_cpp_run_fits, 4},
     {"_nnmix_cpp_run_mixtures", (DL_FUNC) &_nnmix_cpp_run_mixtures, 4},
     {"_nnmix_cpp_session_open", (DL_FUNC) &_nnmix_cpp_session_open, 2},

@@ -10,22 +10,24 @@ using namespace nnmix::bridge;
 
 namespace {
 
-// Calls visit(row, column, value) in the order of memory. R's integer NA arrives as NaN.
+// Calls visit(start, end, column, value_at) for runs of rows, in an order that suits the memory.
+// R's integer NA arrives as NaN.
 template <class Visit>
-void for_each_cell(const MatrixView& view, Visit visit) {
+void for_each_run(const MatrixView& view, Visit visit) {
+  const Index run = view.by_row ? kLaneGroup : view.rows;
+  const Index stride = view.row_stride;
   view.visit([&](const auto* values) {
-    const auto cell = [&](Index i, Index j) {
-      const auto value = values[i * view.row_stride + view.column_starts[j]];
-      if constexpr (std::is_same_v<decltype(value), const int>) {
-        if (value == std::numeric_limits<int>::min()) return visit(i, j, std::nan(""));
+    for (Index start = 0; start < view.rows; start += run) {
+      for (Index j = 0; j < view.columns; ++j) {
+        const auto* column = values + view.column_starts[j];
+        visit(start, std::min(start + run, view.rows), j, [column, stride](Index i) {
+          const auto value = column[i * stride];
+          if constexpr (std::is_same_v<decltype(value), const int>) {
+            if (value == std::numeric_limits<int>::min()) return std::nan("");
+          }
+          return static_cast<double>(value);
+        });
       }
-      visit(i, j, static_cast<double>(value));
-    };
-    for (Index i = 0; view.by_row && i < view.rows; ++i) {
-      for (Index j = 0; j < view.columns; ++j) cell(i, j);
-    }
-    for (Index j = 0; !view.by_row && j < view.columns; ++j) {
-      for (Index i = 0; i < view.rows; ++i) cell(i, j);
     }
   });
 }
@@ -93,10 +95,14 @@ SEXP cpp_first_bad_cell(SEXP x, double lowest, double highest, bool whole) {
         chosen_kernels().for_double.all_within(REAL_RO(x), lowest, highest, Rf_xlength(x))) {
       return to_r(found);
     }
-    for_each_cell(Views().of(x), [&](Index row, Index column, double value) {
-      if (value >= lowest && value <= highest && (!whole || value == std::floor(value))) return;
-      if (!found.is_null()) return;
-      found.add_count("row", row + 1).add_count("column", column + 1).add("value", value);
+    for_each_run(Views().of(x), [&](Index start, Index end, Index column, auto value_at) {
+      const auto good = [=](double value) {
+        return value >= lowest && value <= highest && (!whole || value == std::floor(value));
+      };
+      Index row = found.is_null() ? start : end;
+      while (row < end && good(value_at(row))) ++row;
+      if (row == end) return;
+      found.add_count("row", row + 1).add_count("column", column + 1).add("value", value_at(row));
     });
     return to_r(found);
   });
@@ -111,29 +117,38 @@ SEXP cpp_moments(SEXP x, SEXP row_weights, int channels) {
     const MatrixView view = views.of(x);
     const Value given = from_r(row_weights);
     const Value::Numbers& weights = given.numbers(view.rows);
-    std::vector<Index> channel_of(view.columns);
-    for (Index j = 0; j < view.columns; ++j) channel_of[j] = j % channels;
-    Value::Numbers total(channels), center(channels), spread(channels), unit(channels);
-    Value::Numbers origin(channels, std::nan(""));
-    for_each_cell(view, [&](Index i, Index j, double value) {
-      if (weights[i] == 0) return;
-      const Index channel = channel_of[j];
-      if (total[channel] == 0) origin[channel] = value;
-      total[channel] += weights[i];
-      center[channel] += weights[i] * (value - origin[channel]);
-      unit[channel] = std::max(unit[channel], std::abs(value - origin[channel]));
+    const Index first =
+        std::find_if(weights.begin(), weights.end(), [](double w) { return w != 0; }) -
+        weights.begin();
+    Value::Numbers center(channels, std::nan("")), spread(channels), unit(channels), sums(channels);
+    // Sums term(channel, weight, value less the channel's center).
+    const auto sum_cells = [&](auto term) {
+      std::fill(sums.begin(), sums.end(), 0);
+      for_each_run(view, [&](Index start, Index end, Index j, auto value_at) {
+        const Index channel = j % channels;
+        double sum = sums[channel];
+        for (Index i = start; i < end; ++i) {
+          if (weights[i] != 0) sum += term(channel, weights[i], value_at(i) - center[channel]);
+        }
+        sums[channel] = sum;
+      });
+    };
+    const double total = std::accumulate(weights.begin(), weights.end(), 0.0) *
+                         static_cast<double>(view.columns) / channels;
+    for (int c = 0; c < channels && first < view.rows; ++c) center[c] = view.at(first, c);
+    sum_cells([&](Index channel, double weight, double gap) {
+      if (std::abs(gap) > unit[channel]) unit[channel] = std::abs(gap);
+      return weight * gap;
     });
     for (int c = 0; c < channels; ++c) {
-      center[c] = origin[c] + center[c] / total[c];
+      center[c] += sums[c] / total;
       // A power of two, which keeps the squares in range and changes no digit.
       unit[c] = std::ldexp(1.0, -std::clamp(std::ilogb(unit[c]), -1000, 1000));
     }
-    for_each_cell(view, [&](Index i, Index j, double value) {
-      if (weights[i] == 0) return;
-      const double gap = (value - center[channel_of[j]]) * unit[channel_of[j]];
-      spread[channel_of[j]] += weights[i] * gap * gap;
+    sum_cells([&](Index channel, double weight, double gap) {
+      return weight * (gap * unit[channel]) * (gap * unit[channel]);
     });
-    for (int c = 0; c < channels; ++c) spread[c] = std::sqrt(spread[c] / total[c]) / unit[c];
+    for (int c = 0; c < channels; ++c) spread[c] = std::sqrt(sums[c] / total) / unit[c];
     return to_r(Value().add("center", Value(center)).add("scale", Value(spread)));
   });
 }

@@ -64,8 +64,8 @@ Value report(Model& mixture, double score, bool with_outputs) {
   Value::Numbers posterior;
   posterior.reserve(mixture.classes() * mixture.active_groups().size());
   for (Index j = 0; j < mixture.classes(); ++j) {
-    for (const Row g : mixture.active_groups())
-      posterior.push_back(mixture.responsibilities()(g, j));
+    const double* own = mixture.responsibilities().column(j);
+    for (const Row g : mixture.active_groups()) posterior.push_back(own[g]);
   }
   result.add("posterior", Value(std::move(posterior)));
   if (with_outputs) result.add("outputs", mixture.outputs());

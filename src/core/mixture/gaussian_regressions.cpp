@@ -1,6 +1,7 @@
 #include "core/mixture/gaussian_regressions.h"
 
 #include <cmath>
+#include <utility>
 
 #include "core/mixture/likelihood.h"
 #include "core/mixture/newton.h"
@@ -22,6 +23,8 @@ GaussianRegressions::GaussianRegressions(const MixtureData& data, const Value& j
       kernels_(data.kernels.for_double),
       host_(host),
       coefficients_(design_.rank(), length(job["experts"].items())),
+      block_lines_(design_.rank() + 1),
+      joint_(classes() * kLikelihoodBlock),
       residuals_(classes() * kLikelihoodBlock),
       scratch_(kLikelihoodBlock) {
   choose_rows(job);
@@ -98,37 +101,55 @@ void GaussianRegressions::for_each_block(Use use) {
   }
 }
 
+GaussianRegressions::Sums GaussianRegressions::no_sums() const {
+  return {Matrix((design_.rank() + 1) * (design_.rank() + 1), classes()),
+          std::vector<double>(classes(), 0)};
+}
+
+void GaussianRegressions::add_sums(Index start, Index count, const double* errors, Sums& sums) {
+  const Index rank = design_.rank();
+  const Index lanes = padded(count);
+  double* weights = scratch_.data();
+  std::fill(weights + count, weights + lanes, 0);
+  for (Index i = 0; i < rank; ++i) block_lines_[i] = lines_ + i * stride_ + start;
+  for (Index j = 0; j < classes(); ++j) {
+    const double* own = responsibilities_.column(j);
+    if (group_of_.empty()) kernels_.multiply(own + start, &group_weights_[start], weights, count);
+    for (Index i = 0; !group_of_.empty() && i < count; ++i) {
+      const Row g = group_of_[start + i];
+      weights[i] = own[g] * group_weights_[g] * frequencies_[start + i];
+    }
+    double size = 0;
+    kernels_.sum_lines(weights, 1, lanes, &size);
+    sums.sizes[j] += size;
+    block_lines_[rank] = errors + j * lanes;
+    kernels_.cross_products(block_lines_.data(), rank + 1, weights, lanes, sums.products.column(j));
+  }
+}
+
 // Weighted least squares, as a step from the present coefficients. The new sum of squares is the
 // old one less the step's gain; the result says whether that difference kept enough of its digits.
 bool GaussianRegressions::solve(bool keep_spreads) {
   const Index rank = design_.rank();
-  Matrix sums((rank + 1) * (rank + 1), classes());
-  std::vector<const double*> lines(rank + 1);
-  for_each_block([&](Index start, Index count, const double* errors) {
-    const Index lanes = padded(count);
-    double* weights = scratch_.data();
-    std::fill(weights + count, weights + lanes, 0);
-    for (Index i = 0; i < rank; ++i) lines[i] = lines_ + i * stride_ + start;
-    for (Index j = 0; j < classes(); ++j) {
-      const double* own = responsibilities_.column(j);
-      if (group_of_.empty()) kernels_.multiply(own + start, &group_weights_[start], weights, count);
-      for (Index i = 0; !group_of_.empty() && i < count; ++i) {
-        const Row g = group_of_[start + i];
-        weights[i] = own[g] * group_weights_[g] * frequencies_[start + i];
-      }
-      lines[rank] = errors + j * lanes;
-      kernels_.cross_products(lines.data(), rank + 1, weights, lanes, sums.column(j));
-    }
-  });
-
-  const std::vector<double> sizes = class_sizes();
+  if (!sums_) {
+    sums_ = no_sums();
+    for_each_block([this](Index start, Index count, const double* errors) {
+      add_sums(start, count, errors, *sums_);
+    });
+  }
+  const auto [sums, sizes] = *std::exchange(sums_, std::nullopt);
+  for (Index j = 0; j < classes(); ++j) {
+    shares_[j] = group_of_.empty() ? sizes[j]
+                                   : kernels_.dot(group_weights_.data(),
+                                                  responsibilities_.column(j), length(groups_));
+  }
   bool accurate = true;
   for (Index j = 0; j < classes(); ++j) {
     if (!(sizes[j] > 0)) continue;
     Matrix information(rank, rank);
     for (Index i = 0; i < rank; ++i)
-      std::copy_n(&sums(i * (rank + 1), j), i + 1, information.column(i));
-    const double* last = &sums(rank * (rank + 1), j);
+      std::copy_n(sums.column(j) + i * (rank + 1), i + 1, information.column(i));
+    const double* last = sums.column(j) + rank * (rank + 1);
     const std::vector<double> step = newton_step(information, {last, last + rank});
     const double gain = kernels_.dot(step.data(), last, rank);
     if (!std::isfinite(gain)) continue;
@@ -143,14 +164,12 @@ bool GaussianRegressions::solve(bool keep_spreads) {
 }
 
 void GaussianRegressions::m_step(Index /*effort*/, bool keep_spreads) {
-  for (Index j = 0; j < classes(); ++j) {
-    shares_[j] = kernels_.dot(group_weights_.data(), responsibilities_.column(j), length(groups_));
+  constexpr int kMostSolves = 3;
+  for (int solves = 0; solves < kMostSolves; ++solves) {
+    if (solve(keep_spreads)) break;
   }
   const double total = std::accumulate(shares_.begin(), shares_.end(), 0.0);
   for (double& share : shares_) share /= total;
-  int tries = 3;
-  while (!solve(keep_spreads) && --tries > 0) {
-  }
 }
 
 // `joint` has a line of log-densities for each class. Returns these groups' log-likelihood.
@@ -173,30 +192,35 @@ double GaussianRegressions::e_step(bool reassign) {
     if (grouped) std::fill_n(log_densities_.column(j), groups_.size(), log_shares[j]);
   }
   double score = constant_;
-  for_each_block([&](Index start, Index count, double* errors) {
+  // A row that is its own group can go into the next M-step while it is in the cache.
+  if (!grouped) sums_ = no_sums();
+  for_each_block([&](Index start, Index count, const double* errors) {
     const Index lanes = padded(count);
-    kernels_.multiply(errors, errors, errors, classes() * lanes);
+    kernels_.multiply(errors, errors, joint_.data(), classes() * lanes);
     for (Index j = 0; j < classes(); ++j) {
-      double* line = errors + j * lanes;
+      double* line = &joint_[j * lanes];
       kernels_.affine(slopes[j], (grouped ? 0 : log_shares[j]) - log_spreads_[j], line, line,
                       lanes);
       for (Index i = 0; grouped && i < count; ++i) {
         log_densities_(group_of_[start + i], j) += frequencies_[start + i] * line[i];
       }
     }
-    if (!grouped) score += normalize(start, count, errors, reassign);
+    if (grouped) return;
+    score += normalize(start, count, joint_.data(), reassign);
+    add_sums(start, count, errors, *sums_);
   });
   for (Index start = 0; grouped && start < length(groups_); start += kLikelihoodBlock) {
     const Index count = std::min(kLikelihoodBlock, length(groups_) - start);
     for (Index j = 0; j < classes(); ++j) {
-      std::copy_n(log_densities_.column(j) + start, count, &residuals_[j * padded(count)]);
+      std::copy_n(log_densities_.column(j) + start, count, &joint_[j * padded(count)]);
     }
-    score += normalize(start, count, residuals_.data(), reassign);
+    score += normalize(start, count, joint_.data(), reassign);
   }
   return score;
 }
 
 std::vector<double> GaussianRegressions::class_sizes() const {
+  if (sums_) return sums_->sizes;
   std::vector<double> sizes(classes());
   for (Index j = 0; j < classes(); ++j) {
     sizes[j] = kernels_.dot(group_rows_.data(), responsibilities_.column(j), length(groups_));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/base/host.h"
@@ -8,9 +9,9 @@
 namespace nnmix {
 
 // The classical mixture of linear regressions: Mixture's steps for the case that has closed forms.
-// Each step reads the design once for all classes, which makes it several times as fast. It takes
-// the same job and state, and its members mean what Mixture's do, but it numbers only the groups
-// that have weight.
+// An iteration reads the design once for all classes (twice with groups), which makes it several
+// times as fast. It takes the same job and state, and its members mean what Mixture's do, but it
+// numbers only the groups that have weight.
 class GaussianRegressions {
  public:
   // Gaussian, with linear experts and constant spreads, and without a gate, shared effects or
@@ -20,7 +21,10 @@ class GaussianRegressions {
   GaussianRegressions(const MixtureData& data, const Value& job, Host& host);
 
   Index classes() const { return coefficients_.columns(); }
-  Matrix& responsibilities() { return responsibilities_; }
+  Matrix& responsibilities() {
+    sums_.reset();
+    return responsibilities_;
+  }
   const RowList& active_groups() const { return groups_; }
 
   void predict() {}
@@ -34,6 +38,14 @@ class GaussianRegressions {
   Value state() const;
 
  private:
+  // What an M-step needs of the rows, under the present responsibilities and coefficients.
+  struct Sums {
+    Matrix products;  // for each class, those of the design's lines and its errors
+    std::vector<double> sizes;
+  };
+
+  Sums no_sums() const;
+  void add_sums(Index start, Index count, const double* errors, Sums& sums);
   void choose_rows(const Value& job);
   template <class Use>
   void for_each_block(Use use);
@@ -65,6 +77,9 @@ class GaussianRegressions {
   std::vector<double> shares_;
   Matrix responsibilities_;
   Matrix log_densities_;
+  std::optional<Sums> sums_;
+  std::vector<const double*> block_lines_;
+  Buffer<double> joint_;
   Buffer<double> residuals_;
   Buffer<double> scratch_;
 };

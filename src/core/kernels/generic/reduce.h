@@ -89,35 +89,43 @@ void dots(const Dots<T>& whole) {
   }
 }
 
-// In tiles of three lines by three, a part of the partial sums at a time, which fits 16 registers.
-template <class T>
-void cross_products(const T* const* lines, Index count, const T* weights, Index lanes, T* sums) {
-  constexpr int kSide = 3;
-  for (Index top = 0; top < count; top += kSide) {
-    for (Index left = 0; left <= top; left += kSide) {
-      const auto line = [=](Index i) { return lines[i < count ? i : count - 1]; };
-      const T* a[kSide] = {line(top), line(top + 1), line(top + 2)};     // NOLINT(*-c-arrays)
-      const T* b[kSide] = {line(left), line(left + 1), line(left + 2)};  // NOLINT(*-c-arrays)
-      PartialSums<T> tile[kSide * kSide];                                // NOLINT(*-c-arrays)
+// Three lines from `top` by three from `left`. It takes one part of the partial sums at a time, so
+// that it fits 16 registers.
+template <bool Diagonal, class T>
+void cross_tile(const T* const* lines, Index count, Index top, Index left, const T* weights,
+                Index lanes, T* sums) {
+  const auto line = [=](Index i) { return lines[smaller(i, count - 1)]; };
+  const T* a[] = {line(top), line(top + 1), line(top + 2)};     // NOLINT(*-c-arrays)
+  const T* b[] = {line(left), line(left + 1), line(left + 2)};  // NOLINT(*-c-arrays)
+  PartialSums<T> tile[9];                                       // NOLINT(*-c-arrays)
+  NNMIX_UNROLL
+  for (int part = 0; part < kParts; ++part) {
+    Vector<T> own[9] = {};  // NOLINT(*-c-arrays)
+    for (Index at = Index{part} * kWidth<T>; at < lanes; at += kParts * kWidth<T>) {
+      const Vector<T> weight = load_once(weights + at);
+      const Vector<T> right[] = {load_once(b[0] + at), load_once(b[1] + at),
+                                 load_once(b[2] + at)};  // NOLINT(*-c-arrays)
       NNMIX_UNROLL
-      for (int part = 0; part < kParts; ++part) {
-        Vector<T> own[kSide * kSide] = {};  // NOLINT(*-c-arrays)
-        for (Index at = Index{part} * kWidth<T>; at < lanes; at += kParts * kWidth<T>) {
-          NNMIX_UNROLL
-          for (int k = 0; k < kSide * kSide; ++k) {
-            own[k] = fused(load(weights + at) * load(a[k / kSide] + at), load(b[k % kSide] + at),
-                           own[k]);
-          }
-        }
-        NNMIX_UNROLL
-        for (int k = 0; k < kSide * kSide; ++k) tile[k].parts[part] = own[k];
-      }
-      NNMIX_UNROLL
-      for (int k = 0; k < kSide * kSide; ++k) {
-        const Index i = top + k / kSide;
-        const Index j = left + k % kSide;
-        if (i < count && j <= i) sums[i * count + j] += total(tile[k]);
+      for (int k = 0; k < 9; ++k) {
+        own[k] =
+            fused(weight * (Diagonal ? right[k / 3] : load(a[k / 3] + at)), right[k % 3], own[k]);
       }
     }
+    NNMIX_UNROLL
+    for (int k = 0; k < 9; ++k) tile[k].parts[part] = own[k];
+  }
+  NNMIX_UNROLL
+  for (int k = 0; k < 9; ++k) {
+    if (Diagonal && k % 3 > k / 3) continue;
+    if (top + k / 3 < count) sums[(top + k / 3) * count + left + k % 3] += total(tile[k]);
+  }
+}
+
+template <class T>
+void cross_products(const T* const* lines, Index count, const T* weights, Index lanes, T* sums) {
+  for (Index top = 0; top < count; top += 3) {
+    for (Index left = 0; left < top; left += 3)
+      cross_tile<false>(lines, count, top, left, weights, lanes, sums);
+    cross_tile<true>(lines, count, top, top, weights, lanes, sums);
   }
 }

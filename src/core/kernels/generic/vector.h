@@ -43,6 +43,16 @@ NNMIX_INLINE void store(T* x, Vector<T> v) {
   __builtin_memcpy(x, &v, sizeof v);
 }
 
+// For a value that is used several times, which GCC would otherwise load again for each.
+template <class T>
+NNMIX_INLINE Vector<T> load_once(const T* x) {
+  Vector<T> v = load(x);
+#if defined(__x86_64__) && !defined(__clang__)
+  asm("" : "+v"(v));
+#endif
+  return v;
+}
+
 template <class To, class From>
 NNMIX_INLINE To same_bits(From from) {
   To to;

@@ -51,7 +51,8 @@ class Convolution : public Layer<T> {
   }
 
   void begin_backward(bool wanted, const Pass<T>& pass) {
-    input_gradient_.assign(wanted ? inputs_ * pass.lanes : 0, 0);
+    const Index size = wanted ? inputs_ * pass.lanes : 0;
+    std::fill_n(workspace(input_gradient_, size), size, T(0));
     kernel_gradient_.assign(depth_ * padded(filters_), 0);
     bias_gradient_.assign(filters_ * pass.lanes, 0);
     workspace(by_row_, pass.rows * padded(filters_));

@@ -1,0 +1,84 @@
+// The arithmetic of a fitted mixture's densities and class probabilities.
+#include "bridge/convert.h"
+#include "core/base/float_mode.h"
+#include "core/mixture/likelihood.h"
+
+using namespace nnmix;
+using namespace nnmix::bridge;
+
+// A matrix with each row's log-density and, with `scores`, its derivatives by the means and by the
+// log spread. `settings` holds `family`, `y`, `eta`, `log_spread` (one, or one a row), `shape`, and
+// the `scale` by which all are divided first, since the bounds on the spread apply on that scale.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_log_density(SEXP settings, bool scores) {
+  return guarded([&] {
+    const auto setting = [&](const char* name) { return from_r(field(settings, name)); };
+    Views views;
+    const MatrixView given_y = views.of(field(settings, "y"));
+    const MatrixView eta = views.of(field(settings, "eta"));
+    const Index rows = given_y.rows;
+    const auto family = make_family(setting("family").text(), given_y.columns);
+    if (given_y.doubles == nullptr || eta.doubles == nullptr || eta.rows != rows ||
+        eta.columns != family->means() || given_y.columns != family->response_columns()) {
+      damaged("a mixture's outputs do not suit its response");
+    }
+    const double scale = setting("scale").number_or(1);
+    const double log_scale = scalar::log(scale);
+    Matrix y(rows, given_y.columns);
+    const Kernels<double>& kernels = chosen_kernels().for_double;
+    kernels.affine(1 / scale, 0, given_y.doubles, y.column(0), rows * y.columns());
+    Response response{family.get(), &y};
+    response.shape = setting("shape").number_or(0);
+    const Value log_spread = setting("log_spread");
+    response.log_spread = -log_scale;
+    if (length(log_spread.numbers()) == 1 && rows > 1) {
+      response.log_spread += log_spread.number();
+    } else if (family->has_spread()) {
+      response.spread_offset = log_spread.numbers(rows).data();
+    }
+
+    const Index lines = scores ? family->means() + (family->has_spread() ? 1 : 0) : 0;
+    Rcpp::RObject result = new_matrix(rows, 1 + lines);
+    double* out = REAL(result);
+    const FloatMode mode;
+    Likelihood likelihood(response, kernels);
+    const RowList all = all_rows(rows);
+    const double inverse = 1 / scale;
+    for (Index start = 0; start < rows; start += kLikelihoodBlock) {
+      const FamilyBatch batch = likelihood.evaluate(
+          RowSpan(all).part(start, kLikelihoodBlock),
+          [&](Index line, Index i) { return eta.doubles[line * rows + start + i] * inverse; });
+      for (Index i = 0; i < batch.rows; ++i) {
+        out[start + i] =
+            batch.log_density[i] + family->constant(y.column(0) + start + i, rows) - log_scale;
+      }
+      for (Index line = 0; line < lines; ++line) {
+        kernels.affine(line == 0 ? inverse : 1, 0, batch.score + line * batch.lanes,
+                       out + (line + 1) * rows + start, batch.rows);
+      }
+    }
+    return result;
+  });
+}
+
+// For a matrix of log weights, a list: the log of each row's `total`, and the `shares` of it.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_normalize(const Rcpp::NumericMatrix& logs) {
+  const Index rows = logs.nrow();
+  const Index columns = logs.ncol();
+  Rcpp::NumericVector total(Rcpp::no_init(rows));
+  const Rcpp::RObject shares = new_matrix(rows, columns);
+  Buffer<double> block((columns + 1) * kLikelihoodBlock);
+  double* totals = &block[columns * kLikelihoodBlock];
+  const Kernels<double>& kernels = chosen_kernels().for_double;
+  for (Index start = 0; start < rows; start += kLikelihoodBlock) {
+    const Index count = std::min(kLikelihoodBlock, rows - start);
+    for (Index j = 0; j < columns; ++j)
+      std::copy_n(logs.begin() + j * rows + start, count, &block[j * kLikelihoodBlock]);
+    kernels.softmax(block.data(), columns, kLikelihoodBlock, block.data(), totals);
+    for (Index j = 0; j < columns; ++j)
+      std::copy_n(&block[j * kLikelihoodBlock], count, REAL(shares) + j * rows + start);
+    std::copy_n(totals, count, total.begin() + start);
+  }
+  return Rcpp::List::create(Rcpp::Named("total") = total, Rcpp::Named("shares") = shares);
+}
