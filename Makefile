@@ -42,7 +42,8 @@ sanitize: $(INSTALLED)
 	tools/sanitize
 
 bench: $(INSTALLED)
-	Rscript inst/bench/speed.R $(PYTHON)
+	Rscript tools/install-missing.R bench
+	NNMIX_PYTHON=$(PYTHON) Rscript inst/bench/speed.R $(SECTIONS)
 
 quality: $(INSTALLED)
 	Rscript inst/bench/quality.R $(UCI)

@@ -1,170 +1,301 @@
 # Times nnmix beside its peers, in one run. Linux only, since it pins itself to one core.
-# Usage: Rscript speed.R [python] [folder of MNIST-format files]
+# Usage: Rscript speed.R [section ...]
+#   Sections: workers, peers, calls, scaling; by default, all.
+#   NNMIX_PYTHON   a python with PyTorch, JAX and Keras. Without one, micromamba installs them from
+#                  conda-forge into build/peers.
+#   NNMIX_IMAGES   a folder of MNIST-format files, by default Debian's Fashion-MNIST.
 #
-# `python` must have PyTorch, and may have JAX. Without one, micromamba installs both from
-# conda-forge into build/peers. nnmix's time is the whole R call, checks and conversion included.
+# nnmix's time is the whole R call, checks and conversion included.
 
 library(nnmix)
+bench_file <- function(name) system.file("bench", name, package = "nnmix")
+source(bench_file("workloads.R"))
 source(system.file("examples", "read-mnist.R", package = "nnmix"))
+options(width = 120)
 
-arguments <- commandArgs(trailingOnly = TRUE)
-python <- c(arguments, "build/peers/bin/python")[1]
-images <- read_mnist(c(arguments[-1], "/usr/share/datasets/fashion-mnist")[1], "train", 48000)
-if (length(arguments) == 0 && !file.exists(python)) {
-  status <- system2("micromamba", "create -y -q -p ./build/peers -c conda-forge pytorch-cpu jax")
-  if (status != 0) stop("Install micromamba, or give a python that has PyTorch.", call. = FALSE)
-}
 repeats <- 3
+images <- read_mnist(
+  Sys.getenv("NNMIX_IMAGES", "/usr/share/datasets/fashion-mnist"),
+  "train",
+  48000
+)
+table <- table_data(1e4)
+rscript <- file.path(R.home("bin"), "Rscript")
 
-#' @param code An expression.
-seconds <- function(code) {
-  gc()
-  start <- Sys.time()
-  force(code)
-  as.double(Sys.time() - start, units = "secs")
+#' The median seconds of some calls. They take turns, so that a slow spell falls on all alike.
+#' @param ... Named functions.
+race <- function(...) {
+  calls <- list(...)
+  apply(rbind(replicate(repeats, vapply(calls, function(call) seconds(call()), 0))), 1, median)
 }
 
-set.seed(1)
-table_x <- matrix(rnorm(1e5), ncol = 10)
-table_y <- table_x[, 1] * table_x[, 2] + sin(table_x[, 3]) + rnorm(1e4, sd = 0.1)
-labelled <- "sparse_categorical_crossentropy"
-small <- net_sequential(10) |>
-  layer_dense(32, "relu") |>
-  layer_dense(32, "relu") |>
-  layer_dense(1) |>
-  compile("adam", "mse")
-large <- net_sequential(784) |>
-  layer_dense(256, "relu") |>
-  layer_dropout(0.4) |>
-  layer_dense(128, "relu") |>
-  layer_dropout(0.3) |>
-  layer_dense(10, "softmax") |>
-  compile("rmsprop", labelled)
-conv <- net_sequential(c(28, 28, 1)) |>
-  layer_conv_2d(32, 3, activation = "relu") |>
-  layer_max_pooling_2d() |>
-  layer_conv_2d(64, 3, activation = "relu") |>
-  layer_max_pooling_2d() |>
-  layer_flatten() |>
-  layer_dropout(0.5) |>
-  layer_dense(10, "softmax") |>
-  compile("adam", labelled)
-workloads <- list(
-  large = list(large, x = images$x, y = images$y, epochs = 3, batch_size = 128),
-  small = list(small, x = table_x, y = table_y, epochs = 20, batch_size = 32),
-  conv = list(
-    conv,
-    x = array_reshape(images$x[1:20000, ], c(-1, 28, 28, 1)),
-    y = images$y[1:20000],
-    epochs = 1,
-    batch_size = 64
-  )
-)
-
-#' Every runner takes its turn in each repeat, so that a slow spell falls on all alike
-#' @param name A string: a workload.
-time_workload <- function(name) {
-  work <- workloads[[name]]
-  writeBin(c(aperm(work$x)), file.path(tempdir(), "x.bin"), size = 4)
-  writeBin(as.double(work$y), file.path(tempdir(), "y.bin"), size = 4)
-  peer <- function(peer) {
-    script <- system.file("bench", "peers.py", package = "nnmix")
-    printed <- suppressWarnings(system2(python, c(script, peer, name, tempdir()), stdout = TRUE))
-    if (length(printed) == 1) as.double(strsplit(printed, " ")[[1]]) else c(NA, NA)
+find_python <- function() {
+  python <- Sys.getenv("NNMIX_PYTHON")
+  if (nzchar(python)) {
+    return(python)
   }
-  own <- function(precision) {
-    time <- seconds(model <- do.call(fit, c(work, seed = 1, precision = precision)))
-    c(time, tail(model$history$loss, 1))
-  }
-  runs <- replicate(
-    repeats,
-    cbind(
-      nnmix = own("single"),
-      `nnmix, double` = own("double"),
-      PyTorch = peer("torch"),
-      JAX = peer("jax")
+  python <- "build/peers/bin/python"
+  if (
+    !file.exists("build/peers/bin/python") ||
+      system2(python, "-c 'import keras'", env = "KERAS_BACKEND=jax") != 0
+  ) {
+    status <- system2(
+      "micromamba",
+      "create -y -q -p ./build/peers -c conda-forge python=3.12 pytorch-cpu jax keras"
     )
-  )
-  medians <- apply(runs, 1:2, median)
-  data.frame(
-    work = name,
-    runner = colnames(medians),
-    seconds = medians[1, ],
-    ratio = medians[1, ] / medians[1, 1],
-    loss = medians[2, ]
-  )
-}
-
-time_linear_mixture <- function() {
-  x <- matrix(rnorm(1e6), ncol = 10)
-  slopes <- matrix(rnorm(40), 4)[sample(4, 1e5, replace = TRUE), ]
-  data <- data.frame(x, y = rowSums(x * slopes) + rnorm(1e5))
-  start <- sample(4, 1e5, replace = TRUE)
-  control <- mixture_control(max_iterations = 30, tolerance = 0, start = start)
-  theirs <- list(iter.max = 30, tolerance = 0)
-  times <- apply(
-    replicate(
-      repeats,
-      c(
-        seconds(fit_mixture(y ~ ., data, 4, expert = net_linear(), control = control, workers = 1)),
-        seconds(flexmix::flexmix(y ~ ., data, cluster = start, control = theirs))
-      )
-    ),
-    1,
-    median
-  )
-  data.frame(
-    work = "linear mixture",
-    runner = c("nnmix", "flexmix"),
-    seconds = times,
-    ratio = times / times[1],
-    loss = NA
-  )
-}
-
-time_calls <- function() {
-  session <- session_open(small, seed = 1)
-  row <- table_x[1, , drop = FALSE]
-  x <- table_x[1:32, ]
-  y <- table_y[1:32]
-  each <- function(call) {
-    median(replicate(
-      repeats,
-      seconds(
-        for (i in 1:10000) {
-          call()
-        }
-      )
-    )) *
-      100
+    if (status != 0) stop("Install micromamba, or set NNMIX_PYTHON.", call. = FALSE)
   }
-  c(
-    predict = each(function() predict(session, row)),
-    session_step = each(function() session_step(session, x, y))
-  )
+  python
 }
 
-time_two_workers <- function() {
-  many <- function(workers) {
-    seconds(fit_many(small, table_x, table_y, epochs = 250, seed = 1:32, workers = workers))
+fma_peak <- function() {
+  program <- tempfile()
+  compiler <- system2(file.path(R.home("bin"), "R"), "CMD config CC", stdout = TRUE)
+  system(paste(
+    compiler,
+    "-O2 -march=native -ffp-contract=fast",
+    bench_file("peak.c"),
+    "-o",
+    program
+  ))
+  as.double(system2(program, stdout = TRUE))
+}
+
+# A row costs its multiplications forwards, again for the weights' gradients, and once more for the
+# inputs' in all layers but the first. Convolutions count only the places that pooling keeps.
+flops <- function(first, others, rows) 2 * rows * (2 * first + 3 * others)
+gigaflop <- c(
+  large = flops(784 * 256, 256 * 128 + 128 * 10, 3 * 48000),
+  small = flops(10 * 32, 32 * 32 + 32, 20 * 1e4),
+  many = flops(10 * 32, 32 * 32 + 32, 32 * 20 * 1e4),
+  conv = flops(26^2 * 9 * 32, 10^2 * 288 * 64 + 1600 * 10, 20000)
+) /
+  1e9
+
+#' @param work A string.
+work_data <- function(work) {
+  first <- function(rows, shape) {
+    list(x = array_reshape(images$x[seq_len(rows), ], c(rows, shape)), y = images$y[seq_len(rows)])
   }
-  doParallel::registerDoParallel(2)
-  times <- apply(replicate(repeats, c(many(1), many(2), many("foreach"))), 1, median)
-  c(
-    seconds_on_one = times[1],
-    gain_on_threads = times[1] / times[2],
-    gain_on_forks = times[1] / times[3]
+  switch(
+    work,
+    large = images,
+    conv = first(20000, c(28, 28, 1)),
+    softmax = first(10000, 784),
+    linear = linear_data(1e5),
+    panel = {
+      # nnmix gets the fewest iterations, in tens, that reach nnet's likelihood.
+      data <- c(panel_data(), iterations = 10)
+      target <- run_nnet(work, data)
+      while (run_nnmix(work, data) > target && data$iterations < 1000) {
+        data$iterations <- data$iterations + 10
+      }
+      data
+    },
+    table
   )
 }
 
-cat("Kernels:", nnmix_info()$kernels, "\n\n32 fits on two workers:\n")
-print(time_two_workers(), digits = 3)
-invisible(parallel::mcaffinity(parallel::mcaffinity()[1]))
-cat("\nOn one core, medians of", repeats, "runs. `ratio` is the time over nnmix's.\n")
-print(
-  do.call(rbind, c(lapply(names(workloads), time_workload), list(time_linear_mixture()))),
-  digits = 3,
-  row.names = FALSE
+#' Every runner is a process of its own
+#' @inheritParams work_data
+#' @param runners A character vector.
+#' @param python A string.
+#' @param peak A number of GFLOP/s.
+time_work <- function(work, runners, python, peak) {
+  data <- work_data(work)
+  saveRDS(data, file.path(tempdir(), "data.rds"), compress = FALSE)
+  if (!is.null(data[["x"]])) {
+    writeBin(c(aperm(data$x)), file.path(tempdir(), "x.bin"), size = 4)
+    writeBin(as.double(data$y), file.path(tempdir(), "y.bin"), size = 4)
+  }
+  run <- function(runner) {
+    command <- if (runner %in% c("torch", "jax", "keras")) {
+      c(python, bench_file("peers.py"))
+    } else {
+      c(rscript, bench_file("run-one.R"))
+    }
+    whole <- seconds(
+      printed <- system2(command[1], c(command[2], runner, work, tempdir()), stdout = TRUE)
+    )
+    figures <- as.double(strsplit(tail(c("NA NA NA", printed), 1), " ")[[1]])
+    if (work == "softmax") replace(figures, 1, whole) else figures
+  }
+  medians <- apply(replicate(repeats, vapply(runners, run, numeric(3))), 1:2, median)
+  data.frame(
+    work = if (work == "softmax") "softmax, whole process" else work,
+    runner = sub("double", "nnmix, double", runners),
+    seconds = signif(medians[1, ], 3),
+    ratio = signif(medians[1, ] / medians[1, 1], 3),
+    loss = round(medians[2, ], 4),
+    peak_mb = round(medians[3, ]),
+    fma_share = ifelse(runners == "nnmix", round(gigaflop[work] / medians[1, ] / peak, 2), NA)
+  )
+}
+
+sections <- list(
+  workers = function() {
+    many <- function(workers) {
+      function() {
+        fit_many(networks$small(), table$x, table$y, epochs = 150, seed = 1:32, workers = workers)
+      }
+    }
+    doParallel::registerDoParallel(2)
+    times <- race(one = many(1), threads = many(2), forks = many("foreach"))
+    cat("32 fits take", signif(times[1], 3), "s on one worker. The gain from two:\n")
+    print(times[1] / times[-1], digits = 3)
+
+    cluster <- parallel::makeCluster(2)
+    on.exit(parallel::stopCluster(cluster))
+    spread <- function(workers, ...) {
+      function() {
+        fit_distributed(
+          networks$large(),
+          images$x,
+          images$y,
+          epochs = 10,
+          batch_size = 128,
+          seed = 1,
+          workers = workers,
+          ...
+        )
+      }
+    }
+    times <- race(
+      fit = function() {
+        fit(networks$large(), images$x, images$y, epochs = 10, batch_size = 128, seed = 1)
+      },
+      one_thread = spread(1),
+      two_threads = spread(2),
+      one_node = spread(cluster[1]),
+      two_nodes = spread(cluster)
+    )
+    cat("\nfit_distributed() of the large network for 10 epochs, in seconds:\n")
+    print(
+      c(times, gain_on_threads = times[[2]] / times[[3]], gain_on_nodes = times[[4]] / times[[5]]),
+      digits = 3
+    )
+
+    rounds <- function(steps, sync_every) {
+      function() {
+        fit_distributed(
+          networks$large(),
+          images$x[1:12800, ],
+          images$y[1:12800],
+          steps = steps,
+          batch_size = 128,
+          shards = 1,
+          sync_every = sync_every,
+          seed = 1,
+          workers = cluster[1]
+        )
+      }
+    }
+    times <- race(rounds(100, 100), rounds(600, 100), rounds(600, 4))
+    round <- (times[3] - times[2]) / 144
+    cat("\nMilliseconds for a shard on a node:\n")
+    print(1000 * c(step = (times[2] - times[1] - 5 * round) / 500, exchange = round), digits = 3)
+  },
+  peers = function() {
+    runners <- list(
+      large = c("nnmix", "double", "jax", "torch", "keras"),
+      small = c("nnmix", "double", "jax", "torch", "keras"),
+      many = c("nnmix", "jax"),
+      conv = c("nnmix", "double", "jax", "torch"),
+      linear = c("nnmix", "flexmix"),
+      panel = c("nnmix", "nnet"),
+      softmax = c("nnmix", "jax", "torch", "keras")
+    )
+    python <- find_python()
+    peak <- fma_peak()
+    cat("FMA peak:", round(peak), "GFLOP/s. `ratio` is the time over nnmix's.\n")
+    print(do.call(rbind, Map(time_work, names(runners), runners, python, peak)), row.names = FALSE)
+  },
+  calls = function() {
+    session <- session_open(networks$small(), seed = 1)
+    row <- table$x[1, , drop = FALSE]
+    x <- table$x[1:32, ]
+    y <- table$y[1:32]
+    cat("Microseconds a call, on a small session:\n")
+    print(
+      digits = 3,
+      100 *
+        race(
+          predict = function() {
+            for (i in 1:10000) {
+              predict(session, row)
+            }
+          },
+          session_step = function() {
+            for (i in 1:10000) {
+              session_step(session, x, y)
+            }
+          }
+        )
+    )
+    if ("torch" %in% nnmix_info()$engines) {
+      cat("\nThe libtorch engine's time over the native one's:\n")
+      print(
+        digits = 3,
+        vapply(
+          c("small", "large"),
+          function(work) {
+            data <- work_data(work)
+            times <- race(function() run_nnmix(work, data), function() {
+              run_nnmix(work, data, engine = "torch")
+            })
+            times[2] / times[1]
+          },
+          0
+        )
+      )
+    }
+  },
+  scaling = function() {
+    cases <- list(
+      network_rows = function(times) list("small", table_data(1e5 * times)),
+      jobs = function(times) list("many", table, jobs = 10 * times),
+      linear_rows = function(times) list("linear", linear_data(1e5 * times)),
+      panel_groups = function(times) list("panel", c(panel_data(960 * times), iterations = 30))
+    )
+    # In a fork, whose peak is reset, so that the memory is what the call added.
+    measure <- function(arguments) {
+      force(arguments)
+      gc()
+      parallel::mccollect(parallel::mcparallel({
+        writeLines("5", "/proc/self/clear_refs")
+        before <- peak_megabytes()
+        do.call(run_nnmix, arguments)
+        added <- peak_megabytes() - before
+        c(race(function() do.call(run_nnmix, arguments)), added)
+      }))[[1]]
+    }
+    figures <- vapply(cases, function(case) c(measure(case(1)), measure(case(10))), numeric(4))
+    cat("At ten times the size:\n")
+    print(
+      digits = 3,
+      data.frame(
+        seconds = figures[3, ],
+        time_grew = figures[3, ] / figures[1, ],
+        added_mb = figures[4, ],
+        memory_grew = figures[4, ] / figures[2, ]
+      )
+    )
+  }
 )
-cat("\nMicroseconds a call, on a small session:\n")
-print(time_calls(), digits = 3)
+
+cat(
+  sub(".*: ", "", grep("model name", readLines("/proc/cpuinfo"), value = TRUE)[1]),
+  "with the",
+  nnmix_info()$kernels,
+  "kernels. Medians of",
+  repeats,
+  "runs.\n"
+)
+wanted <- commandArgs(trailingOnly = TRUE)
+for (name in intersect(names(sections), if (length(wanted) > 0) wanted else names(sections))) {
+  if (name != "workers") {
+    parallel::mcaffinity(parallel::mcaffinity()[1])
+  }
+  cat("\n==", name, "\n")
+  sections[[name]]()
+}

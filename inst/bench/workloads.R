@@ -89,7 +89,7 @@ run_nnmix <- function(work, data, jobs = 32, ...) {
     return(-m$log_lik / m$nobs)
   }
   if (work == "panel") {
-    expert <- net_mlp(6, "sigmoid", penalty = 0.01, skip = FALSE)
+    expert <- net_mlp(6, "tanh", penalty = 0.01, skip = FALSE)
     control <- mixture_control(
       start = data$start,
       tune = FALSE,
@@ -159,4 +159,17 @@ run_nnet <- function(work, data) {
       return(-reached)
     }
   }
+}
+
+#' The most memory that this process has held, in megabytes
+peak_megabytes <- function() {
+  as.double(gsub("\\D", "", grep("^VmHWM", readLines("/proc/self/status"), value = TRUE))) / 1024
+}
+
+#' @param code An expression.
+seconds <- function(code) {
+  gc()
+  start <- Sys.time()
+  force(code)
+  as.double(Sys.time() - start, units = "secs")
 }

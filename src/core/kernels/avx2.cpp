@@ -24,8 +24,6 @@ __m256i first_words(Index count) {
 
 Floats fused(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 Doubles fused(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
-Floats root(Floats x) { return _mm256_sqrt_ps(x); }
-Doubles root(Doubles x) { return _mm256_sqrt_pd(x); }
 
 Floats load_some(const float* x, Index n) { return _mm256_maskload_ps(x, first_words(n)); }
 Doubles load_some(const double* x, Index n) { return _mm256_maskload_pd(x, first_words(2 * n)); }

@@ -20,8 +20,6 @@ __mmask16 first_lanes(Index count) { return static_cast<__mmask16>((1U << count)
 
 Floats fused(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 Doubles fused(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
-Floats root(Floats x) { return _mm512_maskz_sqrt_ps(first_lanes(16), x); }
-Doubles root(Doubles x) { return _mm512_maskz_sqrt_pd(first_lanes(8), x); }
 
 Floats load_some(const float* x, Index n) { return _mm512_maskz_loadu_ps(first_lanes(n), x); }
 Doubles load_some(const double* x, Index n) { return _mm512_maskz_loadu_pd(first_lanes(n), x); }

@@ -15,17 +15,6 @@ V fused(V a, V b, V c) {
   return a * b + c;
 }
 
-#ifdef NNMIX_X86_KERNELS
-Floats root(Floats x) { return _mm_sqrt_ps(x); }
-Doubles root(Doubles x) { return _mm_sqrt_pd(x); }
-#else
-template <class V>
-V root(V x) {
-  for (int i = 0; i < kWidth<Element<V> >; ++i) x[i] = std::sqrt(x[i]);
-  return x;
-}
-#endif
-
 template <class T>
 Vector<T> load_some(const T* x, Index count) {
   Vector<T> v{};

@@ -43,7 +43,8 @@ Sequence<T>::Sequence(const Value& layers, Shape input, WeightLayout& layout, in
   plan_routes();
 }
 
-// A convolution takes in the pooling after it. An activation between them then comes last.
+// A convolution takes in the pooling after it. Any activation between them but ReLU then comes
+// last.
 template <class T>
 void Sequence<T>::plan_routes() {
   for (const LayerPointer<T>& layer : layers_) plain_route_.push_back(layer.get());
@@ -57,9 +58,11 @@ void Sequence<T>::plan_routes() {
       training_route_.push_back(at(i));
       continue;
     }
-    fused_.push_back(std::make_unique<PooledConvolution<T>>(*convolution, pooling->window()));
+    const bool rectified = activation != nullptr && activation->rectifies();
+    fused_.push_back(
+        std::make_unique<PooledConvolution<T>>(*convolution, pooling->window(), rectified));
     training_route_.push_back(fused_.back().get());
-    if (activation != nullptr) {
+    if (activation != nullptr && !rectified) {
       fused_.push_back(std::make_unique<Elementwise<T>>(*activation, pooling->shape()));
       training_route_.push_back(fused_.back().get());
     }

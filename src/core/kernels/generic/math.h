@@ -71,6 +71,20 @@ NNMIX_INLINE V vector_expm1(V x) {
   return fused(power, fraction, power - T(1));
 }
 
+// 1 / sqrt(x), finite at zero. Halving the exponent's bits gives it within 4%, and each Newton step
+// squares the error. That is several times as fast as the processor's root and division, and its
+// own estimate differs from one maker to another.
+template <class V, class T = Element<V>>
+NNMIX_INLINE V inverse_root(V x) {
+  constexpr auto kStart =
+      static_cast<Element<Bits<T>>>(kSingle<T> ? 0x5f375a86 : 0x5fe6eb50c7b537a9);
+  const V half = x * T(-0.5);
+  V y = same_bits<V>(kStart - (same_bits<Bits<T>>(x) >> 1));
+  NNMIX_UNROLL
+  for (int step = kSingle<T> ? 3 : 4; step > 0; --step) y *= fused(half * y, y, splat(T(1.5)));
+  return y;
+}
+
 // With x = 2^n m and m within a factor of sqrt(2) of 1, log(m) = 2 atanh((m - 1) / (m + 1)).
 template <class V, class T = Element<V>>
 NNMIX_INLINE V vector_log(V x) {

@@ -27,13 +27,13 @@ NNMIX_INLINE Vector<T> descent(const Update<T>& u, Index i, Index left) {
       }
       const Vector<T> mean =
           blend(u.momentum + i, u.momentum_decay, u.momentum_gain, gradient, left);
-      return mean * u.rate / (root(square) + u.epsilon);
+      return mean * u.rate / fused(square, inverse_root(square), splat(u.epsilon));
     } else {
       if (u.extra != nullptr) {
         const Vector<T> mean = blend(u.extra + i, u.square_decay, u.square_gain, gradient, left);
         square = at_least(fused(-mean, mean, square), Vector<T>{});
       }
-      const Vector<T> step = gradient * u.rate / root(square + u.epsilon);
+      const Vector<T> step = gradient * u.rate * inverse_root(square + u.epsilon);
       if (u.momentum == nullptr) return step;
       return blend(u.momentum + i, u.momentum_decay, T(1), step, left);
     }

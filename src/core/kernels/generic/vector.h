@@ -1,6 +1,6 @@
 // The vector types. Files in this folder are included inside an unnamed namespace, once for each
 // instruction set, after it has defined kVectorBytes and kTileVectors. The set then supplies
-// fused(), root(), load_some() and store_some(), and includes table.h.
+// fused(), load_some() and store_some(), and includes table.h.
 #pragma once
 
 template <class T, int Bytes = kVectorBytes>

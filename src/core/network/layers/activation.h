@@ -22,6 +22,7 @@ class Elementwise : public Layer<T> {
 
   Elementwise(const Elementwise& like, const Shape& input) : Layer<T>(input), kind_(like.kind_) {}
 
+  bool rectifies() const { return kind_ == Activation::relu; }
   // Whether it never falls, so that the maximum of its outputs is its output for the maximum.
   bool monotone() const { return kind_ != Activation::gelu && kind_ != Activation::silu; }
 

@@ -6,14 +6,16 @@ namespace nnmix {
 
 // A convolution and the maximum pooling after it, as one layer. The convolution's output, which is
 // the largest array of most networks, then never leaves the cache, and places that the pooling
-// drops are never worked out.
+// drops are never worked out. If `rectified`, a ReLU lies between them: a rival of zero in each
+// window.
 template <class T>
 class PooledConvolution : public Layer<T> {
  public:
-  PooledConvolution(Convolution<T>& convolution, const Window& pool)
+  PooledConvolution(Convolution<T>& convolution, const Window& pool, bool rectified)
       : Layer<T>(pool.output_shape(convolution.shape().back())),
         convolution_(convolution),
-        pool_(pool) {}
+        pool_(pool),
+        rectified_(rectified) {}
 
   const T* forward(const T* input, const Pass<T>& pass) override {
     const Index span = this->shape().back() * pass.lanes;
@@ -24,10 +26,12 @@ class PooledConvolution : public Layer<T> {
     for (Index place = 0; place < pool_.places(); ++place) {
       T* top = output + place * span;
       T* winner = winners + place * span;
-      std::fill_n(winner, span, T(0));
+      std::fill_n(winner, span, rectified_ ? T(-1) : T(0));
+      if (rectified_) std::fill_n(top, span, T(0));
       pool_.for_each_pixel(place, [&](Index pixel, Index number) {
-        convolution_.forward_at(pixel, input, number == 0 ? top : rival, pass);
-        if (number > 0) pass.kernels.challenge(rival, static_cast<T>(number), top, winner, span);
+        const bool unopposed = number == 0 && !rectified_;
+        convolution_.forward_at(pixel, input, unopposed ? top : rival, pass);
+        if (!unopposed) pass.kernels.challenge(rival, static_cast<T>(number), top, winner, span);
       });
     }
     return output;
@@ -49,6 +53,7 @@ class PooledConvolution : public Layer<T> {
  private:
   Convolution<T>& convolution_;
   Window pool_;
+  bool rectified_;
   Buffer<T> output_;
   Buffer<T> winners_;  // which pixel of its window each output came from
   Buffer<T> scratch_;

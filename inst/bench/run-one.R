@@ -1,0 +1,22 @@
+# Runs one workload for speed.R, and prints its seconds, its loss and the process's peak megabytes.
+# Usage: Rscript run-one.R nnmix|double|flexmix|nnet <work> <folder with data.rds>
+
+arguments <- commandArgs(trailingOnly = TRUE)
+runner <- arguments[1]
+work <- arguments[2]
+source(system.file("bench", "workloads.R", package = "nnmix"))
+data <- readRDS(file.path(arguments[3], "data.rds"))
+library(if (runner == "double") "nnmix" else runner, character.only = TRUE)
+run <- switch(
+  runner,
+  double = function(...) run_nnmix(..., precision = "double"),
+  get(paste0("run_", runner))
+)
+
+# Like the peers in Python, short work is run once before it is timed. The softmax regression is
+# there to show start-up, so it is not.
+if (work %in% c("small", "linear", "panel")) {
+  invisible(run(work, data))
+}
+time <- seconds(loss <- run(work, data))
+cat(time, loss, peak_megabytes(), "\n")
