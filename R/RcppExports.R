@@ -17,6 +17,10 @@ cpp_torch_describe <- function(script, shape) {
     .Call(`_nnmix_cpp_torch_describe`, script, shape)
 }
 
+cpp_send_promptly <- function(port) {
+    invisible(.Call(`_nnmix_cpp_send_promptly`, port))
+}
+
 cpp_first_bad_cell <- function(x, lowest, highest, whole) {
     .Call(`_nnmix_cpp_first_bad_cell`, x, lowest, highest, whole)
 }

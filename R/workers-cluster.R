@@ -65,6 +65,10 @@ open_nodes <- function(backend) {
   for (who in names(builds)) {
     check_worker_build(builds[[who]], who, backend)
   }
+  if (sockets) {
+    send_promptly(lapply(backend$cluster, `[[`, "con"))
+    backend$nodes$call_all(send_promptly)
+  }
   # An interrupted call may have left its data behind.
   backend$nodes$call_all(node_release)
   backend$nodes

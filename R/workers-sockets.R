@@ -24,6 +24,21 @@ socket_nodes <- function(cluster, timeout) {
   )
 }
 
+#' Stop TCP from holding back the end of a message, which costs 40 ms in each exchange
+#' @param connections A list of a cluster's connections. By default, a node's own to its caller.
+#' @noRd
+send_promptly <- function(connections = lapply(getAllConnections(), getConnection)) {
+  ends <- vapply(
+    connections,
+    function(link) tryCatch(summary(link)$description, error = function(error) ""),
+    ""
+  )
+  for (port in unique(sub(".*:", "", grep("^(<-|->).*:[0-9]+$", ends, value = TRUE)))) {
+    cpp_send_promptly(as.integer(port))
+  }
+  TRUE
+}
+
 now <- function() proc.time()[["elapsed"]]
 
 #' @param pool An environment from `socket_nodes()`.

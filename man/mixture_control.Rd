@@ -36,8 +36,9 @@ unless \code{restarts} asks for more.}
 likeliest class, or \code{"stochastic"} (or \code{"SEM"}) to draw its class. SEM returns the best
 iteration that it meets.}
 
-\item{folds}{A whole number, at least 2: the folds of groups over which networks are
-cross-fitted.}
+\item{folds}{A whole number: the folds of groups over which networks are cross-fitted. \code{1} gives
+the classical EM, in which every network sees all rows and nothing is tuned. It is several
+times as fast, but overfits: its spreads are too small.}
 
 \item{tune}{A flag: whether what \code{\link[=net_mlp]{net_mlp()}} leaves open is chosen on held-out groups. If
 \code{FALSE}, fixed values are used.}

@@ -52,6 +52,15 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_send_promptly
+void cpp_send_promptly(int port);
+RcppExport SEXP _nnmix_cpp_send_promptly(SEXP portSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< int >::type port(portSEXP);
+    cpp_send_promptly(port);
+    return R_NilValue;
+END_RCPP
+}
 // cpp_first_bad_cell
 SEXP cpp_first_bad_cell(SEXP x, double lowest, double highest, bool whole);
 RcppExport SEXP _nnmix_cpp_first_bad_cell(SEXP xSEXP, SEXP lowestSEXP, SEXP highestSEXP, SEXP wholeSEXP) {
@@ -305,6 +314,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_uniform", (DL_FUNC) &_nnmix_cpp_uniform, 3},
     {"_nnmix_cpp_torch_load", (DL_FUNC) &_nnmix_cpp_torch_load, 1},
     {"_nnmix_cpp_torch_describe", (DL_FUNC) &_nnmix_cpp_torch_describe, 2},
+    {"_nnmix_cpp_send_promptly", (DL_FUNC) &_nnmix_cpp_send_promptly, 1},
     {"_nnmix_cpp_first_bad_cell", (DL_FUNC) &_nnmix_cpp_first_bad_cell, 4},
     {"_nnmix_cpp_moments", (DL_FUNC) &_nnmix_cpp_moments, 3},
     {"_nnmix_cpp_read_rows", (DL_FUNC) &_nnmix_cpp_read_rows, 2},

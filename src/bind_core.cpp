@@ -1,5 +1,6 @@
-// Small services of the core: engines and random streams.
+// Small services of the core: engines, random streams and sockets.
 #include "bridge/convert.h"
+#include "bridge/sockets.h"
 
 using namespace nnmix;
 using namespace nnmix::bridge;
@@ -38,3 +39,6 @@ SEXP cpp_torch_describe(SEXP script, SEXP shape) {
     return to_r(engines().torch->describe(from_r(script), from_r(shape)));
   });
 }
+
+// [[Rcpp::export(rng = false)]]
+void cpp_send_promptly(int port) { send_promptly(port); }

@@ -162,9 +162,11 @@ SEXP cpp_read_rows(SEXP x, SEXP rows) {
     const RowList wanted = from_r(rows).row_numbers(view.rows);
     Rcpp::RObject matrix = new_matrix(length(wanted), view.columns);
     double* cell = REAL(matrix);
-    for (Index j = 0; j < view.columns; ++j) {
-      for (const Row row : wanted) *cell++ = view.at(row, j);
-    }
+    view.visit([&](const auto* values) {
+      for (const Index start : view.column_starts) {
+        for (const Row row : wanted) *cell++ = values[start + row * view.row_stride];
+      }
+    });
     return matrix;
   });
 }

@@ -257,19 +257,31 @@ sections <- list(
       linear_rows = function(times) list("linear", linear_data(1e5 * times)),
       panel_groups = function(times) list("panel", c(panel_data(960 * times), iterations = 30))
     )
-    # In a fork, whose peak is reset, so that the memory is what the call added.
-    measure <- function(arguments) {
-      force(arguments)
-      gc()
-      parallel::mccollect(parallel::mcparallel({
-        writeLines("5", "/proc/self/clear_refs")
+    # In a new process, so that the memory is what the call added.
+    added <- function(arguments) {
+      node <- parallel::makeCluster(1)
+      on.exit(parallel::stopCluster(node))
+      parallel::clusterCall(node, source, bench_file("workloads.R"))
+      parallel::clusterExport(node, "arguments", environment())
+      parallel::clusterEvalQ(node, {
+        library(nnmix)
         before <- peak_megabytes()
         do.call(run_nnmix, arguments)
-        added <- peak_megabytes() - before
-        c(race(function() do.call(run_nnmix, arguments)), added)
-      }))[[1]]
+        peak_megabytes() - before
+      })[[1]]
     }
-    figures <- vapply(cases, function(case) c(measure(case(1)), measure(case(10))), numeric(4))
+    figures <- vapply(
+      cases,
+      function(case) {
+        sizes <- lapply(c(1, 10), case)
+        times <- do.call(
+          race,
+          lapply(sizes, function(arguments) function() do.call(run_nnmix, arguments))
+        )
+        c(rbind(times, vapply(sizes, added, 0)))
+      },
+      numeric(4)
+    )
     cat("At ten times the size:\n")
     print(
       digits = 3,

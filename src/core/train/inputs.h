@@ -68,6 +68,29 @@ class Inputs {
     stride_ = columns();
   }
 
+  // Starts these rows on their way from memory, as far as their first few cache lines.
+  void prefetch(RowSpan rows) const {
+    if (by_row_ != nullptr) {
+      constexpr Index kLine = 64 / sizeof(T);
+      const Index last = std::min(columns() - 1, 2 * kLine);
+      for (Index i = 0; i < rows.count; ++i) {
+        const T* row = by_row_ + rows[i] * stride_;
+        for (const Index j : {Index{0}, last / 2, last}) __builtin_prefetch(row + j);
+      }
+      return;
+    }
+    view_->visit([&](const auto* values) {
+      for (Index i = 0; i < rows.count; ++i)
+        __builtin_prefetch(values + rows[i] * view_->row_stride);
+    });
+  }
+
+  // Whether it applies that scaling.
+  bool scaled_by(const Value& scaling) const {
+    const Scaling other(scaling, columns());
+    return other.center == scaling_.center && other.scale == scaling_.scale;
+  }
+
   // That copy, or null. Its owner also tells one set of inputs from another.
   const std::shared_ptr<T[]>& cached() const { return copy_; }  // NOLINT(modernize-avoid-c-arrays)
 

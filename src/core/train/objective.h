@@ -19,6 +19,9 @@ class Objective {
   virtual double evaluate(const T* output, RowSpan rows, const Pass<T>& pass, double scale,
                           T* gradient) = 0;
 
+  // A hint that these rows are next.
+  virtual void prefetch(RowSpan /*rows*/) const {}
+
   // Adds each metric's sum over the batch that was just evaluated.
   virtual Index metrics() const { return 0; }
   virtual void measure(Network<T>& /*network*/, const T* /*output*/, const Pass<T>& /*pass*/,

@@ -6,6 +6,8 @@
 namespace nnmix {
 namespace {
 
+constexpr Index kSmallData = Index{1} << 21;
+
 // Copies a batch's real lanes into rows `start` onwards of a column-major matrix.
 template <class T>
 void copy_out(const T* batch, Index lines, const Pass<T>& pass, Index start, Index rows,
@@ -26,9 +28,12 @@ class SessionIn : public Session {
     const Dataset& source = data.training;
     const RowList rows =
         plan["rows"].is_null() ? all_rows(source.x.rows) : plan["rows"].row_numbers(source.x.rows);
-    const bool use_shared = data.shared<T>() && specification_["scaling"].is_null();
+    const bool use_shared =
+        data.shared<T>() && data.shared<T>()->scaled_by(specification_["scaling"]);
     Inputs<T> inputs = use_shared ? *data.shared<T>() : inputs_of(source.x);
-    if (4 * length(rows) >= source.x.rows && !plan["chief"].flag()) inputs.cache();
+    // Beside the copy that jobs share, only small data are worth one for each thread.
+    const bool affordable = !data.shared<T>() || source.x.rows * source.x.columns <= kSmallData;
+    if (affordable && 4 * length(rows) >= source.x.rows && !plan["chief"].flag()) inputs.cache();
     Supervised<T> objective(specification_, trainer_.network(), source, plan["class_weights"]);
     const auto total = static_cast<double>(rows.size());
     const Task<T> training{
@@ -111,12 +116,12 @@ class SessionIn : public Session {
 }  // namespace
 
 void TrainingData::prepare(const Value& specification, const KernelSet& kernels) {
-  if (!specification["scaling"].is_null()) return;
+  const Value& scaling = specification["scaling"];
   const FloatMode mode;
   if (specification["precision"].text() == "double") {
-    if (!doubles) doubles.emplace(training.x, Value(), kernels.for_double).cache();
+    if (!doubles) doubles.emplace(training.x, scaling, kernels.for_double).cache();
   } else if (!floats) {
-    floats.emplace(training.x, Value(), kernels.for_float).cache();
+    floats.emplace(training.x, scaling, kernels.for_float).cache();
   }
 }
 

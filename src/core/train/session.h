@@ -16,7 +16,7 @@ struct TrainingData {
   std::optional<Inputs<float>> floats;
   std::optional<Inputs<double>> doubles;
 
-  // Call for each job before any thread starts. A job that scales `x` makes its own copy.
+  // Call for each job before any thread starts. The copy is scaled as the first job's.
   void prepare(const Value& specification, const KernelSet& kernels);
 
   template <class T>

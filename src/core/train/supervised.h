@@ -71,6 +71,8 @@ class Supervised : public Objective<T> {
     return sum;
   }
 
+  void prefetch(RowSpan rows) const override { targets_.prefetch(rows); }
+
   Index metrics() const override { return length(metrics_); }
 
   void measure(Network<T>& network, const T* output, const Pass<T>& pass, double* sums) override {

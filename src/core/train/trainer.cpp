@@ -156,6 +156,21 @@ void Trainer<T>::open_epoch(const Task<T>& task) {
   positions_seed_ = progress_.order_seed;
 }
 
+// Lists the shuffled batch at `cursor` a step ahead, so that rows too many for the cache can be
+// fetched while that step runs.
+template <class T>
+void Trainer<T>::line_up(const Task<T>& task, Index cursor) {
+  constexpr Index kRowsInCache = 1 << 14;
+  next_rows_.resize(std::min(task.batch_size, task.rows.count - cursor));
+  for (Index i = 0; i < length(next_rows_); ++i) next_rows_[i] = task.rows[positions_[cursor + i]];
+  if (task.rows.count <= kRowsInCache) return;
+  task.inputs.prefetch(next_rows_);
+  task.objective.prefetch(next_rows_);
+  const Index end = std::min(cursor + 2 * task.batch_size, task.rows.count);
+  for (Index i = cursor + task.batch_size; i < end; ++i)
+    __builtin_prefetch(task.rows.rows + positions_[i]);
+}
+
 template <class T>
 bool Trainer<T>::advance(const Task<T>& task, Index most_steps, Host& host) {
   require_inputs(task.inputs);
@@ -172,9 +187,10 @@ bool Trainer<T>::advance(const Task<T>& task, Index most_steps, Host& host) {
     host.poll();
     RowSpan batch = task.rows.part(cursor, task.batch_size);
     if (task.shuffle) {
-      batch_rows_.resize(batch.count);
-      for (Index i = 0; i < batch.count; ++i) batch_rows_[i] = task.rows[positions_[cursor + i]];
+      if (taken == 0) line_up(task, cursor);
+      batch_rows_.swap(next_rows_);
       batch = batch_rows_;
+      line_up(task, cursor + batch.count);
     }
     const double loss = update(task, batch, progress_.tally.data() + 2);
     progress_.tally[0] += static_cast<double>(batch.count);

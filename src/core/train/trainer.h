@@ -80,6 +80,7 @@ class Trainer {
   void require_inputs(const Inputs<T>& inputs) const;
   void open_epoch(const Task<T>& task);
   double learn(const Task<T>& task, const Batch<T>& batch, double scale, double* metric_sums);
+  void line_up(const Task<T>& task, Index cursor);
   double update(const Task<T>& task, RowSpan batch, double* metric_sums);
   double minimize(const Task<T>& task, Index iterations, Host& host);
   void require_finite(double loss, bool weights_too) const;
@@ -93,6 +94,7 @@ class Trainer {
   RowList positions_;  // the epoch's order, as positions in the task's rows
   std::optional<std::int64_t> positions_seed_;
   RowList batch_rows_;
+  RowList next_rows_;
   Buffer<T> blocks_;
   Buffer<T> output_gradient_;
   Array<T> gradient_;

@@ -56,42 +56,29 @@ void product_panel(Product<T> p) {
 }
 
 // A panel of B is copied side by side when many rows will read it, so that it stays in L1.
-constexpr Index kPanelBytes = 32768;
+constexpr Index kPanelDepth = 32768 / (kTileVectors * kVectorBytes);
 constexpr Index kRowsWorthPacking = 48;
 
 template <int Vectors, class T>
-void product_columns(const Product<T>& whole) {
+void product_columns(Product<T> p) {
   constexpr int kRows = Vectors == kTileVectors ? 6 : 8;
   constexpr Index kColumns = Index{Vectors} * kWidth<T>;
-  constexpr Index kDepth = kPanelBytes / (Index{Vectors} * kVectorBytes);
-  if (whole.rows < kRowsWorthPacking || whole.b_stride == kColumns) {
-    product_panel<kRows, Vectors>(whole);
-    return;
+  if (p.rows < kRowsWorthPacking || p.b_stride == kColumns) return product_panel<kRows, Vectors>(p);
+  alignas(64) T packed[kPanelDepth * kColumns];  // NOLINT(modernize-avoid-c-arrays)
+  for (Index k = 0; k < p.depth; ++k) {
+    NNMIX_UNROLL
+    for (Index j = 0; j < kColumns; j += kWidth<T>) {
+      store(packed + k * kColumns + j, load(p.b + k * p.b_stride + j));
+    }
   }
-  alignas(64) T packed[kDepth * kColumns];  // NOLINT(modernize-avoid-c-arrays)
-  Product<T> p = whole;
   p.b = packed;
   p.b_stride = kColumns;
-  for (Index start = 0; start < whole.depth; start += kDepth) {
-    p.depth = smaller(kDepth, whole.depth - start);
-    p.a = whole.a + start * whole.a_depth_stride;
-    p.rectify = whole.rectify && start + p.depth == whole.depth;
-    for (Index k = 0; k < p.depth; ++k) {
-      const T* line = whole.b + (start + k) * whole.b_stride;
-      NNMIX_UNROLL
-      for (Index j = 0; j < kColumns; j += kWidth<T>) {
-        store(packed + k * kColumns + j, load(line + j));
-      }
-    }
-    product_panel<kRows, Vectors>(p);
-    p.accumulate = true;
-  }
+  product_panel<kRows, Vectors>(p);
 }
 
 template <class T, int Vectors = kTileVectors>
-void product(const Product<T>& whole) {
+void product_slice(Product<T> p) {
   constexpr Index kColumns = Index{Vectors} * kWidth<T>;
-  Product<T> p = whole;
   while (p.columns > kColumns - kWidth<T>) {
     product_columns<Vectors>(p);
     if (p.columns <= kColumns) return;
@@ -99,5 +86,22 @@ void product(const Product<T>& whole) {
     p.b += kColumns;
     p.c += kColumns;
   }
-  if constexpr (Vectors > 1) product<T, Vectors / 2>(p);
+  if constexpr (Vectors > 1) product_slice<T, Vectors / 2>(p);
+}
+
+// A slice of the depth at a time, so that the part of A which every panel reads stays in L2.
+template <class T>
+void product(const Product<T>& whole) {
+  if (whole.depth <= kPanelDepth) return product_slice(whole);
+  const Index slices = (whole.depth + kPanelDepth - 1) / kPanelDepth;
+  Product<T> p = whole;
+  for (Index slice = 0; slice < slices; ++slice) {
+    const Index start = whole.depth * slice / slices;
+    p.depth = whole.depth * (slice + 1) / slices - start;
+    p.a = whole.a + start * whole.a_depth_stride;
+    p.b = whole.b + start * whole.b_stride;
+    p.rectify = whole.rectify && slice == slices - 1;
+    product_slice(p);
+    p.accumulate = true;
+  }
 }
