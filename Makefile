@@ -6,7 +6,7 @@ SOURCES := DESCRIPTION NAMESPACE configure \
   $(shell find R inst src -type f ! -name '*.o' ! -name '*.so' ! -name '*.dll' ! -name Makevars)
 INSTALLED := build/library/nnmix/DESCRIPTION
 
-.PHONY: demo test install package docs lint check sanitize bench quality clean
+.PHONY: demo test test-cluster install package docs lint check check-conda sanitize bench quality clean
 
 demo: $(INSTALLED)
 	Rscript inst/examples/demo.R build/demo.png
@@ -14,6 +14,10 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	Rscript tools/install-missing.R test
 	Rscript tools/run-tests.R $(FILTER)
+
+test-cluster: $(INSTALLED)
+	Rscript tools/install-missing.R test
+	NNMIX_TESTS=cluster Rscript tools/run-tests.R $(FILTER)
 
 package: $(INSTALLED)
 
@@ -37,6 +41,9 @@ lint: $(INSTALLED)
 
 check: $(INSTALLED)
 	tools/check
+
+check-conda:
+	tools/check-conda
 
 sanitize: $(INSTALLED)
 	tools/sanitize

@@ -93,6 +93,10 @@ cpp_session_set_weights <- function(source, weights) {
     .Call(`_nnmix_cpp_session_set_weights`, source, weights)
 }
 
+cpp_pack_rows <- function(x, rows, width) {
+    .Call(`_nnmix_cpp_pack_rows`, x, rows, width)
+}
+
 cpp_shard_open <- function(job, data) {
     .Call(`_nnmix_cpp_shard_open`, job, data)
 }

@@ -263,6 +263,18 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_pack_rows
+SEXP cpp_pack_rows(SEXP x, SEXP rows, int width);
+RcppExport SEXP _nnmix_cpp_pack_rows(SEXP xSEXP, SEXP rowsSEXP, SEXP widthSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type x(xSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< int >::type width(widthSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_pack_rows(x, rows, width));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_shard_open
 SEXP cpp_shard_open(SEXP job, SEXP data);
 RcppExport SEXP _nnmix_cpp_shard_open(SEXP jobSEXP, SEXP dataSEXP) {
@@ -333,6 +345,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_session_layer_outputs", (DL_FUNC) &_nnmix_cpp_session_layer_outputs, 2},
     {"_nnmix_cpp_session_state", (DL_FUNC) &_nnmix_cpp_session_state, 1},
     {"_nnmix_cpp_session_set_weights", (DL_FUNC) &_nnmix_cpp_session_set_weights, 2},
+    {"_nnmix_cpp_pack_rows", (DL_FUNC) &_nnmix_cpp_pack_rows, 3},
     {"_nnmix_cpp_shard_open", (DL_FUNC) &_nnmix_cpp_shard_open, 2},
     {"_nnmix_cpp_shard_close", (DL_FUNC) &_nnmix_cpp_shard_close, 1},
     {"_nnmix_cpp_shard_round", (DL_FUNC) &_nnmix_cpp_shard_round, 4},

@@ -13,7 +13,41 @@ struct KeptShard {
   std::unique_ptr<Shard> shard;
 };
 
+// A band of columns at a time, which keeps the reads of R's column-major arrays to a few streams.
+template <class T>
+void pack_rows(const MatrixView& view, const RowList& rows, T* packed) {
+  view.visit([&](const auto* values) {
+    for (Index first = 0; first < view.columns; first += kLaneGroup) {
+      const Index end = std::min(first + kLaneGroup, view.columns);
+      for (Index i = 0; i < length(rows); ++i) {
+        const auto* row = values + rows[i] * view.row_stride;
+        for (Index j = first; j < end; ++j)
+          packed[i * view.columns + j] = static_cast<T>(row[view.column_starts[j]]);
+      }
+    }
+  });
+}
+
 }  // namespace
+
+// Some rows, end to end, as numbers of `width` bytes: quick to send, and trained on where they lie.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_pack_rows(SEXP x, SEXP rows, int width) {
+  return guarded([&] {
+    Views views;
+    const MatrixView view = views.of(x);
+    const RowList wanted = from_r(rows).row_numbers(view.rows);
+    const Index size = length(wanted) * view.columns * width;
+    Rcpp::RObject bytes = Rcpp::unwindProtect([size] { return Rf_allocVector(RAWSXP, size); });
+    prefer_large_pages(RAW(bytes), size);
+    if (width == 4) {
+      pack_rows(view, wanted, reinterpret_cast<float*>(RAW(bytes)));
+    } else {
+      pack_rows(view, wanted, reinterpret_cast<double*>(RAW(bytes)));
+    }
+    return bytes;
+  });
+}
 
 // [[Rcpp::export(rng = false)]]
 SEXP cpp_shard_open(SEXP job, SEXP data) {

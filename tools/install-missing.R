@@ -1,5 +1,5 @@
 # Installs what is missing, from R's configured repositories, into the first library on the path.
-# Usage: Rscript tools/install-missing.R package|test|backends|lint
+# Usage: Rscript tools/install-missing.R package|test|backends|lint|bench
 
 needs <- list(
   package = c(
@@ -30,6 +30,7 @@ needs <- list(
     mirai = "0",
     mixtools = "0"
   ),
+  bench = c(doParallel = "0", flexmix = "0", nnet = "0"),
   lint = c(codetools = "0", lintr = "3.0.0")
 )
 

@@ -15,11 +15,13 @@ using Converted = std::unordered_map<SEXP, Value>;
 
 Value numbers_from_r(SEXP vector) {
   const R_xlen_t size = Rf_xlength(vector);
-  if (TYPEOF(vector) == REALSXP) return Value(Value::Numbers(REAL(vector), REAL(vector) + size));
-  Value::Numbers numbers(size);
-  const int* integers = INTEGER(vector);
-  for (R_xlen_t i = 0; i < size; ++i)
-    numbers[i] = integers[i] == NA_INTEGER ? NA_REAL : integers[i];
+  Value::Numbers numbers = roomy_vector<double>(size);
+  if (TYPEOF(vector) == REALSXP) {
+    numbers.assign(REAL(vector), REAL(vector) + size);
+  } else {
+    numbers.assign(INTEGER(vector), INTEGER(vector) + size);
+    std::replace(numbers.begin(), numbers.end(), static_cast<double>(NA_INTEGER), NA_REAL);
+  }
   return Value(std::move(numbers));
 }
 
@@ -57,6 +59,7 @@ SEXP allocate(const Value& value) {
   }
   if (value.is_numbers()) {
     SEXP numbers = Rf_allocVector(REALSXP, length(value.numbers()));
+    prefer_large_pages(REAL(numbers), value.numbers().size() * sizeof(double));
     std::copy(value.numbers().begin(), value.numbers().end(), REAL(numbers));
     return numbers;
   }
@@ -99,8 +102,10 @@ Rcpp::RObject to_r(const Value& value) {
 }
 
 Rcpp::RObject new_matrix(Index rows, Index columns) {
-  return Rcpp::unwindProtect(
+  Rcpp::RObject matrix = Rcpp::unwindProtect(
       [=] { return Rf_allocMatrix(REALSXP, static_cast<int>(rows), static_cast<int>(columns)); });
+  prefer_large_pages(REAL(matrix), rows * columns * sizeof(double));
+  return matrix;
 }
 
 SEXP field(SEXP list, const char* name) {
@@ -114,7 +119,13 @@ SEXP field(SEXP list, const char* name) {
 MatrixView Views::of(SEXP array) {
   MatrixView view;
   if (Rf_isNull(array)) return view;
-  if (TYPEOF(array) == VECSXP) return of_mapped(from_r(array));
+  if (TYPEOF(array) == VECSXP) {
+    SEXP bytes = field(array, "bytes");
+    if (TYPEOF(bytes) == RAWSXP) return of_records(array, RAW(bytes), Rf_xlength(bytes), "A shard");
+    const std::string path = from_r(field(array, "path")).text();
+    const MappedFile& file = *files_.emplace_back(std::make_unique<MappedFile>(path));
+    return of_records(array, file.bytes(), file.size(), "The shared data file " + path);
+  }
   if (TYPEOF(array) == REALSXP) {
     view.doubles = REAL_RO(array);
   } else if (TYPEOF(array) == INTSXP || TYPEOF(array) == LGLSXP) {
@@ -134,12 +145,13 @@ MatrixView Views::of(SEXP array) {
   return view;
 }
 
-// `layout` holds `path`, `dim`, and in bytes: `offset`, `record` (a row's stride) and `width`.
-MatrixView Views::of_mapped(const Value& layout) {
-  const Shape extents = read_shape(layout["dim"]);
-  const Index width = layout["width"].count() == 4 ? 4 : 8;
-  const Index offset = layout["offset"].count();
-  const Index record = layout["record"].count(1);
+// `layout` holds `dim`, and in bytes: `offset`, `record` (a row's stride) and `width`.
+MatrixView Views::of_records(SEXP layout, const void* bytes, std::size_t size,
+                             const std::string& name) {
+  const Shape extents = read_shape(from_r(field(layout, "dim")));
+  const Index width = from_r(field(layout, "width")).count() == 4 ? 4 : 8;
+  const Index offset = from_r(field(layout, "offset")).count();
+  const Index record = from_r(field(layout, "record")).count(1);
   MatrixView view;
   view.rows = extents[0];
   view.columns = size_of({extents.begin() + 1, extents.end()});
@@ -147,14 +159,12 @@ MatrixView Views::of_mapped(const Value& layout) {
   view.by_row = true;
   if (offset % width != 0 || record % width != 0) damaged("its shared data are misaligned");
 
-  const MappedFile& file =
-      *files_.emplace_back(std::make_unique<MappedFile>(layout["path"].text()));
   const double end = static_cast<double>(offset + view.columns * width) +
                      static_cast<double>(view.rows - 1) * static_cast<double>(record);
-  if (end > static_cast<double>(file.size())) {
-    throw Error("The shared data file " + layout["path"].text() + " is truncated. Write it again.");
+  if (end > static_cast<double>(size)) {
+    throw Error(name + " is truncated. Write it again.");
   }
-  const void* first = file.bytes() + offset;
+  const void* first = static_cast<const char*>(bytes) + offset;
   if (width == 4) {
     view.floats = static_cast<const float*>(first);
   } else {

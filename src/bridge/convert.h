@@ -21,7 +21,8 @@ Rcpp::RObject new_matrix(Index rows, Index columns);
 // R's NULL if there is no such field.
 SEXP field(SEXP list, const char* name);
 
-// Gives views of R's arrays and of mapped ones, and keeps the files open while it lives.
+// Gives views of R's arrays, and of rows that lie end to end in a file or in raw bytes, and keeps
+// the files open while it lives.
 class Views {
  public:
   MatrixView of(SEXP array);
@@ -31,7 +32,8 @@ class Views {
   }
 
  private:
-  MatrixView of_mapped(const Value& layout);
+  static MatrixView of_records(SEXP layout, const void* bytes, std::size_t size,
+                               const std::string& name);
 
   std::vector<std::unique_ptr<MappedFile>> files_;
 };

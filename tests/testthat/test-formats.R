@@ -52,3 +52,30 @@ test_that("a newer format is refused", {
     )
   }
 })
+
+test_that("a distributed fit and its checkpoint in format 1 go on as they did", {
+  kept <- readRDS(stored("distributed.rds"))
+  train <- function(object, ...) {
+    fit_distributed(
+      object,
+      matrix(1:64 / 64),
+      sin(1:64),
+      batch_size = 2,
+      sync_every = 2,
+      workers = 1,
+      ...
+    )
+  }
+  expect_close(get_weights(train(kept$fit, epochs = 2)), kept$resumed, 1e-5)
+  folder <- withr::local_tempdir()
+  file.copy(list.files(stored("rounds"), full.names = TRUE), folder)
+  resumed <- suppressWarnings(train(net_mlp(2), epochs = 2, seed = 1, checkpoint = folder))
+  expect_close(get_weights(resumed), kept$resumed, 1e-5)
+})
+
+test_that("a fit with a TorchScript module and loss in format 1 predicts and scores as it did", {
+  skip_without_torch()
+  kept <- readRDS(stored("torchscript.rds"))
+  expect_close(predict(kept$fit, kept$x), kept$predictions, 1e-5)
+  expect_close(evaluate(kept$fit, kept$x, kept$y), kept$loss, 1e-5)
+})

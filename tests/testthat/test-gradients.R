@@ -100,3 +100,29 @@ test_that("skip connections and net_mlp()'s penalties have the right gradient", 
   network$shrinkage$lasso <- 3
   expect_true_gradient(network, "mse", data$x, data$y)
 })
+
+test_that("a convolution and the pooling that it takes in learn as they do apart", {
+  set.seed(6)
+  for (activation in rep(c("relu", "linear", "tanh", "gelu"), 3)) {
+    shape <- c(sample(6:9, 2), one_of(c(1, 3, 12)))
+    window <- sample(2:3, 2, TRUE)
+    padding <- replicate(2, one_of(c("valid", "same")))
+    filters <- sample(50, 1)
+    rows <- sample(70, 1)
+    x <- random_array(rows, shape)
+    y <- rnorm(rows)
+    train <- function(between) {
+      net_sequential(shape) |>
+        layer_dense(shape[3]) |>
+        layer_conv_2d(filters, 3, padding = padding[1], activation = activation) |>
+        between() |>
+        layer_max_pooling_2d(window, padding = padding[2]) |>
+        layer_flatten() |>
+        layer_dense(1) |>
+        compile("sgd", "mse") |>
+        fit(x, y, epochs = 2, batch_size = 70, seed = 1, precision = "double")
+    }
+    apart <- train(function(network) layer_reshape(network, output_shape(network)))
+    expect_close(get_weights(train(identity)), get_weights(apart), 1e-12)
+  }
+})

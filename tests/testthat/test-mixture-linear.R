@@ -233,3 +233,42 @@ test_that("an empty class is a lost class, whatever the floor", {
     expect_true(is.finite(logLik(m)))
   }
 })
+
+test_that("each iteration for Gaussian regressions is the textbook's, on random problems", {
+  set.seed(11)
+  for (trial in 1:12) {
+    n <- sample(100:700, 1)
+    k <- sample(2:4, 1)
+    x <- random_array(n, sample(8, 1))
+    id <- if (trial %% 2 == 0) sample(n %/% 4, n, TRUE) else seq_len(n)
+    id <- match(id, unique(id))
+    weights <- if (trial %% 3 == 0) sample(0:3, n, TRUE) else rep(1, n)
+    offset <- rnorm(n)
+    y <- offset + x[, 1] * (id %% k) + rnorm(n, sd = if (trial > 9) 1e-4 else 0.5)
+    start <- 1 + seq_len(max(id)) %% k
+    # With groups a weight repeats the row within its group; without, it repeats the group.
+    within <- if (trial %% 2 == 0) weights else 1
+    between <- if (trial %% 2 == 0) as.double(rowsum(weights, id) > 0) else weights
+    posterior <- diag(k)[start, ]
+    for (iteration in 1:4) {
+      joint <- sapply(seq_len(k), function(j) {
+        own <- weights * posterior[id, j]
+        errors <- y - offset - cbind(1, x) %*% lm.wfit(cbind(1, x), y - offset, own)$coefficients
+        densities <- dnorm(errors, sd = sqrt(weighted.mean(errors^2, own)), log = TRUE)
+        log(weighted.mean(posterior[, j], between)) + rowsum(within * densities, id)
+      })
+      posterior <- exp(joint - row_log_sum_exp(joint))
+    }
+    control <- mixture_control(start = start, max_iterations = 4, tolerance = 0)
+    m <- linear_mixture(
+      x,
+      y,
+      k,
+      group = if (trial %% 2 == 0) id,
+      weights = weights,
+      offset = offset,
+      control = control
+    )
+    expect_equal(m$log_lik, sum(between * row_log_sum_exp(joint)), tolerance = 1e-7)
+  }
+})

@@ -204,3 +204,23 @@ test_that("with only a few long groups, every row is still held out, and the cla
   expect_identical(predict(m, type = "cluster"), 1L + (data$id > 4))
   expect_close(m$held_out[["mixture"]], -log(0.3 * sqrt(2 * pi * exp(1))), 0.1)
 })
+
+test_that("one fold is the classical EM, whose trace is the likelihood of all rows", {
+  train <- function(folds) {
+    control <- mixture_control(folds = folds, max_iterations = 40, tune = FALSE)
+    fit_mixture(
+      weight ~ Time | Chick,
+      ChickWeight,
+      2,
+      expert = net_mlp(4),
+      restarts = 3,
+      control = control,
+      seed = 1,
+      workers = 1
+    )
+  }
+  classical <- train(1)
+  expect_equal(max(classical$trace) * nobs(classical), classical$log_lik, tolerance = 1e-6)
+  expect_gt(max(classical$trace), max(train(5)$trace))
+  expect_lt(summary(classical, workers = 1)$held_out[["mixture"]], max(classical$trace))
+})

@@ -104,3 +104,21 @@ test_that("a frozen layer keeps its weights", {
     expect_false(identical(weights(2)[3], weights(0)[3]))
   }
 })
+
+test_that("a large layer that is updated a piece at a time takes the very same steps", {
+  set.seed(9)
+  x <- random_array(150, 210)
+  y <- rnorm(150)
+  for (optimizer in list(optimizer_sgd, optimizer_rmsprop, optimizer_adamw)) {
+    train <- function(...) {
+      net_sequential() |>
+        layer_dense(130, "relu") |>
+        layer_dense(131, "tanh") |>
+        layer_dense(1) |>
+        compile(optimizer(...), "mse") |>
+        fit(x, y, epochs = 2, batch_size = 70, seed = 1)
+    }
+    # Clipping needs the whole gradient first, even if it changes none of it.
+    expect_identical(get_weights(train()), get_weights(train(clipvalue = 1e30)))
+  }
+})

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -18,6 +19,15 @@ inline void prefer_large_pages([[maybe_unused]] void* memory, [[maybe_unused]] s
   const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(memory) % kPage;
   madvise(static_cast<char*>(memory) + skipped, (bytes - skipped) / kPage * kPage, MADV_HUGEPAGE);
 #endif
+}
+
+// An empty vector with room for `size`, in such pages.
+template <class T>
+std::vector<T> roomy_vector(std::size_t size) {
+  std::vector<T> values;
+  values.reserve(size);
+  prefer_large_pages(values.data(), size * sizeof(T));
+  return values;
 }
 
 }  // namespace nnmix

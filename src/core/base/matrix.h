@@ -42,7 +42,9 @@ class Matrix {
  public:
   Matrix() = default;
   Matrix(Index rows, Index columns, double fill = 0)
-      : rows_(rows), columns_(columns), values_(rows * columns, fill) {}
+      : rows_(rows), columns_(columns), values_(roomy_vector<double>(rows * columns)) {
+    values_.resize(rows * columns, fill);
+  }
   Matrix(Index rows, Index columns, const Value& values)
       : rows_(rows), columns_(columns), values_(values.numbers(rows * columns)) {}
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <utility>
@@ -67,7 +68,14 @@ class Random {
 
   template <class Container>
   void shuffle(Container& items) {
-    for (Index i = length(items) - 1; i > 0; --i) std::swap(items[i], items[below(i + 1)]);
+    // The partners are drawn a little ahead, so that a long list's can be fetched meanwhile.
+    std::array<Index, 64> partners{};
+    for (Index top = length(items) - 1; top > 0; top -= length(partners)) {
+      const Index count = std::min(top, length(partners));
+      for (Index i = 0; i < count; ++i)
+        __builtin_prefetch(&items[partners[i] = below(top - i + 1)]);
+      for (Index i = 0; i < count; ++i) std::swap(items[top - i], items[partners[i]]);
+    }
   }
 
  private:

@@ -61,6 +61,7 @@ struct Update {
 // comment says otherwise, and an output may be the same array as an input.
 template <class T>
 struct Kernels {
+  Index panel_columns;  // product() is fastest on a B whose lines are this long
   void (*product)(const Product<T>&);
   void (*dots)(const Dots<T>&);
   // out[j * out_stride + i] = lines[i][j], for `count` lines of `size`, zero up to padded(count).

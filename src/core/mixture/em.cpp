@@ -61,8 +61,8 @@ Value report(Model& mixture, double score, bool with_outputs) {
   result.add("state", mixture.state()).add("score", score);
   result.add("sizes", Value(mixture.class_sizes()))
       .add("part_scores", Value(mixture.part_scores()));
-  Value::Numbers posterior;
-  posterior.reserve(mixture.classes() * mixture.active_groups().size());
+  Value::Numbers posterior =
+      roomy_vector<double>(mixture.classes() * mixture.active_groups().size());
   for (Index j = 0; j < mixture.classes(); ++j) {
     const double* own = mixture.responsibilities().column(j);
     for (const Row g : mixture.active_groups()) posterior.push_back(own[g]);

@@ -25,6 +25,17 @@ inline Shape read_shape(const Value& extents) {
   return shape;
 }
 
+// Lets a layer have some of its weights updated a piece at a time, while each piece's gradient is
+// in the cache. That gradient then never goes to memory.
+template <class T>
+class EarlyUpdate {
+ public:
+  virtual ~EarlyUpdate() = default;
+  // Whether the block at `offset` may be. If so, the layer must apply() all of it.
+  virtual bool claim(Index offset) = 0;
+  virtual void apply(Index offset, Index size, const T* gradient) = 0;
+};
+
 // One batch's trip through the layers. A batch is `lanes` numbers for each feature, of which the
 // first `rows` are real. The other lanes hold finite values forwards and zeros backwards.
 template <class T>
@@ -35,6 +46,7 @@ struct Pass {
   T* weights;
   T* gradient;     // null when nothing will be learnt: no dropout, no batch statistics
   Random* random;  // null with it
+  EarlyUpdate<T>* early = nullptr;
 
   bool training() const { return gradient != nullptr; }
 };

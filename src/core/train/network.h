@@ -77,6 +77,11 @@ class Network {
     return {kernels_, rows, padded(rows), weights_.data(), gradient, random};
   }
 
+  bool penalizes(const WeightBlock& block) const {
+    const bool shrunk = shrinkage_.ridge != 0 || shrinkage_.lasso != 0;
+    return block.l1 != 0 || block.l2 != 0 || (shrunk && block.role != WeightBlock::Role::other);
+  }
+
   // The penalty that goes with the mean loss over `total_rows`. Adds its gradient, unless null.
   double penalty(double total_rows, T* gradient) {
     double sum = 0;

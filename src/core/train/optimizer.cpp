@@ -8,8 +8,9 @@
 namespace nnmix {
 
 template <class T>
-Optimizer<T>::Optimizer(const Value& settings, const Value& state, const Network<T>& network)
-    : learning_rate_(state["learning_rate"].number_or(settings["learning_rate"].number())),
+Optimizer<T>::Optimizer(const Value& settings, const Value& state, Network<T>& network)
+    : network_(network),
+      learning_rate_(state["learning_rate"].number_or(settings["learning_rate"].number())),
       decay_(settings["decay"].number_or(0)),
       weight_decay_(settings["weight_decay"].number_or(0)),
       clip_value_(settings["clipvalue"].number_or(0)),
@@ -53,18 +54,22 @@ Optimizer<T>::Optimizer(const Value& settings, const Value& state, const Network
   } else {
     damaged("there is no optimiser \"" + name + "\"");
   }
+  constexpr Index kWorthUpdatingEarly = 1 << 14;
+  const bool clips = clip_value_ > 0 || clip_norm_ > 0 || global_clip_norm_ > 0;
   for (const WeightBlock& block : layout.blocks()) {
     if (!block.trainable) continue;
-    if (trainable_.empty() || trainable_.back().offset + trainable_.back().size != block.offset) {
-      trainable_.push_back({block.offset, 0});
+    const bool early = !clips && block.size >= kWorthUpdatingEarly && !network.penalizes(block);
+    if (early || trainable_.empty() || trainable_.back().early ||
+        trainable_.back().offset + trainable_.back().size != block.offset) {
+      trainable_.push_back({block.offset, 0, early});
     }
     trainable_.back().size += block.size;
   }
 }
 
 template <class T>
-void Optimizer<T>::clip(const Network<T>& network, T* gradient) const {
-  const Space<T>& space = network.space();
+void Optimizer<T>::clip(T* gradient) const {
+  const Space<T>& space = network_.space();
   const auto squared_norm = [&](Index offset, Index size) {
     return double{space.dot(gradient + offset, gradient + offset, size)};
   };
@@ -72,9 +77,9 @@ void Optimizer<T>::clip(const Network<T>& network, T* gradient) const {
     if (norm <= limit) return;
     space.scale(static_cast<T>(limit / norm), gradient + offset, size);
   };
-  const Index size = network.layout().size();
+  const Index size = network_.layout().size();
   if (clip_norm_ > 0) {
-    for (const WeightBlock& block : network.layout().blocks()) {
+    for (const WeightBlock& block : network_.layout().blocks()) {
       const double norm = std::sqrt(squared_norm(block.offset, block.size));
       limit_norm(block.offset, block.size, norm, clip_norm_);
     }
@@ -88,26 +93,43 @@ void Optimizer<T>::clip(const Network<T>& network, T* gradient) const {
 }
 
 template <class T>
-void Optimizer<T>::step(Network<T>& network, T* gradient) {
-  clip(network, gradient);
+void Optimizer<T>::begin_step() {
   double rate = learning_rate_ / (1 + decay_ * static_cast<double>(iterations_));
-  const auto time = static_cast<double>(++iterations_);
+  const auto time = static_cast<double>(iterations_ + 1);
   rule_.shrink = static_cast<T>(1 - rate * weight_decay_);
   if (rule_.rule == UpdateRule::adam) {
     rate *= std::sqrt(1 - scalar::exp(time * log_beta_2_)) / (1 - scalar::exp(time * log_beta_1_));
   }
   rule_.rate = static_cast<T>(rate);
+  for (Run& run : trainable_) run.claimed = false;
+}
+
+template <class T>
+bool Optimizer<T>::claim(Index offset) {
+  for (Run& run : trainable_) {
+    if (run.offset == offset) return run.claimed = run.early;
+  }
+  return false;
+}
+
+template <class T>
+void Optimizer<T>::apply(Index offset, Index size, const T* gradient) {
+  const auto part = [&](Array<T>& slot) { return slot.empty() ? nullptr : slot.data() + offset; };
+  rule_.size = size;
+  rule_.weights = part(network_.weights());
+  rule_.gradient = gradient;
+  rule_.momentum = part(momentum_);
+  rule_.square = part(square_);
+  rule_.extra = part(extra_);
+  network_.space().update(rule_);
+}
+
+template <class T>
+void Optimizer<T>::finish_step(T* gradient) {
+  clip(gradient);
+  ++iterations_;
   for (const Run& run : trainable_) {
-    const auto part = [&](Array<T>& slot) {
-      return slot.empty() ? nullptr : slot.data() + run.offset;
-    };
-    rule_.size = run.size;
-    rule_.weights = part(network.weights());
-    rule_.gradient = gradient + run.offset;
-    rule_.momentum = part(momentum_);
-    rule_.square = part(square_);
-    rule_.extra = part(extra_);
-    network.space().update(rule_);
+    if (!run.claimed) apply(run.offset, run.size, gradient + run.offset);
   }
 }
 

@@ -10,13 +10,16 @@ namespace nnmix {
 // SGD with momentum, RMSprop (Hinton, 2012), Adagrad (Duchi et al., 2011), Adam (Kingma and Ba,
 // 2015) and AdamW (Loshchilov and Hutter, 2019), which is Adam with weight decay on by default.
 template <class T>
-class Optimizer {
+class Optimizer : public EarlyUpdate<T> {
  public:
   // A null `state` starts afresh.
-  Optimizer(const Value& settings, const Value& state, const Network<T>& network);
+  Optimizer(const Value& settings, const Value& state, Network<T>& network);
 
-  // Clips `gradient` in place.
-  void step(Network<T>& network, T* gradient);
+  // A step is begin_step(), any early updates, and finish_step(), which clips `gradient` in place.
+  void begin_step();
+  bool claim(Index offset) override;
+  void apply(Index offset, Index size, const T* gradient) override;
+  void finish_step(T* gradient);
 
   double learning_rate() const { return learning_rate_; }
   void set_learning_rate(double rate) { learning_rate_ = rate; }
@@ -26,10 +29,13 @@ class Optimizer {
   struct Run {
     Index offset;
     Index size;
+    bool early = false;  // large, and with a gradient that no penalty or clipping changes
+    bool claimed = false;
   };
 
-  void clip(const Network<T>& network, T* gradient) const;
+  void clip(T* gradient) const;
 
+  Network<T>& network_;
   Update<T> rule_{};
   double learning_rate_;
   double decay_;

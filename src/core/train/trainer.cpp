@@ -79,12 +79,13 @@ void Trainer<T>::require_finite(double loss, bool weights_too) const {
 template <class T>
 double Trainer<T>::learn(const Task<T>& task, const Batch<T>& batch, double scale,
                          double* metric_sums) {
-  const Pass<T> pass = network_.pass(batch.rows.count, gradient_.data(), &random_);
+  Pass<T> pass = network_.pass(batch.rows.count, gradient_.data(), &random_);
   const bool to_link = task.objective.on_link_scale();
   const T* output = network_.layers().forward(batch, pass, to_link);
   T* slopes = workspace(output_gradient_, network_.outputs() * pass.lanes);
   const double sum = task.objective.evaluate(output, batch.rows, pass, scale, slopes);
   if (metric_sums != nullptr) task.objective.measure(network_, output, pass, metric_sums);
+  if (optimizer_ && std::isfinite(sum)) pass.early = &*optimizer_;
   network_.layers().backward(slopes, pass, to_link);
   return sum;
 }
@@ -94,11 +95,12 @@ double Trainer<T>::update(const Task<T>& task, RowSpan batch, double* metric_sum
   if (!optimizer_) damaged("the network has no optimiser");
   const double scale =
       static_cast<double>(task.rows.count) / task.total_rows / static_cast<double>(batch.count);
+  optimizer_->begin_step();
   double loss = scale * learn(task, {task.inputs, batch}, scale, metric_sums);
   loss += network_.penalty(task.total_rows, gradient_.data());
   ++progress_.steps;
   require_finite(loss, false);
-  optimizer_->step(network_, gradient_.data());
+  optimizer_->finish_step(gradient_.data());
   return loss;
 }
 
@@ -151,7 +153,8 @@ void Trainer<T>::open_epoch(const Task<T>& task) {
     positions_seed_.reset();
   }
   if (lbfgs_ || !task.shuffle || positions_seed_ == progress_.order_seed) return;
-  positions_ = all_rows(task.rows.count);
+  positions_.resize(task.rows.count);
+  std::iota(positions_.begin(), positions_.end(), 0);
   Random(progress_.order_seed).shuffle(positions_);
   positions_seed_ = progress_.order_seed;
 }

@@ -91,7 +91,7 @@ class Trainer {
   std::optional<Lbfgs<T>> lbfgs_;
   Index lbfgs_iterations_ = 0;
   Progress progress_;
-  RowList positions_;  // the epoch's order, as positions in the task's rows
+  Buffer<Row> positions_;  // the epoch's order, as positions in the task's rows
   std::optional<std::int64_t> positions_seed_;
   RowList batch_rows_;
   RowList next_rows_;

@@ -10,9 +10,26 @@
 #include "core/kernels/generic/update.h"
 
 template <class T>
-constexpr Kernels<T> kTable{
-    product<T>,      dots<T>,       transpose<T>,   sum_lines<T>,      cross_products<T>,
-    dot<T>,          add_scaled<T>, affine<T>,      multiply<T>,       raise_to<T>,
-    move_at_top<T>,  challenge<T>,  where_equal<T>, where_positive<T>, convert<T>,
-    all_within<T>,   exp_each<T>,   log_each<T>,    activate<T>,       softmax<T>,
-    dropout_mask<T>, update<T>};
+constexpr Kernels<T> kTable{Index{kTileVectors} * kWidth<T>,
+                            product<T>,
+                            dots<T>,
+                            transpose<T>,
+                            sum_lines<T>,
+                            cross_products<T>,
+                            dot<T>,
+                            add_scaled<T>,
+                            affine<T>,
+                            multiply<T>,
+                            raise_to<T>,
+                            move_at_top<T>,
+                            challenge<T>,
+                            where_equal<T>,
+                            where_positive<T>,
+                            convert<T>,
+                            all_within<T>,
+                            exp_each<T>,
+                            log_each<T>,
+                            activate<T>,
+                            softmax<T>,
+                            dropout_mask<T>,
+                            update<T>};

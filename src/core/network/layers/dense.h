@@ -35,8 +35,8 @@ class Dense : public Layer<T> {
       pass.kernels.where_positive(output_.data(), output_gradient, this->outputs() * pass.lanes);
     for (Index at = 0; at < positions_ * pass.lanes; at += pass.lanes) {
       const T* dy = output_gradient + at * units_;
-      map_.weight_gradient(input + at * map_.inputs(), dy, at > 0, pass);
       if (wanted) map_.input_gradient(dy, result + at * map_.inputs(), false, pass);
+      map_.weight_gradient(input + at * map_.inputs(), dy, at > 0, positions_ == 1, pass);
     }
     return result;
   }

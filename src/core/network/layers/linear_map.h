@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "core/network/layer.h"
@@ -53,17 +54,22 @@ class LinearMap {
                           pass.lanes, dx, pass.lanes, nullptr, accumulate});
   }
 
-  void weight_gradient(const T* x, const T* dy, bool accumulate, const Pass<T>& pass) {
+  // `last` says that nothing more will read the weights in this step.
+  void weight_gradient(const T* x, const T* dy, bool accumulate, bool last, const Pass<T>& pass) {
     T* gradient = pass.gradient + at_.kernel;
     if (prefers_dots(pass)) {
       pass.kernels.dots({outputs_, inputs_, pass.lanes, dy, x, gradient, inputs_, accumulate});
+    } else if (last && !accumulate && pass.early != nullptr && pass.early->claim(at_.kernel)) {
+      constexpr Index kPiece = 24;
+      turn_into_panels(x, pass);
+      for (Index first = 0; first < outputs_; first += kPiece) {
+        const Index count = std::min(kPiece, outputs_ - first);
+        multiply_panels(dy + first * pass.lanes, count, gradient, false, pass);
+        pass.early->apply(at_.kernel + first * inputs_, count * inputs_, gradient);
+      }
     } else {
-      lines_.resize(inputs_);
-      for (Index i = 0; i < inputs_; ++i) lines_[i] = x + i * pass.lanes;
-      T* by_row = workspace(scratch_, pass.rows * padded(inputs_));
-      pass.kernels.transpose(lines_.data(), inputs_, pass.rows, by_row, padded(inputs_));
-      pass.kernels.product({outputs_, inputs_, pass.rows, dy, pass.lanes, 1, by_row,
-                            padded(inputs_), gradient, inputs_, nullptr, accumulate});
+      turn_into_panels(x, pass);
+      multiply_panels(dy, outputs_, gradient, accumulate, pass);
     }
     if (at_.bias < 0) return;
     T* sums = accumulate ? workspace(scratch_, outputs_) : pass.gradient + at_.bias;
@@ -72,6 +78,32 @@ class LinearMap {
   }
 
  private:
+  Index panel_width(const Pass<T>& pass) const {
+    return std::min(padded(inputs_), padded(pass.kernels.panel_columns));
+  }
+
+  // The inputs with each row in one piece, a panel of columns after another.
+  void turn_into_panels(const T* x, const Pass<T>& pass) {
+    const Index width = panel_width(pass);
+    lines_.resize(inputs_);
+    for (Index i = 0; i < inputs_; ++i) lines_[i] = x + i * pass.lanes;
+    T* panels = workspace(scratch_, pass.rows * (inputs_ + width));
+    for (Index first = 0; first < inputs_; first += width) {
+      pass.kernels.transpose(&lines_[first], std::min(width, inputs_ - first), pass.rows,
+                             panels + first * pass.rows, width);
+    }
+  }
+
+  void multiply_panels(const T* dy, Index outputs, T* gradient, bool accumulate,
+                       const Pass<T>& pass) const {
+    const Index width = panel_width(pass);
+    for (Index first = 0; first < inputs_; first += width) {
+      pass.kernels.product({outputs, std::min(width, inputs_ - first), pass.rows, dy, pass.lanes, 1,
+                            &scratch_[first * pass.rows], width, gradient + first, inputs_, nullptr,
+                            accumulate});
+    }
+  }
+
   // Rough counts of vector operations. They depend on the shapes alone, never on the processor,
   // because the two ways add in different orders.
   bool prefers_dots(const Pass<T>& pass) const {

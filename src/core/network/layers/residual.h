@@ -36,7 +36,7 @@ class Residual : public Layer<T> {
 
   T* backward(const T* input, T* output_gradient, bool wanted, const Pass<T>& pass) override {
     const Index size = this->outputs() * pass.lanes;
-    if (shortcut_) shortcut_->weight_gradient(input, output_gradient, false, pass);
+    if (shortcut_) shortcut_->weight_gradient(input, output_gradient, false, false, pass);
     if (!wanted) return block_.backward(output_gradient, false, pass);
     std::copy_n(output_gradient, size, workspace(block_gradient_, size));
     T* result = block_.backward(block_gradient_.data(), true, pass);

@@ -1,0 +1,108 @@
+#' @param value Any value.
+#' @noRd
+are_files <- function(value) {
+  is.character(value) &&
+    is.null(dim(value)) &&
+    length(value) > 0 ||
+    is.list(value) && length(value) > 0 && all(vapply(value, inherits, NA, "nnmix_shared_data"))
+}
+
+#' Where a distributed fit's rows are
+#' @inheritParams fit_distributed
+#' @param data A list from `training_data()`.
+#' @param options A list from `training_options()`.
+#' @param crew A list from `open_crew()`.
+#' @return A list: the chief's `job` and `data`, the shards' `sizes`, a `key` that tells one set of
+#'   shards from another, and `source(j)`, which gives a shard's `data` and `rows`, or its `file`.
+#' @noRd
+row_layout <- function(object, data, shards, options, seed) {
+  job <- new_fit_job(object, data, options, seed)
+  encoded <- fit_job_data(list(job), data, options)$data
+  rows <- job$core$plan[["rows"]] %||% seq_len(NROW(data$x))
+  if (is.list(shards) && length(shards) > 0) {
+    shards <- lapply(seq_along(shards), function(j) {
+      own <- job_rows(shards[[j]], j, data, "shards")
+      own[own %in% rows]
+    })
+  } else {
+    count <- check_count(shards)
+    if (options$shuffle) {
+      rows <- rows[draw_order(length(rows), job$fit$seed, "shards")]
+    }
+    turns <- rep_len(seq_len(min(count, length(rows))), length(rows))
+    shards <- unname(lapply(split(rows, turns), sort))
+  }
+  if (any(lengths(shards) == 0)) {
+    abort("Shard ", which(lengths(shards) == 0)[1], " has no rows to train on.")
+  }
+  parts <- encoded[c("x", "y", "weights")]
+  source <- function(j) {
+    if (inherits(parts$x, "nnmix_mapped")) {
+      return(list(data = parts, rows = shards[[j]]))
+    }
+    # Predictors that will be scaled need all their digits.
+    single <- job$fit$precision == "single" && is.null(job$fit[["scaling"]])
+    list(data = Map(packed_rows, parts, shards[j], c(if (single) 4 else 8, 8, 8)))
+  }
+  list(
+    job = job,
+    data = encoded,
+    sizes = lengths(shards),
+    key = cpp_fingerprint(shards),
+    source = source
+  )
+}
+
+file_layout <- function(object, shards, options, seed, crew) {
+  if (options$validation_split > 0 || !is.null(options$sample_weight)) {
+    abort(
+      "Files take no `validation_split` or `sample_weight`. Give `validation_data`, and put the weights in the files."
+    )
+  }
+  files <- crew$find_files(as.list(shards))
+  layout <- files[[1]]$layout
+  form <- function(file) list(file$layout$x, file$layout$extras$y, file$layout$labels)
+  for (file in files) {
+    if (is.null(file$layout$extras$y) || !identical(form(file), form(files[[1]]))) {
+      abort("Each shard needs a response, and the same shapes and labels. ", file$path, " differs.")
+    }
+  }
+  if (
+    !is.null(object$template) &&
+      is.null(layout$labels) &&
+      identical(object$loss$name, loss_names[["scce"]])
+  ) {
+    abort(
+      "`net_mlp()` cannot count numeric labels in files on other hosts. Store them as a factor."
+    )
+  }
+  # The chief binds the network to one blank row of the right form.
+  blank <- function(shape) array(0, c(1, shape))
+  data <- array_data(blank(layout$x), layout$labels[1] %||% blank(layout$extras$y), NULL)
+  job <- new_fit_job(object, data, options, seed)
+  list(
+    job = job,
+    data = fit_job_data(list(job), data, options)$data,
+    sizes = vapply(files, `[[`, 0, "rows"),
+    key = cpp_fingerprint(lapply(files, `[`, c("rows", "stamp", "content"))),
+    source = function(j) list(file = files[[j]])
+  )
+}
+
+#' @param x A checked array, or `NULL`.
+#' @param rows An integer vector.
+#' @param width A number: the bytes for each value, 4 or 8.
+#' @noRd
+packed_rows <- function(x, rows, width) {
+  if (!is.null(x)) {
+    columns <- prod(row_shape(x))
+    bytes <- native(cpp_pack_rows(x, rows, width))
+    list(
+      bytes = bytes,
+      dim = c(length(rows), columns),
+      offset = 0,
+      record = columns * width,
+      width = width
+    )
+  }
+}
