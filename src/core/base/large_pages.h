@@ -15,8 +15,8 @@ namespace nnmix {
 inline void prefer_large_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
   constexpr std::size_t kPage = std::size_t{1} << 21;
-  if (bytes < 2 * kPage) return;
   const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(memory) % kPage;
+  if (bytes < skipped + kPage) return;
   madvise(static_cast<char*>(memory) + skipped, (bytes - skipped) / kPage * kPage, MADV_HUGEPAGE);
 #endif
 }

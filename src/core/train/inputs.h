@@ -75,7 +75,7 @@ class Inputs {
       const Index last = std::min(columns() - 1, 2 * kLine);
       for (Index i = 0; i < rows.count; ++i) {
         const T* row = by_row_ + rows[i] * stride_;
-        for (const Index j : {Index{0}, last / 2, last}) __builtin_prefetch(row + j);
+        for (Index j = 0; j < last + kLine; j += kLine) __builtin_prefetch(row + std::min(j, last));
       }
       return;
     }
@@ -101,6 +101,10 @@ class Inputs {
       if (rows.unbroken()) return convert_run(rows[0], rows.count, lanes, batch);
       return convert(
           rows.count, [rows](Index i) { return Index{rows[i]}; }, lanes, batch);
+    }
+    if (columns() == 1) {
+      for (Index i = 0; i < rows.count; ++i) batch[i] = by_row_[rows[i] * stride_];
+      return std::fill(batch + rows.count, batch + lanes, T(0));
     }
     std::array<const T*, kLaneGroup> lines{};
     for (Index first = 0; first < rows.count; first += kLaneGroup) {

@@ -71,6 +71,7 @@ class Supervised : public Objective<T> {
     return sum;
   }
 
+  void cache() { targets_.cache(); }
   void prefetch(RowSpan rows) const override { targets_.prefetch(rows); }
 
   Index metrics() const override { return length(metrics_); }

@@ -162,16 +162,16 @@ void Trainer<T>::open_epoch(const Task<T>& task) {
 // Lists the shuffled batch at `cursor` a step ahead, so that rows too many for the cache can be
 // fetched while that step runs.
 template <class T>
-void Trainer<T>::line_up(const Task<T>& task, Index cursor) {
+void Trainer<T>::line_up(const Task<T>& task, Index cursor, bool unbroken) {
   constexpr Index kRowsInCache = 1 << 14;
   next_rows_.resize(std::min(task.batch_size, task.rows.count - cursor));
-  for (Index i = 0; i < length(next_rows_); ++i) next_rows_[i] = task.rows[positions_[cursor + i]];
+  for (Index i = 0; i < length(next_rows_); ++i) {
+    const Row position = positions_[cursor + i];
+    next_rows_[i] = unbroken ? task.rows[0] + position : task.rows[position];
+  }
   if (task.rows.count <= kRowsInCache) return;
   task.inputs.prefetch(next_rows_);
   task.objective.prefetch(next_rows_);
-  const Index end = std::min(cursor + 2 * task.batch_size, task.rows.count);
-  for (Index i = cursor + task.batch_size; i < end; ++i)
-    __builtin_prefetch(task.rows.rows + positions_[i]);
 }
 
 template <class T>
@@ -186,14 +186,16 @@ bool Trainer<T>::advance(const Task<T>& task, Index most_steps, Host& host) {
     cursor = (cursor + iterations) % lbfgs_iterations_;
     return cursor == 0;
   }
+  // Worth finding out for a long stretch, since it saves a read at random for each row.
+  const bool unbroken = most_steps > task.rows.count / task.batch_size / 8 && task.rows.unbroken();
   for (Index taken = 0; taken < most_steps && cursor < task.rows.count; ++taken) {
     host.poll();
     RowSpan batch = task.rows.part(cursor, task.batch_size);
     if (task.shuffle) {
-      if (taken == 0) line_up(task, cursor);
+      if (taken == 0) line_up(task, cursor, unbroken);
       batch_rows_.swap(next_rows_);
       batch = batch_rows_;
-      line_up(task, cursor + batch.count);
+      line_up(task, cursor + batch.count, unbroken);
     }
     const double loss = update(task, batch, progress_.tally.data() + 2);
     progress_.tally[0] += static_cast<double>(batch.count);

@@ -80,7 +80,7 @@ class Trainer {
   void require_inputs(const Inputs<T>& inputs) const;
   void open_epoch(const Task<T>& task);
   double learn(const Task<T>& task, const Batch<T>& batch, double scale, double* metric_sums);
-  void line_up(const Task<T>& task, Index cursor);
+  void line_up(const Task<T>& task, Index cursor, bool unbroken);
   double update(const Task<T>& task, RowSpan batch, double* metric_sums);
   double minimize(const Task<T>& task, Index iterations, Host& host);
   void require_finite(double loss, bool weights_too) const;

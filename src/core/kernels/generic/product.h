@@ -43,7 +43,8 @@ NNMIX_INLINE void product_tile(const Product<T>& p) {
 
 // All rows of one panel of columns: tiles of `Rows`, then smaller tiles for what is left.
 template <int Rows, int Vectors, class T>
-void product_panel(Product<T> p) {
+void product_panel(const Product<T>& whole) {
+  Product<T> p = whole;
   for (; p.rows >= Rows; p.rows -= Rows) {
     product_tile<Rows, Vectors>(p);
     p.a += Rows * p.a_row_stride;
@@ -60,7 +61,7 @@ constexpr Index kPanelDepth = 32768 / (kTileVectors * kVectorBytes);
 constexpr Index kRowsWorthPacking = 48;
 
 template <int Vectors, class T>
-void product_columns(Product<T> p) {
+void product_columns(const Product<T>& p) {
   constexpr int kRows = Vectors == kTileVectors ? 6 : 8;
   constexpr Index kColumns = Index{Vectors} * kWidth<T>;
   if (p.rows < kRowsWorthPacking || p.b_stride == kColumns) return product_panel<kRows, Vectors>(p);
@@ -71,14 +72,23 @@ void product_columns(Product<T> p) {
       store(packed + k * kColumns + j, load(p.b + k * p.b_stride + j));
     }
   }
-  p.b = packed;
-  p.b_stride = kColumns;
-  product_panel<kRows, Vectors>(p);
+  Product<T> on_copy = p;
+  on_copy.b = packed;
+  on_copy.b_stride = kColumns;
+  product_panel<kRows, Vectors>(on_copy);
 }
 
 template <class T, int Vectors = kTileVectors>
-void product_slice(Product<T> p) {
+void product_slice(const Product<T>& whole) {
   constexpr Index kColumns = Index{Vectors} * kWidth<T>;
+  // Small products have one panel, and copying the settings would be a good part of their time.
+  if (whole.columns <= kColumns) {
+    if constexpr (Vectors > 1) {
+      if (whole.columns <= kColumns / 2) return product_slice<T, Vectors / 2>(whole);
+    }
+    if (whole.columns > kColumns - kWidth<T>) return product_columns<Vectors>(whole);
+  }
+  Product<T> p = whole;
   while (p.columns > kColumns - kWidth<T>) {
     product_columns<Vectors>(p);
     if (p.columns <= kColumns) return;

@@ -19,27 +19,57 @@ NNMIX_INLINE Element<V> fold(V v, std::integer_sequence<int, Lanes...> lanes) {
 }
 
 template <class T>
-NNMIX_INLINE T total(PartialSums<T> sums) {
+NNMIX_INLINE Vector<T> joined(PartialSums<T> sums) {
   NNMIX_UNROLL
   for (int half = kParts / 2; half > 0; half /= 2) {
     NNMIX_UNROLL
     for (int i = 0; i < half; ++i) sums.parts[i] += sums.parts[i + half];
   }
-  return fold<kWidth<T> / 2>(sums.parts[0], std::make_integer_sequence<int, kWidth<T>>{});
+  return sums.parts[0];
+}
+
+template <class T>
+NNMIX_INLINE T total(PartialSums<T> sums) {
+  return fold<kWidth<T> / 2>(joined(sums), std::make_integer_sequence<int, kWidth<T>>{});
+}
+
+// The totals of a square of vectors. Two share each fold, which takes a third of the work, and
+// every total has the bits that fold() would give it.
+template <int Half, class V, int... Lanes>
+NNMIX_INLINE V fold_together(V* vectors, std::integer_sequence<int, Lanes...> lanes) {
+  constexpr int kSide = sizeof...(Lanes);
+  NNMIX_UNROLL
+  for (int i = 0; i < Half; ++i) {
+    const V a = vectors[i];
+    const V b = vectors[i + Half];
+    vectors[i] = pick<((Lanes & Half) != 0 ? kSide + Lanes - Half : Lanes)...>(a, b) +
+                 pick<((Lanes & Half) != 0 ? kSide + Lanes : Lanes + Half)...>(a, b);
+  }
+  if constexpr (Half > 1) return fold_together<Half / 2>(vectors, lanes);
+  return vectors[0];
+}
+
+template <class T>
+NNMIX_INLINE PartialSums<T> sum_line(const T* line, Index lanes) {
+  PartialSums<T> sum{};
+  for (Index i = 0; i < lanes; i += kParts * kWidth<T>) {
+    NNMIX_UNROLL
+    for (int part = 0; part < kParts; ++part) sum.parts[part] += load(line + i + part * kWidth<T>);
+  }
+  return sum;
 }
 
 template <class T>
 void sum_lines(const T* lines, Index count, Index lanes, T* sums) {
-  for (Index line = 0; line < count; ++line) {
-    PartialSums<T> sum{};
-    for (Index i = 0; i < lanes; i += kParts * kWidth<T>) {
-      NNMIX_UNROLL
-      for (int part = 0; part < kParts; ++part) {
-        sum.parts[part] += load(lines + line * lanes + i + part * kWidth<T>);
-      }
-    }
-    sums[line] = total(sum);
+  constexpr int kSide = kWidth<T>;
+  Index first = 0;
+  for (; first + kSide <= count; first += kSide) {
+    Vector<T> square[kSide];  // NOLINT(modernize-avoid-c-arrays)
+    for (int i = 0; i < kSide; ++i)
+      square[i] = joined(sum_line(lines + (first + i) * lanes, lanes));
+    store(sums + first, fold_together<kSide / 2>(square, std::make_integer_sequence<int, kSide>{}));
   }
+  for (; first < count; ++first) sums[first] = total(sum_line(lines + first * lanes, lanes));
 }
 
 template <class T>
