@@ -28,7 +28,14 @@ check_array <- function(x, name) {
     x <- suppressWarnings(as.matrix(x))
   }
   if (!is.numeric(x) && !is.logical(x) && !inherits(x, "nnmix_mapped")) {
-    abort("`", name, "` must be a numeric matrix or array, not ", described(x), ".")
+    abort(
+      "`",
+      name,
+      "` must be a numeric matrix or array, not ",
+      described(x),
+      ".",
+      if (inherits(x, c("Date", "POSIXt", "difftime"))) " Convert it with `as.numeric()`."
+    )
   }
   if (any(row_shape(x) == 0)) {
     abort("`", name, "` has no columns.")
@@ -42,7 +49,20 @@ check_array <- function(x, name) {
 #' @noRd
 match_columns <- function(x, names) {
   given <- if (!is.null(names) && (is.matrix(x) || is.data.frame(x))) colnames(x)
-  if (is.null(given) || identical(given, names) || anyDuplicated(names) || !all(names %in% given)) {
+  if (is.null(given) || identical(given, names) || anyDuplicated(names) || !all(nzchar(names))) {
+    return(x)
+  }
+  absent <- setdiff(names, given)
+  if (length(absent) > 0) {
+    # A matrix's names are often an accident of cbind().
+    if (ncol(x) == length(names) && (is.data.frame(x) || length(absent) < length(names))) {
+      warn(
+        "The data lack the column ",
+        listed(absent),
+        ", so columns are taken by position.",
+        kind = "column"
+      )
+    }
     return(x)
   }
   if (is.matrix(x)) x[, names, drop = FALSE] else as.data.frame(x)[names]

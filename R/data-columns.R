@@ -62,6 +62,9 @@ plain_column <- function(column, name) {
   if (is.complex(column) || is.raw(column) || is.list(column) && !inherits(column, "POSIXlt")) {
     abort("Column `", name, "` is of type ", typeof(column), ", not numbers, labels or dates.")
   }
+  if (inherits(column, "Surv")) {
+    abort("`", name, "` holds censored times, for which nnmix has no family.")
+  }
   if (inherits(column, "haven_labelled")) {
     return(as.vector(unclass(column)))
   }

@@ -22,6 +22,14 @@ complete_rows <- function(parts, rows, na_action) {
   if (length(gaps) == 0) {
     return(rows)
   }
+  empty <- names(Filter(all, gaps))
+  if (length(empty) > 0) {
+    abort(
+      "Column ",
+      listed(unique(empty)),
+      " has only missing values. Leave it out, or fill it in."
+    )
+  }
   incomplete <- Reduce(`|`, gaps)
   cause <- paste0(
     counted(sum(incomplete), "row has", "rows have"),

@@ -10,7 +10,8 @@ labels_of <- function(y) {
   }
   # The C locale's order, so that the labels' columns are the same on every host.
   if (is.character(y)) {
-    y <- factor(y, sort(unique(as.vector(y)), method = "radix"))
+    values <- unique(y[!is.na(y)])
+    y <- factor(y, values[order(enc2utf8(values), method = "radix")])
   }
   if (is.factor(y)) factor(levels(y), levels(y), ordered = is.ordered(y))
 }

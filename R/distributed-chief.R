@@ -25,7 +25,7 @@ lead_training <- function(layout, options, crew, backend) {
     return(saved$fit)
   }
   if (!is.null(saved)) {
-    job <- resumed_job(job, saved$fit)
+    job <- resumed_job(job, saved)
   }
   chief <- new_chief(job, layout, options, file)
   on.exit(cpp_session_close(chief$handle))
@@ -37,6 +37,7 @@ lead_training <- function(layout, options, crew, backend) {
       return(handle_event(event))
     }
     chief$result <- event$result
+    chief$before_round <- list()
     save_round(chief, if_due = TRUE)
     take_rounds(chief, crew, event$wanted_steps)
     list(weights = chief$weights, progress = chief$progress)
@@ -45,7 +46,13 @@ lead_training <- function(layout, options, crew, backend) {
   result <- withCallingHandlers(
     native(cpp_session_train(chief$handle, layout$data, plan, list(notify = notify))),
     nnmix_worker_lost = function(error) stop(with_last_round(error, chief)),
-    interrupt = function(interrupt) if (chief$position > 0) save_round(chief)
+    interrupt = function(interrupt) {
+      # The core has yet to record an epoch that has just ended, so its last round is left out.
+      if (chief$position == 0) {
+        list2env(chief$before_round, chief)
+      }
+      save_round(chief)
+    }
   )
   fit <- finish(job, result)
   if (!is.null(file)) {
@@ -56,18 +63,12 @@ lead_training <- function(layout, options, crew, backend) {
 
 #' A job that goes on from a round that it saved, for the epochs and steps that are left
 #' @param job A list from `new_fit_job()`.
-#' @param fit A fit.
+#' @param saved A list from `save_round()`.
 #' @noRd
-resumed_job <- function(job, fit) {
-  done <- function(progress) {
-    c(sum(progress$epochs) - isTRUE(progress$cursor > 0), sum(progress$steps))
-  }
-  done <- done(fit$state$progress) - done(job$core$state$progress)
+resumed_job <- function(job, saved) {
+  fit <- saved$fit
   plan <- job$core$plan
-  plan[c("epochs", "steps")] <- list(
-    if (!is.null(plan$epochs)) plan$epochs - done[1],
-    if (!is.null(plan$steps)) plan$steps - done[2]
-  )
+  plan[c("epochs", "steps")] <- lapply(saved$left, function(left) if (is.finite(left)) left)
   for (name in names(job$callbacks)) {
     plan$callbacks[[name]]$state <- fit$state$callbacks[[name]]
   }
@@ -88,6 +89,8 @@ new_chief <- function(job, layout, options, file) {
   specification <- job$core$specification
   chief$width <- if (specification$precision == "single") 4 else 8
   chief$sync_every <- options$sync_every
+  chief$before_round <- list()
+  chief$epochs_left <- job$core$plan$epochs %||% Inf
   chief$verbose <- "print" %in% vapply(options$callbacks, function(part) part$core$type, "")
   chief$epoch_steps <- ceiling(max(layout$sizes) / options$batch_size)
   chief$key <- cpp_fingerprint(list(
@@ -129,7 +132,10 @@ shard_order <- function(chief, j) {
   share <- chief$layout$sizes[j] / sum(chief$layout$sizes)
   core$specification$shrinkage <- lapply(core$specification$shrinkage, `*`, share)
   core$state <- c(chief$states[[j]], list(weights = chief$weights))
-  core$plan <- c(core$plan[c("batch_size", "shuffle", "class_weights")], list(rows = source$rows))
+  core$plan <- c(
+    core$plan[c("batch_size", "shuffle", "class_weights")],
+    list(rows = source$rows, one_pass = chief$layout$dealt)
+  )
   reader <- if (!is.null(source$file)) {
     chief$job$fit[setdiff(names(chief$job$fit), c("state", "weights"))]
   }
@@ -150,7 +156,12 @@ take_rounds <- function(chief, crew, wanted) {
       chief$last_step - chief$progress$steps
     )
     rate <- chief$result$state$optimizer$learning_rate
-    order <- list(weights = chief$weights, learning_rate = rate, steps = steps)
+    order <- list(
+      weights = chief$weights,
+      learning_rate = rate,
+      steps = steps,
+      position = chief$position
+    )
     replies <- crew$round(order, length(chief$states), function(j) shard_order(chief, j))
     suspendInterrupts(absorb_round(chief, replies, steps))
     if (chief$position == 0 || chief$progress$steps >= enough) {
@@ -176,6 +187,10 @@ take_rounds <- function(chief, crew, wanted) {
 #' @param steps A number.
 #' @noRd
 absorb_round <- function(chief, replies, steps) {
+  chief$before_round <- mget(
+    c("weights", "progress", "position", "states", "log", "epochs_left"),
+    chief
+  )
   tallies <- do.call(rbind, lapply(replies, `[[`, "tally"))
   weights <- lapply(replies, function(reply) reply$state$weights)
   chief$weights <- native(cpp_average(weights, tallies[, 1], chief$width == 4))
@@ -187,12 +202,20 @@ absorb_round <- function(chief, replies, steps) {
     progress[c("epochs", "tally")] <- list(progress$epochs + 1, 0)
   }
   chief$position <- (chief$position + steps) %% chief$epoch_steps
+  chief$epochs_left <- chief$epochs_left - (chief$position == 0)
   progress$steps <- progress$steps + steps
   progress$tally <- Reduce(`+`, lapply(replies, `[[`, "tally"), progress$tally)
   progress$epoch_rows <- sum(chief$layout$sizes)
   progress$cursor <- if (chief$position == 0) 0 else min(progress$tally[1], progress$epoch_rows - 1)
   chief$progress <- progress
+  log_round(chief, replies, tallies)
+}
 
+#' @inheritParams absorb_round
+#' @param tallies A matrix with a row for each shard.
+#' @noRd
+log_round <- function(chief, replies, tallies) {
+  progress <- chief$progress
   workers <- vapply(replies, `[[`, "", "worker")
   for (worker in unique(workers)) {
     own <- which(workers == worker)
@@ -210,11 +233,11 @@ absorb_round <- function(chief, replies, steps) {
     loss <- (line$loss *
       line$rows +
       sum(tallies[own, 2]) * chief$job$core$specification$loss$unit) /
-      rows
+      max(rows, 1)
     chief$log[[key]] <- replace(
       line,
       c("steps", "rows", "loss"),
-      list(line$steps + steps * length(own), rows, loss)
+      list(line$steps + sum(vapply(replies[own], `[[`, 0, "steps")), rows, loss)
     )
   }
 }
@@ -261,7 +284,8 @@ save_round <- function(chief, if_due = FALSE) {
     return(invisible())
   }
   if (!is.null(chief$file) && !is.null(chief$result)) {
-    save_atomically(list(fit = last_round(chief)), chief$file)
+    left <- c(epochs = chief$epochs_left, steps = chief$last_step - chief$progress$steps)
+    save_atomically(list(fit = last_round(chief), left = left), chief$file)
   }
   chief$saved_at <- now()
 }

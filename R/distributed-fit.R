@@ -1,20 +1,22 @@
 #' Train one network on rows that are split among workers
 #'
 #' The rows are dealt into `shards`, which the workers keep. In each round, every shard starts from
-#' the shared weights and takes `sync_every` steps with its own optimiser state; the weights are then
-#' averaged, each shard counting by the rows that it took. The calling process is the chief: it holds
-#' the shared weights, counts the steps, validates, runs the callbacks and decides when to stop.
+#' the shared weights and takes `sync_every` steps with its own optimiser state; the weights are
+#' then averaged, each shard counting by the rows that it took. The calling process is the chief: it
+#' holds the shared weights, counts the steps, validates, runs the callbacks and decides when to
+#' stop.
 #'
 #' The weights and the history depend on `seed`, `shards` and `sync_every`, and not on `workers`.
-#' With plain SGD and `sync_every = 1`, training equals one process on the shards' batches joined. So
-#' an epoch has `shards` times fewer updates than in [fit()][fit.nnmix_network], each from as many
-#' times the rows. It ends, with a round, when the largest shard has been through its rows; smaller
-#' shards start over, so keep them alike in size.
+#' With plain SGD and `sync_every = 1`, training equals one process on the shards' batches joined.
+#' So an epoch has `shards` times fewer updates than in [fit()][fit.nnmix_network], each from as
+#' many times the rows. It ends, with a round, when the largest shard has been through its rows.
+#' Shards that nnmix dealt differ by a row at most, and one that has run out rests for that last
+#' step. Your own shards start over instead, so keep them alike in size.
 #'
 #' After the start only weights, optimiser state and random state travel. If a node of a socket
 #' cluster is lost, its shards move to the others and the result is unchanged: the chief sends the
-#' rows if it has them, and a file's shard goes to a node that has that file. If there is none, or on
-#' another kind of cluster, the last round is saved and the error says where. It is also in the
+#' rows if it has them, and a file's shard goes to a node that has that file. If there is none, or
+#' on another kind of cluster, the last round is saved and the error says where. It is also in the
 #' error's `$fit`, and `fit_distributed()` goes on from it as if nothing had happened.
 #'
 #' `vignette("clusters", "nnmix")` says when more workers pay.

@@ -13,13 +13,15 @@ are_files <- function(value) {
 #' @param options A list from `training_options()`.
 #' @param crew A list from `open_crew()`.
 #' @return A list: the chief's `job` and `data`, the shards' `sizes`, a `key` that tells one set of
-#'   shards from another, and `source(j)`, which gives a shard's `data` and `rows`, or its `file`.
+#'   shards from another, whether nnmix `dealt` them, and `source(j)`, which gives a shard's
+#'   `data` and `rows`, or its `file`.
 #' @noRd
 row_layout <- function(object, data, shards, options, seed) {
   job <- new_fit_job(object, data, options, seed)
   encoded <- fit_job_data(list(job), data, options)$data
   rows <- job$core$plan[["rows"]] %||% seq_len(NROW(data$x))
-  if (is.list(shards) && length(shards) > 0) {
+  dealt <- !is.list(shards) || length(shards) == 0
+  if (!dealt) {
     shards <- lapply(seq_along(shards), function(j) {
       own <- job_rows(shards[[j]], j, data, "shards")
       own[own %in% rows]
@@ -47,6 +49,7 @@ row_layout <- function(object, data, shards, options, seed) {
   list(
     job = job,
     data = encoded,
+    dealt = dealt,
     sizes = lengths(shards),
     key = cpp_fingerprint(shards),
     source = source
@@ -56,7 +59,8 @@ row_layout <- function(object, data, shards, options, seed) {
 file_layout <- function(object, shards, options, seed, crew) {
   if (options$validation_split > 0 || !is.null(options$sample_weight)) {
     abort(
-      "Files take no `validation_split` or `sample_weight`. Give `validation_data`, and put the weights in the files."
+      "Files take no `validation_split` or `sample_weight`. Give `validation_data`, ",
+      "and put the weights in the files."
     )
   }
   files <- crew$find_files(as.list(shards))

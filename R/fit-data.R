@@ -34,11 +34,14 @@ array_data <- function(x, y, sample_weight) {
   if (is.null(x)) {
     abort("Give `x` and `y`, or `formula` and `data`.")
   }
+  if (is_string(x) && grepl("~", x, fixed = TRUE)) {
+    abort("The formula must not be in quotes. Use `as.formula()`.")
+  }
   if (inherits(x, "nnmix_shared_data")) {
     shared <- open_shared(x, y)
     return(array_data(shared$x, shared$y, sample_weight %||% shared$weights))
   }
-  names <- if (is.data.frame(x)) names(x)
+  names <- if (is.data.frame(x) || is.matrix(x)) colnames(x)
   x <- check_array(x, "x")
   if (NROW(x) == 0) {
     abort("`x` has no rows.")

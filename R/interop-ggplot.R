@@ -1,3 +1,6 @@
+# lintr cannot tell that these are methods of a generic which is not imported.
+# nolint start: object_name_linter.
+
 #' The plots, as ggplot objects
 #'
 #' Where ggplot2 is installed, `autoplot()` shows what [plot()][plot.nnmix_mixture] does, as a plot
@@ -87,6 +90,8 @@ autoplot.nnmix_network <- function(object, ...) {
     ggplot2::labs(x = "Epoch", y = NULL)
 }
 
+# nolint end
+
 #' A plot, or a layer, whose data's columns are named for their aesthetics
 #' @param ... For a plot, the columns; for a layer, its other arguments.
 #' @param geom A function.
@@ -129,7 +134,9 @@ gg_curves <- function(x, panels) {
       paste0(
         if (length(labels) > 1) paste(panel$label, "by "),
         panel$variable,
-        if (!is.null(named)) paste0(" (", listed(paste(seq_along(named), "=", named), "", 4), ")")
+        if (any(as.character(named) != seq_along(named))) {
+          paste0("\n", listed(paste(seq_along(named), "=", named), "", 4))
+        }
       )
     },
     ""

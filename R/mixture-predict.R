@@ -173,6 +173,15 @@ condition_shares <- function(object, rows, prior, given) {
     mixture_rows(object, given, list(), c("y", "group"), "given")
   }
   known <- match(rows$group, unique(past$group))
+  if (length(known) > 0 && length(past$group) > 0 && all(is.na(known))) {
+    warn(
+      "No group of `newdata`, such as ",
+      listed(rows$group[1], "\""),
+      ", is in `given`, which has ",
+      listed(unique(past$group), "\"", 3),
+      ". All are forecast as new."
+    )
+  }
   posterior <- classify_groups(object, past)$posterior
   prior[!is.na(known), ] <- log(posterior[known[!is.na(known)], , drop = FALSE])
   prior

@@ -28,9 +28,10 @@ print.nnmix_mixture <- function(x, ...) {
 #' @param object,x A mixture, from [fit_mixture()].
 #' @inheritParams fit_many
 #' @param ... For `AIC()` and `BIC()`, more models. For `augment()`, arguments of
-#'   [predict()][predict.nnmix_mixture]. Otherwise not used.
+#'   [predict()][predict.nnmix_mixture] other than `type`. Otherwise not used.
 #' @param k A number: the penalty for each parameter.
 #' @param conf.int A flag: whether to add Wald intervals, for linear experts.
+#' @param exponentiate A flag: whether to give coefficients and their limits as rate or odds ratios.
 #' @param conf.level A number between 0 and 1.
 #' @param newdata,data A data frame, or `NULL` for the training rows. Give one of the two.
 #' @return `summary()` returns a list that prints, with `classes`, `held_out`, `starts`,

@@ -1,6 +1,6 @@
 #' @rdname summary.nnmix_mixture
 #' @export
-tidy.nnmix_mixture <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
+tidy.nnmix_mixture <- function(x, conf.int = FALSE, conf.level = 0.95, ..., exponentiate = FALSE) {
   check_mixture(x, "x")
   table <- coefficient_table(x)[c("part", "class", "term", "estimate")]
   errors <- if (is_exact(x$model) && !is.null(x[["rows"]]) && nrow(table) > 0) {
@@ -25,6 +25,11 @@ tidy.nnmix_mixture <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
   if (check_flag(conf.int)) {
     limits <- table$estimate + outer(table$std.error, stats::qnorm(interval_tails(conf.level)))
     table[c("conf.low", "conf.high")] <- list(limits[, 1], limits[, 2])
+  }
+  if (check_flag(exponentiate)) {
+    linear <- table$part %in% c("expert", "shared", "gate")
+    columns <- intersect(c("estimate", "conf.low", "conf.high"), names(table))
+    table[linear, columns] <- exp(table[linear, columns])
   }
   table
 }
@@ -51,6 +56,9 @@ glance.nnmix_mixture <- function(x, ...) {
 #' @export
 augment.nnmix_mixture <- function(x, newdata = data, ..., data = NULL) {
   check_mixture(x, "x")
+  if ("type" %in% ...names()) {
+    abort("`augment()` has no `type`. Use `predict()` for other predictions.")
+  }
   if (is.null(x$formula)) {
     abort("`augment()` needs a mixture that was fitted with a formula.")
   }

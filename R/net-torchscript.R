@@ -14,7 +14,10 @@
 #' returns one tensor with a row for each. Training starts from the file's weights; the seed draws
 #' those of the other layers, and everything random in the module. Script a module that has dropout
 #' or batch normalisation, since tracing fixes it in one mode. [get_weights()] gives its parameters,
-#' then its buffers, in torch's order and shapes.
+#' then its buffers, in torch's order and shapes; any other state is not kept.
+#'
+#' A formula standardises the inputs, and so does [fit_mixture()] unless `standardize = FALSE`. Give
+#' `x` and `y` to a module that takes indices, or that was trained on the raw values.
 #'
 #' @section The loss:
 #' `forward()` takes the network's output and the response, each with a row for each row, and

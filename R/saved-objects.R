@@ -41,9 +41,9 @@ require_intact <- function(what, ...) {
     abort(
       "The ",
       what,
-      " is damaged, in its `",
-      ...names()[part + 1],
-      "`. Fit or load it again.",
+      " is damaged, in its ",
+      chartr("_", " ", ...names()[part + 1]),
+      ". Fit or load it again.",
       kind = "damaged"
     )
   }
@@ -90,7 +90,7 @@ check_fit_intact <- function(fit) {
     input_shape = length(fit$input_shape) > 0 &&
       is.integer(fit$input_shape) &&
       all(fit$input_shape > 0),
-    layers = vapply(
+    layer = vapply(
       fit$layers,
       function(layer) {
         is_string(layer$type) && is_string(layer$name) && is_string(layer$activation %||% "linear")
@@ -99,7 +99,7 @@ check_fit_intact <- function(fit) {
     ),
     layers = length(traced <- trace_shapes(fit$layers, fit$input_shape)) > 0,
     output_shape = identical(traced[[length(traced)]]$shape, fit$output_shape),
-    weights = identical(
+    weight_shapes = identical(
       lapply(unname(fit$weights), dim),
       lapply(weight_shapes(traced), as.integer)
     ),
@@ -149,15 +149,17 @@ check_mixture_intact <- function(m) {
       if (m$family == "multinomial") length(m$labels) else 1,
     shared = length(m$shared) == length(m$reader$blueprints$shared$names) &&
       !is.character(m$shared),
-    reader = vapply(
+    flags = vapply(
       m$reader[c("grouped", "has_offset")],
       function(flag) isTRUE(flag) || isFALSE(flag),
       NA
     ),
     reader = is.null(m$reader$blueprints) ||
-      is.language(m$reader$response) && is.language(m$reader[["group"]]) == m$reader$grouped,
-    reader = is_blueprint(m$reader$blueprints$x, prod(m$experts[[1]]$input_shape)),
-    reader = is.null(m$gate) || is_blueprint(m$reader$blueprints$gate, m$gate$input_shape),
+      !is.null(m$reader$blueprints[["x"]]) &&
+        is.language(m$reader$response) &&
+        is.language(m$reader[["group"]]) == m$reader$grouped,
+    blueprint = is_blueprint(m$reader$blueprints$x, prod(m$experts[[1]]$input_shape)),
+    gate_blueprint = is.null(m$gate) || is_blueprint(m$reader$blueprints$gate, m$gate$input_shape),
     model = length(m$model$experts) == m$k && is.list(m$model$control) && !is.na(is_exact(m$model)),
     rows = is.null(m[["rows"]]) ||
       is.matrix(m$rows$y) && all(vapply(m$rows, NROW, 0) == NROW(m$rows$x))

@@ -43,7 +43,10 @@ Use only files that you trust.
 returns one tensor with a row for each. Training starts from the file's weights; the seed draws
 those of the other layers, and everything random in the module. Script a module that has dropout
 or batch normalisation, since tracing fixes it in one mode. \code{\link[=get_weights]{get_weights()}} gives its parameters,
-then its buffers, in torch's order and shapes.
+then its buffers, in torch's order and shapes; any other state is not kept.
+
+A formula standardises the inputs, and so does \code{\link[=fit_mixture]{fit_mixture()}} unless \code{standardize = FALSE}. Give
+\code{x} and \code{y} to a module that takes indices, or that was trained on the raw values.
 }
 
 \section{The loss}{

@@ -15,7 +15,7 @@
 
 \method{BIC}{nnmix_mixture}(object, ...)
 
-\method{tidy}{nnmix_mixture}(x, conf.int = FALSE, conf.level = 0.95, ...)
+\method{tidy}{nnmix_mixture}(x, conf.int = FALSE, conf.level = 0.95, ..., exponentiate = FALSE)
 
 \method{glance}{nnmix_mixture}(x, ...)
 
@@ -29,13 +29,15 @@ cluster from \code{\link[parallel:makeCluster]{parallel::makeCluster()}} or its 
 worker, and otherwise as many as \code{\link[parallelly:availableCores]{parallelly::availableCores()}} allows.}
 
 \item{...}{For \code{AIC()} and \code{BIC()}, more models. For \code{augment()}, arguments of
-\link[=predict.nnmix_mixture]{predict()}. Otherwise not used.}
+\link[=predict.nnmix_mixture]{predict()} other than \code{type}. Otherwise not used.}
 
 \item{k}{A number: the penalty for each parameter.}
 
 \item{conf.int}{A flag: whether to add Wald intervals, for linear experts.}
 
 \item{conf.level}{A number between 0 and 1.}
+
+\item{exponentiate}{A flag: whether to give coefficients and their limits as rate or odds ratios.}
 
 \item{newdata, data}{A data frame, or \code{NULL} for the training rows. Give one of the two.}
 }

@@ -47,6 +47,21 @@ class Noisy(nn.Module):
         return torch.maximum(self.body(x), self.floor) + 0.01 * torch.randn(x.size(0), 6)
 
 
+class Tracking(nn.Module):
+    """Has a buffer of indices, and one that it replaces."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("columns", torch.tensor([3, 0, 1]))
+        self.register_buffer("level", torch.zeros(3))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x[:, self.columns]
+        if self.training:
+            self.level = 0.5 * self.level + 0.5 * x.mean(0)
+        return x - self.level
+
+
 class Pooled(nn.Module):
     """Wrong: one row for the whole batch."""
 
@@ -69,6 +84,7 @@ for path, module in {
     f"{TESTS}/mean-quantile.pt": MeanQuantile(),
     f"{TESTS}/noisy.pt": Noisy(),
     f"{TESTS}/dense.pt": nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 2)),
+    f"{TESTS}/tracking.pt": Tracking(),
     f"{TESTS}/pooled.pt": Pooled(),
     f"{TESTS}/pair.pt": Pair(),
 }.items():

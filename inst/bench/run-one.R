@@ -6,7 +6,7 @@ runner <- arguments[1]
 work <- arguments[2]
 source(system.file("bench", "workloads.R", package = "nnmix"))
 data <- readRDS(file.path(arguments[3], "data.rds"))
-library(if (runner == "double") "nnmix" else runner, character.only = TRUE)
+suppressMessages(library(if (runner == "double") "nnmix" else runner, character.only = TRUE))
 run <- switch(
   runner,
   double = function(...) run_nnmix(..., precision = "double"),

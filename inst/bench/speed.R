@@ -2,7 +2,7 @@
 # Usage: Rscript speed.R [section ...]
 #   Sections: workers, peers, calls, scaling; by default, all.
 #   NNMIX_PYTHON   a python with PyTorch, JAX and Keras. Without one, micromamba installs them from
-#                  conda-forge into build/peers.
+#                  conda-forge into ~/.cache/nnmix/peers.
 #   NNMIX_IMAGES   a folder of MNIST-format files, by default Debian's Fashion-MNIST.
 #
 # nnmix's time is the whole R call, checks and conversion included.
@@ -34,18 +34,14 @@ find_python <- function() {
   if (nzchar(python)) {
     return(python)
   }
-  python <- "build/peers/bin/python"
+  home <- file.path(Sys.getenv("XDG_CACHE_HOME", path.expand("~/.cache")), "nnmix", "peers")
+  packages <- "-c conda-forge python=3.12 pytorch-cpu jax keras"
   if (
-    !file.exists("build/peers/bin/python") ||
-      system2(python, "-c 'import keras'", env = "KERAS_BACKEND=jax") != 0
+    !dir.exists(home) && system2("micromamba", c("create -y -q -p", shQuote(home), packages)) != 0
   ) {
-    status <- system2(
-      "micromamba",
-      "create -y -q -p ./build/peers -c conda-forge python=3.12 pytorch-cpu jax keras"
-    )
-    if (status != 0) stop("Install micromamba, or set NNMIX_PYTHON.", call. = FALSE)
+    stop("Install micromamba, or set NNMIX_PYTHON.", call. = FALSE)
   }
-  python
+  file.path(home, "bin", "python")
 }
 
 fma_peak <- function() {

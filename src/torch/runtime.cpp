@@ -44,10 +44,14 @@ Pools& pools() {
   return found;
 }
 
-std::string last_line(const std::string& text) {
+// The interpreter's tracebacks end with their cause. Other messages begin with it.
+std::string gist(const std::string& text) {
   const std::size_t end = text.find_last_not_of(" \n.") + 1;
-  const std::size_t start = text.rfind('\n', end - 1) + 1;
-  return text.substr(start, end - start);
+  const bool traceback = text.find("Traceback of TorchScript") != std::string::npos;
+  const std::size_t start =
+      traceback ? text.rfind('\n', end - 1) + 1 : std::min(text.find_first_not_of(" \n"), end);
+  const std::string line = text.substr(start, std::min(text.find('\n', start), end) - start);
+  return line.substr(0, line.find_last_not_of(" .:") + 1);
 }
 
 }  // namespace
@@ -114,13 +118,12 @@ void rethrow_as_ours(const std::string& context) {
     throw;
   } catch (const c10::Error& error) {
     cause = error.what_without_backtrace();
-    cause.erase(std::min(cause.find('\n'), cause.size()));
   } catch (const std::exception& error) {
-    cause = error.what();  // the interpreter's traceback, with the cause at its end
+    cause = error.what();
   }
   const bool memory = cause.find("allocate memory") != std::string::npos ||
                       cause.find("out of memory") != std::string::npos;
-  throw Error(context + ": " + last_line(cause) + ".", memory ? "memory" : "engine");
+  throw Error(context + ": " + gist(cause) + ".", memory ? "memory" : "engine");
 }
 
 at::Tensor tensor_over(const void* memory, at::IntArrayRef sizes,

@@ -78,7 +78,11 @@ Script::Script(const Value& source, const at::TensorOptions& options)
   torch::jit::Inline(*graph);
   draws_ = draws_ || may_draw(*graph->block());
   for (const at::Tensor& parameter : module.parameters()) adopt(parameter, options);
-  for (const at::Tensor& buffer : module.buffers()) adopt(buffer, options);
+  for (const at::Tensor& buffer : module.buffers()) {
+    const Index place = length(weights_);
+    adopt(buffer, options);
+    buffer_places_.push_back(length(weights_) > place ? place : -1);
+  }
   module.train(false);
 }
 
@@ -90,6 +94,20 @@ void Script::adopt(const at::Tensor& tensor, const at::TensorOptions& options) {
   if (tensor.is_complex()) refuse("has complex weights, which nnmix cannot hold");
   if (tensor.is_floating_point()) tensor.set_data(tensor.detach().to(options).contiguous());
   if (tensor.numel() > 0 && tensor.isfinite().all().item().toBool()) weights_.push_back(tensor);
+}
+
+// A module may give a buffer a new tensor, and not change the old one in place.
+void Script::follow_buffers() {
+  if (buffer_places_.empty()) return;
+  auto place = buffer_places_.begin();
+  for (const at::Tensor& buffer : loaded_->module.buffers()) {
+    if (place == buffer_places_.end()) refuse("adds a buffer as it runs");
+    if (*place >= 0) {
+      if (buffer.sizes() != weights_[*place].sizes()) refuse("changes a buffer's shape as it runs");
+      weights_[*place] = buffer;
+    }
+    ++place;
+  }
 }
 
 at::Tensor Script::run(const std::vector<at::Tensor>& inputs, bool training, Random* random) {
@@ -109,6 +127,7 @@ at::Tensor Script::run(const std::vector<at::Tensor>& inputs, bool training, Ran
     }
     rethrow_as_ours(name_ + " failed on input rows of shape " + shapes);
   }
+  follow_buffers();
   if (!result.isTensor() || !result.toTensor().is_floating_point()) {
     refuse("must return one tensor of real numbers");
   }

@@ -33,11 +33,13 @@ class Script {
   struct Loaded;  // keeps the JIT's headers, which are slow to compile, out of other files
 
   void adopt(const at::Tensor& tensor, const at::TensorOptions& options);
+  void follow_buffers();
   Value probe(const Shape& shape, Value description);
 
   std::string name_;
   std::unique_ptr<Loaded> loaded_;
   std::vector<at::Tensor> weights_;
+  std::vector<Index> buffer_places_;  // of each buffer among those, or -1
   std::vector<std::string> arguments_;
   at::Device device_;
   bool draws_;

@@ -35,8 +35,15 @@ test_that("an MPI cluster does", {
     parallel::stopCluster(cluster)
   })
   writeLines(deparse(chief), files[3])
-  loopback <- "--mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo --mca pml ob1"
-  options <- paste("--allow-run-as-root --oversubscribe --mca mpi_yield_when_idle 1 -n 3", loopback)
+  loopback <- paste(
+    "--mca",
+    c("btl self,tcp", paste0(c("btl", "oob"), "_tcp_if_include lo")),
+    collapse = " "
+  )
+  options <- paste(
+    "--allow-run-as-root --oversubscribe --mca pml ob1 --mca mpi_yield_when_idle 1 -n 3",
+    loopback
+  )
   command <- c("sh", system.file("RMPISNOW", package = "snow"), "--no-save --no-echo -f", files[3])
   system2("mpirun", c(options, command), stdout = FALSE, stderr = FALSE, timeout = 120)
   expect_identical(readRDS(files[2]), serial)

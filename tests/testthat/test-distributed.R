@@ -5,7 +5,7 @@ test_that("plain SGD with a round a step is one process on the joined batches", 
   for (trial in 1:8) {
     shards <- sample(5, 1)
     batch <- sample(20, 1)
-    data <- toy_data(shards * sample(10:50, 1))
+    data <- toy_data(shards * batch * sample(2:5, 1) + one_of(c(0, 1, 7)))
     network <- compile(net_mlp(5, penalty = 2), optimizer_sgd(0.05), metrics = "mae")
     settings <- list(
       network,
@@ -141,4 +141,32 @@ test_that("a checkpoint holds the finished fit, and knows another call", {
   train <- function(...) fit_distributed(net_mlp(), mpg ~ wt, mtcars, checkpoint = folder, ...)
   expect_identical(train(epochs = 2), train(epochs = 2))
   expect_refusal(train(epochs = 2, sync_every = 3), "other settings")
+})
+
+test_that("an interrupt at any step leaves a checkpoint that resumes to the same fit", {
+  data <- toy_data(64)
+  # It stopped in the middle of an epoch of its own.
+  start <- fit(toy_network(), data$x, data$y, steps = 1, seed = 1)
+  for (stop_at in c(4, 5, 6, 13)) {
+    folder <- withr::local_tempdir()
+    interrupter <- callback_lambda(on_step = function(step, logs) {
+      if (step == stop_at) signalCondition(structure(list(), class = c("interrupt", "condition")))
+    })
+    train <- function(...) {
+      without_log(fit_distributed(
+        start,
+        data$x,
+        data$y,
+        epochs = 4,
+        batch_size = 4,
+        sync_every = 1,
+        callbacks = interrupter,
+        ...
+      ))
+    }
+    tryCatch(train(checkpoint = folder), interrupt = identity)
+    expect_gte(readRDS(file.path(folder, "last-round.rds"))$fit$state$progress$steps, stop_at - 1)
+    stop_at <- 0
+    expect_identical(train(checkpoint = folder), train())
+  }
 })

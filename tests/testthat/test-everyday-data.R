@@ -230,3 +230,24 @@ test_that("under ulimit -v, that limit is the default, and R lives on past a rai
   )
   expect_match(printed[2], "not enough memory")
 })
+
+test_that("accented labels are read as read.csv() leaves them", {
+  skip_if_not(l10n_info()$`UTF-8`)
+  accented <- within(
+    clean,
+    f <- `Encoding<-`(c("\u00e0", "\u00e9", "\u00fc")[match(f, letters)], "unknown")
+  )
+  expect_as_clean(accented)
+})
+
+test_that("named columns are matched without a formula, and mismatches are named", {
+  x <- as.matrix(clean[c("x", "z")])
+  model <- fit(net_mlp(2), x, clean$y, seed = 1)
+  expect_identical(predict(model, x[, 2:1]), predict(model, x))
+  expect_snapshot({
+    said(predict(model, clean[c("x", "id")]))
+    said(predict(models$mixture, transform(clean, id = paste0("#", id)), given = clean))
+    said(both(within(clean, y <- structure(cbind(y, 1), class = "Surv"))))
+    said(both(within(clean, z <- NA)))
+  })
+})

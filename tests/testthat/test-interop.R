@@ -16,6 +16,8 @@ test_that("a fit's tidy(), glance() and augment() agree with its own numbers", {
   labelled <- augment(fit(net_mlp(2), Species ~ ., two, seed = 1), two)
   expect_identical(labelled$.fitted, two$Species)
   expect_equal(labelled$.pred_setosa > 0.5, two$Species == "setosa")
+  counts <- tidy(linear_mixture(carb ~ wt, mtcars, 1, family = "poisson"), exponentiate = TRUE)
+  expect_close(counts$estimate, c(exp(coef(glm(carb ~ wt, poisson, mtcars))), 1), 1e-6)
   mixture <- linear_mixture(mpg ~ wt, mtcars, 1)
   expect_identical(augment(mixture, data = mtcars)$.fitted, augment(mixture)$.fitted)
 })

@@ -181,3 +181,22 @@ test_that("a file with any byte changed is refused, or is the same module", {
   })
   expect_true(all(outcomes))
 })
+
+test_that("buffers that are replaced are kept, and whole ones survive averaging", {
+  skip_without_torch()
+  data <- toy_data(55)
+  network <- compile(layer_dense(net_torchscript(script_file("tracking")), 1), "sgd", "mse")
+  model <- fit(network, data$x, data$y, epochs = 2, batch_size = 55, seed = 1)
+  expect_close(get_weights(model)[[2]], 0.75 * colMeans(data$x)[c(4, 1, 2)], 1e-6)
+  for (shards in 3:7) {
+    model <- fit_distributed(
+      network,
+      data$x,
+      data$y,
+      shards = shards,
+      precision = "double",
+      workers = 1
+    )
+    expect_identical(c(get_weights(model)[[1]]), c(3, 0, 1))
+  }
+})

@@ -35,7 +35,12 @@ class ShardIn : public Shard {
                        plan_["batch_size"].count(1),
                        plan_["shuffle"].flag()};
     const Progress& progress = trainer_.progress();
-    const Index last = progress.steps + order["steps"].count(1);
+    Index steps = order["steps"].count(1);
+    if (plan_["one_pass"].flag()) {
+      const Index own = (length(rows_) + task.batch_size - 1) / task.batch_size;
+      steps = std::clamp<Index>(own - order["position"].count(), 0, steps);
+    }
+    const Index last = progress.steps + steps;
     Value::Numbers tally(2 + objective_.metrics(), 0);
     while (progress.steps < last) {
       const Progress before = progress;
@@ -44,7 +49,9 @@ class ShardIn : public Shard {
         tally[i] += progress.tally[i] - (progress.epochs == before.epochs ? before.tally[i] : 0);
       }
     }
-    return Value().add("state", trainer_.state(Detail::packed)).add("tally", Value(tally));
+    Value result;
+    result.add("state", trainer_.state(Detail::packed)).add("tally", Value(tally));
+    return result.add_count("steps", steps);
   }
 
  private:
@@ -64,15 +71,18 @@ Value average(const Value& arrays, const Value::Numbers& weights) {
   std::array<T, kBlock> values{};
   for (std::size_t at = 0; at < mean.size(); at += sizeof values) {
     const std::size_t bytes = std::min(sizeof values, mean.size() - at);
+    // Departures from the first are averaged, so that a value which all share stays as it is.
+    std::array<T, kBlock> first{};
+    std::memcpy(first.data(), &arrays.at(0).bytes()[at], bytes);
     std::array<double, kBlock> sums{};
-    for (Index j = 0; j < length(weights); ++j) {
+    for (Index j = 1; j < length(weights); ++j) {
       const std::string& array = arrays.at(j).bytes();
       if (array.size() != mean.size()) damaged("the shards' arrays differ in length");
       std::memcpy(values.data(), &array[at], bytes);
       const double share = weights[j] / total;
-      for (std::size_t i = 0; i < kBlock; ++i) sums[i] += share * values[i];
+      for (std::size_t i = 0; i < kBlock; ++i) sums[i] += share * (double{values[i]} - first[i]);
     }
-    std::copy(sums.begin(), sums.end(), values.begin());
+    for (std::size_t i = 0; i < kBlock; ++i) values[i] = static_cast<T>(first[i] + sums[i]);
     std::memcpy(&mean[at], values.data(), bytes);
   }
   return Value::raw(std::move(mean));

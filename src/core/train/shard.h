@@ -13,13 +13,15 @@ class Shard {
  public:
   virtual ~Shard() = default;
 
-  // `order` holds the shared `weights`, the `learning_rate` and the `steps` to take. The result
-  // holds the packed `state` after them, and their `tally`: rows, then the sums of each figure.
+  // `order` holds the shared `weights`, the `learning_rate`, the `steps` to take and their
+  // `position` in the epoch. The result holds the `steps` taken, the packed `state` after them, and
+  // their `tally`: rows, then the sums of each figure.
   virtual Value take_round(const Value& order, Host& host) = 0;
 };
 
-// `job` holds `specification`, `state` and `plan` (`rows`, `batch_size`, `shuffle` and
-// `class_weights`). What `data` views must outlive the shard.
+// `job` holds `specification`, `state` and `plan`: `rows`, `batch_size`, `shuffle`, `class_weights`
+// and `one_pass`, with which it rests once it has been through its rows in an epoch. What `data`
+// views must outlive the shard.
 std::unique_ptr<Shard> open_shard(const Value& job, Dataset data, const Engines& engines);
 
 // The weighted mean of packed arrays, summed in their order and in double precision.
