@@ -88,7 +88,9 @@ Operation activation(const Value& name) {
 std::vector<Stage> StageBuilder::build(const Value& layers) {
   std::vector<Stage> stages;
   for (const Value::Field& layer : layers.items()) {
-    stages.push_back({body(layer.value), activation(layer.value["activation"])});
+    Stage& stage = stages.emplace_back();
+    stage.body = body(layer.value);
+    stage.activation = activation(layer.value["activation"]);
   }
   return stages;
 }

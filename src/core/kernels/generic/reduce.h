@@ -133,8 +133,8 @@ void cross_tile(const T* const* lines, Index count, Index top, Index left, const
     Vector<T> own[9] = {};  // NOLINT(*-c-arrays)
     for (Index at = Index{part} * kWidth<T>; at < lanes; at += kParts * kWidth<T>) {
       const Vector<T> weight = load_once(weights + at);
-      const Vector<T> right[] = {load_once(b[0] + at), load_once(b[1] + at),
-                                 load_once(b[2] + at)};  // NOLINT(*-c-arrays)
+      // NOLINTNEXTLINE(*-c-arrays)
+      const Vector<T> right[] = {load_once(b[0] + at), load_once(b[1] + at), load_once(b[2] + at)};
       NNMIX_UNROLL
       for (int k = 0; k < 9; ++k) {
         own[k] =
