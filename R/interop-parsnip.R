@@ -67,7 +67,7 @@ fit_parsnip_mlp <- function(
 # parsnip is slow to load, so the engine waits for it and never loads it.
 .onLoad <- function(libname, pkgname) {
   if (isNamespaceLoaded("parsnip")) {
-    register_parsnip()
+    try(register_parsnip())
   }
   setHook(packageEvent("parsnip", "onLoad"), function(...) register_parsnip())
 }

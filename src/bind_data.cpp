@@ -14,7 +14,7 @@ namespace {
 // R's integer NA arrives as NaN.
 template <class Visit>
 void for_each_run(const MatrixView& view, Visit visit) {
-  const Index run = view.by_row ? kLaneGroup : view.rows;
+  const Index run = view.by_row ? 1 : view.rows;
   const Index stride = view.row_stride;
   view.visit([&](const auto* values) {
     for (Index start = 0; start < view.rows; start += run) {
@@ -133,8 +133,9 @@ SEXP cpp_moments(SEXP x, SEXP row_weights, int channels) {
         sums[channel] = sum;
       });
     };
-    const double total = std::accumulate(weights.begin(), weights.end(), 0.0) *
-                         static_cast<double>(view.columns) / channels;
+    double total = 0;
+    for (Index j = 0; j < view.columns; j += channels)
+      total = std::accumulate(weights.begin(), weights.end(), total);
     for (int c = 0; c < channels && first < view.rows; ++c) center[c] = view.at(first, c);
     sum_cells([&](Index channel, double weight, double gap) {
       if (std::abs(gap) > unit[channel]) unit[channel] = std::abs(gap);

@@ -79,3 +79,13 @@ test_that("a fit with a TorchScript module and loss in format 1 predicts and sco
   expect_close(predict(kept$fit, kept$x), kept$predictions, 1e-5)
   expect_close(evaluate(kept$fit, kept$x, kept$y), kept$loss, 1e-5)
 })
+
+test_that("a mixture's checkpoint in format 1 resumes without running a job", {
+  folder <- withr::local_tempdir()
+  file.copy(list.files(stored("mixture-checkpoint"), full.names = TRUE), folder)
+  m <- suppressWarnings(
+    linear_mixture(dist ~ speed, cars, 2, weights = 1 + 1:50 / 7, restarts = 2, checkpoint = folder)
+  )
+  expect_equal(m$nobs, sum(1 + 1:50 / 7))
+  expect_identical(list.files(folder), list.files(stored("mixture-checkpoint")))
+})
