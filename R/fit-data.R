@@ -101,7 +101,7 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
     seq_len(nrow(data)),
     na_action
   )
-  frame <- take_frame_rows(frame, kept)
+  frame <- take_table_rows(frame, kept)
   if (is.null(blueprint)) {
     screen_column(take_rows(y, kept), y_name, "response")
   }
@@ -144,8 +144,8 @@ network_terms <- function(formula, data) {
 #' @noRd
 take_rows <- function(x, rows) if (is.matrix(x)) x[rows, , drop = FALSE] else x[rows]
 
-# Taking all of a data frame's rows would copy it, slowly.
-take_frame_rows <- function(x, rows) {
+# For a matrix or data frame. Taking all of its rows would copy it, slowly.
+take_table_rows <- function(x, rows) {
   if (length(rows) == nrow(x) && !is.unsorted(rows, strictly = TRUE)) x else x[rows, , drop = FALSE]
 }
 

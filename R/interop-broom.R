@@ -57,7 +57,7 @@ augment.nnmix_network <- function(x, newdata = data, ..., data = NULL) {
   }
   result <- check_data_frame(newdata, "newdata")
   if (!is.null(x$labels)) {
-    probabilities <- label_probabilities(x, newdata)
+    probabilities <- label_probabilities(x, predict(x, newdata))
     result$.fitted <- predict(x, newdata, type = "class")
     result[paste0(".pred_", x$labels)] <- as.data.frame(probabilities)
     return(result)
@@ -76,10 +76,9 @@ augment.nnmix_network <- function(x, newdata = data, ..., data = NULL) {
 
 #' A column for each label, whatever the output layer
 #' @param fit A fit with labels.
-#' @param newdata As in `predict()`.
+#' @param output A matrix: its predictions.
 #' @noRd
-label_probabilities <- function(fit, newdata) {
-  output <- predict(fit, newdata)
+label_probabilities <- function(fit, output) {
   if (gives_logits(fit)) {
     output[] <- inverse_link(if (ncol(output) > 1) "multinomial" else "binomial", output)
   }

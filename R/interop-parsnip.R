@@ -132,8 +132,7 @@ register_parsnip <- function() {
   })
   predictor("classification", "class", NULL, type = "class")
   predictor("classification", "prob", function(output, object) {
-    output <- if (ncol(output) > 1) output else cbind(1 - output, output)
-    stats::setNames(as.data.frame(output), object$fit$labels)
+    as.data.frame(label_probabilities(object$fit, output))
   })
   for (mode in c("regression", "classification")) {
     predictor(mode, "raw", NULL)

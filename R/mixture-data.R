@@ -94,7 +94,7 @@ read_mixture_formula <- function(given, env) {
   screen_column(rows$y, reader$name, "response")
   screen_column(rows$group, deparse1(reader$group), "group")
   for (part in names(frames)) {
-    used <- take_frame_rows(frames[[part]], kept)
+    used <- take_table_rows(frames[[part]], kept)
     reader$blueprints[[part]] <- new_blueprint(used, variables, TRUE)
     rows[[part]] <- expand_frame(reader$blueprints[[part]], used)
     check_cells(rows[[part]], "data", highest = .Machine$double.xmax, row_names = kept)
@@ -104,7 +104,7 @@ read_mixture_formula <- function(given, env) {
   list(
     rows = rows,
     reader = reader,
-    frame = take_frame_rows(frame, kept),
+    frame = take_table_rows(frame, kept),
     kept = as.vector(kept),
     total = nrow(frame),
     omitted = attr(kept, "omitted"),

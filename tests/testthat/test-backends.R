@@ -9,9 +9,7 @@ backend_work <- function(workers = NULL, seed = 1) {
 }
 
 on_backend <- function(code, needs = character()) {
-  for (package in needs) {
-    skip_if(!nzchar(system.file(package = package)), paste("no", package))
-  }
+  skip_without(needs)
   work <- `environment<-`(backend_work, globalenv())
   results <- eval(bquote(in_subprocess(work = .(work), .timeout = 240, {
     needed <- c("work", "toy_data", "toy_network", "toy_mixture")

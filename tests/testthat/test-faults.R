@@ -168,7 +168,7 @@ test_that("long work shows a progress bar, except in knitr", {
 })
 
 test_that("a killed or silent mirai node gives an error, not a hang", {
-  skip_if(!nzchar(system.file(package = "mirai")), "no mirai")
+  skip_without("mirai")
   results <- in_subprocess(
     faulty_fits = faulty_fits,
     list(
