@@ -75,6 +75,7 @@ struct RowSpan {
     return std::adjacent_find(rows, rows + count, [](Row a, Row b) { return b != a + 1; }) ==
            rows + count;
   }
+  bool from_zero() const { return count > 0 && rows[0] == 0 && unbroken(); }
   RowSpan part(Index start, Index most) const {
     return {rows + start, std::min(most, count - start)};
   }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <numeric>
 #include <utility>
 
 #include "core/base/value.h"
@@ -61,21 +61,31 @@ class Random {
   // Uniform on the open interval (0, 1).
   double uniform() { return (static_cast<double>(next() >> 12) + 0.5) * 0x1p-52; }
 
-  Index below(Index bound) { return static_cast<Index>(uniform() * static_cast<double>(bound)); }
+  // The whole part of uniform() * bound, for a bound under 2^32.
+  Index below(Index bound) {
+    const std::uint64_t draw = next();
+    const auto factor = static_cast<std::uint64_t>(bound);
+    return static_cast<Index>(((draw >> 32) * factor + ((draw & 0xffffffff) * factor >> 32)) >> 32);
+  }
 
   // A seed for another stream, small enough for a double.
   std::int64_t next_seed() { return static_cast<std::int64_t>(next() >> 34); }
 
-  template <class Container>
-  void shuffle(Container& items) {
-    // The partners are drawn a little ahead, so that a long list's can be fetched meanwhile.
-    std::array<Index, 64> partners{};
-    for (Index top = length(items) - 1; top > 0; top -= length(partners)) {
-      const Index count = std::min(top, length(partners));
-      for (Index i = 0; i < count; ++i)
-        __builtin_prefetch(&items[partners[i] = below(top - i + 1)]);
-      for (Index i = 0; i < count; ++i) std::swap(items[top - i], items[partners[i]]);
+  // The numbers below `count`, in the order that `seed` gives them.
+  static void permutation(std::int64_t seed, Row* order, Index count) {
+    constexpr Index kRowsInCache = 1 << 16;
+    Random random(seed);
+    std::iota(order, order + count, 0);
+    Index top = count - 1;
+    // Far partners are drawn a little ahead, so that they can be fetched meanwhile.
+    for (std::array<Row, 64> partners{}; top > kRowsInCache; top -= length(partners)) {
+      for (Index i = 0; i < length(partners); ++i) {
+        partners[i] = static_cast<Row>(random.below(top - i + 1));
+        __builtin_prefetch(order + partners[i]);
+      }
+      for (Index i = 0; i < length(partners); ++i) std::swap(order[top - i], order[partners[i]]);
     }
+    for (; top > 0; --top) std::swap(order[top], order[random.below(top + 1)]);
   }
 
  private:

@@ -65,10 +65,15 @@ struct CacheLineAllocator {
 template <class T>
 using Buffer = std::vector<T, CacheLineAllocator<T>>;
 
+template <class T>
+[[gnu::noinline, gnu::cold]] void grow(Buffer<T>& buffer, Index size) {
+  buffer.resize(size);
+}
+
 // Workspace grows to the largest batch it has met, so steps after the first allocate nothing.
 template <class T>
-T* workspace(Buffer<T>& buffer, Index size) {
-  if (length(buffer) < size) buffer.resize(size);
+inline T* workspace(Buffer<T>& buffer, Index size) {
+  if (length(buffer) < size) grow(buffer, size);
   return buffer.data();
 }
 

@@ -25,6 +25,11 @@ __m256i first_words(Index count) {
 Floats fused(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 Doubles fused(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
 
+Floats at_least(Floats x, Floats lowest) { return _mm256_max_ps(lowest, x); }
+Doubles at_least(Doubles x, Doubles lowest) { return _mm256_max_pd(lowest, x); }
+Floats at_most(Floats x, Floats highest) { return _mm256_min_ps(highest, x); }
+Doubles at_most(Doubles x, Doubles highest) { return _mm256_min_pd(highest, x); }
+
 Floats load_some(const float* x, Index n) { return _mm256_maskload_ps(x, first_words(n)); }
 Doubles load_some(const double* x, Index n) { return _mm256_maskload_pd(x, first_words(2 * n)); }
 void store_some(float* x, Floats v, Index n) { _mm256_maskstore_ps(x, first_words(n), v); }

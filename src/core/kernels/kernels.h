@@ -40,6 +40,32 @@ struct Dots {
   bool accumulate = false;
 };
 
+// out[j * out_stride + i] is element j of line i, for `count` lines of `size`, and zero for further
+// i up to `width`. Line i starts at lines + i * stride, or at lines + picks[i] * stride.
+template <class T>
+struct Transpose {
+  Index count, size;
+  const T* lines;
+  Index stride;
+  T* out;
+  Index out_stride, width;
+  const Row* picks = nullptr;
+};
+
+// The whole way back through a small dense layer and the ReLU before it. `values` holds the layer's
+// inputs, a multiple of kLaneGroup for each row, and is overwritten with the gradient before the
+// ReLU. The sums of that over the rows go to `bias_gradient`, for the layer below.
+template <class T>
+struct Backward {
+  Index rows, inputs, outputs;
+  const T* dy;
+  Index dy_row_stride, dy_output_stride;
+  const T* weights;
+  T* weight_gradient;
+  T* values;
+  T* bias_gradient;
+};
+
 enum class UpdateRule { sgd, rmsprop, adam, adagrad };
 
 // One optimiser step on a run of weights. Slots that the rule does not use are null.
@@ -64,8 +90,10 @@ struct Kernels {
   Index panel_columns;  // product() is fastest on a B whose lines are this long
   void (*product)(const Product<T>&);
   void (*dots)(const Dots<T>&);
-  // out[j * out_stride + i] = lines[i][j], for `count` lines of `size`, zero up to padded(count).
-  void (*transpose)(const T* const* lines, Index count, Index size, T* out, Index out_stride);
+  void (*transpose)(const Transpose<T>&);
+  void (*backward)(const Backward<T>&);  // each row of the values in one piece
+  // For one output, with the values and `dy` in lines of `rows` lanes, a multiple of kLaneGroup.
+  void (*backward_from_one)(const Backward<T>&);
   // sums[i] is the sum of line i; `lanes` is a multiple of kLaneGroup.
   void (*sum_lines)(const T* lines, Index count, Index lanes, T* sums);
   // sums[i * count + j] gains the sum of weights * lines[i] * lines[j], for every j <= i. `lanes`
@@ -92,6 +120,9 @@ struct Kernels {
   void (*activate)(Activation, const T* x, T* out, T* slope, Index size);
   // Across the lines of each lane. `log_total` (or null) gets the log of the normalising sum.
   void (*softmax)(const T* x, Index lines, Index lanes, T* out, T* log_total);
+  // `factor` times Huber's loss of x - y: its sum across the lines of each lane, and its slopes.
+  void (*huber)(const T* x, const T* y, T delta, T factor, Index lines, Index lanes, T* sums,
+                T* slopes);
   // 0 with probability `rate`, else 1 / (1 - rate). Element i depends on `key` and i alone.
   void (*dropout_mask)(std::uint64_t key, double rate, T* mask, Index size);
   void (*update)(const Update<T>&);

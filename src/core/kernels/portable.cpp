@@ -15,6 +15,16 @@ V fused(V a, V b, V c) {
   return a * b + c;
 }
 
+template <class V>
+V at_least(V x, V lowest) {
+  return x < lowest ? lowest : x;
+}
+
+template <class V>
+V at_most(V x, V highest) {
+  return x > highest ? highest : x;
+}
+
 template <class T>
 Vector<T> load_some(const T* x, Index count) {
   Vector<T> v{};

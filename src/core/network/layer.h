@@ -30,6 +30,8 @@ inline Shape read_shape(const Value& extents) {
 template <class T>
 class EarlyUpdate {
  public:
+  static constexpr Index kSmallestBlock = 1 << 14;  // that gains by it
+
   virtual ~EarlyUpdate() = default;
   // Whether the block at `offset` may be. If so, the layer must apply() all of it.
   virtual bool claim(Index offset) = 0;

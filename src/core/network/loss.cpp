@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 
 namespace nnmix {
@@ -52,6 +53,7 @@ template <class T>
 template <class Term>
 void Loss<T>::average(const Batch& batch, Term term) const {
   const T share = 1 / static_cast<T>(outputs_);
+  std::fill_n(batch.values, batch.pass.rows, T(0));
   for (Index unit = 0; unit < outputs_; ++unit) {
     for (Index row = 0; row < batch.pass.rows; ++row) {
       const Index i = unit * batch.pass.lanes + row;
@@ -67,14 +69,13 @@ void Loss<T>::evaluate(const T* output, const T* targets, const Pass<T>& pass, T
                        T* slopes) {
   Batch batch{output, targets, pass, values, slopes};
   if (sparse_) targets = batch.targets = expand_labels(batch);
-  std::fill_n(values, pass.rows, T(0));
+  const T share = 1 / static_cast<T>(outputs_);
+  const auto huber = [&](T delta, T factor) {
+    pass.kernels.huber(output, targets, delta, factor, outputs_, pass.lanes, values, slopes);
+  };
   switch (kind_) {
     case Kind::squared:
-      return average(batch, [&](Index i, T& slope) {
-        const T error = output[i] - targets[i];
-        slope = 2 * error;
-        return error * error;
-      });
+      return huber(std::numeric_limits<T>::infinity(), 2 * share);
     case Kind::absolute:
       return average(batch, [&](Index i, T& slope) {
         const T error = output[i] - targets[i];
@@ -82,11 +83,7 @@ void Loss<T>::evaluate(const T* output, const T* targets, const Pass<T>& pass, T
         return std::abs(error);
       });
     case Kind::huber:
-      return average(batch, [&](Index i, T& slope) {
-        const T error = output[i] - targets[i];
-        slope = std::min(std::max(error, -setting_), setting_);
-        return slope * (error - slope / 2);
-      });
+      return huber(setting_, share);
     case Kind::hit:
       return average(batch, [&](Index i, T& /*slope*/) {
         return static_cast<T>(static_cast<T>(output[i] > setting_) == targets[i]);
@@ -169,6 +166,7 @@ void Loss<T>::categorical_from_logits(const Batch& batch) {
   batch.pass.kernels.softmax(batch.output, outputs_, lanes, batch.slopes, log_total);
   for (Index row = 0; row < batch.pass.rows; ++row) {
     T mass = 0;
+    batch.values[row] = 0;
     for (Index i = row; i < outputs_ * lanes; i += lanes) {
       mass += batch.targets[i];
       batch.values[row] += batch.targets[i] * (log_total[row] - batch.output[i]);
@@ -192,6 +190,7 @@ void Loss<T>::categorical_from_probabilities(const Batch& batch) {
   batch.pass.kernels.log(logs, logs, size);
   for (Index row = 0; row < batch.pass.rows; ++row) {
     T unclipped_mass = 0;
+    batch.values[row] = 0;
     for (Index i = row; i < size; i += lanes) {
       const T p = batch.output[i] / totals[row];
       const bool unclipped = p == clip_probability(p);

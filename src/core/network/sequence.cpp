@@ -3,7 +3,7 @@
 #include "core/network/layers/activation.h"
 #include "core/network/layers/batch_normalization.h"
 #include "core/network/layers/convolution.h"
-#include "core/network/layers/dense.h"
+#include "core/network/layers/dense_stack.h"
 #include "core/network/layers/dropout.h"
 #include "core/network/layers/module.h"
 #include "core/network/layers/pooled_convolution.h"
@@ -43,31 +43,50 @@ Sequence<T>::Sequence(const Value& layers, Shape input, WeightLayout& layout, in
   plan_routes();
 }
 
-// A convolution takes in the pooling after it. Any activation between them but ReLU then comes
-// last.
 template <class T>
 void Sequence<T>::plan_routes() {
   for (const LayerPointer<T>& layer : layers_) plain_route_.push_back(layer.get());
-  const auto at = [this](Index i) { return i < length(layers_) ? plain_route_[i] : nullptr; };
-  for (Index i = 0; i < length(layers_); ++i) {
-    auto* convolution = dynamic_cast<Convolution<T>*>(at(i));
-    auto* activation = dynamic_cast<Elementwise<T>*>(at(i + 1));
-    const Index pooling_at = activation != nullptr && activation->monotone() ? i + 2 : i + 1;
-    const auto* pooling = dynamic_cast<Pooling<T>*>(at(pooling_at));
-    if (convolution == nullptr || pooling == nullptr || !pooling->picks_each_pixel_once()) {
-      training_route_.push_back(at(i));
-      continue;
-    }
-    const bool rectified = activation != nullptr && activation->rectifies();
-    fused_.push_back(
-        std::make_unique<PooledConvolution<T>>(*convolution, pooling->window(), rectified));
-    training_route_.push_back(fused_.back().get());
-    if (activation != nullptr && !rectified) {
-      fused_.push_back(std::make_unique<Elementwise<T>>(*activation, pooling->shape()));
-      training_route_.push_back(fused_.back().get());
-    }
-    i = pooling_at;
+  for (Index i = 0; i < length(layers_);) {
+    const Index fused = fuse_convolution(i) + fuse_dense(i);
+    if (fused == 0) training_route_.push_back(layer_at(i));
+    i += std::max<Index>(fused, 1);
   }
+}
+
+template <class T>
+void Sequence<T>::add_fused(LayerPointer<T> layer) {
+  training_route_.push_back(layer.get());
+  fused_.push_back(std::move(layer));
+}
+
+// A convolution takes in the pooling after it. Any activation between them but ReLU then comes
+// last. Like fuse_dense(), it returns the number of layers that it has taken.
+template <class T>
+Index Sequence<T>::fuse_convolution(Index first) {
+  auto* convolution = dynamic_cast<Convolution<T>*>(layer_at(first));
+  auto* activation = dynamic_cast<Elementwise<T>*>(layer_at(first + 1));
+  const Index count = activation != nullptr && activation->monotone() ? 3 : 2;
+  const auto* pooling = dynamic_cast<Pooling<T>*>(layer_at(first + count - 1));
+  if (convolution == nullptr || pooling == nullptr || !pooling->picks_each_pixel_once()) return 0;
+  const bool rectified = activation != nullptr && activation->rectifies();
+  add_fused(std::make_unique<PooledConvolution<T>>(*convolution, pooling->window(), rectified));
+  if (activation != nullptr && !rectified) {
+    add_fused(std::make_unique<Elementwise<T>>(*activation, pooling->shape()));
+  }
+  return count;
+}
+
+template <class T>
+Index Sequence<T>::fuse_dense(Index first) {
+  std::vector<Dense<T>*> stack;
+  while (true) {
+    auto* next = dynamic_cast<Dense<T>*>(layer_at(first + length(stack)));
+    if (!DenseStack<T>::takes(stack, next)) break;
+    stack.push_back(next);
+  }
+  if (length(stack) < 2) return 0;
+  add_fused(std::make_unique<DenseStack<T>>(stack));
+  return length(stack);
 }
 
 template <class T>

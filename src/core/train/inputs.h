@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <type_traits>
 #include <vector>
@@ -48,20 +47,18 @@ class Inputs {
   // The batches themselves are the same with or without it.
   void cache() {
     if (by_row_ != nullptr || view_->by_row) return;
-    const Index block = std::clamp<Index>(padded((1 << 17) / columns()), kLaneGroup, 1024);
-    const Index stride = padded(columns());
-    Buffer<T> by_column(columns() * block);
-    Buffer<T> turned(block * stride);
-    std::vector<const T*> lines(columns());
-    for (Index j = 0; j < columns(); ++j) lines[j] = by_column.data() + j * block;
     copy_.reset(new T[rows() * columns()]);
     prefer_large_pages(copy_.get(), rows() * columns() * sizeof(T));
+    const Index block = std::clamp<Index>(padded((1 << 17) / columns()), kLaneGroup, 1024);
+    Buffer<T> by_column(columns() == 1 ? 0 : columns() * block);
     for (Index first = 0; first < rows(); first += block) {
       const Index count = std::min(block, rows() - first);
-      convert_run(first, count, block, by_column.data());
-      kernels_->transpose(lines.data(), columns(), count, turned.data(), stride);
-      for (Index i = 0; i < count; ++i) {
-        std::copy_n(turned.data() + i * stride, columns(), copy_.get() + (first + i) * columns());
+      T* out = copy_.get() + first * columns();
+      if (columns() == 1) {
+        convert_run(first, count, count, out);
+      } else {
+        convert_run(first, count, block, by_column.data());
+        kernels_->transpose({columns(), count, by_column.data(), block, out, columns(), columns()});
       }
     }
     by_row_ = copy_.get();
@@ -102,16 +99,11 @@ class Inputs {
       return convert(
           rows.count, [rows](Index i) { return Index{rows[i]}; }, lanes, batch);
     }
-    if (columns() == 1) {
-      for (Index i = 0; i < rows.count; ++i) batch[i] = by_row_[rows[i] * stride_];
+    if (stride_ == 1) {
+      for (Index i = 0; i < rows.count; ++i) batch[i] = by_row_[rows[i]];
       return std::fill(batch + rows.count, batch + lanes, T(0));
     }
-    std::array<const T*, kLaneGroup> lines{};
-    for (Index first = 0; first < rows.count; first += kLaneGroup) {
-      const RowSpan group = rows.part(first, kLaneGroup);
-      for (Index i = 0; i < group.count; ++i) lines[i] = by_row_ + group[i] * stride_;
-      kernels_->transpose(lines.data(), group.count, columns(), batch + first, lanes);
-    }
+    kernels_->transpose({rows.count, columns(), by_row_, stride_, batch, lanes, lanes, rows.rows});
   }
 
  private:

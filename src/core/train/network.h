@@ -42,6 +42,7 @@ class Network {
       custom_loss_ = engines.torch_parts<T>().loss(specification["loss"], structure_.shape());
     }
     weights_ = Array<T>(*space_, layout_.size());
+    for (const WeightBlock& block : layout_.blocks()) penalized_ = penalized_ || penalizes(block);
   }
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
@@ -73,6 +74,11 @@ class Network {
                              native_ ? 128 : 2048);
   }
 
+  // A step on at most this many rows is sure to take well under a millisecond.
+  Index quick_rows() const {
+    return native_ ? (1 << 18) / (layout_.size() + 64 * structure_.widest()) : 0;
+  }
+
   Pass<T> pass(Index rows, T* gradient = nullptr, Random* random = nullptr) {
     return {kernels_, rows, padded(rows), weights_.data(), gradient, random};
   }
@@ -84,6 +90,7 @@ class Network {
 
   // The penalty that goes with the mean loss over `total_rows`. Adds its gradient, unless null.
   double penalty(double total_rows, T* gradient) {
+    if (!penalized_) return 0;
     double sum = 0;
     double lasso = shrinkage_.lasso / total_rows;
     for (const WeightBlock& block : layout_.blocks()) {
@@ -116,6 +123,7 @@ class Network {
   Index outputs_;
   Shrinkage shrinkage_;
   bool native_;
+  bool penalized_ = false;
   std::unique_ptr<Space<T>> space_;
   std::unique_ptr<Layers<T>> layers_;
   std::unique_ptr<CustomLoss<T>> custom_loss_;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/kernels/scalar.h"
-
 namespace nnmix {
 
 template <class T>
@@ -47,18 +45,17 @@ Optimizer<T>::Optimizer(const Value& settings, const Value& state, Network<T>& n
     rule_.rule = UpdateRule::adam;
     set_average(settings["beta_1"].number(), rule_.momentum_decay, rule_.momentum_gain);
     set_average(settings["beta_2"].number(), rule_.square_decay, rule_.square_gain);
-    log_beta_1_ = scalar::log(settings["beta_1"].number());
-    log_beta_2_ = scalar::log(settings["beta_2"].number());
+    beta_1_ = Powers(settings["beta_1"].number());
+    beta_2_ = Powers(settings["beta_2"].number());
     open_slot(momentum_, "momentum");
     open_slot(square_, "square");
   } else {
     damaged("there is no optimiser \"" + name + "\"");
   }
-  constexpr Index kWorthUpdatingEarly = 1 << 14;
   const bool clips = clip_value_ > 0 || clip_norm_ > 0 || global_clip_norm_ > 0;
   for (const WeightBlock& block : layout.blocks()) {
     if (!block.trainable) continue;
-    const bool early = !clips && block.size >= kWorthUpdatingEarly && !network.penalizes(block);
+    const bool early = !clips && block.size >= this->kSmallestBlock && !network.penalizes(block);
     if (early || trainable_.empty() || trainable_.back().early ||
         trainable_.back().offset + trainable_.back().size != block.offset) {
       trainable_.push_back({block.offset, 0, early});
@@ -95,10 +92,9 @@ void Optimizer<T>::clip(T* gradient) const {
 template <class T>
 void Optimizer<T>::begin_step() {
   double rate = learning_rate_ / (1 + decay_ * static_cast<double>(iterations_));
-  const auto time = static_cast<double>(iterations_ + 1);
   rule_.shrink = static_cast<T>(1 - rate * weight_decay_);
   if (rule_.rule == UpdateRule::adam) {
-    rate *= std::sqrt(1 - scalar::exp(time * log_beta_2_)) / (1 - scalar::exp(time * log_beta_1_));
+    rate *= std::sqrt(1 - beta_2_.at(iterations_ + 1)) / (1 - beta_1_.at(iterations_ + 1));
   }
   rule_.rate = static_cast<T>(rate);
   for (Run& run : trainable_) run.claimed = false;

@@ -2,9 +2,33 @@
 
 #include <vector>
 
+#include "core/kernels/scalar.h"
 #include "core/train/network.h"
 
 namespace nnmix {
+
+// The powers of a number, which are quickest when asked for in order. Each is the same however it
+// was reached, so that a resumed fit goes on to the bit.
+class Powers {
+ public:
+  explicit Powers(double base = 1) : base_(base) {}
+
+  double at(Index exponent) {
+    constexpr Index kRun = 64;  // of products, after which rounding is cleared
+    const Index anchor = exponent / kRun * kRun;
+    if (exponent_ < anchor || exponent_ > exponent) {
+      exponent_ = anchor;
+      power_ = anchor == 0 ? 1 : scalar::exp(static_cast<double>(anchor) * scalar::log(base_));
+    }
+    for (; exponent_ < exponent; ++exponent_) power_ *= base_;
+    return power_;
+  }
+
+ private:
+  double base_;
+  Index exponent_ = 0;
+  double power_ = 1;
+};
 
 // The optimisers that take one mini-batch's gradient a step, with Keras 3's arithmetic:
 // SGD with momentum, RMSprop (Hinton, 2012), Adagrad (Duchi et al., 2011), Adam (Kingma and Ba,
@@ -43,8 +67,8 @@ class Optimizer : public EarlyUpdate<T> {
   double clip_value_;
   double clip_norm_;
   double global_clip_norm_;
-  double log_beta_1_ = 0;
-  double log_beta_2_ = 0;
+  Powers beta_1_;
+  Powers beta_2_;
   Index iterations_ = 0;
   std::vector<Run> trainable_;
   Array<T> momentum_;

@@ -6,7 +6,6 @@
 namespace nnmix {
 namespace {
 
-constexpr Index kManyRows = Index{1} << 17;
 constexpr Index kSmallData = Index{1} << 21;
 
 // Copies a batch's real lanes into rows `start` onwards of a column-major matrix.
@@ -36,11 +35,15 @@ class SessionIn : public Session {
     const bool affordable = !data.shared<T>() || source.x.rows * source.x.columns <= kSmallData;
     if (affordable && 4 * length(rows) >= source.x.rows && !plan["chief"].flag()) inputs.cache();
     Supervised<T> objective(specification_, trainer_.network(), source, plan["class_weights"]);
-    // Many rows, taken at random, come faster from a compact copy in large pages.
-    if (inputs.cached() && source.y.columns == 1 && length(rows) > kManyRows) objective.cache();
+    if (inputs.cached() && source.y.columns == 1) objective.cache();
     const auto total = static_cast<double>(rows.size());
-    const Task<T> training{
-        inputs, objective, rows, total, plan["batch_size"].count(1), plan["shuffle"].flag()};
+    const Task<T> training{inputs,
+                           objective,
+                           rows,
+                           total,
+                           plan["batch_size"].count(1),
+                           plan["shuffle"].flag(),
+                           RowSpan(rows).from_zero()};
 
     const bool separate = !data.validation.x.empty();
     const RowList held_rows = separate ? all_rows(data.validation.x.rows)

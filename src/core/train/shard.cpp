@@ -33,7 +33,8 @@ class ShardIn : public Shard {
                        rows_,
                        static_cast<double>(rows_.size()),
                        plan_["batch_size"].count(1),
-                       plan_["shuffle"].flag()};
+                       plan_["shuffle"].flag(),
+                       from_zero_};
     const Progress& progress = trainer_.progress();
     Index steps = order["steps"].count(1);
     if (plan_["one_pass"].flag()) {
@@ -58,6 +59,7 @@ class ShardIn : public Shard {
   Value plan_;
   Dataset data_;
   RowList rows_;
+  bool from_zero_ = RowSpan(rows_).from_zero();
   Trainer<T> trainer_;
   Inputs<T> inputs_;
   Supervised<T> objective_;

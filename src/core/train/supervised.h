@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <vector>
@@ -50,22 +51,27 @@ class Supervised : public Objective<T> {
                   T* gradient) override {
     targets_.gather(rows, workspace(batch_targets_, targets_.columns() * pass.lanes));
     T* values = workspace(values_, pass.lanes);
-    T* factors = workspace(factors_, pass.lanes);
     if (loss_) {
       loss_->evaluate(output, batch_targets_.data(), pass, values, gradient);
     } else {
       custom_loss_->evaluate(output, batch_targets_.data(), targets_.columns(), !weights_.empty(),
                              pass, values, gradient);
     }
-    double sum = 0;
-    for (Index i = 0; i < rows.count; ++i) {
+    const bool weighted = !weights_.empty() || !class_weights_.is_null();
+    T* factors = weighted ? workspace(factors_, pass.lanes) : nullptr;
+    double sum = weighted ? 0 : total(values, rows.count);
+    for (Index i = 0; weighted && i < rows.count; ++i) {
       double weight = weights_.empty() ? 1 : weights_.at(rows[i], 0);
       if (!class_weights_.is_null()) weight *= class_weights_.numbers().at(label_of(i, pass));
       sum += weight * values[i];
       factors[i] = static_cast<T>(weight * scale);
     }
     for (T* line = gradient; line < gradient + outputs_ * pass.lanes; line += pass.lanes) {
-      pass.kernels.multiply(line, factors, line, rows.count);
+      if (weighted) {
+        pass.kernels.multiply(line, factors, line, rows.count);
+      } else {
+        pass.kernels.affine(static_cast<T>(scale), 0, line, line, rows.count);
+      }
       std::fill(line + rows.count, line + pass.lanes, T(0));
     }
     return sum;
@@ -83,12 +89,22 @@ class Supervised : public Objective<T> {
     for (Loss<T>& metric : metrics_) {
       const T* input = metric.skips_activation() ? network.layers().link(pass) : activated;
       metric.evaluate(input, batch_targets_.data(), pass, values_.data(), unused);
-      for (Index i = 0; i < pass.rows; ++i) *sums += values_[i];
-      ++sums;
+      *sums++ += total(values_.data(), pass.rows);
     }
   }
 
  private:
+  // In double precision, and in four sums that do not wait for one another.
+  static double total(const T* values, Index count) {
+    std::array<double, 4> sums{};
+    Index i = 0;
+    for (; i + 4 <= count; i += 4) {
+      for (Index j = 0; j < 4; ++j) sums[j] += values[i + j];
+    }
+    for (; i < count; ++i) sums[0] += values[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  }
+
   Index label_of(Index lane, const Pass<T>& pass) const {
     const T* targets = batch_targets_.data() + lane;
     if (targets_.columns() == 1) return std::lround(*targets);

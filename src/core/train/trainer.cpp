@@ -154,24 +154,27 @@ void Trainer<T>::open_epoch(const Task<T>& task) {
   }
   if (lbfgs_ || !task.shuffle || positions_seed_ == progress_.order_seed) return;
   positions_.resize(task.rows.count);
-  std::iota(positions_.begin(), positions_.end(), 0);
-  Random(progress_.order_seed).shuffle(positions_);
+  Random::permutation(progress_.order_seed, positions_.data(), task.rows.count);
   positions_seed_ = progress_.order_seed;
 }
 
-// Lists the shuffled batch at `cursor` a step ahead, so that rows too many for the cache can be
-// fetched while that step runs.
+// The batch at `cursor`, held in `list` if need be. It is asked for a step ahead, so that rows too
+// many for the cache can be fetched while that step runs.
 template <class T>
-void Trainer<T>::line_up(const Task<T>& task, Index cursor, bool unbroken) {
+RowSpan Trainer<T>::line_up(const Task<T>& task, Index cursor, RowList& list) {
   constexpr Index kRowsInCache = 1 << 14;
-  next_rows_.resize(std::min(task.batch_size, task.rows.count - cursor));
-  for (Index i = 0; i < length(next_rows_); ++i) {
-    const Row position = positions_[cursor + i];
-    next_rows_[i] = unbroken ? task.rows[0] + position : task.rows[position];
+  if (!task.shuffle) return task.rows.part(cursor, task.batch_size);
+  RowSpan batch = RowSpan(positions_.data(), task.rows.count).part(cursor, task.batch_size);
+  if (!task.from_zero) {
+    list.resize(batch.count);
+    for (Index i = 0; i < batch.count; ++i) list[i] = task.rows[batch[i]];
+    batch = list;
   }
-  if (task.rows.count <= kRowsInCache) return;
-  task.inputs.prefetch(next_rows_);
-  task.objective.prefetch(next_rows_);
+  if (task.rows.count > kRowsInCache) {
+    task.inputs.prefetch(batch);
+    task.objective.prefetch(batch);
+  }
+  return batch;
 }
 
 template <class T>
@@ -186,17 +189,13 @@ bool Trainer<T>::advance(const Task<T>& task, Index most_steps, Host& host) {
     cursor = (cursor + iterations) % lbfgs_iterations_;
     return cursor == 0;
   }
-  // Worth finding out for a long stretch, since it saves a read at random for each row.
-  const bool unbroken = most_steps > task.rows.count / task.batch_size / 8 && task.rows.unbroken();
+  // A step of a small network is so short that reading the clock for each would show.
+  const Index steps_between_polls = task.batch_size <= network_.quick_rows() ? 16 : 1;
+  RowSpan next = line_up(task, cursor, batch_rows_[0]);
   for (Index taken = 0; taken < most_steps && cursor < task.rows.count; ++taken) {
-    host.poll();
-    RowSpan batch = task.rows.part(cursor, task.batch_size);
-    if (task.shuffle) {
-      if (taken == 0) line_up(task, cursor, unbroken);
-      batch_rows_.swap(next_rows_);
-      batch = batch_rows_;
-      line_up(task, cursor + batch.count, unbroken);
-    }
+    if ((taken & (steps_between_polls - 1)) == 0) host.poll();
+    const RowSpan batch = next;
+    next = line_up(task, cursor + batch.count, batch_rows_[(taken + 1) % 2]);
     const double loss = update(task, batch, progress_.tally.data() + 2);
     progress_.tally[0] += static_cast<double>(batch.count);
     progress_.tally[1] += static_cast<double>(batch.count) * loss;

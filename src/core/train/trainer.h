@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct Task {
   double total_rows;
   Index batch_size;
   bool shuffle;
+  bool from_zero = false;  // rows.from_zero(), which saves looking each row up
 };
 
 // How far training has come. It is enough to resume in the middle of an epoch.
@@ -80,7 +82,7 @@ class Trainer {
   void require_inputs(const Inputs<T>& inputs) const;
   void open_epoch(const Task<T>& task);
   double learn(const Task<T>& task, const Batch<T>& batch, double scale, double* metric_sums);
-  void line_up(const Task<T>& task, Index cursor, bool unbroken);
+  RowSpan line_up(const Task<T>& task, Index cursor, RowList& list);
   double update(const Task<T>& task, RowSpan batch, double* metric_sums);
   double minimize(const Task<T>& task, Index iterations, Host& host);
   void require_finite(double loss, bool weights_too) const;
@@ -93,8 +95,7 @@ class Trainer {
   Progress progress_;
   Buffer<Row> positions_;  // the epoch's order, as positions in the task's rows
   std::optional<std::int64_t> positions_seed_;
-  RowList batch_rows_;
-  RowList next_rows_;
+  std::array<RowList, 2> batch_rows_;
   Buffer<T> blocks_;
   Buffer<T> output_gradient_;
   Array<T> gradient_;

@@ -181,6 +181,21 @@ void softmax(const T* x, Index lines, Index lanes, T* out, T* log_total) {
   }
 }
 
+template <class T>
+void huber(const T* x, const T* y, T delta, T factor, Index lines, Index lanes, T* sums,
+           T* slopes) {
+  for (Index lane = 0; lane < lanes; lane += kWidth<T>) {
+    Vector<T> sum{};
+    for (Index i = lane; i < lines * lanes; i += lanes) {
+      const Vector<T> error = load(x + i) - load(y + i);
+      const Vector<T> slope = at_most(at_least(error, splat(-delta)), splat(delta));
+      sum = fused(slope * factor, fused(slope, splat(T(-0.5)), error), sum);
+      store(slopes + i, slope * factor);
+    }
+    store(sums + lane, sum);
+  }
+}
+
 // Hashes each element's position under the key, by rounds of xor-shift and multiplication.
 template <class T>
 void dropout_mask(std::uint64_t key, double rate, T* mask, Index size) {

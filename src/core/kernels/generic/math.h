@@ -30,6 +30,11 @@ NNMIX_INLINE void store_up_to(T* x, Vector<T> v, Index left) {
   }
 }
 
+template <class V>
+NNMIX_INLINE V magnitude(V x) {
+  return at_least(x, -x);
+}
+
 constexpr double inverse_factorial(int n) { return n <= 1 ? 1 : inverse_factorial(n - 1) / n; }
 
 // The sum of r^(n - From) / n! for n from `From` to the last that the precision needs.
@@ -71,18 +76,25 @@ NNMIX_INLINE V vector_expm1(V x) {
   return fused(power, fraction, power - T(1));
 }
 
-// 1 / sqrt(x), finite at zero. Halving the exponent's bits gives it within 4%, and each Newton step
-// squares the error. That is several times as fast as the processor's root and division, and its
-// own estimate differs from one maker to another.
+// 1 / sqrt(x), finite at zero, as `guess` times the result. Halving the exponent's bits gives the
+// guess within 4%, and a polynomial fitted to 1 / sqrt(1 - miss) on that range corrects it. That is
+// several times as fast as the processor's root and division, and its own estimate differs from
+// one maker to another.
 template <class V, class T = Element<V>>
-NNMIX_INLINE V inverse_root(V x) {
+NNMIX_INLINE V inverse_root_factor(V x, V& guess) {
   constexpr auto kStart =
       static_cast<Element<Bits<T>>>(kSingle<T> ? 0x5f375a86 : 0x5fe6eb50c7b537a9);
-  const V half = x * T(-0.5);
-  V y = same_bits<V>(kStart - (same_bits<Bits<T>>(x) >> 1));
-  NNMIX_UNROLL
-  for (int step = kSingle<T> ? 3 : 4; step > 0; --step) y *= fused(half * y, y, splat(T(1.5)));
-  return y;
+  guess = same_bits<V>(kStart - (same_bits<Bits<T>>(x) >> 1));
+  const V miss = fused(-(x * guess), guess, splat(T(1)));
+  V factor =
+      kSingle<T> ? splat(T(0.27377287)) : fused(miss, splat(T(0.24648915)), splat(T(0.27502009)));
+  factor = fused(factor, miss, splat(T(kSingle<T> ? 0.31393824 : 0.3125024646)));
+  factor = fused(factor, miss, splat(T(kSingle<T> ? 0.37500193 : 0.3749972320)));
+  factor = fused(factor, miss, splat(T(kSingle<T> ? 0.49999832 : 0.4999999962)));
+  factor = fused(factor, miss, splat(T(kSingle<T> ? 1 : 1.0000000007)));
+  if constexpr (kSingle<T>) return factor;
+  guess *= factor;  // one Newton step squares the error
+  return fused(x * T(-0.5) * guess, guess, splat(T(1.5)));
 }
 
 // With x = 2^n m and m within a factor of sqrt(2) of 1, log(m) = 2 atanh((m - 1) / (m + 1)).

@@ -1,58 +1,103 @@
 // The matrix product, in register tiles.
 #pragma once
 
-// Rows by Vectors sums stay in registers while the depth goes by. `p` points at the tile's corner.
+// Sums that stay in registers while the depth goes by. With `Ragged`, the last vector of each line
+// has only `last` lanes in memory.
 template <int Rows, int Vectors, class T>
-NNMIX_INLINE void product_tile(const Product<T>& p) {
-  constexpr Index kStep = kWidth<T>;
-  const bool whole = p.columns >= Vectors * kStep;
+struct Tile {
   Vector<T> sums[Rows][Vectors];  // NOLINT(modernize-avoid-c-arrays)
-  NNMIX_UNROLL
-  for (int i = 0; i < Rows; ++i) {
-    const Vector<T> bias = splat(p.bias == nullptr ? T(0) : p.bias[i]);
+
+  NNMIX_INLINE Vector<T>& at(int k) { return sums[k / Vectors][k % Vectors]; }
+
+  NNMIX_INLINE void fill(const T* bias) {
     NNMIX_UNROLL
-    for (int j = 0; j < Vectors; ++j) {
-      const T* c = p.c + i * p.c_stride + j * kStep;
-      const Index left = whole || j < Vectors - 1 ? kStep : p.columns - j * kStep;
-      sums[i][j] = p.accumulate ? load_up_to(c, left) : bias;
+    for (int k = 0; k < Rows * Vectors; ++k) {
+      at(k) = bias == nullptr ? Vector<T>{} : splat(bias[k / Vectors]);
     }
   }
-  const T* a = p.a;
-  const T* b = p.b;
-  for (Index k = 0; k < p.depth; ++k, a += p.a_depth_stride, b += p.b_stride) {
-    Vector<T> line[Vectors];  // NOLINT(modernize-avoid-c-arrays)
+
+  template <bool Ragged>
+  NNMIX_INLINE void read(const T* c, Index stride, Index last) {
     NNMIX_UNROLL
-    for (int j = 0; j < Vectors; ++j) line[j] = load(b + j * kStep);
+    for (int k = 0; k < Rows * Vectors; ++k) {
+      at(k) = Ragged && ends_line(k) ? load_some(c, last) : load(c);
+      c = next(c, k, stride);
+    }
+  }
+
+  template <bool Ragged>
+  NNMIX_INLINE void write(T* c, Index stride, Index last) {
     NNMIX_UNROLL
-    for (int i = 0; i < Rows; ++i) {
-      const Vector<T> factor = splat(a[i * p.a_row_stride]);
+    for (int k = 0; k < Rows * Vectors; ++k) {
+      Ragged&& ends_line(k) ? store_some(c, at(k), last) : store(c, at(k));
+      c = next(c, k, stride);
+    }
+  }
+
+  NNMIX_INLINE void add_products(const T* a, const Product<T>& p) {
+    // A tall tile has two pointers into A, since its rows' offsets would not all fit in registers.
+    constexpr int kUpper = Rows > 8 ? Rows / 2 : Rows;
+    const T* lower = kUpper < Rows ? a + kUpper * p.a_row_stride : a;
+    const T* b = p.b;
+    for (Index k = p.depth; k > 0; --k) {
+      Vector<T> line[Vectors];  // NOLINT(modernize-avoid-c-arrays)
       NNMIX_UNROLL
-      for (int j = 0; j < Vectors; ++j) sums[i][j] = fused(factor, line[j], sums[i][j]);
+      for (int j = 0; j < Vectors; ++j) line[j] = load(b + j * kWidth<T>);
+      NNMIX_UNROLL
+      for (int i = 0; i < Rows; ++i) {
+        const Vector<T> factor = splat((i < kUpper ? a : lower)[i % kUpper * p.a_row_stride]);
+        NNMIX_UNROLL
+        for (int j = 0; j < Vectors; ++j) sums[i][j] = fused(factor, line[j], sums[i][j]);
+      }
+      a = opaque(a + p.a_depth_stride);
+      if (kUpper < Rows) lower = opaque(lower + p.a_depth_stride);
+      b += p.b_stride;
     }
   }
-  NNMIX_UNROLL
-  for (int i = 0; i < Rows; ++i) {
+
+  NNMIX_INLINE void rectify() {
     NNMIX_UNROLL
-    for (int j = 0; j < Vectors; ++j) {
-      const Index left = whole || j < Vectors - 1 ? kStep : p.columns - j * kStep;
-      const Vector<T> sum = p.rectify ? at_least(sums[i][j], Vector<T>{}) : sums[i][j];
-      store_up_to(p.c + i * p.c_stride + j * kStep, sum, left);
-    }
+    for (int k = 0; k < Rows * Vectors; ++k) at(k) = at_least(at(k), Vector<T>{});
   }
+
+ private:
+  static constexpr bool ends_line(int k) { return k % Vectors == Vectors - 1; }
+
+  template <class Pointer>
+  NNMIX_INLINE static Pointer next(Pointer place, int k, Index stride) {
+    if (!ends_line(k) || Rows == 1) return place + kWidth<T>;
+    return opaque(place - (Vectors - 1) * kWidth<T> + stride);
+  }
+};
+
+// Whole tiles of one panel of columns, from row `first`. Returns the first row that is left.
+template <int Rows, int Vectors, class T>
+[[gnu::noinline]] Index product_tiles(const Product<T>& p, Index first) {
+  const Index last = p.columns - (Vectors - 1) * kWidth<T>;
+  const bool whole = last >= kWidth<T>;
+  for (; first + Rows <= p.rows; first += Rows) {
+    T* c = opaque(p.c + first * p.c_stride);
+    Tile<Rows, Vectors, T> tile;
+    if (!p.accumulate) {
+      p.bias == nullptr ? tile.fill(nullptr) : tile.fill(p.bias + first);
+    } else {
+      whole ? tile.template read<false>(c, p.c_stride, last)
+            : tile.template read<true>(c, p.c_stride, last);
+    }
+    tile.add_products(p.a + first * p.a_row_stride, p);
+    if (p.rectify) tile.rectify();
+    whole ? tile.template write<false>(c, p.c_stride, last)
+          : tile.template write<true>(c, p.c_stride, last);
+  }
+  return first;
 }
 
-// All rows of one panel of columns: tiles of `Rows`, then smaller tiles for what is left.
+// All rows of one panel: tiles of `Rows`, then smaller ones for the rest.
 template <int Rows, int Vectors, class T>
-void product_panel(const Product<T>& whole) {
-  Product<T> p = whole;
-  for (; p.rows >= Rows; p.rows -= Rows) {
-    product_tile<Rows, Vectors>(p);
-    p.a += Rows * p.a_row_stride;
-    p.c += Rows * p.c_stride;
-    if (p.bias != nullptr) p.bias += Rows;
-  }
+NNMIX_INLINE void product_panel(const Product<T>& p, Index first = 0) {
+  if (first + Rows <= p.rows) first = product_tiles<Rows, Vectors>(p, first);
   if constexpr (Rows > 1) {
-    if (p.rows > 0) product_panel<(Rows > 4 ? 4 : Rows / 2), Vectors>(p);
+    if (first < p.rows) product_panel<(Rows > 2 ? Rows - 2 : 1), Vectors>(p, first);
   }
 }
 
@@ -60,11 +105,13 @@ void product_panel(const Product<T>& whole) {
 constexpr Index kPanelDepth = 32768 / (kTileVectors * kVectorBytes);
 constexpr Index kRowsWorthPacking = 48;
 
+// As many rows as the registers hold sums for.
+template <int Vectors>
+constexpr int kTileRows = Vectors == 1 ? 8 : 6 * kTileVectors / Vectors;
+
 template <int Vectors, class T>
-void product_columns(const Product<T>& p) {
-  constexpr int kRows = Vectors == kTileVectors ? 6 : 8;
+[[gnu::noinline]] void product_packed(const Product<T>& p) {
   constexpr Index kColumns = Index{Vectors} * kWidth<T>;
-  if (p.rows < kRowsWorthPacking || p.b_stride == kColumns) return product_panel<kRows, Vectors>(p);
   alignas(64) T packed[kPanelDepth * kColumns];  // NOLINT(modernize-avoid-c-arrays)
   for (Index k = 0; k < p.depth; ++k) {
     NNMIX_UNROLL
@@ -75,19 +122,19 @@ void product_columns(const Product<T>& p) {
   Product<T> on_copy = p;
   on_copy.b = packed;
   on_copy.b_stride = kColumns;
-  product_panel<kRows, Vectors>(on_copy);
+  product_panel<kTileRows<Vectors>, Vectors>(on_copy);
+}
+
+template <int Vectors, class T>
+NNMIX_INLINE void product_columns(const Product<T>& p) {
+  const bool side_by_side = p.b_stride == Index{Vectors} * kWidth<T>;
+  if (p.rows >= kRowsWorthPacking && !side_by_side) return product_packed<Vectors>(p);
+  product_panel<kTileRows<Vectors>, Vectors>(p);
 }
 
 template <class T, int Vectors = kTileVectors>
 void product_slice(const Product<T>& whole) {
   constexpr Index kColumns = Index{Vectors} * kWidth<T>;
-  // Small products have one panel, and copying the settings would be a good part of their time.
-  if (whole.columns <= kColumns) {
-    if constexpr (Vectors > 1) {
-      if (whole.columns <= kColumns / 2) return product_slice<T, Vectors / 2>(whole);
-    }
-    if (whole.columns > kColumns - kWidth<T>) return product_columns<Vectors>(whole);
-  }
   Product<T> p = whole;
   while (p.columns > kColumns - kWidth<T>) {
     product_columns<Vectors>(p);
@@ -101,7 +148,7 @@ void product_slice(const Product<T>& whole) {
 
 // A slice of the depth at a time, so that the part of A which every panel reads stays in L2.
 template <class T>
-void product(const Product<T>& whole) {
+[[gnu::noinline]] void product_in_slices(const Product<T>& whole) {
   if (whole.depth <= kPanelDepth) return product_slice(whole);
   const Index slices = (whole.depth + kPanelDepth - 1) / kPanelDepth;
   Product<T> p = whole;
@@ -114,4 +161,13 @@ void product(const Product<T>& whole) {
     product_slice(p);
     p.accumulate = true;
   }
+}
+
+// Small products have one panel, and cutting them up would be a good part of their time.
+template <class T, int Vectors = kTileVectors>
+void product(const Product<T>& p) {
+  const Index vectors = (p.columns + kWidth<T> - 1) / kWidth<T>;
+  if (vectors == Vectors && p.depth <= kPanelDepth) return product_columns<Vectors>(p);
+  if constexpr (Vectors > 1) return product<T, Vectors / 2>(p);
+  product_in_slices(p);
 }

@@ -59,15 +59,37 @@ NNMIX_INLINE PartialSums<T> sum_line(const T* line, Index lanes) {
   return sum;
 }
 
+// The totals of kWidth lines, each multiplied by `factors` if it is `Weighted`.
+template <bool Weighted, class T>
+NNMIX_INLINE Vector<T> total_square(const T* lines, const T* factors, Index lanes) {
+  constexpr int kSide = kWidth<T>;
+  PartialSums<T> sums[kSide];  // NOLINT(modernize-avoid-c-arrays)
+  NNMIX_UNROLL
+  for (int part = 0; part < kParts; ++part) {
+    Vector<T> own[kSide] = {};  // NOLINT(modernize-avoid-c-arrays)
+    for (Index at = Index{part} * kSide; at < lanes; at += Index{kParts} * kSide) {
+      const Vector<T> factor = Weighted ? load(factors + at) : splat(T(1));
+      const T* line = lines + at;
+      NNMIX_UNROLL
+      for (int i = 0; i < kSide; ++i) {
+        own[i] = Weighted ? fused(load(line), factor, own[i]) : own[i] + load(line);
+        line = opaque(line + lanes);
+      }
+    }
+    NNMIX_UNROLL
+    for (int i = 0; i < kSide; ++i) sums[i].parts[part] = own[i];
+  }
+  Vector<T> square[kSide];  // NOLINT(modernize-avoid-c-arrays)
+  NNMIX_UNROLL
+  for (int i = 0; i < kSide; ++i) square[i] = joined(sums[i]);
+  return fold_together<kSide / 2>(square, std::make_integer_sequence<int, kSide>{});
+}
+
 template <class T>
 void sum_lines(const T* lines, Index count, Index lanes, T* sums) {
-  constexpr int kSide = kWidth<T>;
   Index first = 0;
-  for (; first + kSide <= count; first += kSide) {
-    Vector<T> square[kSide];  // NOLINT(modernize-avoid-c-arrays)
-    for (int i = 0; i < kSide; ++i)
-      square[i] = joined(sum_line(lines + (first + i) * lanes, lanes));
-    store(sums + first, fold_together<kSide / 2>(square, std::make_integer_sequence<int, kSide>{}));
+  for (; first + kWidth<T> <= count; first += kWidth<T>) {
+    store(sums + first, total_square<false, T>(lines + first * lanes, nullptr, lanes));
   }
   for (; first < count; ++first) sums[first] = total(sum_line(lines + first * lanes, lanes));
 }
@@ -106,17 +128,31 @@ NNMIX_INLINE void dots_tile(const T* a, const T* b, Index lanes, T* c, bool accu
   for (int j = 0; j < Lines; ++j) c[j] = (accumulate ? c[j] : T(0)) + total(sums[j]);
 }
 
-template <class T, int Lines = 8 / kParts>
-void dots(const Dots<T>& whole) {
-  Dots<T> d = whole;
-  for (; d.b_lines >= Lines; d.b_lines -= Lines, d.b += Lines * d.lanes, d.c += Lines) {
+// The lines of B from `first`.
+template <int Lines, class T>
+void dots_from(const Dots<T>& d, Index first) {
+  for (; first + Lines <= d.b_lines; first += Lines) {
     for (Index i = 0; i < d.a_lines; ++i) {
-      dots_tile<Lines>(d.a + i * d.lanes, d.b, d.lanes, d.c + i * d.c_stride, d.accumulate);
+      dots_tile<Lines>(d.a + i * d.lanes, d.b + first * d.lanes, d.lanes,
+                       d.c + i * d.c_stride + first, d.accumulate);
     }
   }
   if constexpr (Lines > 1) {
-    if (d.b_lines > 0) dots<T, Lines / 2>(d);
+    if (first < d.b_lines) dots_from<Lines / 2>(d, first);
   }
+}
+
+template <class T>
+void dots(const Dots<T>& d) {
+  Index first = 0;
+  for (; first + kWidth<T> <= d.b_lines; first += kWidth<T>) {
+    for (Index i = 0; i < d.a_lines; ++i) {
+      T* c = d.c + i * d.c_stride + first;
+      const Vector<T> sums = total_square<true>(d.b + first * d.lanes, d.a + i * d.lanes, d.lanes);
+      store(c, (d.accumulate ? load(c) : Vector<T>{}) + sums);
+    }
+  }
+  if (first < d.b_lines) dots_from<kWidth<T> / 2>(d, first);
 }
 
 // Three lines from `top` by three from `left`. It takes one part of the partial sums at a time, so

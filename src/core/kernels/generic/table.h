@@ -1,11 +1,13 @@
 #pragma once
 
-// The rest build on the first two.
+// Each group builds on those before it.
 #include "core/kernels/generic/math.h"
+//
+#include "core/kernels/generic/product.h"
 #include "core/kernels/generic/reduce.h"
 //
+#include "core/kernels/generic/backward.h"
 #include "core/kernels/generic/elementwise.h"
-#include "core/kernels/generic/product.h"
 #include "core/kernels/generic/transpose.h"
 #include "core/kernels/generic/update.h"
 
@@ -14,6 +16,8 @@ constexpr Kernels<T> kTable{Index{kTileVectors} * kWidth<T>,
                             product<T>,
                             dots<T>,
                             transpose<T>,
+                            backward<T>,
+                            backward_from_one<T>,
                             sum_lines<T>,
                             cross_products<T>,
                             dot<T>,
@@ -31,5 +35,6 @@ constexpr Kernels<T> kTable{Index{kTileVectors} * kWidth<T>,
                             log_each<T>,
                             activate<T>,
                             softmax<T>,
+                            huber<T>,
                             dropout_mask<T>,
                             update<T>};

@@ -18,6 +18,7 @@ NNMIX_INLINE Vector<T> descent(const Update<T>& u, Index i, Index left) {
     const Vector<T> velocity = blend(u.momentum + i, u.momentum_decay, u.rate, gradient, left);
     return u.nesterov ? fused(velocity, splat(u.momentum_decay), gradient * u.rate) : velocity;
   } else {
+    Vector<T> guess;
     Vector<T> square =
         blend(u.square + i, u.square_decay, u.square_gain, gradient * gradient, left);
     if constexpr (Rule == UpdateRule::adam) {
@@ -27,13 +28,15 @@ NNMIX_INLINE Vector<T> descent(const Update<T>& u, Index i, Index left) {
       }
       const Vector<T> mean =
           blend(u.momentum + i, u.momentum_decay, u.momentum_gain, gradient, left);
-      return mean * u.rate / fused(square, inverse_root(square), splat(u.epsilon));
+      const Vector<T> factor = inverse_root_factor(square, guess);
+      return mean * u.rate / fused(square * guess, factor, splat(u.epsilon));
     } else {
       if (u.extra != nullptr) {
         const Vector<T> mean = blend(u.extra + i, u.square_decay, u.square_gain, gradient, left);
         square = at_least(fused(-mean, mean, square), Vector<T>{});
       }
-      const Vector<T> step = gradient * u.rate * inverse_root(square + u.epsilon);
+      const Vector<T> factor = inverse_root_factor(square + u.epsilon, guess);
+      const Vector<T> step = gradient * u.rate * guess * factor;
       if (u.momentum == nullptr) return step;
       return blend(u.momentum + i, u.momentum_decay, T(1), step, left);
     }
@@ -41,13 +44,16 @@ NNMIX_INLINE Vector<T> descent(const Update<T>& u, Index i, Index left) {
 }
 
 template <UpdateRule Rule, class T>
+NNMIX_INLINE void update_at(const Update<T>& u, Index i, Index left) {
+  const Vector<T> step = descent<Rule>(u, i, left);
+  store_up_to(u.weights + i, fused(load_up_to(u.weights + i, left), splat(u.shrink), -step), left);
+}
+
+template <UpdateRule Rule, class T>
 void update_by(const Update<T> u) {
-  for (Index i = 0; i < u.size; i += kWidth<T>) {
-    const Index left = u.size - i;
-    const Vector<T> step = descent<Rule>(u, i, left);
-    store_up_to(u.weights + i, fused(load_up_to(u.weights + i, left), splat(u.shrink), -step),
-                left);
-  }
+  Index i = 0;
+  for (; i + kWidth<T> <= u.size; i += kWidth<T>) update_at<Rule>(u, i, kWidth<T>);
+  if (i < u.size) update_at<Rule>(u, i, u.size - i);
 }
 
 // Adagrad is RMSprop with a decay and a gain of one.

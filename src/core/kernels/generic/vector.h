@@ -1,6 +1,7 @@
 // The vector types. Files in this folder are included inside an unnamed namespace, once for each
 // instruction set, after it has defined kVectorBytes and kTileVectors. The set then supplies
-// fused(), load_some() and store_some(), and includes table.h.
+// fused(), at_least(), at_most(), load_some() and store_some(), and includes table.h. at_least()
+// and at_most() return `x` when it is NaN, so that a diverged network is noticed.
 #pragma once
 
 template <class T, int Bytes = kVectorBytes>
@@ -60,20 +61,11 @@ NNMIX_INLINE To same_bits(From from) {
   return to;
 }
 
-// These return `x` when it is NaN, so that a diverged network is noticed.
-template <class V>
-NNMIX_INLINE V at_least(V x, V lowest) {
-  return x < lowest ? lowest : x;
-}
-
-template <class V>
-NNMIX_INLINE V at_most(V x, V highest) {
-  return x > highest ? highest : x;
-}
-
-template <class V>
-NNMIX_INLINE V magnitude(V x) {
-  return at_least(x, -x);
+// Keeps the compiler from working out every address of a tile ahead, which only spills them.
+template <class Pointer>
+NNMIX_INLINE Pointer opaque(Pointer pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
 }
 
 // Picks from the 2 * kWidth lanes of `a` followed by `b`.

@@ -56,13 +56,11 @@ class Convolution : public Layer<T> {
     kernel_gradient_.assign(depth_ * padded(filters_), 0);
     bias_gradient_.assign(filters_ * pass.lanes, 0);
     workspace(by_row_, pass.rows * padded(filters_));
-    lines_.resize(filters_);
   }
 
   void backward_at(Index place, const T* input, const T* dy, bool wanted, const Pass<T>& pass) {
     const Index stride = padded(filters_);
-    for (Index i = 0; i < filters_; ++i) lines_[i] = dy + i * pass.lanes;
-    pass.kernels.transpose(lines_.data(), filters_, pass.rows, by_row_.data(), stride);
+    pass.kernels.transpose({filters_, pass.rows, dy, pass.lanes, by_row_.data(), stride, stride});
     for_each_input_run(place, input, pass, [&](const T* x, Index first, Index lines) {
       pass.kernels.product({lines, filters_, pass.rows, x, pass.lanes, 1, by_row_.data(), stride,
                             &kernel_gradient_[first * stride], stride, nullptr, true});
@@ -142,7 +140,6 @@ class Convolution : public Layer<T> {
   Buffer<T> patch_;
   Buffer<T> output_;
   Buffer<T> by_row_;
-  std::vector<const T*> lines_;
   Buffer<T> kernel_gradient_;  // depth by filters
   Buffer<T> bias_gradient_;    // filters by lanes
   Buffer<T> input_gradient_;

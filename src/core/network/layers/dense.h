@@ -21,6 +21,10 @@ class Dense : public Layer<T> {
            layer["activation"].text() == "relu";
   }
 
+  LinearMap<T>& map() { return map_; }
+  bool rectified() const { return rectified_; }
+  bool flat() const { return positions_ == 1; }
+
   const T* forward(const T* input, const Pass<T>& pass) override {
     T* output = workspace(output_, this->outputs() * pass.lanes);
     for (Index at = 0; at < positions_ * pass.lanes; at += pass.lanes) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "core/network/layer.h"
 
@@ -34,7 +33,9 @@ struct KernelAndBias {
   Index bias = -1;
 };
 
-// y = W'x + b and its gradients.
+// y = W'x + b and its gradients. The weights' gradient sums over the rows, which lie along the
+// vectors, so unless the map is tiny, one of its two sides is first turned: laid out with each row
+// in one piece.
 template <class T>
 class LinearMap {
  public:
@@ -43,6 +44,8 @@ class LinearMap {
       : inputs_(inputs), outputs_(outputs), at_(layer, inputs, outputs, 1, layout, role) {}
 
   Index inputs() const { return inputs_; }
+  Index outputs() const { return outputs_; }
+  const KernelAndBias& at() const { return at_; }
 
   void apply(const T* x, T* y, const Pass<T>& pass, bool rectify = false) const {
     pass.kernels.product({outputs_, pass.lanes, inputs_, pass.weights + at_.kernel, inputs_, 1, x,
@@ -57,8 +60,14 @@ class LinearMap {
   // `last` says that nothing more will read the weights in this step.
   void weight_gradient(const T* x, const T* dy, bool accumulate, bool last, const Pass<T>& pass) {
     T* gradient = pass.gradient + at_.kernel;
-    if (prefers_dots(pass)) {
+    const Way way = best_way(pass);
+    if (way == Way::dots) {
       pass.kernels.dots({outputs_, inputs_, pass.lanes, dy, x, gradient, inputs_, accumulate});
+    } else if (way == Way::turned_outputs && !accumulate) {
+      const Index width = padded(outputs_);
+      T* turned = workspace(turned_, pass.rows * width);
+      pass.kernels.transpose({outputs_, pass.rows, dy, pass.lanes, turned, width, width});
+      kernel_gradient(x, turned, pass);
     } else if (last && !accumulate && pass.early != nullptr && pass.early->claim(at_.kernel)) {
       constexpr Index kPiece = 24;
       turn_into_panels(x, pass);
@@ -77,20 +86,44 @@ class LinearMap {
     if (accumulate) pass.kernels.add_scaled(1, sums, pass.gradient + at_.bias, outputs_);
   }
 
+  // Sets the kernel's gradient from a turned `dy`, whose rows are padded.
+  void kernel_gradient(const T* x, const T* dy, const Pass<T>& pass) {
+    T* by_input = workspace(scratch_, inputs_ * outputs_);
+    pass.kernels.product(
+        {inputs_, outputs_, pass.rows, x, pass.lanes, 1, dy, padded(outputs_), by_input, outputs_});
+    pass.kernels.transpose(
+        {inputs_, outputs_, by_input, outputs_, pass.gradient + at_.kernel, inputs_, inputs_});
+  }
+
  private:
+  enum class Way { dots, turned_inputs, turned_outputs };
+
+  // Rough counts of vector operations. They depend on the shapes alone, never on the processor,
+  // because the ways add in different orders.
+  Way best_way(const Pass<T>& pass) const {
+    const Index vectors = pass.lanes / kLaneGroup;
+    const Index by_dots = outputs_ * inputs_ * (3 * vectors / 2 + (inputs_ < kLaneGroup ? 8 : 4));
+    const Index by_inputs = padded(inputs_) * vectors * (outputs_ + 12);
+    if (inputs_ < kLaneGroup && outputs_ > kLaneGroup) {
+      // A panel that is one vector wide runs at half speed.
+      const Index by_outputs = padded(outputs_) * (vectors * (inputs_ + 12) + 12);
+      if (by_outputs < std::min(by_dots, 2 * by_inputs)) return Way::turned_outputs;
+    }
+    return by_dots < by_inputs ? Way::dots : Way::turned_inputs;
+  }
+
   Index panel_width(const Pass<T>& pass) const {
     return std::min(padded(inputs_), padded(pass.kernels.panel_columns));
   }
 
-  // The inputs with each row in one piece, a panel of columns after another.
+  // Turns the inputs, a panel of columns after another.
   void turn_into_panels(const T* x, const Pass<T>& pass) {
     const Index width = panel_width(pass);
-    lines_.resize(inputs_);
-    for (Index i = 0; i < inputs_; ++i) lines_[i] = x + i * pass.lanes;
-    T* panels = workspace(scratch_, pass.rows * (inputs_ + width));
+    T* panels = workspace(turned_, pass.rows * (inputs_ + width));
     for (Index first = 0; first < inputs_; first += width) {
-      pass.kernels.transpose(&lines_[first], std::min(width, inputs_ - first), pass.rows,
-                             panels + first * pass.rows, width);
+      const Index count = std::min(width, inputs_ - first);
+      pass.kernels.transpose({count, pass.rows, x + first * pass.lanes, pass.lanes,
+                              panels + first * pass.rows, width, padded(count)});
     }
   }
 
@@ -99,24 +132,15 @@ class LinearMap {
     const Index width = panel_width(pass);
     for (Index first = 0; first < inputs_; first += width) {
       pass.kernels.product({outputs, std::min(width, inputs_ - first), pass.rows, dy, pass.lanes, 1,
-                            &scratch_[first * pass.rows], width, gradient + first, inputs_, nullptr,
+                            &turned_[first * pass.rows], width, gradient + first, inputs_, nullptr,
                             accumulate});
     }
-  }
-
-  // Rough counts of vector operations. They depend on the shapes alone, never on the processor,
-  // because the two ways add in different orders.
-  bool prefers_dots(const Pass<T>& pass) const {
-    const Index vectors = pass.lanes / kLaneGroup;
-    const Index by_dots = outputs_ * inputs_ * (3 * vectors / 2 + 8);
-    const Index by_product = padded(inputs_) * vectors * (outputs_ + 12);
-    return by_dots < by_product;
   }
 
   Index inputs_;
   Index outputs_;
   KernelAndBias at_;
-  std::vector<const T*> lines_;
+  Buffer<T> turned_;
   Buffer<T> scratch_;
 };
 
