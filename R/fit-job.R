@@ -130,14 +130,15 @@ starting_state <- function(object, seed) {
 #' @param rows An integer vector: the job's rows, validation included; `NULL` for all.
 #' @param seed An integer, or `NULL`.
 #' @param number An integer: its place among several, or `NULL`.
-#' @return A list: `core`, which C++ reads, and `fit`, `callbacks` and `number`, which R does.
+#' @return A list: `core`, which C++ reads, and `fit`, its weights' `shapes`, `callbacks` and
+#'   `number`, which R does.
 #' @noRd
 new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL) {
   if (!is.null(seed) || is.null(object$state$random)) {
     object$seed <- seed <- resolve_seed(seed)
   }
   # A new seed must not move rows that were trained on into the validation set.
-  if (!is.null(data$blueprint) && options$validation_split > 0) {
+  if (splits_at_random(data, options)) {
     object$split_seed <- object$split_seed %||% object$seed
   }
   parts <- split_rows(
@@ -173,7 +174,24 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
     state = starting_state(object, seed),
     plan = plan
   )
-  list(core = core, fit = object, callbacks = callbacks, number = number)
+  shapes <- weight_shapes(trace_shapes(object$layers, object$input_shape))
+  list(core = core, fit = object, shapes = shapes, callbacks = callbacks, number = number)
+}
+
+#' @inheritParams bind_network
+#' @noRd
+splits_at_random <- function(data, options) !is.null(data$blueprint) && options$validation_split > 0
+
+#' The job that `new_fit_job()` would make with another seed
+#' @param job A list from `new_fit_job()` with a seed, or the error that took its place.
+#' @inheritParams new_fit_job
+#' @noRd
+reseeded_job <- function(job, seed, number) {
+  if (!inherits(job, "error")) {
+    job$fit$seed <- job$core$state$seed <- resolve_seed(seed)
+    job$number <- number
+  }
+  job
 }
 
 #' @param y The response, as the user gave it.
@@ -256,7 +274,7 @@ class_weights <- function(given, object) {
 #' @noRd
 finish_fit <- function(job, result) {
   fit <- job$fit
-  fit$weights <- split_weights(result$state$weights, fit)
+  fit$weights <- split_weights(result$state$weights, fit, job$shapes)
   remembered <- Filter(length, stats::setNames(result$callbacks, names(job$callbacks)))
   callbacks <- if (length(remembered) > 0) remembered else fit$state$callbacks
   fit$state <- result$state[names(result$state) != "weights"]

@@ -75,13 +75,20 @@ fit_many <- function(
   labels <- if (length(networks) == count) names(networks) %||% names(rows) else names(rows)
   rows <- lapply(seq_along(rows), function(i) job_rows(rows[[i]], i, data))
   seeds <- job_seeds(networks, seed, count, backend)
-  jobs <- lapply(seq_len(count), function(i) {
+  new_job <- function(i) {
     own <- function(values) if (length(values) > 0) values[[min(i, length(values))]]
     tryCatch(
       new_fit_job(own(networks), data, options, own(seeds), own(rows), i),
       nnmix_error = identity
     )
+  }
+  # Restarts differ in their seed alone, unless it also picks their validation rows.
+  restarts <- length(networks) == 1 && length(rows) <= 1 && !splits_at_random(data, options)
+  first <- new_job(1L)
+  others <- lapply(seq_len(count)[-1], function(i) {
+    if (restarts) reseeded_job(first, seeds[[i]], i) else new_job(i)
   })
+  jobs <- c(list(first), others)
   stats::setNames(run_fit_jobs(jobs, data, options, backend), labels)
 }
 
@@ -150,7 +157,7 @@ run_fit_jobs <- function(jobs, data, options, backend) {
   checked <- fit_job_data(jobs, data, options)
   fits <- checked$jobs
   ready <- !vapply(fits, inherits, NA, "error")
-  weights <- sum(vapply(fits[ready], function(job) count_weights(job$fit), 0))
+  weights <- sum(vapply(fits[ready], function(job) sum(vapply(job$shapes, prod, 0)), 0))
   check_memory(32 * weights, paste(counted(sum(ready), "fit"), "with", counted(weights, "weight")))
   results <- with_runner(
     backend,

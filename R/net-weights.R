@@ -74,9 +74,10 @@ check_fitted <- function(object) {
 #' @param values A double vector.
 #' @param weights A list of numeric arrays.
 #' @param object A network whose input shape is known.
+#' @param shapes A list: the shapes of its arrays, if they are at hand.
 #' @noRd
-split_weights <- function(values, object) {
-  shapes <- weight_shapes(trace_shapes(object$layers, object$input_shape))
+split_weights <- function(values, object, shapes = NULL) {
+  shapes <- shapes %||% weight_shapes(trace_shapes(object$layers, object$input_shape))
   ends <- cumsum(vapply(shapes, prod, 0))
   Map(function(shape, end) array(values[(end - prod(shape) + 1):end], shape), shapes, ends)
 }

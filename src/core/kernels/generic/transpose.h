@@ -16,43 +16,49 @@ NNMIX_INLINE void transpose_square(V* square, std::integer_sequence<int, Lanes..
   if constexpr (Half > 1) transpose_square<Half / 2>(square, lanes);
 }
 
-// The square whose corner is element `at` of line `first`. `Whole` says that all of it is there.
-template <bool Picked, bool Whole, class T>
+// The square whose corner is element `at` of line `first`. The flags say that it has all its lines,
+// and that they are whole.
+template <bool Picked, bool AllLines, bool Whole, class T>
 NNMIX_INLINE void transpose_block(const Transpose<T>& t, Index first, Index at) {
   constexpr int kSide = kWidth<T>;
-  const Index count = Whole ? kSide : t.count - first;
-  const Index size = Whole ? kSide : smaller(t.size - at, kSide);
-  const Index width = Whole ? kSide : smaller(t.width - first, kSide);
-  const T* line = t.lines + at + (Picked ? 0 : first * t.stride);
+  const Index size = smaller(t.size - at, kSide);
+  const Index width = smaller(t.width - first, kSide);
+  const Index stride = t.stride;
+  const Index out_stride = t.out_stride;
+  const T* line = t.lines + at + (Picked ? 0 : first * stride);
   Vector<T> square[kSide] = {};  // NOLINT(modernize-avoid-c-arrays)
   NNMIX_UNROLL
   for (int i = 0; i < kSide; ++i) {
-    if (i >= count) break;
-    square[i] = load_up_to(Picked ? line + t.picks[first + i] * t.stride : line, size);
-    if (!Picked) line = opaque(line + t.stride);
+    if (!AllLines && first + i >= t.count) break;
+    const T* from = Picked ? line + t.picks[first + i] * stride : line;
+    square[i] = Whole ? load(from) : load_some(from, size);
+    if (!Picked) line = opaque(line + stride);
   }
   transpose_square<kSide / 2>(square, std::make_integer_sequence<int, kSide>{});
-  T* out = t.out + at * t.out_stride + first;
+  T* out = t.out + at * out_stride + first;
   NNMIX_UNROLL
   for (int i = 0; i < kSide; ++i) {
-    if (i >= size) break;
-    store_up_to(out, square[i], width);
-    out = opaque(out + t.out_stride);
+    if (!Whole && i >= size) break;
+    AllLines || width == kSide ? store(out, square[i]) : store_some(out, square[i], width);
+    out = opaque(out + out_stride);
   }
 }
 
+template <bool Picked, bool AllLines, class T>
+NNMIX_INLINE void transpose_lines(const Transpose<T>& t, Index first) {
+  Index at = 0;
+  for (; at + kWidth<T> <= t.size; at += kWidth<T>) transpose_block<Picked, AllLines, true>(t, first, at);
+  if (at < t.size) transpose_block<Picked, AllLines, false>(t, first, at);
+}
+
 template <bool Picked, class T>
-void transpose_blocks(const Transpose<T> t) {
-  for (Index first = 0; first < t.width; first += kWidth<T>) {
-    Index at = 0;
-    for (; first + kWidth<T> <= t.count && at + kWidth<T> <= t.size; at += kWidth<T>) {
-      transpose_block<Picked, true>(t, first, at);
-    }
-    for (; at < t.size; at += kWidth<T>) transpose_block<Picked, false>(t, first, at);
-  }
+void transpose_all(const Transpose<T>& t) {
+  Index first = 0;
+  for (; first + kWidth<T> <= t.count; first += kWidth<T>) transpose_lines<Picked, true>(t, first);
+  for (; first < t.width; first += kWidth<T>) transpose_lines<Picked, false>(t, first);
 }
 
 template <class T>
 void transpose(const Transpose<T>& t) {
-  t.picks == nullptr ? transpose_blocks<false>(t) : transpose_blocks<true>(t);
+  t.picks == nullptr ? transpose_all<false>(t) : transpose_all<true>(t);
 }
