@@ -68,11 +68,12 @@ struct Backward {
 
 enum class UpdateRule { sgd, rmsprop, adam, adagrad };
 
-// One optimiser step on a run of weights. Slots that the rule does not use are null.
+// One optimiser step on `lines` runs of weights, `stride` apart. The gradient's lines are only
+// padded(size) apart. Slots that the rule does not use are null.
 template <class T>
 struct Update {
   UpdateRule rule;
-  Index size;
+  Index size, lines, stride;
   T* weights;
   const T* gradient;
   T* momentum;

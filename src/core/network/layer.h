@@ -25,6 +25,14 @@ inline Shape read_shape(const Value& extents) {
   return shape;
 }
 
+// `lines` runs of `size` weights, `stride` apart.
+struct WeightPiece {
+  Index offset;
+  Index size;
+  Index lines = 1;
+  Index stride = 0;
+};
+
 // Lets a layer have some of its weights updated a piece at a time, while each piece's gradient is
 // in the cache. That gradient then never goes to memory.
 template <class T>
@@ -35,7 +43,10 @@ class EarlyUpdate {
   virtual ~EarlyUpdate() = default;
   // Whether the block at `offset` may be. If so, the layer must apply() all of it.
   virtual bool claim(Index offset) = 0;
-  virtual void apply(Index offset, Index size, const T* gradient) = 0;
+  // A hint that this piece is next.
+  virtual void expect(const WeightPiece& piece) = 0;
+  // The gradient has padded(size) numbers for each line.
+  virtual void apply(const WeightPiece& piece, const T* gradient) = 0;
 };
 
 // One batch's trip through the layers. A batch is `lanes` numbers for each feature, of which the

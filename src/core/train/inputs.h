@@ -7,6 +7,7 @@
 
 #include "core/base/large_pages.h"
 #include "core/base/matrix.h"
+#include "core/base/prefetch.h"
 #include "core/kernels/kernels.h"
 
 namespace nnmix {
@@ -56,9 +57,13 @@ class Inputs {
       T* out = copy_.get() + first * columns();
       if (columns() == 1) {
         convert_run(first, count, count, out);
-      } else {
-        convert_run(first, count, block, by_column.data());
-        kernels_->transpose({columns(), count, by_column.data(), block, out, columns(), columns()});
+        continue;
+      }
+      convert_run(first, count, block, by_column.data());
+      // A few rows at a time, so that fresh memory is written in order.
+      for (Index at = 0; at < count; at += kLaneGroup) {
+        kernels_->transpose({columns(), std::min(kLaneGroup, count - at), by_column.data() + at,
+                             block, out + at * columns(), columns(), columns()});
       }
     }
     by_row_ = copy_.get();
@@ -72,13 +77,12 @@ class Inputs {
       const Index last = std::min(columns() - 1, 2 * kLine);
       for (Index i = 0; i < rows.count; ++i) {
         const T* row = by_row_ + rows[i] * stride_;
-        for (Index j = 0; j < last + kLine; j += kLine) __builtin_prefetch(row + std::min(j, last));
+        for (Index j = 0; j < last + kLine; j += kLine) fetch_ahead(row + std::min(j, last));
       }
       return;
     }
     view_->visit([&](const auto* values) {
-      for (Index i = 0; i < rows.count; ++i)
-        __builtin_prefetch(values + rows[i] * view_->row_stride);
+      for (Index i = 0; i < rows.count; ++i) fetch_ahead(values + rows[i] * view_->row_stride);
     });
   }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/prefetch.h"
+
 namespace nnmix {
 
 template <class T>
@@ -109,9 +111,22 @@ bool Optimizer<T>::claim(Index offset) {
 }
 
 template <class T>
-void Optimizer<T>::apply(Index offset, Index size, const T* gradient) {
-  const auto part = [&](Array<T>& slot) { return slot.empty() ? nullptr : slot.data() + offset; };
-  rule_.size = size;
+void Optimizer<T>::expect(const WeightPiece& piece) {
+  for (const Array<T>* array : {&network_.weights(), &momentum_, &square_, &extra_}) {
+    for (Index line = 0; !array->empty() && line < piece.lines; ++line) {
+      fetch_ahead(array->data() + piece.offset + line * piece.stride, piece.size);
+    }
+  }
+}
+
+template <class T>
+void Optimizer<T>::apply(const WeightPiece& piece, const T* gradient) {
+  const auto part = [&](Array<T>& slot) {
+    return slot.empty() ? nullptr : slot.data() + piece.offset;
+  };
+  rule_.size = piece.size;
+  rule_.lines = piece.lines;
+  rule_.stride = piece.stride;
   rule_.weights = part(network_.weights());
   rule_.gradient = gradient;
   rule_.momentum = part(momentum_);
@@ -125,7 +140,7 @@ void Optimizer<T>::finish_step(T* gradient) {
   clip(gradient);
   ++iterations_;
   for (const Run& run : trainable_) {
-    if (!run.claimed) apply(run.offset, run.size, gradient + run.offset);
+    if (!run.claimed) apply({run.offset, run.size}, gradient + run.offset);
   }
 }
 

@@ -42,7 +42,8 @@ class Optimizer : public EarlyUpdate<T> {
   // A step is begin_step(), any early updates, and finish_step(), which clips `gradient` in place.
   void begin_step();
   bool claim(Index offset) override;
-  void apply(Index offset, Index size, const T* gradient) override;
+  void expect(const WeightPiece& piece) override;
+  void apply(const WeightPiece& piece, const T* gradient) override;
   void finish_step(T* gradient);
 
   double learning_rate() const { return learning_rate_; }

@@ -102,7 +102,8 @@ NNMIX_INLINE void product_panel(const Product<T>& p, Index first = 0) {
 }
 
 // A panel of B is copied side by side when many rows will read it, so that it stays in L1.
-constexpr Index kPanelDepth = 32768 / (kTileVectors * kVectorBytes);
+constexpr Index kPanelBytes = 32768;
+constexpr Index kPanelDepth = kPanelBytes / (kTileVectors * kVectorBytes);
 constexpr Index kRowsWorthPacking = 48;
 
 // As many rows as the registers hold sums for.
@@ -127,8 +128,9 @@ template <int Vectors, class T>
 
 template <int Vectors, class T>
 NNMIX_INLINE void product_columns(const Product<T>& p) {
-  const bool side_by_side = p.b_stride == Index{Vectors} * kWidth<T>;
-  if (p.rows >= kRowsWorthPacking && !side_by_side) return product_packed<Vectors>(p);
+  const bool compact = p.b_stride == Index{Vectors} * kWidth<T> ||
+                       p.depth * p.b_stride * Index{sizeof(T)} <= kPanelBytes;
+  if (p.rows >= kRowsWorthPacking && !compact) return product_packed<Vectors>(p);
   product_panel<kTileRows<Vectors>, Vectors>(p);
 }
 

@@ -26,6 +26,7 @@ NNMIX_INLINE void transpose_block(const Transpose<T>& t, Index first, Index at) 
   const Index stride = t.stride;
   const Index out_stride = t.out_stride;
   const T* line = t.lines + at + (Picked ? 0 : first * stride);
+  T* out = t.out + at * out_stride + first;
   Vector<T> square[kSide] = {};  // NOLINT(modernize-avoid-c-arrays)
   NNMIX_UNROLL
   for (int i = 0; i < kSide; ++i) {
@@ -35,7 +36,6 @@ NNMIX_INLINE void transpose_block(const Transpose<T>& t, Index first, Index at) 
     if (!Picked) line = opaque(line + stride);
   }
   transpose_square<kSide / 2>(square, std::make_integer_sequence<int, kSide>{});
-  T* out = t.out + at * out_stride + first;
   NNMIX_UNROLL
   for (int i = 0; i < kSide; ++i) {
     if (!Whole && i >= size) break;
@@ -47,7 +47,8 @@ NNMIX_INLINE void transpose_block(const Transpose<T>& t, Index first, Index at) 
 template <bool Picked, bool AllLines, class T>
 NNMIX_INLINE void transpose_lines(const Transpose<T>& t, Index first) {
   Index at = 0;
-  for (; at + kWidth<T> <= t.size; at += kWidth<T>) transpose_block<Picked, AllLines, true>(t, first, at);
+  for (; at + kWidth<T> <= t.size; at += kWidth<T>)
+    transpose_block<Picked, AllLines, true>(t, first, at);
   if (at < t.size) transpose_block<Picked, AllLines, false>(t, first, at);
 }
 

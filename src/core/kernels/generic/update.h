@@ -11,8 +11,7 @@ NNMIX_INLINE Vector<T> blend(T* slot, T decay, T gain, Vector<T> input, Index le
 
 // The amount to take from the weights at `i`.
 template <UpdateRule Rule, class T>
-NNMIX_INLINE Vector<T> descent(const Update<T>& u, Index i, Index left) {
-  const Vector<T> gradient = load_up_to(u.gradient + i, left);
+NNMIX_INLINE Vector<T> descent(const Update<T>& u, Vector<T> gradient, Index i, Index left) {
   if constexpr (Rule == UpdateRule::sgd) {
     if (u.momentum == nullptr) return gradient * u.rate;
     const Vector<T> velocity = blend(u.momentum + i, u.momentum_decay, u.rate, gradient, left);
@@ -44,16 +43,21 @@ NNMIX_INLINE Vector<T> descent(const Update<T>& u, Index i, Index left) {
 }
 
 template <UpdateRule Rule, class T>
-NNMIX_INLINE void update_at(const Update<T>& u, Index i, Index left) {
-  const Vector<T> step = descent<Rule>(u, i, left);
+NNMIX_INLINE void update_at(const Update<T>& u, const T* gradient, Index i, Index left) {
+  const Vector<T> step = descent<Rule>(u, load_up_to(gradient, left), i, left);
   store_up_to(u.weights + i, fused(load_up_to(u.weights + i, left), splat(u.shrink), -step), left);
 }
 
 template <UpdateRule Rule, class T>
 void update_by(const Update<T> u) {
-  Index i = 0;
-  for (; i + kWidth<T> <= u.size; i += kWidth<T>) update_at<Rule>(u, i, kWidth<T>);
-  if (i < u.size) update_at<Rule>(u, i, u.size - i);
+  for (Index line = 0; line < u.lines; ++line) {
+    const T* gradient = u.gradient + line * ((u.size + kLaneGroup - 1) / kLaneGroup * kLaneGroup);
+    const Index start = line * u.stride;
+    Index i = 0;
+    for (; i + kWidth<T> <= u.size; i += kWidth<T>)
+      update_at<Rule>(u, gradient + i, start + i, kWidth<T>);
+    if (i < u.size) update_at<Rule>(u, gradient + i, start + i, u.size - i);
+  }
 }
 
 // Adagrad is RMSprop with a decay and a gain of one.

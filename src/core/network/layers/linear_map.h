@@ -68,17 +68,10 @@ class LinearMap {
       T* turned = workspace(turned_, pass.rows * width);
       pass.kernels.transpose({outputs_, pass.rows, dy, pass.lanes, turned, width, width});
       kernel_gradient(x, turned, pass);
-    } else if (last && !accumulate && pass.early != nullptr && pass.early->claim(at_.kernel)) {
-      constexpr Index kPiece = 24;
-      turn_into_panels(x, pass);
-      for (Index first = 0; first < outputs_; first += kPiece) {
-        const Index count = std::min(kPiece, outputs_ - first);
-        multiply_panels(dy + first * pass.lanes, count, gradient, false, pass);
-        pass.early->apply(at_.kernel + first * inputs_, count * inputs_, gradient);
-      }
     } else {
-      turn_into_panels(x, pass);
-      multiply_panels(dy, outputs_, gradient, accumulate, pass);
+      const bool early =
+          last && !accumulate && pass.early != nullptr && pass.early->claim(at_.kernel);
+      by_panels(x, dy, accumulate, early, pass);
     }
     if (at_.bias < 0) return;
     T* sums = accumulate ? workspace(scratch_, outputs_) : pass.gradient + at_.bias;
@@ -112,28 +105,34 @@ class LinearMap {
     return by_dots < by_inputs ? Way::dots : Way::turned_inputs;
   }
 
-  Index panel_width(const Pass<T>& pass) const {
-    return std::min(padded(inputs_), padded(pass.kernels.panel_columns));
-  }
-
-  // Turns the inputs, a panel of columns after another.
-  void turn_into_panels(const T* x, const Pass<T>& pass) {
-    const Index width = panel_width(pass);
-    T* panels = workspace(turned_, pass.rows * (inputs_ + width));
-    for (Index first = 0; first < inputs_; first += width) {
-      const Index count = std::min(width, inputs_ - first);
-      pass.kernels.transpose({count, pass.rows, x + first * pass.lanes, pass.lanes,
-                              panels + first * pass.rows, width, padded(count)});
+  // Turns the inputs a panel at a time, which stays in L1 while the outputs go by.
+  void by_panels(const T* x, const T* dy, bool accumulate, bool early, const Pass<T>& pass) {
+    const Index width = std::min(padded(inputs_), padded(pass.kernels.panel_columns));
+    T* panel = workspace(turned_, pass.rows * width);
+    for (Index first = 0; first < inputs_; first += width, x += width * pass.lanes) {
+      const Index columns = std::min(width, inputs_ - first);
+      pass.kernels.transpose({columns, pass.rows, x, pass.lanes, panel, width, padded(columns)});
+      const Product<T> product{outputs_, columns,    pass.rows,
+                               dy,       pass.lanes, 1,
+                               panel,    width,      pass.gradient + at_.kernel + first,
+                               inputs_,  nullptr,    accumulate};
+      early ? update_in_pieces(product, at_.kernel + first, pass) : pass.kernels.product(product);
     }
   }
 
-  void multiply_panels(const T* dy, Index outputs, T* gradient, bool accumulate,
-                       const Pass<T>& pass) const {
-    const Index width = panel_width(pass);
-    for (Index first = 0; first < inputs_; first += width) {
-      pass.kernels.product({outputs, std::min(width, inputs_ - first), pass.rows, dy, pass.lanes, 1,
-                            &turned_[first * pass.rows], width, gradient + first, inputs_, nullptr,
-                            accumulate});
+  // Hands the gradient of the weights from `offset` to the optimiser, a tile at a time.
+  void update_in_pieces(Product<T> product, Index offset, const Pass<T>& pass) {
+    constexpr Index kLines = 6;
+    product.c_stride = padded(product.columns);
+    product.c = workspace(scratch_, kLines * product.c_stride);
+    for (Index first = 0; first < outputs_; first += kLines) {
+      Product<T> tile = product;
+      tile.rows = std::min(kLines, outputs_ - first);
+      tile.a += first * pass.lanes;
+      const WeightPiece piece{offset + first * inputs_, tile.columns, tile.rows, inputs_};
+      pass.early->expect(piece);
+      pass.kernels.product(tile);
+      pass.early->apply(piece, tile.c);
     }
   }
 
