@@ -9,6 +9,14 @@
 
 namespace nnmix {
 
+// An unsigned integer of the same width as T, for work on the bits.
+template <class T>
+using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+
+// The words that hold a flag for each of `size` numbers.
+constexpr Index kFlagsInWord = 32;
+constexpr Index flag_words(Index size) { return padded((size + kFlagsInWord - 1) / kFlagsInWord); }
+
 enum class Activation { relu, leaky_relu, elu, gelu, silu, tanh, sigmoid, softplus, exponential };
 
 // C = A B, plus either what C held or one bias for each row. A may have any strides. Each line of
@@ -108,10 +116,12 @@ struct Kernels {
   void (*raise_to)(const T* x, T* top, Index size);  // top = max(top, x)
   // Where x equals `top`, moves `from` into `to`: adds it there and clears it here.
   void (*move_at_top)(const T* x, const T* top, T* from, T* to, Index size);
-  // Where x beats `top`, it takes its place, and `winner` becomes `number`.
-  void (*challenge)(const T* x, T number, T* top, T* winner, Index size);
-  void (*where_equal)(const T* test, T number, const T* x, T* out, Index size);  // else 0
-  void (*where_positive)(const T* test, T* x, Index size);                       // else 0
+  // A round of a contest, on a multiple of kLaneGroup: top = max(x, best), where a null `best` is
+  // `floor`. `flags` has flag_words(size) for each round, and is left marking where each leads.
+  void (*challenge)(const T* x, const T* best, T floor, T* top, Word<T>* flags, Index round,
+                    Index size);
+  void (*where_flagged)(const Word<T>* flags, const T* x, T* out, Index size);  // else 0
+  void (*where_positive)(const T* test, T* x, Index size);                      // else 0
   // out = (x - center) * factor, worked out in double precision.
   void (*convert)(const double* x, double center, double factor, T* out, Index size);
   bool (*all_within)(const T* x, T lowest, T highest, Index size);  // false for NaN

@@ -42,23 +42,36 @@ void move_at_top(const T* x, const T* top, T* from, T* to, Index size) {
   }
 }
 
+// A vector of flags holds a bit for each lane of kFlagsInWord vectors.
 template <class T>
-void challenge(const T* x, T number, T* top, T* winner, Index size) {
-  for (Index i = 0; i < size; i += kWidth<T>) {
-    const Index left = size - i;
-    const Vector<T> rival = load_up_to(x + i, left);
-    const Vector<T> best = load_up_to(top + i, left);
-    store_up_to(winner + i, rival > best ? splat(number) : load_up_to(winner + i, left), left);
-    store_up_to(top + i, at_least(best, rival), left);
+void challenge(const T* x, const T* best, T floor, T* top, Word<T>* flags, Index number,
+               Index size) {
+  const Index words = flag_words(size);
+  for (Index i = 0; i < size; flags += kWidth<T>) {
+    Bits<T> won{};
+    Bits<T> flag = won + 1;
+    for (const Index end = smaller(size, i + kFlagsInWord * kWidth<T>); i < end; i += kWidth<T>) {
+      const Vector<T> rival = load(x + i);
+      const Vector<T> held = best == nullptr ? splat(floor) : load(best + i);
+      won = rival > held ? won | flag : won;
+      flag += flag;
+      store(top + i, at_least(rival, held));
+    }
+    store(flags + number * words, won);
+    for (Word<T>* earlier = flags; earlier < flags + number * words; earlier += words) {
+      store(earlier, load(earlier) & ~won);
+    }
   }
 }
 
 template <class T>
-void where_equal(const T* test, T number, const T* x, T* out, Index size) {
-  for (Index i = 0; i < size; i += kWidth<T>) {
-    const Index left = size - i;
-    const auto wanted = load_up_to(test + i, left) == splat(number);
-    store_up_to(out + i, wanted ? load_up_to(x + i, left) : Vector<T>{}, left);
+void where_flagged(const Word<T>* flags, const T* x, T* out, Index size) {
+  for (Index i = 0; i < size; flags += kWidth<T>) {
+    Bits<T> bits = load(flags);
+    for (const Index end = smaller(size, i + kFlagsInWord * kWidth<T>); i < end; i += kWidth<T>) {
+      store(out + i, same_bits<Vector<T>>(same_bits<Bits<T>>(load(x + i)) & -(bits & 1)));
+      bits >>= 1;
+    }
   }
 }
 

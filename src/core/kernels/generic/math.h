@@ -82,8 +82,7 @@ NNMIX_INLINE V vector_expm1(V x) {
 // one maker to another.
 template <class V, class T = Element<V>>
 NNMIX_INLINE V inverse_root_factor(V x, V& guess) {
-  constexpr auto kStart =
-      static_cast<Element<Bits<T>>>(kSingle<T> ? 0x5f375a86 : 0x5fe6eb50c7b537a9);
+  constexpr auto kStart = static_cast<Word<T>>(kSingle<T> ? 0x5f375a86 : 0x5fe6eb50c7b537a9);
   guess = same_bits<V>(kStart - (same_bits<Bits<T>>(x) >> 1));
   const V miss = fused(-(x * guess), guess, splat(T(1)));
   V factor =
@@ -100,14 +99,13 @@ NNMIX_INLINE V inverse_root_factor(V x, V& guess) {
 // With x = 2^n m and m within a factor of sqrt(2) of 1, log(m) = 2 atanh((m - 1) / (m + 1)).
 template <class V, class T = Element<V>>
 NNMIX_INLINE V vector_log(V x) {
-  using Word = Element<Bits<T>>;
   constexpr T kInfinity = std::numeric_limits<T>::infinity();
   constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
   const Bits<T> low = same_bits<Bits<T>>(splat(T(0.7071067811865476)));
   const Bits<T> moved = same_bits<Bits<T>>(x) + (same_bits<Bits<T>>(splat(T(1))) - low);
   const V n = same_bits<V>((moved >> kFractionBits<T>)+same_bits<Bits<T>>(splat(kRounder<T>))) -
               (kRounder<T> + kExponentBias<T>);
-  const V m = same_bits<V>((moved & ((Word{1} << kFractionBits<T>)-1)) + low);
+  const V m = same_bits<V>((moved & ((Word<T>{1} << kFractionBits<T>)-1)) + low);
   const V s = (m - T(1)) / (m + T(1));
   const V square = s * s;
   V series{};

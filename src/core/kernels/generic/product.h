@@ -34,6 +34,14 @@ struct Tile {
     }
   }
 
+  NNMIX_INLINE static void fetch(const T* c, Index stride) {
+    NNMIX_UNROLL
+    for (int k = 0; k < Rows * Vectors; ++k) {
+      if (k % Vectors % kParts == 0) __builtin_prefetch(c);
+      c = next(c, k, stride);
+    }
+  }
+
   NNMIX_INLINE void add_products(const T* a, const Product<T>& p) {
     // A tall tile has two pointers into A, since its rows' offsets would not all fit in registers.
     constexpr int kUpper = Rows > 8 ? Rows / 2 : Rows;
@@ -84,6 +92,7 @@ template <int Rows, int Vectors, class T>
       whole ? tile.template read<false>(c, p.c_stride, last)
             : tile.template read<true>(c, p.c_stride, last);
     }
+    if (p.accumulate && first + Rows < p.rows) tile.fetch(c + Rows * p.c_stride, p.c_stride);
     tile.add_products(p.a + first * p.a_row_stride, p);
     if (p.rectify) tile.rectify();
     whole ? tile.template write<false>(c, p.c_stride, last)

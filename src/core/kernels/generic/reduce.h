@@ -2,8 +2,6 @@
 // so that the AVX2 and AVX-512 sets add in the same order and give the same bits.
 #pragma once
 
-constexpr int kParts = 64 / kVectorBytes;
-
 template <class T>
 struct PartialSums {
   Vector<T> parts[kParts];  // NOLINT(modernize-avoid-c-arrays)

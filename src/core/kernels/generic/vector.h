@@ -17,12 +17,13 @@ using Doubles = Vector<double>;
 template <class V>
 using Element = std::decay_t<decltype(std::declval<V>()[0])>;
 
-// Unsigned integers of the same width as T, for work on the bits.
 template <class T>
-using Bits = Vector<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
+using Bits = Vector<Word<T>>;
 
 template <class T>
 constexpr int kWidth = kVectorBytes / sizeof(T);
+
+constexpr int kParts = 64 / kVectorBytes;  // of a cache line
 
 #define NNMIX_INLINE [[gnu::always_inline]] inline
 #define NNMIX_UNROLL _Pragma("GCC unroll 32")

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "core/network/layers/convolution.h"
 
 namespace nnmix {
@@ -20,18 +22,16 @@ class PooledConvolution : public Layer<T> {
   const T* forward(const T* input, const Pass<T>& pass) override {
     const Index span = this->shape().back() * pass.lanes;
     T* output = workspace(output_, pool_.places() * span);
-    T* winners = workspace(winners_, pool_.places() * span);
+    Word<T>* leads = workspace(leads_, pool_.places() * flags_of_place(span));
     T* rival = workspace(scratch_, span);
+    const T floor = rectified_ ? 0 : -std::numeric_limits<T>::infinity();
     convolution_.begin_forward(pass);
     for (Index place = 0; place < pool_.places(); ++place) {
       T* top = output + place * span;
-      T* winner = winners + place * span;
-      std::fill_n(winner, span, rectified_ ? T(-1) : T(0));
-      if (rectified_) std::fill_n(top, span, T(0));
       pool_.for_each_pixel(place, [&](Index pixel, Index number) {
-        const bool unopposed = number == 0 && !rectified_;
-        convolution_.forward_at(pixel, input, unopposed ? top : rival, pass);
-        if (!unopposed) pass.kernels.challenge(rival, static_cast<T>(number), top, winner, span);
+        convolution_.forward_at(pixel, input, rival, pass);
+        pass.kernels.challenge(rival, number == 0 ? nullptr : top, floor, top,
+                               leads + place * flags_of_place(span), number, span);
       });
     }
     return output;
@@ -42,8 +42,9 @@ class PooledConvolution : public Layer<T> {
     convolution_.begin_backward(wanted, pass);
     for (Index place = 0; place < pool_.places(); ++place) {
       pool_.for_each_pixel(place, [&](Index pixel, Index number) {
-        pass.kernels.where_equal(&winners_[place * span], static_cast<T>(number),
-                                 output_gradient + place * span, scratch_.data(), span);
+        pass.kernels.where_flagged(
+            &leads_[place * flags_of_place(span) + number * flag_words(span)],
+            output_gradient + place * span, scratch_.data(), span);
         convolution_.backward_at(pixel, input, scratch_.data(), wanted, pass);
       });
     }
@@ -51,11 +52,13 @@ class PooledConvolution : public Layer<T> {
   }
 
  private:
+  Index flags_of_place(Index span) const { return pool_.area() * flag_words(span); }
+
   Convolution<T>& convolution_;
   Window pool_;
   bool rectified_;
   Buffer<T> output_;
-  Buffer<T> winners_;  // which pixel of its window each output came from
+  Buffer<Word<T>> leads_;  // for each pixel of a window, the outputs that came from it
   Buffer<T> scratch_;
 };
 
