@@ -138,7 +138,7 @@ template <int Vectors, class T>
 template <int Vectors, class T>
 NNMIX_INLINE void product_columns(const Product<T>& p) {
   const bool compact = p.b_stride == Index{Vectors} * kWidth<T> ||
-                       p.depth * p.b_stride * Index{sizeof(T)} <= kPanelBytes;
+                       p.depth * p.b_stride * Index{sizeof(T)} <= 3 * kPanelBytes / 2;
   if (p.rows >= kRowsWorthPacking && !compact) return product_packed<Vectors>(p);
   product_panel<kTileRows<Vectors>, Vectors>(p);
 }

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "core/base/prefetch.h"
 #include "core/network/layers/convolution.h"
 
 namespace nnmix {
@@ -29,6 +30,7 @@ class PooledConvolution : public Layer<T> {
     for (Index place = 0; place < pool_.places(); ++place) {
       T* top = output + place * span;
       pool_.for_each_pixel(place, [&](Index pixel, Index number) {
+        fetch_share(output, place + 1, number, span);
         convolution_.forward_at(pixel, input, rival, pass);
         pass.kernels.challenge(rival, number == 0 ? nullptr : top, floor, top,
                                leads + place * flags_of_place(span), number, span);
@@ -45,6 +47,7 @@ class PooledConvolution : public Layer<T> {
         pass.kernels.where_flagged(
             &leads_[place * flags_of_place(span) + number * flag_words(span)],
             output_gradient + place * span, scratch_.data(), span);
+        fetch_share(output_gradient, place + 1, number, span);
         convolution_.backward_at(pixel, input, scratch_.data(), wanted, pass);
       });
     }
@@ -52,6 +55,12 @@ class PooledConvolution : public Layer<T> {
   }
 
  private:
+  // Each pixel of a window fetches a part of what the next window will touch.
+  void fetch_share(const T* places, Index place, Index pixel, Index span) const {
+    const Index share = span / pool_.area();
+    if (place < pool_.places()) fetch_ahead(places + place * span + pixel * share, share);
+  }
+
   Index flags_of_place(Index span) const { return pool_.area() * flag_words(span); }
 
   Convolution<T>& convolution_;
