@@ -12,7 +12,7 @@ SEXP cpp_run_fits(SEXP data, SEXP jobs, int threads, SEXP hooks) {
     const Engines available = engines();
     const Value list = from_r(jobs);
     Views views;
-    TrainingData shared{views.dataset(data), views.dataset(field(data, "validation")), {}, {}};
+    TrainingData shared{views.dataset(data), views.dataset(field(data, "validation"))};
     for (const Value::Field& job : list.items())
       shared.prepare(job.value["specification"], available.kernels);
     const Job train = [&](Index number, Host& host) {

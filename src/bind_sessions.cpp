@@ -48,7 +48,7 @@ bool cpp_session_is_live(SEXP handle) {
 SEXP cpp_session_train(SEXP source, SEXP data, SEXP plan, SEXP hooks) {
   const auto train = [&](Session& session, Host& host) {
     Views views;
-    const TrainingData rows{views.dataset(data), views.dataset(field(data, "validation")), {}, {}};
+    const TrainingData rows{views.dataset(data), views.dataset(field(data, "validation"))};
     return to_r(session.train(rows, from_r(plan), host));
   };
   return with_session(source, train, hooks);

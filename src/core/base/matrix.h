@@ -67,13 +67,21 @@ struct RowSpan {
   const Row* rows = nullptr;
   Index count = 0;
 
+  RowSpan() = default;
   RowSpan(const Row* first, Index size) : rows(first), count(size) {}
   RowSpan(const RowList& list) : RowSpan(list.data(), length(list)) {}  // NOLINT: a view
   Row operator[](Index i) const { return rows[i]; }
   // Whether each follows the one before.
   bool unbroken() const {
-    return std::adjacent_find(rows, rows + count, [](Row a, Row b) { return b != a + 1; }) ==
-           rows + count;
+    if (count > 0 && rows[count - 1] - rows[0] != count - 1) return false;
+    // In runs of a fixed length, which compilers turn into vectors.
+    Row breaks = 0;
+    Index i = 1;
+    for (; i + kLaneGroup <= count; i += kLaneGroup) {
+      for (Index j = 0; j < kLaneGroup; ++j) breaks |= rows[i + j] - rows[i + j - 1] - 1;
+    }
+    for (; i < count; ++i) breaks |= rows[i] - rows[i - 1] - 1;
+    return breaks == 0;
   }
   bool from_zero() const { return count > 0 && rows[0] == 0 && unbroken(); }
   RowSpan part(Index start, Index most) const {

@@ -3,19 +3,54 @@
 #include <cmath>
 #include <limits>
 
-#include "core/train/inputs.h"
+#include "core/mixture/newton.h"
 
 namespace nnmix {
 
-// Modified Gram-Schmidt, run again over a column that lost much of its length, which is as accurate
-// as Householder's QR. The stride is an odd number of lane groups, so that lines do not compete for
-// the same places in the cache.
+// The stride is an odd number of lane groups, so that lines do not compete for the same places in
+// the cache.
 Design::Design(const MatrixView& x, const Value& scaling, bool intercept, Index rows,
                const Kernels<double>& kernels)
     : intercept_(intercept), stride_(padded(rows) | kLaneGroup) {
+  constexpr Index kCheapToCopy = 1 << 17;
+  const Index columns = (intercept ? 1 : 0) + x.columns;
+  if (rows * x.columns > kCheapToCopy && rows > columns) {
+    in_place_.emplace(x, scaling, kernels);
+    if (!well_conditioned(rows, columns, kernels)) in_place_.reset();
+  }
+  if (!in_place_) {
+    make_orthogonal(x, Scaling(scaling, x.columns), rows, kernels);
+    return;
+  }
+  aliased_.assign(columns, false);
+  recipes_.assign(columns, std::vector<double>(columns, 0));
+  for (Index j = 0; j < columns; ++j) recipes_[j][j] = 1;
+}
+
+// Whether a Newton step in these columns would lose at most about five more digits.
+bool Design::well_conditioned(Index rows, Index columns, const Kernels<double>& kernels) const {
+  constexpr Index kBlock = 256;
+  const RowList all = all_rows(rows);
+  const Buffer<double> ones(kBlock, 1);
+  Buffer<double> block(columns * kBlock);
+  std::vector<const double*> lines(columns);
+  Matrix products(columns, columns);
+  for (Index start = 0; start < rows; start += kBlock) {
+    const RowSpan part = RowSpan(all).part(start, kBlock);
+    gather(part, block.data());
+    for (Index j = 0; j < columns; ++j) lines[j] = &block[j * padded(part.count)];
+    kernels.cross_products(lines.data(), columns, ones.data(), padded(part.count),
+                           products.column(0));
+  }
+  return eigenvalues_above(products, 1e-4);
+}
+
+// Modified Gram-Schmidt, run again over a column that lost much of its length, which is as accurate
+// as Householder's QR.
+void Design::make_orthogonal(const MatrixView& x, const Scaling& scaled, Index rows,
+                             const Kernels<double>& kernels) {
   constexpr double kAliased = 1e-7;  // lm()'s tolerance
-  const Scaling scaled(scaling, x.columns);
-  const Index first = intercept ? 1 : 0;
+  const Index first = intercept_ ? 1 : 0;
   const Index columns = first + x.columns;
   basis_.resize(std::min(columns, rows + 1) * stride_);
   const auto mean_product = [&](const double* a, const double* b) {
@@ -55,6 +90,10 @@ Design::Design(const MatrixView& x, const Value& scaling, bool intercept, Index 
 
 void Design::gather(RowSpan rows, double* lines) const {
   const Index lanes = padded(rows.count);
+  if (in_place_) {
+    if (intercept_) std::fill(std::fill_n(lines, rows.count, 1), lines + lanes, 0);
+    return in_place_->gather(rows, intercept_ ? lines + lanes : lines);
+  }
   const bool unbroken = rows.unbroken();
   for (Index j = 0; j < rank(); ++j, lines += lanes) {
     const double* column = &basis_[j * stride_];

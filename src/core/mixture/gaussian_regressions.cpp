@@ -28,6 +28,7 @@ GaussianRegressions::GaussianRegressions(const MixtureData& data, const Value& j
       residuals_(classes() * kLikelihoodBlock),
       scratch_(kLikelihoodBlock) {
   choose_rows(job);
+  keep_lines();
   const Value& state = job["state"];
   const Index k = classes();
   const auto saved = [&](const char* name, double initial) {
@@ -36,7 +37,8 @@ GaussianRegressions::GaussianRegressions(const MixtureData& data, const Value& j
   log_spreads_ = saved("log_spread", 0);
   shares_ = saved("shares", 1 / static_cast<double>(k));
   for (Index j = 0; !state["experts"].is_null() && j < k; ++j) {
-    const Value::Numbers& own = state["experts"].at(j).at(0)["in_basis"].numbers(design_.rank());
+    const Value::Numbers& own =
+        design_.coefficients_in(state["experts"].at(j).at(0)).numbers(design_.rank());
     std::copy(own.begin(), own.end(), coefficients_.column(j));
   }
   responsibilities_ = Matrix(length(groups_), k);
@@ -57,47 +59,52 @@ void GaussianRegressions::choose_rows(const Value& job) {
   groups_ = all_rows(length(group_weights_));
   group_rows_.resize(groups_.size());
 
-  RowList rows;
-  rows.reserve(data_.rows);
+  rows_.reserve(data_.rows);
   bool alone = true;
   for (Row i = 0; i < data_.rows; ++i) {
     const Row g = data_.group[i];
     if (!(weights[g] * data_.row_weights[i] > 0)) continue;
-    alone = alone && position[g] == length(rows) && data_.row_weights[i] == 1;
-    rows.push_back(i);
+    alone = alone && position[g] == length(rows_) && data_.row_weights[i] == 1;
+    rows_.push_back(i);
     group_rows_[position[g]] += weights[g] * data_.row_weights[i];
     total_rows_ += weights[g] * data_.row_weights[i];
   }
-  rows_ = length(rows);
-  if (rows_ == 0) damaged("a mixture has no rows");
-  y_.resize(padded(rows_));
-  for (Index i = 0; i < rows_; ++i) {
-    y_[i] = outcome->y(rows[i], 0) - (data_.offset.empty() ? 0 : data_.offset[rows[i]]);
-    if (alone && rows_ == length(groups_)) continue;
-    group_of_.push_back(position[data_.group[rows[i]]]);
-    frequencies_.push_back(data_.row_weights[rows[i]]);
+  if (rows_.empty()) damaged("a mixture has no rows");
+  y_.resize(padded(length(rows_)));
+  for (Index i = 0; i < length(rows_); ++i) {
+    y_[i] = outcome->y(rows_[i], 0) - (data_.offset.empty() ? 0 : data_.offset[rows_[i]]);
+    if (alone && rows_.size() == groups_.size()) continue;
+    group_of_.push_back(position[data_.group[rows_[i]]]);
+    frequencies_.push_back(data_.row_weights[rows_[i]]);
   }
-  lines_ = design_.lines();
-  stride_ = design_.stride();
-  if (rows_ == data_.rows) return;
-  stride_ = padded(rows_);
-  design_.gather(rows, workspace(own_lines_, design_.rank() * stride_));
-  lines_ = own_lines_.data();
+}
+
+// Scattered rows are slower to gather, so more of them are worth keeping.
+void GaussianRegressions::keep_lines() {
+  const Index numbers = design_.rank() * padded(length(rows_));
+  kept_ = numbers <= (length(rows_) == data_.rows ? 1 << 17 : 1 << 21);
+  lines_.resize(kept_ ? numbers : design_.rank() * kLikelihoodBlock);
+  for (Index start = 0; kept_ && start < length(rows_); start += kLikelihoodBlock) {
+    design_.gather(RowSpan(rows_).part(start, kLikelihoodBlock), &lines_[start * design_.rank()]);
+  }
 }
 
 // Calls use(start, count, errors), with a line of padded(count) for each class: its mean less y.
 template <class Use>
 void GaussianRegressions::for_each_block(Use use) {
   const Index rank = design_.rank();
-  for (Index start = 0; start < rows_; start += kLikelihoodBlock) {
+  for (Index start = 0; start < length(rows_); start += kLikelihoodBlock) {
     if (start % (64 * kLikelihoodBlock) == 0) host_.poll();
-    const Index count = std::min(kLikelihoodBlock, rows_ - start);
-    const Index lanes = padded(count);
-    kernels_.product({classes(), lanes, rank, coefficients_.column(0), rank, 1, lines_ + start,
-                      stride_, residuals_.data(), lanes});
+    const RowSpan block = RowSpan(rows_).part(start, kLikelihoodBlock);
+    const Index lanes = padded(block.count);
+    double* lines = &lines_[kept_ ? start * rank : 0];
+    if (!kept_) design_.gather(block, lines);
+    for (Index i = 0; i < rank; ++i) block_lines_[i] = lines + i * lanes;
+    kernels_.product({classes(), lanes, rank, coefficients_.column(0), rank, 1, lines, lanes,
+                      residuals_.data(), lanes});
     for (Index j = 0; j < classes(); ++j)
       kernels_.add_scaled(-1, &y_[start], &residuals_[j * lanes], lanes);
-    use(start, count, residuals_.data());
+    use(start, block.count, residuals_.data());
   }
 }
 
@@ -111,7 +118,6 @@ void GaussianRegressions::add_sums(Index start, Index count, const double* error
   const Index lanes = padded(count);
   double* weights = scratch_.data();
   std::fill(weights + count, weights + lanes, 0);
-  for (Index i = 0; i < rank; ++i) block_lines_[i] = lines_ + i * stride_ + start;
   for (Index j = 0; j < classes(); ++j) {
     const double* own = responsibilities_.column(j);
     if (group_of_.empty()) kernels_.multiply(own + start, &group_weights_[start], weights, count);
@@ -229,12 +235,17 @@ std::vector<double> GaussianRegressions::class_sizes() const {
 }
 
 Value GaussianRegressions::outputs() const {
+  const Index rank = design_.rank();
+  const RowList all = all_rows(data_.rows);
+  Buffer<double> lines(rank * kLikelihoodBlock);
   Value outputs = Value::list();
   for (Index j = 0; j < classes(); ++j) {
     Value::Numbers means = data_.offset.empty() ? Value::Numbers(data_.rows) : data_.offset;
-    for (Index i = 0; i < design_.rank(); ++i) {
-      kernels_.add_scaled(coefficients_(i, j), design_.lines() + i * design_.stride(), means.data(),
-                          data_.rows);
+    for (Index start = 0; start < data_.rows; start += kLikelihoodBlock) {
+      const RowSpan block = RowSpan(all).part(start, kLikelihoodBlock);
+      design_.gather(block, lines.data());
+      kernels_.product({1, block.count, rank, coefficients_.column(j), rank, 1, lines.data(),
+                        padded(block.count), &means[start], 0, nullptr, true});
     }
     outputs.append(Value(std::move(means)));
   }

@@ -47,6 +47,7 @@ class GaussianRegressions {
   Sums no_sums() const;
   void add_sums(Index start, Index count, const double* errors, Sums& sums);
   void choose_rows(const Value& job);
+  void keep_lines();
   template <class Use>
   void for_each_block(Use use);
   bool solve(bool keep_spreads);
@@ -57,11 +58,9 @@ class GaussianRegressions {
   const Kernels<double>& kernels_;
   Host& host_;
 
-  // The rows with weight. The design is copied only if they are not all.
-  Index rows_ = 0;
-  Buffer<double> own_lines_;
-  const double* lines_ = nullptr;
-  Index stride_ = 0;
+  RowList rows_;  // those with weight
+  bool kept_ = false;
+  Buffer<double> lines_;        // of the design: every block if they are kept, else the present one
   Buffer<double> y_;            // less the offset
   RowList group_of_;            // these two are empty if each row is a group
   Buffer<double> frequencies_;  // within the group

@@ -10,8 +10,8 @@ LinearPredictor::LinearPredictor(const Design& design, const Value& state,
                                  const Value& initial_bias, Index outputs,
                                  const Kernels<double>& kernels)
     : design_(design), kernels_(kernels), coefficients_(design.rank(), outputs) {
-  if (!state["in_basis"].is_null()) {
-    coefficients_ = Matrix(design.rank(), outputs, state["in_basis"]);
+  if (const Value& saved = design.coefficients_in(state); !saved.is_null()) {
+    coefficients_ = Matrix(design.rank(), outputs, saved);
   } else if (design.has_intercept() && !initial_bias.is_null()) {
     const Value::Numbers& bias = initial_bias.numbers(outputs);
     for (Index line = 0; line < outputs; ++line) coefficients_(0, line) = bias[line];

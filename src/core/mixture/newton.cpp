@@ -14,4 +14,12 @@ std::vector<double> newton_step(const Matrix& information, const std::vector<dou
   return {step.data(), step.data() + size};
 }
 
+bool eigenvalues_above(const Matrix& symmetric, double share) {
+  const Index size = symmetric.rows();
+  Eigen::MatrixXd lowered = Eigen::Map<const Eigen::MatrixXd>(symmetric.column(0), size, size);
+  lowered.diagonal().array() -= share * lowered.diagonal().mean();
+  const Eigen::LDLT<Eigen::MatrixXd, Eigen::Upper> factors(lowered);
+  return factors.info() == Eigen::Success && (factors.vectorD().array() > 0).all();
+}
+
 }  // namespace nnmix

@@ -74,7 +74,7 @@ class Inputs {
   void prefetch(RowSpan rows) const {
     if (by_row_ != nullptr) {
       constexpr Index kLine = 64 / sizeof(T);
-      const Index last = std::min(columns() - 1, 2 * kLine);
+      const Index last = columns() == 1 ? 0 : std::min(padded(columns()) - 1, 2 * kLine);
       for (Index i = 0; i < rows.count; ++i) {
         const T* row = by_row_ + rows[i] * stride_;
         for (Index j = 0; j < last + kLine; j += kLine) fetch_ahead(row + std::min(j, last));

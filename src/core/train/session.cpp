@@ -26,24 +26,26 @@ class SessionIn : public Session {
   Value train(const TrainingData& data, const Value& plan, Host& host) override {
     const FloatMode mode;
     const Dataset& source = data.training;
-    const RowList rows =
-        plan["rows"].is_null() ? all_rows(source.x.rows) : plan["rows"].row_numbers(source.x.rows);
-    const bool use_shared =
-        data.shared<T>() && data.shared<T>()->scaled_by(specification_["scaling"]);
-    Inputs<T> inputs = use_shared ? *data.shared<T>() : inputs_of(source.x);
-    // Beside the copy that jobs share, only small data are worth one for each thread.
-    const bool affordable = !data.shared<T>() || source.x.rows * source.x.columns <= kSmallData;
-    if (affordable && 4 * length(rows) >= source.x.rows && !plan["chief"].flag()) inputs.cache();
+    const RowList chosen = plan["rows"].row_numbers(source.x.rows);
+    const RowSpan rows = plan["rows"].is_null() ? data.rows : chosen;
+    const auto& [x, y] = data.shared<T>();
+    Inputs<T> inputs = x && x->scaled_by(specification_["scaling"]) ? *x : inputs_of(source.x);
     Supervised<T> objective(specification_, trainer_.network(), source, plan["class_weights"]);
-    if (inputs.cached() && source.y.columns == 1) objective.cache();
-    const auto total = static_cast<double>(rows.size());
+    if (y && y->scaled_by(specification_["response_scaling"])) objective.targets() = *y;
+    // Beside the copies that jobs share, only small data are worth some for each thread.
+    const bool affordable = !x || source.x.rows * source.x.columns <= kSmallData;
+    if (affordable && 4 * rows.count >= source.x.rows && !plan["chief"].flag()) {
+      inputs.cache();
+      if (source.y.columns == 1) objective.targets().cache();
+    }
+    const auto total = static_cast<double>(rows.count);
     const Task<T> training{inputs,
                            objective,
                            rows,
                            total,
                            plan["batch_size"].count(1),
                            plan["shuffle"].flag(),
-                           RowSpan(rows).from_zero()};
+                           rows.from_zero()};
 
     const bool separate = !data.validation.x.empty();
     const RowList held_rows = separate ? all_rows(data.validation.x.rows)
@@ -122,12 +124,17 @@ class SessionIn : public Session {
 }  // namespace
 
 void TrainingData::prepare(const Value& specification, const KernelSet& kernels) {
-  const Value& scaling = specification["scaling"];
   const FloatMode mode;
+  const auto fill = [&](auto& own, const auto& own_kernels) {
+    if (own.x) return;
+    own.x.emplace(training.x, specification["scaling"], own_kernels).cache();
+    if (training.y.columns != 1) return;
+    own.y.emplace(training.y, specification["response_scaling"], own_kernels).cache();
+  };
   if (specification["precision"].text() == "double") {
-    if (!doubles) doubles.emplace(training.x, scaling, kernels.for_double).cache();
-  } else if (!floats) {
-    floats.emplace(training.x, scaling, kernels.for_float).cache();
+    fill(std::get<Copies<double>>(copies), kernels.for_double);
+  } else {
+    fill(std::get<Copies<float>>(copies), kernels.for_float);
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <memory>
 #include <optional>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "core/base/host.h"
@@ -9,24 +11,31 @@
 
 namespace nnmix {
 
-// The data of one call, with a cached copy of `x` that all of its jobs read.
+// The data of one call, with the cached copies that all of its jobs read.
 struct TrainingData {
-  Dataset training;
-  Dataset validation;  // empty unless the user gave separate rows
-  std::optional<Inputs<float>> floats;
-  std::optional<Inputs<double>> doubles;
+  template <class T>
+  struct Copies {
+    std::optional<Inputs<T>> x;
+    std::optional<Inputs<T>> y;  // if it is one column
+  };
 
-  // Call for each job before any thread starts. The copy is scaled as the first job's.
+  TrainingData(Dataset training_rows, Dataset validation_rows)
+      : training(std::move(training_rows)),
+        validation(std::move(validation_rows)),
+        rows(all_rows(training.x.rows)) {}
+
+  // Call for each job before any thread starts. The copies are scaled as the first job's.
   void prepare(const Value& specification, const KernelSet& kernels);
 
   template <class T>
-  const std::optional<Inputs<T>>& shared() const {
-    if constexpr (std::is_same_v<T, float>) {
-      return floats;
-    } else {
-      return doubles;
-    }
+  const Copies<T>& shared() const {
+    return std::get<Copies<T>>(copies);
   }
+
+  Dataset training;
+  Dataset validation;  // empty unless the user gave separate rows
+  RowList rows;        // all of the training data's
+  std::tuple<Copies<float>, Copies<double>> copies;
 };
 
 // One live network, in either precision, for use by one thread at a time.

@@ -77,7 +77,7 @@ class Supervised : public Objective<T> {
     return sum;
   }
 
-  void cache() { targets_.cache(); }
+  Inputs<T>& targets() { return targets_; }
   void prefetch(RowSpan rows) const override { targets_.prefetch(rows); }
 
   Index metrics() const override { return length(metrics_); }

@@ -15,11 +15,24 @@ constexpr std::uint64_t kTrainingStream = 2;
 // L-BFGS keeps its gathered blocks between evaluations when they hold at most this many numbers.
 constexpr Index kLargestBlockCache = Index{1} << 22;
 
+// With more rows than this, each batch is fetched from memory during the step before.
+constexpr Index kRowsInCache = 1 << 14;
+
 Progress read_progress(const Value& saved) {
   if (saved.is_null()) return {};
   const Index rows = saved["epoch_rows"].count();
   return {saved["epochs"].count(),     saved["steps"].count(),  saved["cursor"].count(), rows,
           saved["order_seed"].count(), saved["tally"].numbers()};
+}
+
+// Takes a share of the coming rows at a time, since a processor waits for only so many at once.
+template <class T>
+void fetch_share(const Task<T>& task, RowSpan& coming, Index shares_left) {
+  if (coming.count == 0) return;
+  const RowSpan share = coming.part(0, coming.count / shares_left);
+  task.inputs.prefetch(share);
+  task.objective.prefetch(share);
+  coming = coming.part(share.count, coming.count);
 }
 
 std::vector<double> means_of(const std::vector<double>& tally) {
@@ -78,25 +91,29 @@ void Trainer<T>::require_finite(double loss, bool weights_too) const {
 // Forwards and backwards through one batch. Returns the sum of its rows' losses.
 template <class T>
 double Trainer<T>::learn(const Task<T>& task, const Batch<T>& batch, double scale,
-                         double* metric_sums) {
+                         double* metric_sums, RowSpan coming) {
   Pass<T> pass = network_.pass(batch.rows.count, gradient_.data(), &random_);
   const bool to_link = task.objective.on_link_scale();
+  fetch_share(task, coming, 4);
   const T* output = network_.layers().forward(batch, pass, to_link);
+  fetch_share(task, coming, 3);
   T* slopes = workspace(output_gradient_, network_.outputs() * pass.lanes);
   const double sum = task.objective.evaluate(output, batch.rows, pass, scale, slopes);
   if (metric_sums != nullptr) task.objective.measure(network_, output, pass, metric_sums);
   if (optimizer_ && std::isfinite(sum)) pass.early = &*optimizer_;
+  fetch_share(task, coming, 2);
   network_.layers().backward(slopes, pass, to_link);
+  fetch_share(task, coming, 1);
   return sum;
 }
 
 template <class T>
-double Trainer<T>::update(const Task<T>& task, RowSpan batch, double* metric_sums) {
+double Trainer<T>::update(const Task<T>& task, RowSpan batch, double* metric_sums, RowSpan coming) {
   if (!optimizer_) damaged("the network has no optimiser");
   const double scale =
       static_cast<double>(task.rows.count) / task.total_rows / static_cast<double>(batch.count);
   optimizer_->begin_step();
-  double loss = scale * learn(task, {task.inputs, batch}, scale, metric_sums);
+  double loss = scale * learn(task, {task.inputs, batch}, scale, metric_sums, coming);
   loss += network_.penalty(task.total_rows, gradient_.data());
   ++progress_.steps;
   require_finite(loss, false);
@@ -125,7 +142,7 @@ double Trainer<T>::minimize(const Task<T>& task, Index iterations, Host& host) {
       if (!cached || start == 0) host.poll();
       const RowSpan block = task.rows.part(start, block_rows);
       const Batch<T> batch{task.inputs, block, cached ? cached_block(start) : nullptr};
-      sum += learn(task, batch, 1 / task.total_rows, nullptr);
+      sum += learn(task, batch, 1 / task.total_rows, nullptr, {});
       space.add_scaled(1, gradient_.data(), gradient, size);
     }
     const double value = sum / task.total_rows + network_.penalty(task.total_rows, gradient);
@@ -158,21 +175,15 @@ void Trainer<T>::open_epoch(const Task<T>& task) {
   positions_seed_ = progress_.order_seed;
 }
 
-// The batch at `cursor`, held in `list` if need be. It is asked for a step ahead, so that rows too
-// many for the cache can be fetched while that step runs.
+// The batch at `cursor`, held in `list` if need be.
 template <class T>
 RowSpan Trainer<T>::line_up(const Task<T>& task, Index cursor, RowList& list) {
-  constexpr Index kRowsInCache = 1 << 14;
   if (!task.shuffle) return task.rows.part(cursor, task.batch_size);
   RowSpan batch = RowSpan(positions_.data(), task.rows.count).part(cursor, task.batch_size);
   if (!task.from_zero) {
     list.resize(batch.count);
     for (Index i = 0; i < batch.count; ++i) list[i] = task.rows[batch[i]];
     batch = list;
-  }
-  if (task.rows.count > kRowsInCache) {
-    task.inputs.prefetch(batch);
-    task.objective.prefetch(batch);
   }
   return batch;
 }
@@ -196,7 +207,8 @@ bool Trainer<T>::advance(const Task<T>& task, Index most_steps, Host& host) {
     if ((taken & (steps_between_polls - 1)) == 0) host.poll();
     const RowSpan batch = next;
     next = line_up(task, cursor + batch.count, batch_rows_[(taken + 1) % 2]);
-    const double loss = update(task, batch, progress_.tally.data() + 2);
+    const bool distant = task.shuffle && task.rows.count > kRowsInCache;
+    const double loss = update(task, batch, progress_.tally.data() + 2, distant ? next : RowSpan());
     progress_.tally[0] += static_cast<double>(batch.count);
     progress_.tally[1] += static_cast<double>(batch.count) * loss;
     cursor += batch.count;
@@ -210,7 +222,7 @@ template <class T>
 double Trainer<T>::step(const Task<T>& task, Host& host) {
   require_inputs(task.inputs);
   if (task.rows.count == 0) throw Error("There are no rows to train on.");
-  const double loss = lbfgs_ ? evaluate(task, host)[0] : update(task, task.rows, nullptr);
+  const double loss = lbfgs_ ? evaluate(task, host)[0] : update(task, task.rows, nullptr, {});
   require_finite(lbfgs_ ? minimize(task, 1, host) : loss, true);
   return loss;
 }

@@ -81,9 +81,11 @@ class Trainer {
  private:
   void require_inputs(const Inputs<T>& inputs) const;
   void open_epoch(const Task<T>& task);
-  double learn(const Task<T>& task, const Batch<T>& batch, double scale, double* metric_sums);
+  // These two fetch the `coming` rows from memory as they go.
+  double learn(const Task<T>& task, const Batch<T>& batch, double scale, double* metric_sums,
+               RowSpan coming);
+  double update(const Task<T>& task, RowSpan batch, double* metric_sums, RowSpan coming);
   RowSpan line_up(const Task<T>& task, Index cursor, RowList& list);
-  double update(const Task<T>& task, RowSpan batch, double* metric_sums);
   double minimize(const Task<T>& task, Index iterations, Host& host);
   void require_finite(double loss, bool weights_too) const;
 
