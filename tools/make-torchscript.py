@@ -76,6 +76,58 @@ class Pair(nn.Module):
         return x, x
 
 
+class Restless(nn.Module):
+    """Draws on its input's device, on the CPU, and inside a recurrent layer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(1, 3, num_layers=2, dropout=0.3, batch_first=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + 0.1 * torch.randn_like(x) + 0.1 * torch.randn(x.size()).to(x.device)
+        return self.lstm(x.unsqueeze(2))[0][:, -1]
+
+
+class Lookup(nn.Module):
+    """Takes indices. On a GPU, its gradient is by default summed in any order."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = nn.Parameter(torch.randn(3, 8))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.table.index_select(0, x.long().flatten()).view(x.size(0), -1, 8).mean(1)
+
+
+class Adaptive(nn.Module):
+    """Has a gradient that a GPU cannot work out repeatably."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.dense = nn.Linear(4, 9)
+
+    def forward(self, x: Tensor) -> Tensor:
+        images = self.dense(x).view(-1, 1, 3, 3)
+        return nn.functional.adaptive_avg_pool2d(images, [2, 2]).flatten(1)
+
+
+class Tangled(nn.Module):
+    """Shares, splits, broadcasts, converts and overwrites values, and has a sparse gradient."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.dense = nn.Linear(4, 4)
+        self.table = nn.Embedding(2, 4, sparse=True)
+        self.gain = nn.Parameter(torch.ones(1))
+        self.unused = nn.Parameter(torch.ones(2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        h = self.dense(x) + self.table((x[:, 0] > 0).long()) + self.table.weight[0]
+        h[:, 1:3].mul_(0.5)
+        first, _, third, fourth = self.dense(h.tanh()).chunk(4, 1)
+        return (first * self.gain + third * fourth * first).double() + h
+
+
 torch.manual_seed(1)
 TESTS = "tests/testthat/fixtures/torchscript"
 for path, module in {
@@ -87,6 +139,10 @@ for path, module in {
     f"{TESTS}/tracking.pt": Tracking(),
     f"{TESTS}/pooled.pt": Pooled(),
     f"{TESTS}/pair.pt": Pair(),
+    f"{TESTS}/restless.pt": Restless(),
+    f"{TESTS}/lookup.pt": Lookup(),
+    f"{TESTS}/adaptive.pt": Adaptive(),
+    f"{TESTS}/tangled.pt": Tangled(),
 }.items():
     torch.jit.script(module).save(path)
     # Debug records hold local paths and PyTorch's own source.

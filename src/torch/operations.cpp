@@ -224,7 +224,7 @@ void store_gradient(const Trip& trip, const at::Tensor& output, const at::Tensor
   gradient.zero_();
   for (std::size_t i = 0; i < found.size(); ++i) {
     if (!found[i].defined()) continue;
-    const at::Tensor part = axes_reversed(found[i].is_sparse() ? found[i].to_dense() : found[i]);
+    const at::Tensor part = axes_reversed(found[i]);
     gradient.narrow(0, trip.offsets[i], part.numel()).view(part.sizes()).copy_(part);
   }
 }

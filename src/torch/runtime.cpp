@@ -4,6 +4,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/from_blob.h>
 #include <dlfcn.h>
+#include <torch/version.h>
 #include <unistd.h>
 #include <atomic>
 #include <mutex>
@@ -52,6 +53,21 @@ std::string gist(const std::string& text) {
       traceback ? text.rfind('\n', end - 1) + 1 : std::min(text.find_first_not_of(" \n"), end);
   const std::string line = text.substr(start, std::min(text.find('\n', start), end) - start);
   return line.substr(0, line.find_last_not_of(" .:") + 1);
+}
+
+// By default a GPU rounds some products to TF32's ten bits, and sums some gradients in any order.
+void ask_for_repeatable_arithmetic() {
+  at::Context& context = at::globalContext();
+  context.setAllowTF32CuDNN(false);
+  context.setAllowTF32CuBLAS(false);
+  context.setDeterministicCuDNN(true);
+  context.setDeterministicAlgorithms(true, /*warn_only=*/true);  // see GpuWarnings
+#if TORCH_VERSION_MAJOR >= 2
+  context.setSDPUseMemEfficient(false);  // an attention whose gradient varies
+#endif
+#if 100 * TORCH_VERSION_MAJOR + TORCH_VERSION_MINOR >= 202
+  context.setDeterministicFillUninitializedMemory(false);
+#endif
 }
 
 }  // namespace
@@ -103,8 +119,8 @@ at::Device open_device(const std::string& name) {
                                 : "only " + std::to_string(count) + ", numbered from 0."),
                 "engine");
   }
-  at::globalContext().setDeterministicCuDNN(true);
-  at::globalContext().setAllowTF32CuDNN(false);
+  static std::once_flag once;
+  std::call_once(once, ask_for_repeatable_arithmetic);
   return {at::kCUDA, std::max<at::DeviceIndex>(device.index(), 0)};
 }
 
@@ -121,8 +137,20 @@ void rethrow_as_ours(const std::string& context) {
   } catch (const std::exception& error) {
     cause = error.what();
   }
-  const bool memory = cause.find("allocate memory") != std::string::npos ||
-                      cause.find("out of memory") != std::string::npos;
+  const auto says = [&](const char* words) { return cause.find(words) != std::string::npos; };
+  if (says("CUDA out of memory") || says("CUDA error: out of memory") || says("_ALLOC_FAILED")) {
+    throw Error(
+        "The GPU has too little free memory for this network, batch size and data. Use smaller "
+        "batches, fewer workers, or `shared_data()`, which goes there a batch at a time.",
+        "memory");
+  }
+  if (says("device-side assert")) {
+    throw Error(
+        "A check failed on the GPU, as when a TorchScript module is given an index out of range. "
+        "`device = \"cpu\"` will say which. Only a new R session can use the GPU again.",
+        "engine");
+  }
+  const bool memory = says("allocate memory") || says("out of memory");
   throw Error(context + ": " + gist(cause) + ".", memory ? "memory" : "engine");
 }
 

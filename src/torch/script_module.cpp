@@ -2,7 +2,6 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/linspace.h>
-#include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/jit/passes/inliner.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/csrc/jit/serialization/import.h>
@@ -11,31 +10,38 @@
 #include <sstream>
 
 #include "torch/archive.h"
+#include "torch/backward.h"
+#include "torch/gpu_warnings.h"
 
 namespace nnmix::torch_engine {
 namespace {
 
-// libtorch has one generator for each device. A module that draws borrows it: alone, seeded from
-// its session's stream, and left as it was found.
-class BorrowedGenerator {
+// libtorch has one generator for each device. A module that draws borrows the CPU's and its own
+// device's: alone, seeded from its session's stream, and left as they were found.
+class BorrowedGenerators {
  public:
-  BorrowedGenerator(at::Device device, std::uint64_t seed)
-      : lock_(mutex()),
-        generator_(at::globalContext().defaultGenerator(device)),
-        saved_(generator_.get_state()) {
-    generator_.set_current_seed(seed);
+  BorrowedGenerators(at::Device device, std::uint64_t seed) : lock_(mutex()) {
+    borrow(at::kCPU, seed);
+    if (!device.is_cpu()) borrow(device, seed);
   }
-  ~BorrowedGenerator() { generator_.set_state(saved_); }
+  ~BorrowedGenerators() {
+    for (auto& [generator, state] : saved_) generator.set_state(state);
+  }
 
  private:
+  void borrow(at::Device device, std::uint64_t seed) {
+    at::Generator generator = at::globalContext().defaultGenerator(device);
+    saved_.emplace_back(generator, generator.get_state());
+    generator.set_current_seed(seed);
+  }
+
   static std::mutex& mutex() {
     static std::mutex one;
     return one;
   }
 
   std::lock_guard<std::mutex> lock_;
-  at::Generator generator_;
-  at::Tensor saved_;
+  std::vector<std::pair<at::Generator, at::Tensor>> saved_;
 };
 
 bool may_draw(const torch::jit::Block& block) {
@@ -117,8 +123,9 @@ at::Tensor Script::run(const std::vector<at::Tensor>& inputs, bool training, Ran
   loaded_->training = training;
   c10::IValue result;
   try {
-    std::optional<BorrowedGenerator> generator;
-    if (draws_) generator.emplace(device_, random == nullptr ? 0 : random->next());
+    GpuWarnings sifted(device_);
+    std::optional<BorrowedGenerators> generators;
+    if (draws_) generators.emplace(device_, random == nullptr ? 0 : random->next());
     result = loaded_->module.forward({inputs.begin(), inputs.end()});
   } catch (const std::exception&) {
     std::string shapes;
@@ -185,7 +192,8 @@ std::string shape_text(at::IntArrayRef sizes, std::size_t skipped) {
 std::vector<at::Tensor> gradients(const at::Tensor& output, const at::Tensor& slopes,
                                   const std::vector<at::Tensor>& inputs) {
   if (!output.requires_grad() || inputs.empty()) return std::vector<at::Tensor>(inputs.size());
-  return torch::autograd::grad({output}, inputs, {slopes}, false, false, true);
+  GpuWarnings sifted(output.device());
+  return Backward::run(output, slopes, inputs);
 }
 
 }  // namespace nnmix::torch_engine

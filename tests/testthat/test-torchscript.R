@@ -64,6 +64,26 @@ test_that("a module computes and learns as its native twin does", {
   expect_identical(get_weights(fit(frozen, data$x, data$y))[1:4], get_weights(start))
 })
 
+test_that("the gradient through a tangled module is the slope of its loss", {
+  skip_without_torch()
+  data <- toy_data(20)
+  network <- compile(net_torchscript(script_file("tangled")), optimizer_sgd(1), "mse")
+  for (precision in c("single", "double")) {
+    start <- fit(network, data$x, data$x, epochs = 0, precision = precision)
+    weights <- get_weights(start)
+    stepped <- get_weights(fit(start, data$x, data$x, steps = 1))
+    for (i in seq_along(weights)) {
+      direction <- weights[[i]] * 0 + cos(seq_along(weights[[i]]))
+      loss_at <- function(distance) {
+        moved <- replace(weights, i, list(weights[[i]] + distance * direction))
+        evaluate(set_weights(start, moved), data$x, data$x)[["loss"]]
+      }
+      slope <- (loss_at(1e-3) - loss_at(-1e-3)) / 2e-3
+      expect_close(sum((weights[[i]] - stepped[[i]]) * direction), slope, 1e-3)
+    }
+  }
+})
+
 test_that("a recurrent module learns, alone and as an expert, and outlives its file", {
   skip_without_torch()
   task <- series_task()
