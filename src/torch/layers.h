@@ -88,7 +88,9 @@ class TorchLayers : public Layers<T> {
   }
 
   at::Tensor upload(const T* lines, Index features, const Pass<T>& pass) const {
-    return rows_over(lines, features, pass).clone(at::MemoryFormat::Contiguous).to(options_);
+    // Sent as they lie, since a GPU transposes much faster.
+    const at::Tensor sent = tensor_over(lines, {features, pass.lanes}, options_for<T>());
+    return sent.to(options_).narrow(1, 0, pass.rows).t().clone(at::MemoryFormat::Contiguous);
   }
 
   const T* download(const at::Tensor& values, Index slot, const Pass<T>& pass) {
