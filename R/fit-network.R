@@ -32,8 +32,8 @@
 #' @param engine A string: `"native"`, or `"torch"` for libtorch, which a GPU or a
 #'   [net_torchscript()] takes by default. The two agree within rounding, and a fit from one
 #'   predicts and goes on training on the other. [nnmix_info()] lists those installed.
-#' @param device A string: `"cpu"`, `"cuda"`, or `"cuda:1"` for the second GPU. The GPU code has
-#'   never been run on a GPU.
+#' @param device A string: `"cpu"`, `"cuda"`, or `"cuda:1"` for the second GPU. A GPU needs a
+#'   CUDA build of libtorch, and is slower than the CPU for small networks.
 #' @param formula,data A formula and a data frame, in place of `x` and `y`.
 #' @param class_weight A numeric vector or list, named by label, that multiplies the training loss
 #'   of each row with that label.

@@ -65,8 +65,8 @@ draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
 \code{\link[=net_torchscript]{net_torchscript()}} takes by default. The two agree within rounding, and a fit from one
 predicts and goes on training on the other. \code{\link[=nnmix_info]{nnmix_info()}} lists those installed.}
 
-\item{device}{A string: \code{"cpu"}, \code{"cuda"}, or \code{"cuda:1"} for the second GPU. The GPU code has
-never been run on a GPU.}
+\item{device}{A string: \code{"cpu"}, \code{"cuda"}, or \code{"cuda:1"} for the second GPU. A GPU needs a
+CUDA build of libtorch, and is slower than the CPU for small networks.}
 
 \item{...}{Not used. Anything given here is refused by name.}
 

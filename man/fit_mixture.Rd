@@ -100,8 +100,8 @@ where it stopped, with the same result. \code{NULL} saves nothing.}
 \code{\link[=net_torchscript]{net_torchscript()}} takes by default. The two agree within rounding, and a fit from one
 predicts and goes on training on the other. \code{\link[=nnmix_info]{nnmix_info()}} lists those installed.}
 
-\item{device}{A string: \code{"cpu"}, \code{"cuda"}, or \code{"cuda:1"} for the second GPU. The GPU code has
-never been run on a GPU.}
+\item{device}{A string: \code{"cpu"}, \code{"cuda"}, or \code{"cuda:1"} for the second GPU. A GPU needs a
+CUDA build of libtorch, and is slower than the CPU for small networks.}
 
 \item{timeout}{A number: the seconds that a node of a socket or mirai cluster may take over one
 job before it counts as lost.}
