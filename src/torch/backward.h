@@ -4,7 +4,9 @@
 
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/variable.h>
+#include <algorithm>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace nnmix::torch_engine {
@@ -35,17 +37,28 @@ class Backward {
   using Edge = torch::autograd::Edge;
   using Node = torch::autograd::Node;
 
-  // Whether the node leads to an input. Those that do are listed after all that they lead to.
-  bool visit(Node* node) {
-    if (node == nullptr) return false;
-    if (const auto seen = received_.find(node); seen != received_.end()) {
-      return !seen->second.empty();
+  // Lists the nodes that lead to an input, each after all that it leads to. It keeps its own stack,
+  // since a recurrent module's graph is as deep as its series is long.
+  void visit(Node* root) {
+    std::vector<std::pair<Node*, std::size_t>> path;  // with the number of edges followed
+    const auto enter = [&](Node* node) {
+      if (node != nullptr && received_.try_emplace(node).second) path.emplace_back(node, 0);
+    };
+    const auto leads = [this](const Edge& edge) {
+      return edge.is_valid() && !received_[edge.function.get()].empty();
+    };
+    for (enter(root); !path.empty();) {
+      Node* node = path.back().first;
+      const auto& edges = node->next_edges();
+      if (path.back().second < edges.size()) {
+        enter(edges[path.back().second++].function.get());
+        continue;
+      }
+      path.pop_back();
+      if (std::none_of(edges.begin(), edges.end(), leads)) continue;
+      received_[node].resize(node->num_inputs());
+      order_.push_back(node);
     }
-    bool leads = false;
-    for (const Edge& edge : node->next_edges()) leads = visit(edge.function.get()) || leads;
-    received_[node].resize(leads ? node->num_inputs() : 0);
-    if (leads) order_.push_back(node);
-    return leads;
   }
 
   void apply(Node& node) {

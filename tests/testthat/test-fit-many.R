@@ -111,3 +111,19 @@ test_that("a checkpoint is resumed only by the same call", {
   withr::local_envvar(NNMIX_KERNELS = "portable")
   expect_warning(expect_identical(many(), fits), "kernels", class = "nnmix_warning")
 })
+
+test_that("restarts of one network are the fits that their seeds give alone", {
+  data <- toy_data()
+  calls <- list(
+    list(toy_network(), data$x, data$y, validation_split = 0.2),
+    list(net_mlp(), Species ~ ., iris),
+    list(net_mlp(), mpg ~ wt, mtcars, validation_split = 0.2)
+  )
+  for (call in calls) {
+    fits <- do.call(fit_many, c(call, list(epochs = 2, seed = 5:7, workers = 2)))
+    expect_identical(
+      fits,
+      lapply(5:7, function(seed) do.call(fit, c(call, epochs = 2, seed = seed)))
+    )
+  }
+})

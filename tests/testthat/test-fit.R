@@ -205,3 +205,19 @@ test_that("a fit that goes on keeps its validation rows and its response's scale
   expect_identical(losses[2], losses[1])
   expect_refusal(compile(model, loss = "poisson"), "standardised")
 })
+
+test_that("a shuffled epoch takes each row once, also of more rows than the cache holds", {
+  set.seed(12)
+  for (rows in c(1, 2, 77, 70001)) {
+    x <- random_array(rows, 3)
+    y <- rnorm(rows)
+    network <- layer_dense(net_sequential(), 1, use_bias = FALSE) |>
+      compile(optimizer_sgd(0), "mse") |>
+      set_weights(list(matrix(1:3)))
+    chosen <- list(seq_len(rows), rev(seq(1, rows, 2)))
+    fits <- fit_many(network, x, y, rows = chosen, epochs = 2, precision = "double", workers = 1)
+    for (i in 1:2) {
+      expect_close(fits[[i]]$history$loss, rep(mean((x %*% 1:3 - y)[chosen[[i]]]^2), 2), 1e-10)
+    }
+  }
+})

@@ -126,3 +126,74 @@ test_that("a convolution and the pooling that it takes in learn as they do apart
     expect_close(get_weights(train(identity)), get_weights(apart), 1e-12)
   }
 })
+
+# Small layers of widths that fuse. With `apart`, each ReLU is a layer of its own, which stops that.
+random_stack <- function(inputs, outputs, apart = FALSE) {
+  network <- net_sequential(inputs)
+  if (runif(1) < 0.4) {
+    network <- layer_dense(network, sample(20, 1), "tanh")
+  }
+  for (units in sample(c(16, 32, 48), sample(3, 1), TRUE)) {
+    network <- layer_dense(
+      network,
+      units,
+      if (apart) "linear" else "relu",
+      use_bias = runif(1) < 0.9
+    )
+    network <- if (apart) layer_activation(network, "relu") else network
+  }
+  last <- one_of(c("linear", "relu", if (outputs > 1) "softmax" else "sigmoid"))
+  layer_dense(network, outputs, last, use_bias = runif(1) < 0.7)
+}
+
+test_that("a stack of small ReLU layers has the right gradient, at any batch size", {
+  set.seed(7)
+  for (rows in c(1:7, 16, 33, 70)) {
+    size <- c(sample(40, 1), one_of(c(1, 1, 2, 19)))
+    x <- random_array(rows, size[1])
+    expect_true_gradient(random_stack(size[1], size[2]), "mse", x, random_array(rows, size[2]))
+  }
+})
+
+test_that("such a stack learns as its layers do apart, on every set of kernels", {
+  for (trial in 1:24) {
+    set.seed(trial)
+    size <- c(sample(40, 1), one_of(c(1, 1, 3, 20)), sample(70, 1))
+    x <- random_array(90, size[1])
+    y <- random_array(90, size[2])
+    precision <- if (trial %% 2 == 0) "single" else "double"
+    train <- function(kernels, apart = FALSE) {
+      withr::local_envvar(NNMIX_KERNELS = kernels)
+      withr::with_seed(trial, random_stack(size[1], size[2], apart)) |>
+        compile(optimizer_sgd(0.003), "mse") |>
+        fit(x, y, epochs = 2, batch_size = size[3], seed = 1, precision = precision) |>
+        get_weights()
+    }
+    apart <- train("portable", apart = TRUE)
+    fused <- sapply(nnmix_info()$available_kernels, train, simplify = FALSE)
+    for (weights in fused) {
+      expect_close(weights, apart, if (precision == "single") 1e-5 else 1e-12)
+    }
+    if (!is.null(fused$avx512)) expect_identical(fused$avx512, fused$avx2)
+  }
+})
+
+test_that("a wide layer on a few inputs has the gradient of least squares", {
+  set.seed(8)
+  for (inputs in 1:15) {
+    units <- sample(17:150, 1)
+    x <- random_array(sample(130, 1), inputs)
+    y <- random_array(nrow(x), units)
+    start <- list(random_array(inputs, units), rnorm(units))
+    slopes <- 2 * (x %*% start[[1]] + rep(start[[2]], each = nrow(x)) - y) / length(y)
+    model <- layer_dense(net_sequential(), units) |>
+      compile(optimizer_sgd(1), "mse") |>
+      set_weights(start) |>
+      fit(x, y, epochs = 1, batch_size = 130, precision = "double")
+    expect_close(
+      get_weights(model),
+      unlist(start) - c(crossprod(x, slopes), colSums(slopes)),
+      1e-13
+    )
+  }
+})

@@ -122,3 +122,37 @@ test_that("a large layer that is updated a piece at a time takes the very same s
     expect_identical(get_weights(train()), get_weights(train(clipvalue = 1e30)))
   }
 })
+
+test_that("Adam keeps to its formula over many steps, at any scale, and resumes to the bit", {
+  set.seed(10)
+  scales <- 10^seq(-8, 8, length.out = 37)
+  start <- rnorm(37) / scales
+  x <- diag(scales)
+  w <- start
+  m <- v <- 0
+  for (t in 1:200) {
+    g <- 2 * scales * (scales * w - 50) / 37
+    m <- 0.9 * m + 0.1 * g
+    v <- 0.999 * v + 0.001 * g^2
+    w <- w - 1e-9 * sqrt(1 - 0.999^t) / (1 - 0.9^t) * m / (sqrt(v) + 1e-7)
+  }
+  network <- layer_dense(net_sequential(), 1, use_bias = FALSE) |>
+    compile(optimizer_adam(1e-9), "mse") |>
+    set_weights(list(matrix(start)))
+  for (precision in c("single", "double")) {
+    train <- function(object, steps) {
+      fit(
+        object,
+        x,
+        rep(50, 37),
+        steps = steps,
+        batch_size = 37,
+        shuffle = FALSE,
+        precision = precision
+      )
+    }
+    whole <- get_weights(train(network, 200))
+    expect_close(whole[[1]] / w, rep(1, 37), if (precision == "single") 2e-5 else 1e-12)
+    expect_identical(get_weights(train(train(train(network, 63), 38), 99)), whole)
+  }
+})

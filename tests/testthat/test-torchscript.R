@@ -220,3 +220,15 @@ test_that("buffers that are replaced are kept, and whole ones survive averaging"
     expect_identical(c(get_weights(model)[[1]]), c(3, 0, 1))
   }
 })
+
+test_that("a recurrent module learns from a very long series", {
+  skip_without_torch()
+  moved <- in_subprocess(path = script_file("recurrent"), {
+    library(nnmix)
+    network <- compile(layer_dense(net_torchscript(path), 1), "sgd", "mse")
+    x <- array(sin(1:30000), c(1, 30000, 1))
+    fits <- lapply(0:1, function(steps) fit(network, x, 1, steps = steps, seed = 1))
+    max(abs(get_weights(fits[[2]])[[1]] - get_weights(fits[[1]])[[1]]))
+  })
+  expect_gt(moved, 0)
+})

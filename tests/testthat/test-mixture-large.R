@@ -1,0 +1,73 @@
+# A large design is read in place if it is well conditioned, and made orthogonal if not.
+
+large_table <- function(rows = 30000) {
+  withr::with_seed(1, {
+    x <- matrix(rnorm(rows * 8, 50, 3), rows)
+    class <- sample(2, rows, TRUE)
+    link <- (x[, 1] - 50) * c(0.2, -0.2)[class] + x[, 2] / 50
+    data.frame(x, y = link + rnorm(rows, sd = 0.2), count = rpois(rows, exp(link)), class = class)
+  })
+}
+
+test_that("with one class and many rows, the fit is that of lm() and glm() at any conditioning", {
+  data <- large_table()
+  noise <- withr::with_seed(2, rnorm(nrow(data)))
+  for (distance in c(3, 0.1, 1e-4, 0)) {
+    data$X8 <- data$X7 + distance * noise
+    for (formula in c(y ~ . - count - class, y ~ 0 + . - count - class)) {
+      m <- linear_mixture(formula, data, 1)
+      expect_equal(coef(m), coef(lm(formula, data)), tolerance = 1e-7)
+      expect_close(logLik(m), logLik(lm(formula, data)), 1e-6)
+    }
+    formula <- count ~ . - y - class
+    peer <- glm(formula, poisson, data, control = glm.control(1e-10))
+    expect_equal(
+      coef(linear_mixture(formula, data, 1, family = poisson)),
+      coef(peer),
+      tolerance = 1e-6
+    )
+  }
+})
+
+test_that("a design in place and its orthogonal copy lead to one mixture, with weights too", {
+  data <- large_table()
+  x <- as.matrix(data[1:8])
+  for (weights in list(NULL, rep_len(0:2, nrow(x)))) {
+    # An aliased column adds nothing, but calls for the copy.
+    fits <- lapply(list(x, cbind(x, twin = x[, 1])), function(x) {
+      linear_mixture(x, data$y, 2, weights = weights, restarts = 3)
+    })
+    expect_close(fits[[1]]$log_lik, fits[[2]]$log_lik, 1e-4)
+    expect_close(fitted(fits[[1]]), fitted(fits[[2]]), 1e-5)
+    expect_close(sort(coef(fits[[1]])[c("class1:X1", "class2:X1")]), c(-0.2, 0.2), 0.01)
+  }
+})
+
+test_that("training adds at most one single-precision copy of the data, on any number of threads", {
+  skip_on_cran()
+  skip_if_not(file.exists("/proc/self/clear_refs"))
+  copies <- in_subprocess({
+    library(nnmix)
+    x <- runif(2e7)
+    dim(x) <- c(1e5, 200)
+    y <- x[, 1] + rnorm(1e5)
+    added <- function(code) {
+      figure <- function(name) {
+        1024 * as.double(gsub("\\D", "", grep(name, readLines("/proc/self/status"), value = TRUE)))
+      }
+      gc()
+      cat(5, file = "/proc/self/clear_refs")
+      before <- figure("^VmRSS")
+      force(code)
+      (figure("^VmHWM") - before) / (4 * length(x))
+    }
+    network <- compile(layer_dense(net_sequential(), 1), "sgd", "mse")
+    control <- mixture_control(max_iterations = 2, start = rep(1:2, 5e4))
+    c(
+      added(fit_many(network, x, y, epochs = 1, seed = 1:8, workers = 8)),
+      added(fit_mixture(x, y, 2, expert = net_linear(), control = control, workers = 2))
+    )
+  })
+  expect_gt(copies[1], 0.9)
+  expect_lt(max(copies), 1.2)
+})
