@@ -33,6 +33,10 @@ cpp_read_rows <- function(x, rows) {
     .Call(`_nnmix_cpp_read_rows`, x, rows)
 }
 
+cpp_bind_columns <- function(columns) {
+    .Call(`_nnmix_cpp_bind_columns`, columns)
+}
+
 cpp_fingerprint <- function(object) {
     .Call(`_nnmix_cpp_fingerprint`, object)
 }
@@ -41,8 +45,8 @@ cpp_log_density <- function(settings, scores) {
     .Call(`_nnmix_cpp_log_density`, settings, scores)
 }
 
-cpp_normalize <- function(logs) {
-    .Call(`_nnmix_cpp_normalize`, logs)
+cpp_normalize <- function(logs, prior) {
+    .Call(`_nnmix_cpp_normalize`, logs, prior)
 }
 
 cpp_run_fits <- function(data, jobs, threads, hooks) {

@@ -48,7 +48,7 @@ new_blueprint <- function(frame, variables, drop_levels) {
 expand_frame <- function(blueprint, frame) {
   for (name in names(frame)) {
     kind <- blueprint$kinds[[name]]
-    if (all(is.na(frame[[name]])) && is.logical(frame[[name]]) && kind != "TRUE or FALSE") {
+    if (is.logical(frame[[name]]) && all(is.na(frame[[name]])) && kind != "TRUE or FALSE") {
       frame[[name]] <- as.double(frame[[name]])
     } else if (column_kind(frame[[name]]) != kind) {
       abort(
@@ -74,10 +74,7 @@ expand_frame <- function(blueprint, frame) {
   # model.matrix() is slow on many rows, and plain numbers need nothing of it.
   plain <- all(vapply(frame, function(column) is.double(column) && is.null(attributes(column)), NA))
   if (plain && length(frame) > 0 && identical(names(frame), blueprint$names)) {
-    return(`dimnames<-`(
-      `dim<-`(unlist(frame, use.names = FALSE), dim(frame)),
-      list(NULL, names(frame))
-    ))
+    return(`dimnames<-`(native(cpp_bind_columns(frame)), list(NULL, names(frame))))
   }
   attr(frame, "terms") <- blueprint$terms
   contrasts <- if (length(blueprint$contrasts) > 0) blueprint$contrasts

@@ -46,12 +46,17 @@ describe_fit <- function(mixture, problem, classified = classify_groups(mixture,
   best <- problem$runs[[1]]
   used <- problem$weights > 0
   sizes <- sum_by_group(frequencies(problem$rows)$rows, problem$index) * problem$weights
+  weighted <- if (min(sizes) == 1 && max(sizes) == 1) {
+    classified$posterior
+  } else {
+    classified$posterior * sizes
+  }
   figures <- list(
-    log_lik = sum((classified$log_lik * problem$weights)[used]),
+    log_lik = weighted_total(classified$log_lik, problem$weights),
     df = count_parameters(mixture),
     nobs = sum(sizes),
     groups = sum(used),
-    sizes = colSums(classified$posterior * sizes, na.rm = !all(used)),
+    sizes = colSums(weighted, na.rm = !all(used)),
     converged = as.logical(best$converged),
     iterations = length(best$trace),
     trace = per_row(best$trace, problem, run_weights(best, problem)),
@@ -68,7 +73,8 @@ describe_fit <- function(mixture, problem, classified = classify_groups(mixture,
 #' @param weights A numeric vector: the groups' weights in those jobs.
 #' @noRd
 per_row <- function(scores, problem, weights = problem$weights) {
-  rows <- frequencies(problem$rows)$rows * weights[problem$index]
+  grouped <- !is.null(problem$rows$group)
+  rows <- if (grouped) row_weights(problem$rows) * weights[problem$index] else weights
   if (!is.null(problem$group_folds)) {
     rows <- rows[problem$row_folds > 0]
   }

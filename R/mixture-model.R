@@ -93,11 +93,11 @@ specify_mixture <- function(input, given, k) {
 #' @param name A string: the response's.
 #' @noRd
 check_outcome_varies <- function(rows, weights, name) {
-  if (!any(weights > 0)) {
+  if (max(weights) == 0) {
     abort("All `weights` are zero.")
   }
-  y <- if (all(weights > 0)) rows$y else rows$y[weights > 0, , drop = FALSE]
-  constant <- vapply(seq_len(ncol(y)), function(j) all(y[, j] == y[1, j]), NA)
+  y <- if (min(weights) > 0) rows$y else rows$y[weights > 0, , drop = FALSE]
+  constant <- if (ncol(y) == 1) min(y) == max(y) else apply(y, 2, min) == apply(y, 2, max)
   if (all(constant) && is.null(rows$offset)) {
     abort("`", name, "` is constant, so there is nothing to fit.")
   }
@@ -226,7 +226,10 @@ row_weights <- function(rows) as.vector(rows$weights) %||% rep(1, NROW(rows$x))
 frequencies <- function(rows) {
   weights <- row_weights(rows)
   if (is.null(rows$group)) {
-    return(list(rows = rep(1, length(weights)), groups = weights))
+    return(list(
+      rows = if (is.null(rows$weights)) weights else rep(1, length(weights)),
+      groups = weights
+    ))
   }
   list(rows = weights, groups = as.double(sum_by_group(weights, group_index(rows)) > 0))
 }

@@ -128,7 +128,7 @@ link_outputs <- function(fit, x) native(cpp_session_predict(model_source(fit), x
 #' @param mixture A mixture.
 #' @param rows A list of rows.
 #' @param classes An integer vector.
-#' @return A list with an entry a class: `eta` (a matrix), `log_spread` (one a row) and `shape`.
+#' @return A list with an entry a class: `eta` (a matrix), `log_spread` (one, or one a row) and `shape`.
 #' @noRd
 class_parts <- function(mixture, rows, classes = seq_len(mixture$k)) {
   shift <- mixture$link_scaling$center + as.vector(rows$offset %||% 0)
@@ -137,7 +137,7 @@ class_parts <- function(mixture, rows, classes = seq_len(mixture$k)) {
   }
   lapply(classes, function(j) {
     eta <- link_outputs(mixture$experts[[j]], rows$x)
-    log_spread <- rep(mixture$log_spread[j], nrow(eta))
+    log_spread <- mixture$log_spread[j]
     if (mixture$spread_output) {
       log_spread <- log_spread + eta[, 2]
       eta <- eta[, 1, drop = FALSE]
@@ -163,7 +163,13 @@ log_shares <- function(mixture, rows) {
 }
 
 log_densities <- function(mixture, rows, parts = class_parts(mixture, rows)) {
-  do.call(cbind, lapply(parts, class_terms, mixture = mixture, rows = rows, scores = FALSE))
+  native(cpp_bind_columns(lapply(
+    parts,
+    class_terms,
+    mixture = mixture,
+    rows = rows,
+    scores = FALSE
+  )))
 }
 
 #' `family_terms()` for one class
@@ -180,7 +186,7 @@ class_terms <- function(mixture, rows, part, scores = TRUE) {
 
 #' The E-step, on any rows
 #' @inheritParams class_parts
-#' @param prior A matrix of log shares, rows by classes.
+#' @param prior A matrix of log shares, rows by classes, or one row for all.
 #' @param parts A list from `class_parts()`.
 #' @return A list: each row's group `index`; and for each group its `weights`, `log_lik` and
 #'   `posterior`. `total` is the weighted sum of `log_lik`.
@@ -188,7 +194,7 @@ class_terms <- function(mixture, rows, part, scores = TRUE) {
 classify_groups <- function(
   mixture,
   rows,
-  prior = log_shares(mixture, rows),
+  prior = if (is.null(mixture$gate)) t(log(mixture$shares)) else log_shares(mixture, rows),
   parts = class_parts(mixture, rows)
 ) {
   gate_by_group(rows)
@@ -199,19 +205,19 @@ classify_groups <- function(
     densities <- densities * weights$rows
     densities[weights$rows == 0, ] <- 0
     densities <- sum_by_group(densities, index)
-    prior <- prior[!duplicated(index), , drop = FALSE]
+    prior <- if (nrow(prior) > 1) prior[!duplicated(index), , drop = FALSE] else prior
   }
-  normalized <- cpp_normalize(densities + prior)
+  normalized <- cpp_normalize(densities, prior)
   log_lik <- normalized$total
   if (anyNA(log_lik)) {
-    log_lik <- row_log_sum_exp(densities + prior)
+    log_lik <- row_log_sum_exp(densities + rep(prior, each = length(densities) / length(prior)))
   }
   list(
     index = index,
     weights = weights$groups,
     log_lik = log_lik,
     posterior = normalized$shares,
-    total = sum((log_lik * weights$groups)[weights$groups > 0])
+    total = weighted_total(log_lik, weights$groups)
   )
 }
 
@@ -235,4 +241,12 @@ count_parameters <- function(mixture) {
   )
   gate <- if (is.null(mixture$gate)) mixture$k - 1 else count(mixture$gate, TRUE, TRUE)
   sum(experts) + gate + length(mixture$shape) + sum(!is.na(mixture$shared))
+}
+
+#' What has no weight adds nothing, even if it is not finite
+#' @param values,weights Numeric vectors.
+#' @noRd
+weighted_total <- function(values, weights) {
+  total <- sum(values * weights)
+  if (is.na(total)) sum((values * weights)[weights > 0]) else total
 }

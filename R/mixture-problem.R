@@ -51,9 +51,12 @@ new_problem <- function(
     is_exact(model) &&
     !isTRUE(audited)
   order <- if (whole) seq_along(weights) else draw_order(length(weights), seed, "subsample")
-  order <- order[weights[order] > 0]
-  taken <- max(sum(cumsum(sizes[order]) <= control$search_rows), min(length(order), 20 * problem$k))
-  problem$heavy <- sum(sizes[order[seq_len(taken)]]) * row_work(model) > 1e7
+  if (min(weights) == 0) {
+    order <- order[weights[order] > 0]
+  }
+  reached <- cumsum(sizes[order])
+  taken <- max(sum(reached <= control$search_rows), min(length(order), 20 * problem$k))
+  problem$heavy <- sum(reached[taken]) * row_work(model) > 1e7
   problem$restarts <- restarts %||%
     if (!is.null(start) || problem$k == 1) {
       1L
@@ -76,9 +79,14 @@ new_problem <- function(
   if (problem$restarts == 1 && !problem$tuned && !problem$audited) {
     taken <- length(order)
   }
-  problem$sample <- sort(order[seq_len(taken)])
-  problem$sample_weights <- replace(weights, -problem$sample, 0)
-  problem$large <- sum(sizes[order]) > 10 * control$search_rows
+  everyone <- taken == length(order)
+  problem$sample <- sort(if (everyone) order else order[seq_len(taken)])
+  problem$sample_weights <- if (everyone) {
+    as.double(weights)
+  } else {
+    replace(weights, -problem$sample, 0)
+  }
+  problem$large <- sum(reached[length(order)]) > 10 * control$search_rows
   c(problem, if (validated) plan_folds(problem, order))
 }
 
@@ -208,7 +216,8 @@ as_run <- function(job, result) {
   if (inherits(result, "error")) {
     return(list(start = job$run$start, error = result, score = -Inf))
   }
-  dim(result$posterior) <- c(length(result$posterior) / length(result$sizes), length(result$sizes))
+  k <- length(result$sizes)
+  result$posterior <- structure(result$posterior, dim = c(length(result$posterior) / k, k))
   result$trace <- c(job$run$trace, result$trace)
   c(result, job$run[c("start", "choices")])
 }

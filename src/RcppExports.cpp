@@ -97,6 +97,16 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_bind_columns
+SEXP cpp_bind_columns(const Rcpp::List& columns);
+RcppExport SEXP _nnmix_cpp_bind_columns(SEXP columnsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type columns(columnsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_bind_columns(columns));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_fingerprint
 std::string cpp_fingerprint(SEXP object);
 RcppExport SEXP _nnmix_cpp_fingerprint(SEXP objectSEXP) {
@@ -119,12 +129,13 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_normalize
-SEXP cpp_normalize(const Rcpp::NumericMatrix& logs);
-RcppExport SEXP _nnmix_cpp_normalize(SEXP logsSEXP) {
+SEXP cpp_normalize(const Rcpp::NumericMatrix& logs, const Rcpp::NumericMatrix& prior);
+RcppExport SEXP _nnmix_cpp_normalize(SEXP logsSEXP, SEXP priorSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type logs(logsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_normalize(logs));
+    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type prior(priorSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_normalize(logs, prior));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -330,9 +341,10 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_first_bad_cell", (DL_FUNC) &_nnmix_cpp_first_bad_cell, 4},
     {"_nnmix_cpp_moments", (DL_FUNC) &_nnmix_cpp_moments, 3},
     {"_nnmix_cpp_read_rows", (DL_FUNC) &_nnmix_cpp_read_rows, 2},
+    {"_nnmix_cpp_bind_columns", (DL_FUNC) &_nnmix_cpp_bind_columns, 1},
     {"_nnmix_cpp_fingerprint", (DL_FUNC) &_nnmix_cpp_fingerprint, 1},
     {"_nnmix_cpp_log_density", (DL_FUNC) &_nnmix_cpp_log_density, 2},
-    {"_nnmix_cpp_normalize", (DL_FUNC) &_nnmix_cpp_normalize, 1},
+    {"_nnmix_cpp_normalize", (DL_FUNC) &_nnmix_cpp_normalize, 2},
     {"_nnmix_cpp_run_fits", (DL_FUNC) &_nnmix_cpp_run_fits, 4},
     {"_nnmix_cpp_run_mixtures", (DL_FUNC) &_nnmix_cpp_run_mixtures, 4},
     {"_nnmix_cpp_session_open", (DL_FUNC) &_nnmix_cpp_session_open, 2},

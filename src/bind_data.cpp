@@ -172,6 +172,21 @@ SEXP cpp_read_rows(SEXP x, SEXP rows) {
   });
 }
 
+// cbind() for a list of double vectors of one length, without names.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_bind_columns(const Rcpp::List& columns) {
+  return guarded([&] {
+    const Index rows = columns.size() == 0 ? 0 : Rf_xlength(columns[0]);
+    Rcpp::RObject matrix = new_matrix(rows, columns.size());
+    double* cell = REAL(matrix);
+    for (SEXP column : columns) {
+      if (TYPEOF(column) != REALSXP || Rf_xlength(column) != rows) damaged("its columns differ");
+      cell = std::copy_n(REAL_RO(column), rows, cell);
+    }
+    return matrix;
+  });
+}
+
 // [[Rcpp::export(rng = false)]]
 std::string cpp_fingerprint(SEXP object) {
   Fingerprint fingerprint;

@@ -31,7 +31,7 @@ SEXP cpp_log_density(SEXP settings, bool scores) {
     response.shape = setting("shape").number_or(0);
     const Value log_spread = setting("log_spread");
     response.log_spread = -log_scale;
-    if (length(log_spread.numbers()) == 1 && rows > 1) {
+    if (length(log_spread.numbers()) == 1 && rows != 1) {
       response.log_spread += log_spread.number();
     } else if (family->has_spread()) {
       response.spread_offset = log_spread.numbers(rows).data();
@@ -61,11 +61,14 @@ SEXP cpp_log_density(SEXP settings, bool scores) {
   });
 }
 
-// For a matrix of log weights, a list: the log of each row's `total`, and the `shares` of it.
+// For a matrix of log densities, a list: the log of each row's `total` under the log `prior`, and
+// the `shares` of it. The prior has one row, or one for each.
 // [[Rcpp::export(rng = false)]]
-SEXP cpp_normalize(const Rcpp::NumericMatrix& logs) {
+SEXP cpp_normalize(const Rcpp::NumericMatrix& logs, const Rcpp::NumericMatrix& prior) {
   const Index rows = logs.nrow();
   const Index columns = logs.ncol();
+  const bool common = prior.nrow() != rows;
+  if (prior.ncol() != columns || (common && prior.nrow() != 1)) Rcpp::stop("unsuitable prior");
   Rcpp::NumericVector total(Rcpp::no_init(rows));
   const Rcpp::RObject shares = new_matrix(rows, columns);
   Buffer<double> block((columns + 1) * kLikelihoodBlock);
@@ -73,8 +76,11 @@ SEXP cpp_normalize(const Rcpp::NumericMatrix& logs) {
   const Kernels<double>& kernels = chosen_kernels().for_double;
   for (Index start = 0; start < rows; start += kLikelihoodBlock) {
     const Index count = std::min(kLikelihoodBlock, rows - start);
-    for (Index j = 0; j < columns; ++j)
-      std::copy_n(logs.begin() + j * rows + start, count, &block[j * kLikelihoodBlock]);
+    for (Index j = 0; j < columns; ++j) {
+      double* line = &block[j * kLikelihoodBlock];
+      kernels.affine(1, common ? prior[j] : 0, logs.begin() + j * rows + start, line, count);
+      if (!common) kernels.add_scaled(1, prior.begin() + j * rows + start, line, count);
+    }
     kernels.softmax(block.data(), columns, kLikelihoodBlock, block.data(), totals);
     for (Index j = 0; j < columns; ++j)
       std::copy_n(&block[j * kLikelihoodBlock], count, REAL(shares) + j * rows + start);

@@ -74,6 +74,13 @@ struct Backward {
   T* bias_gradient;
 };
 
+// The starts of runs of numbers that will soon be read.
+template <class T>
+struct Upcoming {
+  const T* const* runs = nullptr;
+  Index count = 0;
+};
+
 enum class UpdateRule { sgd, rmsprop, adam, adagrad };
 
 // One optimiser step on `lines` runs of weights, `stride` apart. The gradient's lines are only
@@ -106,9 +113,10 @@ struct Kernels {
   // sums[i] is the sum of line i; `lanes` is a multiple of kLaneGroup.
   void (*sum_lines)(const T* lines, Index count, Index lanes, T* sums);
   // sums[i * count + j] gains the sum of weights * lines[i] * lines[j], for every j <= i. `lanes`
-  // is a multiple of kLaneGroup.
-  void (*cross_products)(const T* const* lines, Index count, const T* weights, Index lanes,
-                         T* sums);
+  // is a multiple of kLaneGroup. Meanwhile it fetches runs of that length from the end of
+  // `upcoming`, as many as it has time for, and takes them off.
+  void (*cross_products)(const T* const* lines, Index count, const T* weights, Index lanes, T* sums,
+                         Upcoming<T>& upcoming);
   T (*dot)(const T* x, const T* y, Index size);
   void (*add_scaled)(T scale, const T* x, T* y, Index size);  // y += scale * x
   void (*affine)(T scale, T shift, const T* x, T* out, Index size);

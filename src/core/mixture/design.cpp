@@ -35,12 +35,16 @@ bool Design::well_conditioned(Index rows, Index columns, const Kernels<double>& 
   Buffer<double> block(columns * kBlock);
   std::vector<const double*> lines(columns);
   Matrix products(columns, columns);
+  std::vector<const double*> runs;
   for (Index start = 0; start < rows; start += kBlock) {
     const RowSpan part = RowSpan(all).part(start, kBlock);
     gather(part, block.data());
     for (Index j = 0; j < columns; ++j) lines[j] = &block[j * padded(part.count)];
+    runs.clear();
+    if (start + 2 * kBlock <= rows) list_runs(start + kBlock, runs);
+    Upcoming<double> upcoming{runs.data(), length(runs)};
     kernels.cross_products(lines.data(), columns, ones.data(), padded(part.count),
-                           products.column(0));
+                           products.column(0), upcoming);
   }
   return eigenvalues_above(products, 1e-4);
 }
@@ -104,6 +108,11 @@ void Design::gather(RowSpan rows, double* lines) const {
     }
     std::fill(lines + rows.count, lines + lanes, 0);
   }
+}
+
+void Design::list_runs(Index first, std::vector<const double*>& runs) const {
+  if (in_place_) return in_place_->list_runs(first, runs);
+  for (Index j = 0; j < rank(); ++j) runs.push_back(&basis_[j * stride_ + first]);
 }
 
 Value Design::describe(const double* in_basis, Index outputs) const {

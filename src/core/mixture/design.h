@@ -23,6 +23,8 @@ class Design {
 
   // Writes rank() lines of padded(rows.count) lanes.
   void gather(RowSpan rows, double* lines) const;
+  // Appends the places from which gather() would read the rows from `first` on, if they are runs.
+  void list_runs(Index first, std::vector<const double*>& runs) const;
 
   // A linear model's state: its coefficients `in_basis`, rank() for each output, and as those of
   // the scaled columns (`coefficients`), intercept first, with NaN for the aliased ones.

@@ -113,11 +113,25 @@ GaussianRegressions::Sums GaussianRegressions::no_sums() const {
           std::vector<double>(classes(), 0)};
 }
 
+// What the block from `start` will read. Fetched during the block before, it costs almost no time.
+Upcoming<double> GaussianRegressions::upcoming(Index start) {
+  runs_.clear();
+  if (kept_ || start + kLikelihoodBlock > length(rows_)) return {};
+  if (group_of_.empty()) {
+    for (Index j = 0; j < classes(); ++j) runs_.push_back(responsibilities_.column(j) + start);
+    runs_.push_back(&group_weights_[start]);
+  }
+  runs_.push_back(&y_[start]);
+  design_.list_runs(rows_[start], runs_);
+  return {runs_.data(), length(runs_)};
+}
+
 void GaussianRegressions::add_sums(Index start, Index count, const double* errors, Sums& sums) {
   const Index rank = design_.rank();
   const Index lanes = padded(count);
   double* weights = scratch_.data();
   std::fill(weights + count, weights + lanes, 0);
+  Upcoming<double> next = upcoming(start + count);
   for (Index j = 0; j < classes(); ++j) {
     const double* own = responsibilities_.column(j);
     if (group_of_.empty()) kernels_.multiply(own + start, &group_weights_[start], weights, count);
@@ -129,7 +143,8 @@ void GaussianRegressions::add_sums(Index start, Index count, const double* error
     kernels_.sum_lines(weights, 1, lanes, &size);
     sums.sizes[j] += size;
     block_lines_[rank] = errors + j * lanes;
-    kernels_.cross_products(block_lines_.data(), rank + 1, weights, lanes, sums.products.column(j));
+    kernels_.cross_products(block_lines_.data(), rank + 1, weights, lanes, sums.products.column(j),
+                            next);
   }
 }
 

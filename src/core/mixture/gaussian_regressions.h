@@ -45,6 +45,7 @@ class GaussianRegressions {
   };
 
   Sums no_sums() const;
+  Upcoming<double> upcoming(Index start);
   void add_sums(Index start, Index count, const double* errors, Sums& sums);
   void choose_rows(const Value& job);
   void keep_lines();
@@ -78,6 +79,7 @@ class GaussianRegressions {
   Matrix log_densities_;
   std::optional<Sums> sums_;
   std::vector<const double*> block_lines_;
+  std::vector<const double*> runs_;
   Buffer<double> joint_;
   Buffer<double> residuals_;
   Buffer<double> scratch_;

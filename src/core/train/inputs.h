@@ -86,6 +86,12 @@ class Inputs {
     });
   }
 
+  // Appends where each column goes on from row `first`, if the columns are runs of doubles.
+  void list_runs(Index first, std::vector<const double*>& runs) const {
+    if (view_->doubles == nullptr || view_->row_stride != 1) return;
+    for (const Index start : view_->column_starts) runs.push_back(view_->doubles + start + first);
+  }
+
   // Whether it applies that scaling.
   bool scaled_by(const Value& scaling) const {
     const Scaling other(scaling, columns());

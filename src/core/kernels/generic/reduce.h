@@ -157,7 +157,8 @@ void dots(const Dots<T>& d) {
 // that it fits 16 registers.
 template <bool Diagonal, class T>
 void cross_tile(const T* const* lines, Index count, Index top, Index left, const T* weights,
-                Index lanes, T* sums) {
+                Index lanes, T* sums, Upcoming<T>& upcoming) {
+  const T* ahead = upcoming.count > 0 ? upcoming.runs[--upcoming.count] : weights;
   const auto line = [=](Index i) { return lines[smaller(i, count - 1)]; };
   const T* a[] = {line(top), line(top + 1), line(top + 2)};     // NOLINT(*-c-arrays)
   const T* b[] = {line(left), line(left + 1), line(left + 2)};  // NOLINT(*-c-arrays)
@@ -166,6 +167,7 @@ void cross_tile(const T* const* lines, Index count, Index top, Index left, const
   for (int part = 0; part < kParts; ++part) {
     Vector<T> own[9] = {};  // NOLINT(*-c-arrays)
     for (Index at = Index{part} * kWidth<T>; at < lanes; at += kParts * kWidth<T>) {
+      if (part == 0) __builtin_prefetch(ahead + at);
       const Vector<T> weight = load_once(weights + at);
       // NOLINTNEXTLINE(*-c-arrays)
       const Vector<T> right[] = {load_once(b[0] + at), load_once(b[1] + at), load_once(b[2] + at)};
@@ -186,10 +188,11 @@ void cross_tile(const T* const* lines, Index count, Index top, Index left, const
 }
 
 template <class T>
-void cross_products(const T* const* lines, Index count, const T* weights, Index lanes, T* sums) {
+void cross_products(const T* const* lines, Index count, const T* weights, Index lanes, T* sums,
+                    Upcoming<T>& upcoming) {
   for (Index top = 0; top < count; top += 3) {
     for (Index left = 0; left < top; left += 3)
-      cross_tile<false>(lines, count, top, left, weights, lanes, sums);
-    cross_tile<true>(lines, count, top, top, weights, lanes, sums);
+      cross_tile<false>(lines, count, top, left, weights, lanes, sums, upcoming);
+    cross_tile<true>(lines, count, top, top, weights, lanes, sums, upcoming);
   }
 }
