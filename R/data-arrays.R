@@ -103,7 +103,7 @@ check_cells <- function(
     return(invisible())
   }
   place <- paste("row", row_names[cell$row] %||% format(cell$row, scientific = FALSE))
-  column <- if (is.matrix(x)) colnames(x)[cell$column]
+  column <- if (length(dim(x)) == 2) colnames(x)[cell$column]
   if (is_string(column)) {
     place <- paste0(place, ", column `", column, "`")
   } else if (prod(row_shape(x)) > 1) {

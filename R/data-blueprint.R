@@ -72,7 +72,7 @@ expand_frame <- function(blueprint, frame) {
     frame[[name]] <- if (length(labels) > 1) labels[codes + 1L] else as.double(codes)
   }
   # model.matrix() is slow on many rows, and plain numbers need nothing of it.
-  plain <- all(vapply(frame, function(column) is.double(column) && is.null(attributes(column)), NA))
+  plain <- all(vapply(frame, is_plain_double, NA))
   if (plain && length(frame) > 0 && identical(names(frame), blueprint$names)) {
     return(`dimnames<-`(native(cpp_bind_columns(frame)), list(NULL, names(frame))))
   }
@@ -96,9 +96,10 @@ expand_frame <- function(blueprint, frame) {
 #' @param blueprint A list from `new_blueprint()`.
 #' @param data A data frame.
 #' @param name A string: the argument's name.
-#' @return A matrix, with any offset of the formula as an attribute.
+#' @param expand A function: `expand_frame()` or `expand_predictors()`.
+#' @return What `expand` gives, with any offset of the formula as an attribute.
 #' @noRd
-apply_blueprint <- function(blueprint, data, name) {
+apply_blueprint <- function(blueprint, data, name, expand = expand_frame) {
   absent <- setdiff(blueprint$columns, names(data))
   if (length(absent) > 0) {
     abort("`", name, "` lacks the column ", listed(absent), ".")
@@ -114,7 +115,7 @@ apply_blueprint <- function(blueprint, data, name) {
   if (nrow(data) == 1) {
     frame <- frame[1, , drop = FALSE]
   }
-  x <- expand_frame(blueprint, frame)
+  x <- expand(blueprint, frame)
   attr(x, "offset") <- stats::model.offset(frame)
   x
 }

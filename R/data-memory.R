@@ -104,7 +104,7 @@ check_training_size <- function(object, batch, x) {
   copies <- 4 + 2 * (object$optimizer$memory %||% 0)
   features <- prod(object$input_shape) +
     4 * sum(vapply(traced, function(layer) prod(layer$shape), 0))
-  rows <- if (inherits(x, "nnmix_mapped")) 0 else length(x)
+  rows <- if (inherits(x, "nnmix_mapped")) 0 else NROW(x) * prod(row_shape(x))
   check_memory(
     weights * copies * (width + 16) + width * (features * 16 * ceiling(batch / 16) + rows),
     paste(

@@ -42,7 +42,7 @@ array_data <- function(x, y, sample_weight) {
     return(array_data(shared$x, shared$y, sample_weight %||% shared$weights))
   }
   names <- if (is.data.frame(x) || is.matrix(x)) colnames(x)
-  x <- check_array(x, "x")
+  x <- check_predictors(x, "x")
   if (NROW(x) == 0) {
     abort("`x` has no rows.")
   }
@@ -102,16 +102,17 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
     na_action
   )
   frame <- take_table_rows(frame, kept)
+  used <- take_rows(y, kept)
   if (is.null(blueprint)) {
-    screen_column(take_rows(y, kept), y_name, "response")
+    screen_column(used, y_name, "response")
   }
   blueprint <- blueprint %||%
     c(new_blueprint(frame, variables, FALSE), list(response = stats::makepredictcall(y, response)))
-  x <- expand_frame(blueprint, frame)
+  x <- expand_predictors(blueprint, frame)
   check_cells(x, "data", highest = .Machine$double.xmax, row_names = kept)
   list(
     x = x,
-    y = take_rows(y, kept),
+    y = used,
     y_name = y_name,
     blueprint = blueprint,
     kept = as.vector(kept),
@@ -139,15 +140,20 @@ network_terms <- function(formula, data) {
   terms
 }
 
-#' @param x A vector, a matrix or a data frame, or `NULL`.
-#' @param rows An integer vector.
+#' @param x A vector, a matrix, columns or a data frame, or `NULL`.
+#' @param rows An integer or logical vector.
 #' @noRd
-take_rows <- function(x, rows) if (is.matrix(x)) x[rows, , drop = FALSE] else x[rows]
+take_rows <- function(x, rows) {
+  if (is_columns(x)) {
+    return(`colnames<-`(read_rows(x, seq_len(nrow(x))[rows]), names(x)))
+  }
+  if (is.matrix(x)) x[rows, , drop = FALSE] else x[rows]
+}
+
+is_all_rows <- function(rows, x) length(rows) == nrow(x) && !is.unsorted(rows, strictly = TRUE)
 
 # For a matrix or data frame. Taking all of its rows would copy it, slowly.
-take_table_rows <- function(x, rows) {
-  if (length(rows) == nrow(x) && !is.unsorted(rows, strictly = TRUE)) x else x[rows, , drop = FALSE]
-}
+take_table_rows <- function(x, rows) if (is_all_rows(rows, x)) x else x[rows, , drop = FALSE]
 
 #' Rows to score a network on, or to take a step with, in the core's form
 #' @param object A network whose shapes are known.
@@ -158,7 +164,7 @@ scoring_data <- function(object, x, y, sample_weight = NULL) {
   data <- if (is.null(blueprint)) {
     array_data(match_columns(x, object$input_names), y, sample_weight)
   } else if (is.data.frame(x) && !is.null(y)) {
-    array_data(apply_blueprint(blueprint, x, "x"), y, sample_weight)
+    array_data(apply_blueprint(blueprint, x, "x", expand_predictors), y, sample_weight)
   } else {
     training_data(x, y, NULL, NULL, sample_weight, blueprint)
   }

@@ -105,7 +105,7 @@ bind_network <- function(object, data, rows, options) {
   }
   object$blueprint <- data$blueprint
   ones <- rep(1, length(rows))
-  object$scaling <- column_scaling(take_table_rows(data$x, rows), ones)
+  object$scaling <- scaling_of_rows(data$x, rows)
   if (is.numeric(data$y)) {
     check_cells(data$y, data$y_name, highest = .Machine$double.xmax, row_names = data$kept)
     object$response_scaling <- response_scaling(object, take_rows(data$y, rows), ones)

@@ -33,7 +33,7 @@ predict.nnmix_network <- function(
   model <- open_model(object)
   fit <- model$fit
   inputs <- prediction_inputs(fit, newdata, "newdata")
-  if (length(inputs) > 1e4) {
+  if (length(inputs) > 1e4 || is.list(inputs)) {
     check_table_size(NROW(inputs), prod(fit$output_shape), 2, "The predictions")
   }
   output <- native(cpp_session_predict(model$source, inputs, FALSE))
@@ -114,12 +114,13 @@ prediction_inputs <- function(fit, x, name) {
     abort("`", name, "` is missing. A fit keeps no data, so give the rows to predict.")
   }
   if (!is.null(fit$blueprint)) {
-    return(fill_gaps(apply_blueprint(fit$blueprint, check_data_frame(x, name), name), name))
+    x <- apply_blueprint(fit$blueprint, check_data_frame(x, name), name, expand_predictors)
+    return(fill_gaps(x, name))
   }
   if (inherits(x, "nnmix_shared_data")) {
     x <- open_shared(x)$x
   }
-  x <- check_array(match_columns(x, fit$input_names), name)
+  x <- check_predictors(match_columns(x, fit$input_names), name)
   # A bare vector is one row, unless the network takes one value.
   if (is.null(dim(x)) && length(x) > 1 && identical(length(x), fit$input_shape)) {
     dim(x) <- c(1, length(x))
@@ -130,12 +131,14 @@ prediction_inputs <- function(fit, x, name) {
 }
 
 #' Put zeros in the rows that have a missing value, and mark them
-#' @param x A model matrix.
+#' @param x A model matrix, or columns, which have no gaps.
 #' @param name A string: the argument's name.
 #' @noRd
 fill_gaps <- function(x, name) {
   incomplete <- if (anyNA(x)) rowSums(is.na(x)) > 0 else logical(nrow(x))
-  x[incomplete, ] <- 0
+  if (any(incomplete)) {
+    x[incomplete, ] <- 0
+  }
   check_cells(x, name, highest = .Machine$double.xmax)
   structure(x, incomplete = incomplete)
 }

@@ -96,7 +96,8 @@ read_mixture_formula <- function(given, env) {
   for (part in names(frames)) {
     used <- take_table_rows(frames[[part]], kept)
     reader$blueprints[[part]] <- new_blueprint(used, variables, TRUE)
-    rows[[part]] <- expand_frame(reader$blueprints[[part]], used)
+    expand <- if (part == "x") expand_predictors else expand_frame
+    rows[[part]] <- expand(reader$blueprints[[part]], used)
     check_cells(rows[[part]], "data", highest = .Machine$double.xmax, row_names = kept)
     rows["offset"] <- list(add_offsets(rows$offset, stats::model.offset(used)))
   }
@@ -229,7 +230,7 @@ read_mixture_arrays <- function(x, given, name = "x") {
       given[[part]] <- given[[part]] %||% if (is.null(labels)) values else labels[values + 1]
     }
   }
-  x <- check_array(x, name)
+  x <- check_predictors(x, name)
   check_cells(x, name)
   if (inherits(given$gate, "formula")) {
     abort("With a matrix `x`, `gate` must be a matrix too.")

@@ -119,7 +119,17 @@ fit_mixture <- function(
       search_mixtures(list(problem), run)[[1]]
     }
   )
-  finish_mixture(problem, setup)
+  finish_mixture(problem, with_rows_to_keep(setup))
+}
+
+#' A mixture keeps its predictors as a matrix of its own, which is made once training is over
+#' @param setup A list from `mixture_setup()`.
+#' @noRd
+with_rows_to_keep <- function(setup) {
+  if (setup$model$control$keep_data) {
+    setup$rows$x <- without_columns(setup$rows$x)
+  }
+  setup
 }
 
 #' Run jobs on a mixture's data
@@ -261,7 +271,7 @@ read_array_call <- function(given) {
     rows = rows,
     reader = list(
       name = "y",
-      columns = lapply(rows[c("x", "gate")], function(x) if (is.matrix(x)) colnames(x))
+      columns = lapply(rows[c("x", "gate")], function(x) if (length(dim(x)) == 2) colnames(x))
     )
   )
 }

@@ -196,6 +196,7 @@ mixture_job_data <- function(model, rows) {
   # A row without weight must not shape the design, however wild its values.
   for (part in if (any(rows$weights == 0)) intersect(c("x", "shared"), names(rows))) {
     idle <- as.vector(rows$weights) == 0
+    rows[[part]] <- without_columns(rows[[part]])
     if (is.matrix(rows[[part]])) {
       rows[[part]][idle, ] <- rep(rows[[part]][which(!idle)[1], ], each = sum(idle))
     }

@@ -101,7 +101,13 @@ new_frame_rows <- function(reader, data, given, needs, name) {
     }
     if (needed) abort("`", name, "` lacks the column ", listed(absent), ", which this needs.")
   }
-  rows <- lapply(reader$blueprints, apply_blueprint, data, name)
+  rows <- Map(
+    function(blueprint, part) {
+      apply_blueprint(blueprint, data, name, if (part == "x") expand_predictors else expand_frame)
+    },
+    reader$blueprints,
+    names(reader$blueprints)
+  )
   if (!is.null(given$offset) && is.null(reader$offset)) {
     abort(
       "The mixture was not fitted with the argument `offset`. An `offset()` term is read from `",

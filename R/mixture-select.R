@@ -75,7 +75,7 @@ select_mixture <- function(
     setup$call$k <- k[chosen]
     best <- finish_mixture(
       if (exact) problems[[chosen]] else fit_all_rows(k[chosen])[[1]],
-      setup,
+      with_rows_to_keep(setup),
       k[chosen]
     )
     table$chosen <- seq_along(k) == chosen

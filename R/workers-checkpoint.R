@@ -93,7 +93,7 @@ without_paths <- function(data) {
   if (inherits(data, "nnmix_mapped")) {
     data$path <- NULL
   }
-  if (is.list(data)) lapply(unclass(data), without_paths) else data
+  if (is.list(data) && !is_columns(data)) lapply(unclass(data), without_paths) else data
 }
 
 #' A job's file is named by its content, so it can only ever stand in for that job

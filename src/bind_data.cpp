@@ -36,6 +36,7 @@ void for_each_run(const MatrixView& view, Visit visit) {
 class Fingerprint {
  public:
   void add(SEXP object) {
+    if (is_columns(object)) return add_as_matrix(Views().of(object));
     add_word(TYPEOF(object));
     if (!Rf_isVector(object)) return;
     const R_xlen_t size = Rf_xlength(object);
@@ -64,6 +65,15 @@ class Fingerprint {
   }
 
  private:
+  // Columns get the fingerprint of their matrix.
+  void add_as_matrix(const MatrixView& view) {
+    add_word(REALSXP);
+    add_word(view.rows * view.columns);
+    for (const Index start : view.column_starts)
+      add_bytes(view.doubles + start, view.rows * sizeof(double));
+    add(Rcpp::IntegerVector{static_cast<int>(view.rows), static_cast<int>(view.columns)});
+  }
+
   void add_word(std::uint64_t word) {
     first_ = (first_ ^ word) * 0x9e3779b97f4a7c15ULL;
     first_ ^= first_ >> 32;
@@ -91,11 +101,19 @@ class Fingerprint {
 SEXP cpp_first_bad_cell(SEXP x, double lowest, double highest, bool whole) {
   return guarded([&] {
     Value found;
-    if (TYPEOF(x) == REALSXP && !whole &&
-        chosen_kernels().for_double.all_within(REAL_RO(x), lowest, highest, Rf_xlength(x))) {
+    Views views;
+    const MatrixView view = views.of(x);
+    const Kernels<double>& kernels = chosen_kernels().for_double;
+    const auto within = [&](const double* values, Index size) {
+      return kernels.all_within(values, lowest, highest, size);
+    };
+    const auto column_within = [&](Index start) { return within(view.doubles + start, view.rows); };
+    const std::vector<Index>& starts = view.column_starts;
+    if (!whole && (is_columns(x) ? std::all_of(starts.begin(), starts.end(), column_within)
+                                 : TYPEOF(x) == REALSXP && within(view.doubles, Rf_xlength(x)))) {
       return to_r(found);
     }
-    for_each_run(Views().of(x), [&](Index start, Index end, Index column, auto value_at) {
+    for_each_run(view, [&](Index start, Index end, Index column, auto value_at) {
       const auto good = [=](double value) {
         return value >= lowest && value <= highest && (!whole || value == std::floor(value));
       };

@@ -1,6 +1,7 @@
 #include "bridge/convert.h"
 
 #include <cstring>
+#include <functional>
 #include <unordered_map>
 
 #include "core/network/layer.h"
@@ -90,7 +91,32 @@ std::vector<Index> starts_in_keras_order(const int* extents, Index axes) {
   return starts;
 }
 
+// The vectors lie anywhere in memory, so their starts are counted from the lowest.
+MatrixView view_of_columns(SEXP list) {
+  if (Rf_xlength(list) == 0) damaged("its data have no columns");
+  MatrixView view;
+  view.rows = Rf_xlength(VECTOR_ELT(list, 0));
+  view.columns = Rf_xlength(list);
+  std::vector<const double*> columns;
+  for (Index j = 0; j < view.columns; ++j) {
+    SEXP column = VECTOR_ELT(list, j);
+    if (TYPEOF(column) != REALSXP || Rf_xlength(column) != view.rows) damaged("its columns differ");
+    columns.push_back(REAL_RO(column));
+  }
+  view.doubles = *std::min_element(columns.begin(), columns.end(), std::less<>());
+  const auto address = [](const double* place) { return reinterpret_cast<std::uintptr_t>(place); };
+  for (const double* column : columns) {
+    const std::uintptr_t bytes = address(column) - address(view.doubles);
+    view.column_starts.push_back(static_cast<Index>(bytes / sizeof(double)));
+  }
+  return view;
+}
+
 }  // namespace
+
+bool is_columns(SEXP object) {
+  return TYPEOF(object) == VECSXP && Rf_inherits(object, "nnmix_columns");
+}
 
 Value from_r(SEXP object) {
   Converted converted;
@@ -119,6 +145,7 @@ SEXP field(SEXP list, const char* name) {
 MatrixView Views::of(SEXP array) {
   MatrixView view;
   if (Rf_isNull(array)) return view;
+  if (is_columns(array)) return view_of_columns(array);
   if (TYPEOF(array) == VECSXP) {
     SEXP bytes = field(array, "bytes");
     if (TYPEOF(bytes) == RAWSXP) return of_records(array, RAW(bytes), Rf_xlength(bytes), "A shard");

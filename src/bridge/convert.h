@@ -21,8 +21,11 @@ Rcpp::RObject new_matrix(Index rows, Index columns);
 // R's NULL if there is no such field.
 SEXP field(SEXP list, const char* name);
 
-// Gives views of R's arrays, and of rows that lie end to end in a file or in raw bytes, and keeps
-// the files open while it lives.
+// Whether it is a table held as a list of double vectors; see R/data-tables.R.
+bool is_columns(SEXP object);
+
+// Gives views of R's arrays, of such columns, and of rows that lie end to end in a file or in raw
+// bytes, and keeps the files open while it lives.
 class Views {
  public:
   MatrixView of(SEXP array);

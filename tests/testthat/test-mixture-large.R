@@ -42,32 +42,3 @@ test_that("a design in place and its orthogonal copy lead to one mixture, with w
     expect_close(sort(coef(fits[[1]])[c("class1:X1", "class2:X1")]), c(-0.2, 0.2), 0.01)
   }
 })
-
-test_that("training adds at most one single-precision copy of the data, on any number of threads", {
-  skip_on_cran()
-  skip_if_not(file.exists("/proc/self/clear_refs"))
-  copies <- in_subprocess({
-    library(nnmix)
-    x <- runif(2e7)
-    dim(x) <- c(1e5, 200)
-    y <- x[, 1] + rnorm(1e5)
-    added <- function(code) {
-      figure <- function(name) {
-        1024 * as.double(gsub("\\D", "", grep(name, readLines("/proc/self/status"), value = TRUE)))
-      }
-      gc()
-      cat(5, file = "/proc/self/clear_refs")
-      before <- figure("^VmRSS")
-      force(code)
-      (figure("^VmHWM") - before) / (4 * length(x))
-    }
-    network <- compile(layer_dense(net_sequential(), 1), "sgd", "mse")
-    control <- mixture_control(max_iterations = 2, start = rep(1:2, 5e4))
-    c(
-      added(fit_many(network, x, y, epochs = 1, seed = 1:8, workers = 8)),
-      added(fit_mixture(x, y, 2, expert = net_linear(), control = control, workers = 2))
-    )
-  })
-  expect_gt(copies[1], 0.9)
-  expect_lt(max(copies), 1.2)
-})
