@@ -10,7 +10,7 @@ check_array <- function(x, name) {
   }
   if (is.data.frame(x)) {
     x <- plain_frame(as.data.frame(x))
-    x[] <- Map(plain_column, x, names(x))
+    x[] <- Map(plain_column, x, names(x) %||% paste0("x", seq_along(x)))
     plain <- vapply(x, function(column) is.numeric(column) || is.logical(column), NA)
     if (!all(plain)) {
       abort(
@@ -21,7 +21,7 @@ check_array <- function(x, name) {
         ". Use a formula, which expands factors."
       )
     }
-    x <- data.matrix(x)
+    x <- if (all(vapply(x, NCOL, 0L) == 1)) data.matrix(x) else as.matrix(x)
   }
   if (isS4(x) && inherits(x, "Matrix")) {
     check_table_size(nrow(x), ncol(x), 1.5, paste0("`", name, "` as a dense matrix"))

@@ -129,7 +129,11 @@ evaluate_response <- function(expression, data, constants, training = FALSE) {
 #' @param except A character vector: columns that `.` leaves out.
 #' @noRd
 predictor_terms <- function(formula, data, except = character()) {
-  columns <- data[setdiff(names(data), setdiff(except, all.vars(formula)))]
+  unnamed <- which(names(data) %in% c("", NA))
+  if (length(unnamed) > 0 && "." %in% all.vars(formula)) {
+    abort("Column ", unnamed[1], " has no name, so `.` cannot stand for it. Name it, or drop it.")
+  }
+  columns <- data[setdiff(names(data), c("", NA, setdiff(except, all.vars(formula))))]
   terms <- with_context(
     stats::terms(formula, data = columns, simplify = TRUE),
     "Cannot read the formula"

@@ -64,8 +64,11 @@ expand_predictors <- function(blueprint, frame) {
   size <- max(1000, 2^20 %/% length(names))
   for (first in seq(1, last, size)) {
     rows <- first:min(first + size - 1, last)
-    block <- expand_frame(blueprint, frame[rows, , drop = FALSE])
-    require_intact("fit", formula = identical(colnames(block), names))
+    block <- tryCatch(expand_frame(blueprint, frame[rows, , drop = FALSE]), nnmix_error = identity)
+    # A fault is reported for all rows, and columns that are spelt anew go by their position.
+    if (!identical(colnames(block), names)) {
+      return(expand_frame(blueprint, frame))
+    }
     for (j in which(!own)) {
       columns[[j]][rows] <- block[, j]
     }

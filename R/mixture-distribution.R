@@ -41,13 +41,13 @@ mixture_quantiles <- function(object, distributions, shares, probs) {
       return(high)
     }
     for (step in 1:60) {
-      if (discrete && all(high - low <= 1)) {
+      if (discrete && all(high - low <= 1, na.rm = TRUE)) {
         break
       }
       middle <- if (discrete) ceiling((low + high) / 2) else (low + high) / 2
       reached <- mixture_cdf(object, distributions, shares, middle) >= prob
-      high[reached] <- middle[reached]
-      low[!reached] <- middle[!reached]
+      high[which(reached)] <- middle[which(reached)]
+      low[which(!reached)] <- middle[which(!reached)]
     }
     high
   })

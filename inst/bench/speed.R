@@ -13,7 +13,7 @@ source(bench_file("workloads.R"))
 source(system.file("examples", "read-mnist.R", package = "nnmix"))
 options(width = 120)
 
-repeats <- 3
+repeats <- 5
 images <- read_mnist(
   Sys.getenv("NNMIX_IMAGES", "/usr/share/datasets/fashion-mnist"),
   "train",

@@ -251,3 +251,11 @@ test_that("named columns are matched without a formula, and mismatches are named
     said(both(within(clean, z <- NA)))
   })
 })
+
+test_that("a column without a name matters only to a formula with a dot", {
+  for (name in c("", NA)) {
+    data <- stats::setNames(cbind(1:50, cars), c(name, names(cars)))
+    expect_refusal(linear_mixture(dist ~ ., data, 1), "Column 1 has no name")
+    expect_equal(coef(linear_mixture(dist ~ speed, data, 1)), coef(lm(dist ~ speed, cars)))
+  }
+})

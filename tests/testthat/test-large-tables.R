@@ -111,3 +111,27 @@ test_that("training adds at most one single-precision copy of the data, on any n
   expect_gt(copies[1], 0.9)
   expect_lt(max(copies), 1.2)
 })
+
+test_that("new data may spell a large table's columns anew, and all their faults are named", {
+  data <- large_frame(90000)
+  data$pair <- cbind(a = data$X1^2, b = data$X2^2)
+  model <- fit(net_linear(), y ~ ., data[1:500, ], seed = 1)
+  expected <- predict(model, data)
+  data$pair <- unname(data$pair)
+  expect_identical(predict(model, data), expected)
+  data$kind[c(3, 90000)] <- c("new", "newer")
+  expect_refusal(predict(model, data), "\"new\".*\"newer\"")
+})
+
+test_that("a table of any size may lack names, or hold a matrix", {
+  network <- compile(layer_dense(net_sequential(), 1), "adam", "mse")
+  for (rows in c(50, 12000)) {
+    data <- large_frame(rows)
+    train <- function(x) get_weights(fit(network, x, data$y, epochs = 1, seed = 1))
+    expected <- train(as.matrix(data[1:12]))
+    expect_identical(train(unname(data[1:12])), expected)
+    nested <- data[1:10]
+    nested$pair <- as.matrix(data[11:12])
+    expect_identical(train(nested), expected)
+  }
+})

@@ -161,3 +161,11 @@ test_that("the tidiers follow broom's conventions", {
   expect_equal(augmented$.fitted + augmented$.resid, ChickWeight$weight)
   expect_identical(augmented$.class, predict(chicks, type = "cluster"))
 })
+
+test_that("a mean that overflows spoils the quantiles of its own row alone", {
+  m <- linear_mixture(carb ~ hp, mtcars, 1, family = poisson)
+  rows <- data.frame(hp = c(100, 1e30))
+  quantiles <- suppressWarnings(predict(m, rows, "quantile", probs = 0.5))
+  expect_equal(quantiles[[1]], qpois(0.5, predict(m, rows)[[1]]))
+  expect_false(is.finite(quantiles[[2]]))
+})
