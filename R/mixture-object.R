@@ -128,7 +128,8 @@ link_outputs <- function(fit, x) native(cpp_session_predict(model_source(fit), x
 #' @param mixture A mixture.
 #' @param rows A list of rows.
 #' @param classes An integer vector.
-#' @return A list with an entry a class: `eta` (a matrix), `log_spread` (one, or one a row) and `shape`.
+#' @return A list with an entry a class: `eta` (a matrix), `log_spread` (one, or one a row) and
+#'   `shape`.
 #' @noRd
 class_parts <- function(mixture, rows, classes = seq_len(mixture$k)) {
   shift <- mixture$link_scaling$center + as.vector(rows$offset %||% 0)

@@ -112,7 +112,7 @@ NNMIX_INLINE void product_panel(const Product<T>& p, Index first = 0) {
 
 // A panel of B is copied side by side when many rows will read it, so that it stays in L1.
 constexpr Index kPanelBytes = 32768;
-constexpr Index kPanelDepth = kPanelBytes / (kTileVectors * kVectorBytes);
+constexpr Index kPanelDepth = kPanelBytes / kTileVectors / kVectorBytes;
 constexpr Index kRowsWorthPacking = 48;
 
 // As many rows as the registers hold sums for.
