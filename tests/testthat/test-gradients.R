@@ -197,3 +197,32 @@ test_that("a wide layer on a few inputs has the gradient of least squares", {
     )
   }
 })
+
+test_that("a large layer has the right gradient however few of its units are active", {
+  set.seed(9)
+  for (trial in 1:30) {
+    size <- c(sample(128:330, 1), sample(3:150, 1), one_of(c(1, 5, 33, 128, 512, 520)))
+    x <- random_array(size[3], size[1])
+    y <- random_array(size[3], size[2])
+    # The bias sets the share of active units, from none to all.
+    bias <- rnorm(size[2], one_of(c(-9, -2, -1, -0.5, 0, 9)), 0.3)
+    start <- list(random_array(size[1], size[2]) / sqrt(size[1]), bias)
+    sums <- x %*% start[[1]] + rep(bias, each = size[3])
+    slopes <- 2 * (sums - y) * (sums > 0) / length(y)
+    network <- layer_dense(net_sequential(), size[2], "relu") |>
+      compile(optimizer_sgd(1), "mse") |>
+      set_weights(start)
+    step <- function(kernels, precision) {
+      withr::local_envvar(NNMIX_KERNELS = kernels)
+      get_weights(fit(network, x, y, epochs = 1, batch_size = 520, precision = precision, seed = 1))
+    }
+    truth <- unlist(start) - c(crossprod(x, slopes), colSums(slopes))
+    for (precision in c("single", "double")) {
+      taken <- sapply(nnmix_info()$available_kernels, step, precision, simplify = FALSE)
+      for (weights in taken) {
+        expect_close(weights, truth, if (precision == "single") 1e-5 else 1e-13)
+      }
+      if (!is.null(taken$avx512)) expect_identical(taken$avx512, taken$avx2)
+    }
+  }
+})

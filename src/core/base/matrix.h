@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "core/base/value.h"
@@ -55,6 +56,7 @@ class Matrix {
   double& operator()(Index i, Index j) { return values_[i + j * rows_]; }
   double operator()(Index i, Index j) const { return values_[i + j * rows_]; }
   const std::vector<double>& values() const { return values_; }
+  std::vector<double> release() { return std::exchange(*this, {}).values_; }
 
  private:
   Index rows_ = 0;

@@ -36,6 +36,24 @@ struct Product {
   bool rectify = false;  // whether to apply ReLU to the result
 };
 
+// The length of the lines of a SparseProduct's B.
+template <class T>
+constexpr Index kSparseColumns = 256 / sizeof(T);
+
+// C = A B, where row i of A is zero but at the `places` from starts[i] to starts[i + 1]. For a
+// finite B, the sums are those of Product.
+template <class T>
+struct SparseProduct {
+  Index rows, columns;
+  const T* a;
+  Index a_stride;
+  const Index* starts;
+  const std::uint16_t* places;
+  const T* b;
+  T* c;
+  Index c_stride;
+};
+
 // C[i, j] is (or gains) the dot product of line i of A and line j of B. The lines lie `lanes`
 // apart, a multiple of kLaneGroup. This beats Product when C is narrow.
 template <class T>
@@ -105,6 +123,7 @@ template <class T>
 struct Kernels {
   Index panel_columns;  // product() is fastest on a B whose lines are this long
   void (*product)(const Product<T>&);
+  void (*sparse_product)(const SparseProduct<T>&);
   void (*dots)(const Dots<T>&);
   void (*transpose)(const Transpose<T>&);
   void (*backward)(const Backward<T>&);  // each row of the values in one piece

@@ -55,19 +55,26 @@ bool has_converged(const std::vector<double>& trace, double tolerance) {
   return gain / (1 - rate) <= tolerance;
 }
 
+// The `last` report may take the responsibilities away, which spares a copy.
 template <class Model>
-Value report(Model& mixture, double score, bool with_outputs) {
+Value::Numbers posterior_of(Model& mixture, bool last) {
+  Matrix& all = mixture.responsibilities();
+  const RowSpan groups = mixture.active_groups();
+  if (last && groups.count == all.rows() && groups.from_zero()) return all.release();
+  Value::Numbers posterior = roomy_vector<double>(mixture.classes() * groups.count);
+  for (Index j = 0; j < mixture.classes(); ++j) {
+    for (Index i = 0; i < groups.count; ++i) posterior.push_back(all(groups[i], j));
+  }
+  return posterior;
+}
+
+template <class Model>
+Value report(Model& mixture, double score, bool with_outputs, bool last) {
   Value result;
   result.add("state", mixture.state()).add("score", score);
   result.add("sizes", Value(mixture.class_sizes()))
       .add("part_scores", Value(mixture.part_scores()));
-  Value::Numbers posterior =
-      roomy_vector<double>(mixture.classes() * mixture.active_groups().size());
-  for (Index j = 0; j < mixture.classes(); ++j) {
-    const double* own = mixture.responsibilities().column(j);
-    for (const Row g : mixture.active_groups()) posterior.push_back(own[g]);
-  }
-  result.add("posterior", Value(std::move(posterior)));
+  result.add("posterior", Value(posterior_of(mixture, last && !with_outputs)));
   if (with_outputs) result.add("outputs", mixture.outputs());
   return result;
 }
@@ -116,14 +123,14 @@ Value iterate(const MixtureData& data, const Value& job, Host& host) {
       continue;
     }
     if (score > best_score && lost == 0) {
-      best = report(mixture, score, with_outputs);
+      best = report(mixture, score, with_outputs, false);
       best_score = score;
     }
     waited = score > to_beat ? 0 : waited + 1;
     if (waited == 0) to_beat = score + tolerance;
     converged = waited >= patience;
   }
-  if (best.is_null()) best = report(mixture, trace.back(), with_outputs);
+  if (best.is_null()) best = report(mixture, trace.back(), with_outputs, true);
   best.add("trace", Value(std::move(trace))).add("converged", converged ? 1 : 0);
   best.add_count("lost", lost);
   return best;

@@ -5,6 +5,7 @@
 //
 #include "core/kernels/generic/product.h"
 #include "core/kernels/generic/reduce.h"
+#include "core/kernels/generic/sparse.h"
 //
 #include "core/kernels/generic/backward.h"
 #include "core/kernels/generic/elementwise.h"
@@ -14,6 +15,7 @@
 template <class T>
 constexpr Kernels<T> kTable{Index{kTileVectors} * kWidth<T>,
                             product<T>,
+                            sparse_product<T>,
                             dots<T>,
                             transpose<T>,
                             backward<T>,

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "core/base/prefetch.h"
 #include "core/network/layer.h"
+#include "core/network/layers/sparse_lines.h"
 
 namespace nnmix {
 
@@ -107,38 +109,56 @@ class LinearMap {
 
   // Turns the inputs a panel at a time, which stays in L1 while the outputs go by.
   void by_panels(const T* x, const T* dy, bool accumulate, bool early, const Pass<T>& pass) {
-    const Index width = std::min(padded(inputs_), padded(pass.kernels.panel_columns));
+    constexpr Index kInputsWorthListing = 128;
+    const bool sparse = !accumulate && inputs_ >= kInputsWorthListing &&
+                        slopes_.read(dy, outputs_, pass.rows, pass.lanes);
+    const Index width =
+        sparse ? kSparseColumns<T> : std::min(padded(inputs_), padded(pass.kernels.panel_columns));
     T* panel = workspace(turned_, pass.rows * width);
     for (Index first = 0; first < inputs_; first += width, x += width * pass.lanes) {
       const Index columns = std::min(width, inputs_ - first);
       pass.kernels.transpose({columns, pass.rows, x, pass.lanes, panel, width, padded(columns)});
-      const Product<T> product{outputs_, columns,    pass.rows,
-                               dy,       pass.lanes, 1,
-                               panel,    width,      pass.gradient + at_.kernel + first,
-                               inputs_,  nullptr,    accumulate};
-      early ? update_in_pieces(product, at_.kernel + first, pass) : pass.kernels.product(product);
+      const auto multiply = [&](Index top, Index lines, T* c, Index stride) {
+        const T* a = dy + top * pass.lanes;
+        if (sparse) {
+          // This share of the next panel's inputs.
+          const Index coming = std::min(width, inputs_ - first - columns) * pass.lanes;
+          fetch_ahead(x + columns * pass.lanes + coming * top / outputs_,
+                      coming * lines / outputs_);
+          pass.kernels.sparse_product({lines, columns, a, pass.lanes, slopes_.starts() + top,
+                                       slopes_.places(), panel, c, stride});
+        } else {
+          pass.kernels.product({lines, columns, pass.rows, a, pass.lanes, 1, panel, width, c,
+                                stride, nullptr, accumulate});
+        }
+      };
+      if (early) {
+        update_in_pieces(multiply, at_.kernel + first, columns, pass);
+      } else {
+        multiply(0, outputs_, pass.gradient + at_.kernel + first, inputs_);
+      }
     }
   }
 
-  // Hands the gradient of the weights from `offset` to the optimiser, a tile at a time.
-  void update_in_pieces(Product<T> product, Index offset, const Pass<T>& pass) {
+  // Hands the gradient of `columns` weights from `offset` on, for each output, to the optimiser, a
+  // tile at a time.
+  template <class Multiply>
+  void update_in_pieces(Multiply multiply, Index offset, Index columns, const Pass<T>& pass) {
     constexpr Index kLines = 6;
-    product.c_stride = padded(product.columns);
-    product.c = workspace(scratch_, kLines * product.c_stride);
-    for (Index first = 0; first < outputs_; first += kLines) {
-      Product<T> tile = product;
-      tile.rows = std::min(kLines, outputs_ - first);
-      tile.a += first * pass.lanes;
-      const WeightPiece piece{offset + first * inputs_, tile.columns, tile.rows, inputs_};
+    T* tile = workspace(scratch_, kLines * padded(columns));
+    for (Index top = 0; top < outputs_; top += kLines) {
+      const WeightPiece piece{offset + top * inputs_, columns, std::min(kLines, outputs_ - top),
+                              inputs_};
       pass.early->expect(piece);
-      pass.kernels.product(tile);
-      pass.early->apply(piece, tile.c);
+      multiply(top, piece.lines, tile, padded(columns));
+      pass.early->apply(piece, tile);
     }
   }
 
   Index inputs_;
   Index outputs_;
   KernelAndBias at_;
+  SparseLines slopes_;
   Buffer<T> turned_;
   Buffer<T> scratch_;
 };
