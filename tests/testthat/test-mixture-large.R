@@ -42,3 +42,26 @@ test_that("a design in place and its orthogonal copy lead to one mixture, with w
     expect_close(sort(coef(fits[[1]])[c("class1:X1", "class2:X1")]), c(-0.2, 0.2), 0.01)
   }
 })
+
+test_that("on many rows, each iteration is that of EM by lm.wfit()", {
+  data <- large_table()
+  start <- withr::with_seed(3, ifelse(runif(nrow(data)) < 0.8, data$class, 3))
+  # In the second design, the largest class soon has almost none of the last column.
+  for (apart in c(FALSE, TRUE)) {
+    marked <- seq_len(nrow(data)) <= 3000
+    x <- cbind(as.matrix(data[1:8]), marked)
+    y <- data$y + apart * marked * 40 * (1 + data$X2 / 10)
+    classes <- if (apart) replace(start, marked, rep_len(1:3, 3000)) else start
+    posterior <- diag(3)[classes, ]
+    for (iteration in 1:8) {
+      joint <- apply(posterior, 2, function(w) {
+        errors <- y - lm.wfit(cbind(1, x), y, w)$fitted.values
+        mean(w) * dnorm(errors, sd = sqrt(weighted.mean(errors^2, w)))
+      })
+      posterior <- joint / rowSums(joint)
+    }
+    control <- mixture_control(max_iterations = 8, tolerance = 0, start = classes)
+    m <- suppressWarnings(linear_mixture(x, y, 3, control = control))
+    expect_equal(m$log_lik, sum(log(rowSums(joint))), tolerance = 1e-9)
+  }
+})
