@@ -1,19 +1,39 @@
 // Transposition, a square of vectors at a time.
 #pragma once
 
-// Exchanges the off-diagonal blocks of side `Half`, then those of half that side, and so on.
-template <int Half, class V, int... Lanes>
-NNMIX_INLINE void transpose_square(V* square, std::integer_sequence<int, Lanes...> lanes) {
+// Where a lane comes from, to alternate the first halves of two vectors' blocks.
+constexpr int zipped(int lane, int block, int side) {
+  return lane / block * block + lane % block / 2 + lane % 2 * side;
+}
+
+// The same, to take every other block of the two.
+constexpr int unzipped(int lane, int block) { return lane + lane / block * block; }
+
+// Shuffles are cheapest when they stay inside blocks of 16 bytes, or move such blocks whole. So the
+// small squares of one block's side are transposed first, by zipping, and then change places.
+template <class V, int... Lanes>
+NNMIX_INLINE void transpose_square(V* square, std::integer_sequence<int, Lanes...> /*lanes*/) {
   constexpr int kSide = sizeof...(Lanes);
+  constexpr int kBlock = 16 / sizeof(Element<V>);
+  constexpr int kHalf = kBlock / 2;
   NNMIX_UNROLL
-  for (int i = 0; i < kSide; ++i) {
-    if ((i & Half) != 0) continue;
-    const V upper = square[i];
-    const V lower = square[i + Half];
-    square[i] = pick<((Lanes & Half) != 0 ? kSide + Lanes - Half : Lanes)...>(upper, lower);
-    square[i + Half] = pick<((Lanes & Half) != 0 ? kSide + Lanes : Lanes + Half)...>(upper, lower);
+  for (int reach = 1; reach < kSide; reach *= 2) {
+    V old[kSide];  // NOLINT(modernize-avoid-c-arrays)
+    NNMIX_UNROLL
+    for (int i = 0; i < kSide; ++i) old[i] = square[i];
+    NNMIX_UNROLL
+    for (int i = 0; i < kSide / 2; ++i) {
+      if (reach < kBlock) {
+        const V* pair = old + i + i / kHalf * kHalf;
+        square[2 * i] = pick<zipped(Lanes, kBlock, kSide)...>(pair[0], pair[kHalf]);
+        square[2 * i + 1] = pick<(zipped(Lanes, kBlock, kSide) + kHalf)...>(pair[0], pair[kHalf]);
+      } else {
+        const V* pair = old + i + i / kBlock * kBlock;
+        square[i] = pick<unzipped(Lanes, kBlock)...>(pair[0], pair[kBlock]);
+        square[i + kSide / 2] = pick<(unzipped(Lanes, kBlock) + kBlock)...>(pair[0], pair[kBlock]);
+      }
+    }
   }
-  if constexpr (Half > 1) transpose_square<Half / 2>(square, lanes);
 }
 
 // The square whose corner is element `at` of line `first`. The flags say that it has all its lines,
@@ -35,7 +55,7 @@ NNMIX_INLINE void transpose_block(const Transpose<T>& t, Index first, Index at) 
     square[i] = Whole ? load(from) : load_some(from, size);
     if (!Picked) line = opaque(line + stride);
   }
-  transpose_square<kSide / 2>(square, std::make_integer_sequence<int, kSide>{});
+  transpose_square(square, std::make_integer_sequence<int, kSide>{});
   NNMIX_UNROLL
   for (int i = 0; i < kSide; ++i) {
     if (!Whole && i >= size) break;
