@@ -7,11 +7,9 @@ work <- arguments[2]
 source(system.file("bench", "workloads.R", package = "nnmix"))
 data <- readRDS(file.path(arguments[3], "data.rds"))
 suppressMessages(library(if (runner == "double") "nnmix" else runner, character.only = TRUE))
-run <- switch(
-  runner,
-  double = function(...) run_nnmix(..., precision = "double"),
-  get(paste0("run_", runner))
-)
+# R would otherwise compile this script's own driver while the clock runs.
+driver <- compiler::cmpfun(if (runner == "double") run_nnmix else get(paste0("run_", runner)))
+run <- if (runner == "double") function(...) driver(..., precision = "double") else driver
 
 # Like the peers in Python, short work is run once before it is timed. The softmax regression is
 # there to show start-up, so it is not.

@@ -253,41 +253,41 @@ sections <- list(
       linear_rows = function(times) list("linear", linear_data(1e5 * times)),
       panel_groups = function(times) list("panel", c(panel_data(960 * times), iterations = 30))
     )
-    # In a new process, so that the memory is what the call added.
-    added <- function(arguments) {
-      node <- parallel::makeCluster(1)
-      on.exit(parallel::stopCluster(node))
-      parallel::clusterCall(node, source, bench_file("workloads.R"))
-      parallel::clusterExport(node, "arguments", environment())
-      parallel::clusterEvalQ(node, {
+    # Each size has a new process, so that neither reuses memory that the other has freed.
+    apart <- function(sizes) {
+      nodes <- parallel::makeCluster(2)
+      on.exit(parallel::stopCluster(nodes))
+      parallel::clusterCall(nodes, source, bench_file("workloads.R"))
+      for (i in 1:2) {
+        parallel::clusterExport(nodes[i], "arguments", list2env(list(arguments = sizes[[i]])))
+      }
+      in_turn <- function(code) {
+        vapply(1:2, function(i) parallel::clusterCall(nodes[i], eval, code, globalenv())[[1]], 0)
+      }
+      added <- in_turn(quote({
         library(nnmix)
         before <- peak_megabytes()
         do.call(run_nnmix, arguments)
         peak_megabytes() - before
-      })[[1]]
+      }))
+      times <- replicate(repeats, in_turn(quote(seconds(do.call(run_nnmix, arguments)))))
+      list(added = added, times = apply(times, 1, median))
     }
-    figures <- vapply(
-      cases,
-      function(case) {
-        sizes <- lapply(c(1, 10), case)
-        times <- do.call(
-          race,
-          lapply(sizes, function(arguments) function() do.call(run_nnmix, arguments))
-        )
-        c(rbind(times, vapply(sizes, added, 0)))
-      },
-      numeric(4)
-    )
-    cat("At ten times the size:\n")
-    print(
-      digits = 3,
+    figures <- lapply(cases, function(case) {
+      sizes <- lapply(c(1, 10), case)
+      calls <- lapply(sizes, function(arguments) function() do.call(run_nnmix, arguments))
+      together <- do.call(race, calls)
+      own <- apart(sizes)
       data.frame(
-        seconds = figures[3, ],
-        time_grew = figures[3, ] / figures[1, ],
-        added_mb = figures[4, ],
-        memory_grew = figures[4, ] / figures[2, ]
+        seconds = own$times[2],
+        time_grew = own$times[2] / own$times[1],
+        in_one_process = together[2] / together[1],
+        added_mb = own$added[2],
+        memory_grew = own$added[2] / own$added[1]
       )
-    )
+    })
+    cat("At ten times the size:\n")
+    print(do.call(rbind, figures), digits = 3)
   }
 )
 
