@@ -93,6 +93,22 @@ test_that("an unknown kernel set is refused, and R's floating-point mode is left
   expect_true(seen > 0 && tiny / 4 > 0)
 })
 
+test_that("a weight that halves in each step never becomes denormal", {
+  skip_if(R.version$arch != "x86_64")
+  model <- net_sequential(1) |>
+    layer_dense(1, use_bias = FALSE, kernel_initializer = "ones") |>
+    compile(optimizer_sgd(0.25), "mse")
+  for (precision in c("single", "double")) {
+    lowest <- if (precision == "single") -126 else -1022
+    exponent <- function(steps) {
+      fitted <- fit(model, matrix(1), 0, epochs = steps, precision = precision, seed = 1)
+      log2(c(get_weights(fitted)[[1]]))
+    }
+    expect_equal(exponent(-lowest - 10), lowest + 10)
+    expect_equal(exponent(-lowest + 10), lowest)
+  }
+})
+
 test_that("dropout drops its share, independently, and keeps the mean", {
   model <- net_sequential(2000) |>
     layer_dropout(0.3) |>

@@ -22,7 +22,7 @@ NNMIX_INLINE void transpose_square(V* square, std::integer_sequence<int, Lanes..
     NNMIX_UNROLL
     for (int i = 0; i < kSide; ++i) old[i] = square[i];
     NNMIX_UNROLL
-    for (int i = 0; i < kSide / 2; ++i) {
+    for (Index i = 0; i < kSide / 2; ++i) {
       if (reach < kBlock) {
         const V* pair = old + i + i / kHalf * kHalf;
         square[2 * i] = pick<zipped(Lanes, kBlock, kSide)...>(pair[0], pair[kHalf]);
