@@ -53,7 +53,9 @@ struct Tile {
       for (int j = 0; j < Vectors; ++j) line[j] = load(b + j * kWidth<T>);
       NNMIX_UNROLL
       for (int i = 0; i < Rows; ++i) {
-        const Vector<T> factor = splat((i < kUpper ? a : lower)[i % kUpper * p.a_row_stride]);
+        // Named, because under its sanitiser GCC 12 gets the index of `(c ? a : b)[i % n]` wrong.
+        const T* half = i < kUpper ? a : lower;
+        const Vector<T> factor = splat(half[i % kUpper * p.a_row_stride]);
         NNMIX_UNROLL
         for (int j = 0; j < Vectors; ++j) sums[i][j] = fused(factor, line[j], sums[i][j]);
       }
