@@ -84,6 +84,21 @@ test_that("a mixture has the same bits on AVX2 and AVX-512", {
   )
 })
 
+test_that("so has a linear mixture, whatever its blocks and tiles leave over", {
+  skip_if_not("avx512" %in% nnmix_info()$available_kernels)
+  set.seed(3)
+  for (columns in 1:6) {
+    x <- random_array(250 + 37 * columns, columns)
+    data <- data.frame(x, y = sample(c(-2, 2), nrow(x), TRUE) * rowSums(x) + rnorm(nrow(x)))
+    fits <- lapply(c("avx2", "avx512"), function(kernels) {
+      withr::local_envvar(NNMIX_KERNELS = kernels)
+      fit_mixture(y ~ ., data, 2, expert = net_linear(), restarts = 2, seed = 1, workers = 1)
+    })
+    expect_identical(coef(fits[[1]]), coef(fits[[2]]))
+    expect_identical(fits[[1]]$trace, fits[[2]]$trace)
+  }
+})
+
 test_that("an unknown kernel set is refused, and R's floating-point mode is left as found", {
   withr::with_envvar(c(NNMIX_KERNELS = "fast"), expect_refusal(nnmix_info(), "NNMIX_KERNELS"))
   tiny <- .Machine$double.xmin

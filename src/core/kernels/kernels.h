@@ -36,6 +36,9 @@ struct Product {
   bool rectify = false;  // whether to apply ReLU to the result
 };
 
+// The longest lines that cross_products() takes. A few dozen of them fit the L1 cache.
+constexpr Index kCrossLanes = 128;
+
 // The length of the lines of a SparseProduct's B.
 template <class T>
 constexpr Index kSparseColumns = 256 / sizeof(T);
@@ -132,8 +135,8 @@ struct Kernels {
   // sums[i] is the sum of line i; `lanes` is a multiple of kLaneGroup.
   void (*sum_lines)(const T* lines, Index count, Index lanes, T* sums);
   // sums[i * count + j] gains the sum of weights * lines[i] * lines[j], for every j <= i. `lanes`
-  // is a multiple of kLaneGroup. Meanwhile it fetches runs of that length from the end of
-  // `upcoming`, as many as it has time for, and takes them off.
+  // is a multiple of kLaneGroup, up to kCrossLanes. Meanwhile it fetches runs of that length from
+  // the end of `upcoming`, as many as it has time for, and takes them off.
   void (*cross_products)(const T* const* lines, Index count, const T* weights, Index lanes, T* sums,
                          Upcoming<T>& upcoming);
   T (*dot)(const T* x, const T* y, Index size);

@@ -29,19 +29,18 @@ Design::Design(const MatrixView& x, const Value& scaling, bool intercept, Index 
 
 // Whether a Newton step in these columns would lose at most about five more digits.
 bool Design::well_conditioned(Index rows, Index columns, const Kernels<double>& kernels) const {
-  constexpr Index kBlock = 256;
   const RowList all = all_rows(rows);
-  const Buffer<double> ones(kBlock, 1);
-  Buffer<double> block(columns * kBlock);
+  const Buffer<double> ones(kCrossLanes, 1);
+  Buffer<double> block(columns * kCrossLanes);
   std::vector<const double*> lines(columns);
   Matrix products(columns, columns);
   std::vector<const double*> runs;
-  for (Index start = 0; start < rows; start += kBlock) {
-    const RowSpan part = RowSpan(all).part(start, kBlock);
+  for (Index start = 0; start < rows; start += kCrossLanes) {
+    const RowSpan part = RowSpan(all).part(start, kCrossLanes);
     gather(part, block.data());
     for (Index j = 0; j < columns; ++j) lines[j] = &block[j * padded(part.count)];
     runs.clear();
-    if (start + 2 * kBlock <= rows) list_runs(start + kBlock, runs);
+    if (start + 2 * kCrossLanes <= rows) list_runs(start + kCrossLanes, runs);
     Upcoming<double> upcoming{runs.data(), length(runs)};
     kernels.cross_products(lines.data(), columns, ones.data(), padded(part.count),
                            products.column(0), upcoming);

@@ -24,9 +24,9 @@ GaussianRegressions::GaussianRegressions(const MixtureData& data, const Value& j
       host_(host),
       coefficients_(design_.rank(), length(job["experts"].items())),
       block_lines_(design_.rank() + 1),
-      joint_(classes() * kLikelihoodBlock),
-      residuals_(classes() * kLikelihoodBlock),
-      scratch_(kLikelihoodBlock) {
+      joint_(classes() * kCrossLanes),
+      residuals_(classes() * kCrossLanes),
+      scratch_(kCrossLanes) {
   choose_rows(job);
   keep_lines();
   const Value& state = job["state"];
@@ -83,9 +83,9 @@ void GaussianRegressions::choose_rows(const Value& job) {
 void GaussianRegressions::keep_lines() {
   const Index numbers = design_.rank() * padded(length(rows_));
   kept_ = numbers <= (length(rows_) == data_.rows ? 1 << 17 : 1 << 21);
-  lines_.resize(kept_ ? numbers : design_.rank() * kLikelihoodBlock);
-  for (Index start = 0; kept_ && start < length(rows_); start += kLikelihoodBlock) {
-    design_.gather(RowSpan(rows_).part(start, kLikelihoodBlock), &lines_[start * design_.rank()]);
+  lines_.resize(kept_ ? numbers : design_.rank() * kCrossLanes);
+  for (Index start = 0; kept_ && start < length(rows_); start += kCrossLanes) {
+    design_.gather(RowSpan(rows_).part(start, kCrossLanes), &lines_[start * design_.rank()]);
   }
 }
 
@@ -93,9 +93,9 @@ void GaussianRegressions::keep_lines() {
 template <class Use>
 void GaussianRegressions::for_each_block(Use use) {
   const Index rank = design_.rank();
-  for (Index start = 0; start < length(rows_); start += kLikelihoodBlock) {
-    if (start % (64 * kLikelihoodBlock) == 0) host_.poll();
-    const RowSpan block = RowSpan(rows_).part(start, kLikelihoodBlock);
+  for (Index start = 0; start < length(rows_); start += kCrossLanes) {
+    if (start % (64 * kCrossLanes) == 0) host_.poll();
+    const RowSpan block = RowSpan(rows_).part(start, kCrossLanes);
     const Index lanes = padded(block.count);
     double* lines = &lines_[kept_ ? start * rank : 0];
     if (!kept_) design_.gather(block, lines);
@@ -116,7 +116,7 @@ GaussianRegressions::Sums GaussianRegressions::no_sums() const {
 // What the block from `start` will read. Fetched during the block before, it costs almost no time.
 Upcoming<double> GaussianRegressions::upcoming(Index start) {
   runs_.clear();
-  if (kept_ || start + kLikelihoodBlock > length(rows_)) return {};
+  if (kept_ || start + kCrossLanes > length(rows_)) return {};
   if (group_of_.empty()) {
     for (Index j = 0; j < classes(); ++j) runs_.push_back(responsibilities_.column(j) + start);
     runs_.push_back(&group_weights_[start]);
@@ -230,8 +230,8 @@ double GaussianRegressions::e_step(bool reassign) {
     score += normalize(start, count, joint_.data(), reassign);
     add_sums(start, count, errors, *sums_);
   });
-  for (Index start = 0; grouped && start < length(groups_); start += kLikelihoodBlock) {
-    const Index count = std::min(kLikelihoodBlock, length(groups_) - start);
+  for (Index start = 0; grouped && start < length(groups_); start += kCrossLanes) {
+    const Index count = std::min(kCrossLanes, length(groups_) - start);
     for (Index j = 0; j < classes(); ++j) {
       std::copy_n(log_densities_.column(j) + start, count, &joint_[j * padded(count)]);
     }
@@ -252,12 +252,12 @@ std::vector<double> GaussianRegressions::class_sizes() const {
 Value GaussianRegressions::outputs() const {
   const Index rank = design_.rank();
   const RowList all = all_rows(data_.rows);
-  Buffer<double> lines(rank * kLikelihoodBlock);
+  Buffer<double> lines(rank * kCrossLanes);
   Value outputs = Value::list();
   for (Index j = 0; j < classes(); ++j) {
     Value::Numbers means = data_.offset.empty() ? Value::Numbers(data_.rows) : data_.offset;
-    for (Index start = 0; start < data_.rows; start += kLikelihoodBlock) {
-      const RowSpan block = RowSpan(all).part(start, kLikelihoodBlock);
+    for (Index start = 0; start < data_.rows; start += kCrossLanes) {
+      const RowSpan block = RowSpan(all).part(start, kCrossLanes);
       design_.gather(block, lines.data());
       kernels_.product({1, block.count, rank, coefficients_.column(j), rank, 1, lines.data(),
                         padded(block.count), &means[start], 0, nullptr, true});

@@ -177,20 +177,33 @@ void activate(Activation kind, const T* x, T* out, T* slope, Index size) {
   }
 }
 
+// Each stage goes over many lanes before the next begins, or it would wait on the one before.
 template <class T>
 void softmax(const T* x, Index lines, Index lanes, T* out, T* log_total) {
+  constexpr Index kVectors = 8;
   const Index size = lines * lanes;
-  for (Index lane = 0; lane < lanes; lane += kWidth<T>) {
-    Vector<T> top = load(x + lane);
-    for (Index i = lane + lanes; i < size; i += lanes) top = at_least(top, load(x + i));
-    Vector<T> sum{};
-    for (Index i = lane; i < size; i += lanes) {
-      store(out + i, vector_exp(load(x + i) - top));
-      sum += load(out + i);
+  for (Index first = 0; first < lanes; first += kVectors * kWidth<T>) {
+    const Index end = smaller(first + kVectors * kWidth<T>, lanes);
+    Vector<T> tops[kVectors];  // NOLINT(modernize-avoid-c-arrays)
+    Vector<T> sums[kVectors];  // NOLINT(modernize-avoid-c-arrays)
+    for (Index lane = first, v = 0; lane < end; lane += kWidth<T>, ++v) {
+      Vector<T> top = load(x + lane);
+      for (Index i = lane + lanes; i < size; i += lanes) top = at_least(top, load(x + i));
+      tops[v] = top;
     }
-    const Vector<T> inverse = T(1) / sum;
-    for (Index i = lane; i < size; i += lanes) store(out + i, load(out + i) * inverse);
-    if (log_total != nullptr) store(log_total + lane, top + vector_log(sum));
+    for (Index lane = first, v = 0; lane < end; lane += kWidth<T>, ++v) {
+      Vector<T> sum{};
+      for (Index i = lane; i < size; i += lanes) {
+        store(out + i, vector_exp(load(x + i) - tops[v]));
+        sum += load(out + i);
+      }
+      sums[v] = sum;
+    }
+    for (Index lane = first, v = 0; lane < end; lane += kWidth<T>, ++v) {
+      const Vector<T> inverse = T(1) / sums[v];
+      for (Index i = lane; i < size; i += lanes) store(out + i, load(out + i) * inverse);
+      if (log_total != nullptr) store(log_total + lane, tops[v] + vector_log(sums[v]));
+    }
   }
 }
 

@@ -153,14 +153,14 @@ void dots(const Dots<T>& d) {
   if (first < d.b_lines) dots_from<kWidth<T> / 2>(d, first);
 }
 
-// Three lines from `top` by three from `left`. It takes one part of the partial sums at a time, so
-// that it fits 16 registers.
+// Three lines from `top` by three from `left`. The tile on the diagonal goes first, and leaves its
+// lines times the weights in `weighted` for the rest of its row. It takes one part of the partial
+// sums at a time, so that it fits 16 registers.
 template <bool Diagonal, class T>
 void cross_tile(const T* const* lines, Index count, Index top, Index left, const T* weights,
-                Index lanes, T* sums, Upcoming<T>& upcoming) {
+                T* weighted, Index lanes, T* sums, Upcoming<T>& upcoming) {
   const T* ahead = upcoming.count > 0 ? upcoming.runs[--upcoming.count] : weights;
   const auto line = [=](Index i) { return lines[smaller(i, count - 1)]; };
-  const T* a[] = {line(top), line(top + 1), line(top + 2)};     // NOLINT(*-c-arrays)
   const T* b[] = {line(left), line(left + 1), line(left + 2)};  // NOLINT(*-c-arrays)
   PartialSums<T> tile[9];                                       // NOLINT(*-c-arrays)
   NNMIX_UNROLL
@@ -168,13 +168,16 @@ void cross_tile(const T* const* lines, Index count, Index top, Index left, const
     Vector<T> own[9] = {};  // NOLINT(*-c-arrays)
     for (Index at = Index{part} * kWidth<T>; at < lanes; at += kParts * kWidth<T>) {
       if (part == 0) __builtin_prefetch(ahead + at);
-      const Vector<T> weight = load_once(weights + at);
       // NOLINTNEXTLINE(*-c-arrays)
       const Vector<T> right[] = {load_once(b[0] + at), load_once(b[1] + at), load_once(b[2] + at)};
+      const Vector<T> weight = Diagonal ? load_once(weights + at) : Vector<T>{};
       NNMIX_UNROLL
-      for (int k = 0; k < 9; ++k) {
-        own[k] =
-            fused(weight * (Diagonal ? right[k / 3] : load(a[k / 3] + at)), right[k % 3], own[k]);
+      for (Index i = 0; i < 3; ++i) {
+        T* kept = weighted + 3 * at + i * kWidth<T>;
+        const Vector<T> factor = Diagonal ? weight * right[i] : load_once(kept);
+        if (Diagonal) store(kept, factor);
+        NNMIX_UNROLL
+        for (Index j = 0; j < 3; ++j) own[3 * i + j] = fused(factor, right[j], own[3 * i + j]);
       }
     }
     NNMIX_UNROLL
@@ -190,9 +193,10 @@ void cross_tile(const T* const* lines, Index count, Index top, Index left, const
 template <class T>
 void cross_products(const T* const* lines, Index count, const T* weights, Index lanes, T* sums,
                     Upcoming<T>& upcoming) {
+  alignas(64) T weighted[3 * kCrossLanes];  // NOLINT(*-c-arrays)
   for (Index top = 0; top < count; top += 3) {
+    cross_tile<true>(lines, count, top, top, weights, weighted, lanes, sums, upcoming);
     for (Index left = 0; left < top; left += 3)
-      cross_tile<false>(lines, count, top, left, weights, lanes, sums, upcoming);
-    cross_tile<true>(lines, count, top, top, weights, lanes, sums, upcoming);
+      cross_tile<false>(lines, count, top, left, weights, weighted, lanes, sums, upcoming);
   }
 }
