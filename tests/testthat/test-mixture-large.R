@@ -46,7 +46,7 @@ test_that("a design in place and its orthogonal copy lead to one mixture, with w
 test_that("on many rows, each iteration is that of EM by lm.wfit()", {
   data <- large_table()
   start <- withr::with_seed(3, ifelse(runif(nrow(data)) < 0.8, data$class, 3))
-  # In the second design, the largest class soon has almost none of the last column.
+  # In the second design, one class soon holds little but the marked rows.
   for (apart in c(FALSE, TRUE)) {
     marked <- seq_len(nrow(data)) <= 3000
     x <- cbind(as.matrix(data[1:8]), marked)
@@ -55,7 +55,8 @@ test_that("on many rows, each iteration is that of EM by lm.wfit()", {
     posterior <- diag(3)[classes, ]
     for (iteration in 1:8) {
       joint <- apply(posterior, 2, function(w) {
-        errors <- y - lm.wfit(cbind(1, x), y, w)$fitted.values
+        # Its own fitted values are rounding error where a weight is nearly zero.
+        errors <- c(y - cbind(1, x) %*% lm.wfit(cbind(1, x), y, w)$coefficients)
         mean(w) * dnorm(errors, sd = sqrt(weighted.mean(errors^2, w)))
       })
       posterior <- joint / rowSums(joint)
