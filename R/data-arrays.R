@@ -43,6 +43,42 @@ check_array <- function(x, name) {
   x
 }
 
+#' Check predictors that were given as an array, a data frame of numbers or shared data
+#' @param x,y,sample_weight As the user gave them.
+#' @return A list: `x` (checked), `y` (not yet), `weights`, `y_name` and the columns' `names`.
+#' @noRd
+array_data <- function(x, y, sample_weight) {
+  if (is.null(x)) {
+    abort("Give `x` and `y`, or `formula` and `data`.")
+  }
+  if (is_string(x) && grepl("~", x, fixed = TRUE)) {
+    abort("The formula must not be in quotes. Use `as.formula()`.")
+  }
+  if (inherits(x, "nnmix_shared_data")) {
+    shared <- open_shared(x, y)
+    return(array_data(shared$x, shared$y, sample_weight %||% shared$weights))
+  }
+  names <- if (is.data.frame(x) || is.matrix(x)) colnames(x)
+  x <- check_predictors(x, "x")
+  if (NROW(x) == 0) {
+    abort("`x` has no rows.")
+  }
+  check_cells(x, "x")
+  if (is.data.frame(y)) {
+    y <- if (ncol(y) == 1) y[[1]] else check_array(y, "y")
+  }
+  if (is.atomic(y) && is.object(y)) {
+    y <- plain_column(y, "y")
+  }
+  list(
+    x = x,
+    y = y,
+    weights = check_weights(sample_weight, NROW(x), "sample_weight"),
+    y_name = "y",
+    names = names
+  )
+}
+
 #' Put named columns in the order that they had in training
 #' @param x Any value.
 #' @param names A character vector, or `NULL`.

@@ -92,32 +92,6 @@ check_expansion <- function(blueprint, frame) {
   }
 }
 
-#' @param object A network whose shapes are known.
-#' @param batch A number: the rows in a step.
-#' @param x The predictors, a checked array.
-#' @noRd
-check_training_size <- function(object, batch, x) {
-  width <- if (object$precision == "double") 8 else 4
-  traced <- trace_shapes(object$layers, object$input_shape)
-  weights <- sum(vapply(weight_shapes(traced), prod, 0))
-  # The core's copies, and R's. L-BFGS keeps two for each step that it remembers.
-  copies <- 4 + 2 * (object$optimizer$memory %||% 0)
-  features <- prod(object$input_shape) +
-    4 * sum(vapply(traced, function(layer) prod(layer$shape), 0))
-  rows <- if (inherits(x, "nnmix_mapped")) 0 else NROW(x) * prod(row_shape(x))
-  check_memory(
-    weights * copies * (width + 16) + width * (features * 16 * ceiling(batch / 16) + rows),
-    paste(
-      "Training",
-      counted(weights, "weight"),
-      "on",
-      counted(NROW(x), "row"),
-      "in batches of",
-      batch
-    )
-  )
-}
-
 #' @param model A list from `specify_mixture()`.
 #' @param rows A list of rows.
 #' @noRd

@@ -93,3 +93,18 @@ scaling_of_rows <- function(x, rows) {
   each <- lapply(unname(unclass(x)), function(column) column_scaling(column[rows], ones))
   lapply(c(center = "center", scale = "scale"), function(part) vapply(each, `[[`, 0, part))
 }
+
+#' @param x A vector, a matrix, columns or a data frame, or `NULL`.
+#' @param rows An integer or logical vector.
+#' @noRd
+take_rows <- function(x, rows) {
+  if (is_columns(x)) {
+    return(`colnames<-`(read_rows(x, seq_len(nrow(x))[rows]), names(x)))
+  }
+  if (is.matrix(x)) x[rows, , drop = FALSE] else x[rows]
+}
+
+is_all_rows <- function(rows, x) length(rows) == nrow(x) && !is.unsorted(rows, strictly = TRUE)
+
+# For a matrix or data frame. Taking all of its rows would copy it, slowly.
+take_table_rows <- function(x, rows) if (is_all_rows(rows, x)) x else x[rows, , drop = FALSE]

@@ -45,11 +45,6 @@ run_shards <- function(store, order, threads = 1) {
   results
 }
 
-close_shards <- function(store) {
-  lapply(store$shards, cpp_shard_close)
-  store$shards <- NULL
-}
-
 #' What runs on a cluster's node. Each reply says who gives it, and which shards that node holds.
 #' @param value Any value.
 #' @param orders A list.

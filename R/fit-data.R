@@ -30,40 +30,6 @@ training_data <- function(x, y, formula, data, sample_weight, blueprint, na_acti
 
 #' @inheritParams training_data
 #' @noRd
-array_data <- function(x, y, sample_weight) {
-  if (is.null(x)) {
-    abort("Give `x` and `y`, or `formula` and `data`.")
-  }
-  if (is_string(x) && grepl("~", x, fixed = TRUE)) {
-    abort("The formula must not be in quotes. Use `as.formula()`.")
-  }
-  if (inherits(x, "nnmix_shared_data")) {
-    shared <- open_shared(x, y)
-    return(array_data(shared$x, shared$y, sample_weight %||% shared$weights))
-  }
-  names <- if (is.data.frame(x) || is.matrix(x)) colnames(x)
-  x <- check_predictors(x, "x")
-  if (NROW(x) == 0) {
-    abort("`x` has no rows.")
-  }
-  check_cells(x, "x")
-  if (is.data.frame(y)) {
-    y <- if (ncol(y) == 1) y[[1]] else check_array(y, "y")
-  }
-  if (is.atomic(y) && is.object(y)) {
-    y <- plain_column(y, "y")
-  }
-  list(
-    x = x,
-    y = y,
-    weights = check_weights(sample_weight, NROW(x), "sample_weight"),
-    y_name = "y",
-    names = names
-  )
-}
-
-#' @inheritParams training_data
-#' @noRd
 formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
   if (!is.null(data)) {
     data <- check_data_frame(data)
@@ -139,21 +105,6 @@ network_terms <- function(formula, data) {
   }
   terms
 }
-
-#' @param x A vector, a matrix, columns or a data frame, or `NULL`.
-#' @param rows An integer or logical vector.
-#' @noRd
-take_rows <- function(x, rows) {
-  if (is_columns(x)) {
-    return(`colnames<-`(read_rows(x, seq_len(nrow(x))[rows]), names(x)))
-  }
-  if (is.matrix(x)) x[rows, , drop = FALSE] else x[rows]
-}
-
-is_all_rows <- function(rows, x) length(rows) == nrow(x) && !is.unsorted(rows, strictly = TRUE)
-
-# For a matrix or data frame. Taking all of its rows would copy it, slowly.
-take_table_rows <- function(x, rows) if (is_all_rows(rows, x)) x else x[rows, , drop = FALSE]
 
 #' Rows to score a network on, or to take a step with, in the core's form
 #' @param object A network whose shapes are known.

@@ -130,8 +130,8 @@ starting_state <- function(object, seed) {
 #' @param rows An integer vector: the job's rows, validation included; `NULL` for all.
 #' @param seed An integer, or `NULL`.
 #' @param number An integer: its place among several, or `NULL`.
-#' @return A list: `core`, which C++ reads, and `fit`, its weights' `shapes`, `callbacks` and
-#'   `number`, which R does.
+#' @return A list: `core`, which C++ reads, and `fit`, its weights' `shapes`, `callbacks`,
+#'   `new_handler` and `number`, which R does.
 #' @noRd
 new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL) {
   if (!is.null(seed) || is.null(object$state$random)) {
@@ -175,7 +175,14 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
     plan = plan
   )
   shapes <- weight_shapes(trace_shapes(object$layers, object$input_shape))
-  list(core = core, fit = object, shapes = shapes, callbacks = callbacks, number = number)
+  list(
+    core = core,
+    fit = object,
+    shapes = shapes,
+    callbacks = callbacks,
+    new_handler = if (length(callbacks) > 0) event_handler,
+    number = number
+  )
 }
 
 #' @inheritParams bind_network

@@ -115,3 +115,18 @@ network_specification <- function(object, training = TRUE, options = list()) {
     )
   )
 }
+
+#' The fields that put a specification on an engine. The native one needs none.
+#' @param layers A list of layers.
+#' @param options A list that may hold `engine` and `device`, from `check_engine()`.
+#' @noRd
+engine_fields <- function(layers, options) {
+  scripted <- has_layer(layers, function(layer) layer$type == "torchscript")
+  if (scripted && identical(options$engine, "native")) {
+    abort("The native engine cannot run a TorchScript module. Use `engine = \"torch\"`.")
+  }
+  if (scripted || identical(options$engine, "torch")) {
+    load_torch()
+    list(engine = "torch", device = options$device %||% "cpu")
+  }
+}

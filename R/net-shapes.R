@@ -121,31 +121,6 @@ count_weights <- function(object) {
   sum(vapply(weight_shapes(trace_shapes(object$layers, object$input_shape)), prod, 0))
 }
 
-#' Shapes in which one extent may be -1
-#' @param shape A numeric vector.
-#' @param size A number: how many values there are.
-#' @param name,what Strings, for the message.
-#' @noRd
-check_open_shape <- function(shape, name) {
-  shape <- unlist(shape)
-  if (
-    length(shape) == 0 || !is_whole(shape) || any(shape < 1 & shape != -1) || sum(shape == -1) > 1
-  ) {
-    abort("`", name, "` must be positive whole numbers, of which one may be -1.")
-  }
-  as.integer(shape)
-}
-
-close_shape <- function(shape, size, what) {
-  closed <- replace(shape, shape == -1, size %/% prod(abs(shape)))
-  if (prod(closed) != size) {
-    abort(what, " cannot put ", counted(size, "value"), " into shape ", shape_text(shape), ".")
-  }
-  as.integer(closed)
-}
-
-shape_text <- function(shape) paste0("(", paste(shape, collapse = ", "), ")")
-
 #' Fix a network's input shape from the data, and refuse one too large for memory
 #' @param object A network with layers.
 #' @param shape An integer vector: the shape of a row of the data.
@@ -203,5 +178,31 @@ abort_empty_network <- function() {
   abort(
     "The network has no layers. Layers are not added in place, so assign the result: ",
     "`model <- model |> layer_dense(...)`."
+  )
+}
+
+#' @param object A network whose shapes are known.
+#' @param batch A number: the rows in a step.
+#' @param x The predictors, a checked array.
+#' @noRd
+check_training_size <- function(object, batch, x) {
+  width <- if (object$precision == "double") 8 else 4
+  traced <- trace_shapes(object$layers, object$input_shape)
+  weights <- sum(vapply(weight_shapes(traced), prod, 0))
+  # The core's copies, and R's. L-BFGS keeps two for each step that it remembers.
+  copies <- 4 + 2 * (object$optimizer$memory %||% 0)
+  features <- prod(object$input_shape) +
+    4 * sum(vapply(traced, function(layer) prod(layer$shape), 0))
+  rows <- if (inherits(x, "nnmix_mapped")) 0 else NROW(x) * prod(row_shape(x))
+  check_memory(
+    weights * copies * (width + 16) + width * (features * 16 * ceiling(batch / 16) + rows),
+    paste(
+      "Training",
+      counted(weights, "weight"),
+      "on",
+      counted(NROW(x), "row"),
+      "in batches of",
+      batch
+    )
   )
 }

@@ -20,6 +20,13 @@ node_release <- function() {
 
 node_work <- function(job) run_in_worker(node_store$task, node_store$data, list(job))[[1]]
 
+#' @param store An environment whose `shards` are the live ones of a distributed fit.
+#' @noRd
+close_shards <- function(store) {
+  lapply(store$shards, cpp_shard_close)
+  store$shards <- NULL
+}
+
 #' A function that asks a node for its build. It must not refer to nnmix, which may be missing.
 #' @noRd
 node_greeting <- function() {

@@ -3,7 +3,8 @@
 #' Calls `use(run)`. Each `run(jobs, label)` gives a list of the jobs' results, in order, with an
 #' error condition in the place of one that failed. A job is a list whose `core` goes to C++, and
 #' its result depends on nothing but that and `data`. So no backend can change it, and a checkpoint
-#' can stand in for it.
+#' can stand in for it. A job that sends events to R has a `new_handler`: a function of the job that
+#' returns a function of an event.
 #'
 #' @param backend An environment from `new_backend()`.
 #' @param task A string: `"fits"` or `"mixtures"`.
@@ -48,7 +49,7 @@ with_runner <- function(backend, task, data, settings, use) {
 #' @noRd
 execute_jobs <- function(task, data, jobs, threads, deliver = function(position, result) NULL) {
   results <- vector("list", length(jobs))
-  handlers <- lapply(jobs, event_handler)
+  handlers <- lapply(jobs, function(job) if (!is.null(job$new_handler)) job$new_handler(job))
   hooks <- list(
     # A callback's error ends its own job and no other.
     notify = function(job, event) {
