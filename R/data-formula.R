@@ -123,6 +123,27 @@ evaluate_response <- function(expression, data, constants, training = FALSE) {
   plain_column(value, deparse1(expression))
 }
 
+#' Take `| id` off a formula
+#' @param formula A two-sided formula.
+#' @noRd
+split_group <- function(formula) {
+  right <- formula[[3]]
+  while (is.call(right) && identical(right[[1]], quote(`(`))) {
+    right <- right[[2]]
+  }
+  if (!is.call(right) || !identical(right[[1]], quote(`|`))) {
+    return(list(formula = formula))
+  }
+  formula[[3]] <- right[[2]]
+  if (is.call(right[[3]]) && deparse1(right[[3]][[1]]) %in% c("+", "-", "*", "/", ":", "(")) {
+    abort(
+      "`formula` can have one grouping variable, as in `y ~ x | id`. ",
+      "Join several with `interaction()`."
+    )
+  }
+  list(formula = formula, group = right[[3]])
+}
+
 #' The right-hand side of a formula, with any `.` spelt out
 #' @param formula A formula.
 #' @param data A data frame, or `NULL`.

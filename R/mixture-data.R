@@ -5,27 +5,6 @@
 #   weights, offset  numeric vectors, or NULL
 # A `reader` is what turns new data into such rows.
 
-#' Take `| id` off a formula
-#' @param formula A two-sided formula.
-#' @noRd
-split_group <- function(formula) {
-  right <- formula[[3]]
-  while (is.call(right) && identical(right[[1]], quote(`(`))) {
-    right <- right[[2]]
-  }
-  if (!is.call(right) || !identical(right[[1]], quote(`|`))) {
-    return(list(formula = formula))
-  }
-  formula[[3]] <- right[[2]]
-  if (is.call(right[[3]]) && deparse1(right[[3]][[1]]) %in% c("+", "-", "*", "/", ":", "(")) {
-    abort(
-      "`formula` can have one grouping variable, as in `y ~ x | id`. ",
-      "Join several with `interaction()`."
-    )
-  }
-  list(formula = formula, group = right[[3]])
-}
-
 #' Read the formula form of `fit_mixture()`
 #' @param given A list of its arguments. `weights`, `offset` and `subset` are unevaluated, and
 #'   `arguments` is the frame that holds their promises.

@@ -330,11 +330,6 @@ with_loss <- function(fit, loss, seed) {
   fit
 }
 
-unfitted <- function(fit) {
-  fit$weights <- NULL
-  fit
-}
-
 # The second output is the log of the spread.
 first_output <- function(fit) {
   fit$layers <- layer_dense(

@@ -58,6 +58,14 @@ known_input_shape <- function(object, weights = list()) {
     abort("The network's input is not known yet. Give `net_sequential()` an `input_shape`.")
 }
 
+#' A fit without its weights, so that it can take further layers
+#' @param fit A fit.
+#' @noRd
+unfitted <- function(fit) {
+  fit$weights <- NULL
+  fit
+}
+
 #' @param object Any value.
 #' @noRd
 check_fitted <- function(object) {
