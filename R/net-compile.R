@@ -121,7 +121,7 @@ network_specification <- function(object, training = TRUE, options = list()) {
 #' @param options A list that may hold `engine` and `device`, from `check_engine()`.
 #' @noRd
 engine_fields <- function(layers, options) {
-  scripted <- has_layer(layers, function(layer) layer$type == "torchscript")
+  scripted <- has_layer(layers, function(layer) layer_has(layer, "scripted"))
   if (scripted && identical(options$engine, "native")) {
     abort("The native engine cannot run a TorchScript module. Use `engine = \"torch\"`.")
   }

@@ -101,9 +101,8 @@ layer_names <- function(object) vapply(object$layers, function(layer) layer$name
 #' @noRd
 last_activation <- function(object) {
   for (layer in rev.default(object$layers)) {
-    activation <- layer[["activation"]] %||% "linear"
-    if (layer$type != "activation" || activation != "linear") {
-      return(activation)
+    if (!is_identity_layer(layer)) {
+      return(layer[["activation"]] %||% "linear")
     }
   }
   "linear"
@@ -123,10 +122,4 @@ has_layer <- function(layers, wanted) {
 }
 
 # Those that act differently in training.
-has_batch_layers <- function(layers) {
-  has_layer(layers, function(layer) {
-    layer$type == "batch_normalization" ||
-      layer$type == "dropout" && layer$rate > 0 ||
-      isTRUE(layer[["varies"]])
-  })
-}
+has_batch_layers <- function(layers) has_layer(layers, function(layer) layer_has(layer, "varies"))

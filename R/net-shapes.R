@@ -18,12 +18,8 @@ trace_shapes <- function(layers, shape) {
 #' @param shape An integer vector: its input's shape.
 #' @noRd
 trace_layer <- function(layer, shape) {
-  channels <- shape[length(shape)]
-  result <- function(shape, weights = list()) {
-    list(shape = as.integer(shape), weights = weights, layer = layer)
-  }
-  map <- function(kernel) c(list(kernel), if (layer$use_bias) list(kernel[length(kernel)]))
-  if (endsWith(layer$type, "_2d") && length(shape) != 3) {
+  type <- layer_type(layer)
+  if (type$takes_images && length(shape) != 3) {
     abort(
       "Layer `",
       layer$name,
@@ -33,77 +29,7 @@ trace_layer <- function(layer, shape) {
       ". Give the channel axis, or use `layer_reshape()`."
     )
   }
-  if (layer$type == "reshape") {
-    layer$target_shape <- close_shape(
-      layer$target_shape,
-      prod(shape),
-      paste0("Layer `", layer$name, "`")
-    )
-  }
-  if (layer$type == "residual") {
-    return(trace_residual(layer, shape))
-  }
-  switch(
-    layer$type,
-    torchscript = trace_module(layer, shape),
-    dense = result(c(shape[-length(shape)], layer$units), map(c(channels, layer$units))),
-    conv_2d = result(
-      c(window_places(layer, layer$kernel_size, shape), layer$filters),
-      map(c(layer$kernel_size, channels, layer$filters))
-    ),
-    max_pooling_2d = ,
-    average_pooling_2d = result(c(window_places(layer, layer$pool_size, shape), channels)),
-    global_average_pooling_2d = result(channels),
-    batch_normalization = result(shape, rep(list(channels), 2 + layer$center + layer$scale)),
-    flatten = result(prod(shape)),
-    reshape = result(layer$target_shape),
-    result(shape)
-  )
-}
-
-#' @inheritParams trace_layer
-#' @noRd
-trace_residual <- function(layer, shape) {
-  traced <- trace_shapes(layer$layers, shape)
-  output <- traced[[length(traced)]]$shape
-  weights <- weight_shapes(traced)
-  if (isTRUE(layer$project)) {
-    weights <- c(weights, list(as.integer(c(prod(shape), output))))
-  } else if (!identical(output, as.integer(shape))) {
-    abort(
-      "The block in layer `",
-      layer$name,
-      "` turns shape ",
-      shape_text(shape),
-      " into ",
-      shape_text(output),
-      ", so its output cannot be added to its input."
-    )
-  }
-  layer$layers <- lapply(traced, `[[`, "layer")
-  list(shape = output, weights = weights, layer = layer)
-}
-
-#' @inheritParams trace_layer
-#' @param size Two integers: the window.
-#' @noRd
-window_places <- function(layer, size, shape) {
-  room <- shape[1:2] - if (layer$padding == "same") 1L else size
-  if (any(room < 0)) {
-    abort(
-      "The ",
-      size[1],
-      " by ",
-      size[2],
-      " window of layer `",
-      layer$name,
-      "` is larger than its ",
-      "input of shape ",
-      shape_text(shape),
-      ". Use a smaller window, or `padding = \"same\"`."
-    )
-  }
-  room %/% layer$strides + 1L
+  type$trace(layer, shape)
 }
 
 #' @param traced A list from `trace_shapes()`.

@@ -118,5 +118,5 @@ trace_module <- function(layer, shape) {
       list(shape, as.integer(found$output_shape), found$varies == 1)
   }
   weights <- lapply(layer$weights, function(array) as.integer(array$shape))
-  list(shape = layer$output_shape, weights = weights, layer = layer)
+  traced_layer(layer, layer$output_shape, weights)
 }

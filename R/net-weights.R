@@ -51,8 +51,9 @@ known_input_shape <- function(object, weights = list()) {
   if (length(object$layers) == 0) {
     abort_empty_network()
   }
-  first <- Find(function(layer) !layer$type %in% c("dropout", "activation"), object$layers)
-  told <- if (identical(first$type, "dense") && length(weights) > 0) NROW(weights[[1]])
+  first <- Find(function(layer) !layer_has(layer, "elementwise"), object$layers)
+  tells <- length(weights) > 0 && !is.null(first) && layer_has(first, "fully_connected")
+  told <- if (tells) NROW(weights[[1]])
   object$input_shape %||%
     told %||%
     abort("The network's input is not known yet. Give `net_sequential()` an `input_shape`.")

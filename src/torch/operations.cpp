@@ -65,6 +65,23 @@ at::Tensor pool(const at::Tensor& images, const Value& layer, bool maximum) {
   return pooled.permute({0, 2, 3, 1});
 }
 
+Operation pooling(const Value& layer, bool maximum) {
+  return [layer, maximum](const at::Tensor& x, Trip& /*trip*/) { return pool(x, layer, maximum); };
+}
+
+Operation dropout(const Value& layer) {
+  return [rate = layer["rate"].number()](const at::Tensor& x, Trip& trip) {
+    if (!trip.training) return x;
+    return x.mul(trip.draw_mask(rate, x.numel() / x.size(0)).reshape(x.sizes()));
+  };
+}
+
+Operation reshape(const Value& layer) {
+  return [shape = read_shape(layer["target_shape"])](const at::Tensor& x, Trip& /*trip*/) {
+    return x.reshape(batch_sizes(x.size(0), shape));
+  };
+}
+
 Operation activation(const Value& name) {
   using Function = at::Tensor (*)(const at::Tensor&);
   static const std::map<std::string, Function> kFunctions{
@@ -107,15 +124,15 @@ Operation StageBuilder::body(const Value& layer) {
   if (type == "batch_normalization") return batch_normalization(layer);
   if (type == "residual") return residual(layer);
   if (type == "torchscript") return module(layer);
-  return [layer, type](const at::Tensor& x, Trip& trip) {
-    if (type == "flatten") return x.flatten(1);
-    if (type == "reshape")
-      return x.reshape(batch_sizes(x.size(0), read_shape(layer["target_shape"])));
-    if (type == "global_average_pooling_2d") return x.flatten(1, 2).mean(1);
-    if (type != "dropout") return pool(x, layer, type == "max_pooling_2d");
-    if (!trip.training) return x;
-    return x.mul(trip.draw_mask(layer["rate"].number(), x.numel() / x.size(0)).reshape(x.sizes()));
-  };
+  if (type == "dropout") return dropout(layer);
+  if (type == "max_pooling_2d") return pooling(layer, true);
+  if (type == "average_pooling_2d") return pooling(layer, false);
+  if (type == "global_average_pooling_2d") {
+    return [](const at::Tensor& x, Trip& /*trip*/) { return x.flatten(1, 2).mean(1); };
+  }
+  if (type == "flatten") return [](const at::Tensor& x, Trip& /*trip*/) { return x.flatten(1); };
+  if (type == "reshape") return reshape(layer);
+  damaged("there is no layer \"" + type + "\"");
 }
 
 Operation StageBuilder::dense(const Value& layer) {
