@@ -6,6 +6,7 @@ topics <- c(
   "RcppExports",
   "conditions",
   "check",
+  "process",
   "random",
   "files",
   "saved",

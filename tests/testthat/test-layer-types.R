@@ -49,7 +49,11 @@ test_that("an unknown type of layer is an error in R", {
 
 test_that("an unknown type of layer is an error on both engines", {
   open <- function(engine) {
-    specification <- network_specification(bind_shape(toy_network(), 4L), TRUE, list(engine = engine))
+    specification <- network_specification(
+      bind_shape(toy_network(), 4L),
+      TRUE,
+      list(engine = engine)
+    )
     native(cpp_session_open(with_unknown_layer(specification), list(seed = 1)))
   }
   expect_refusal(open("native"), "no layer \"attention\"")
