@@ -52,6 +52,10 @@ toy_mixture <- function(...) {
 caught <- function(code) {
   warnings <- character()
   value <- withCallingHandlers(tryCatch(code, error = identity), warning = function(warning) {
+    # setup-partial-matching.R judges these.
+    if (grepl("^partial (argument )?match of", conditionMessage(warning))) {
+      return()
+    }
     warnings <<- c(warnings, conditionMessage(warning))
     invokeRestart("muffleWarning")
   })
