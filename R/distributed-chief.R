@@ -14,13 +14,13 @@
 #' @noRd
 lead_training <- function(layout, options, crew, backend) {
   job <- layout$job
-  folder <- open_checkpoint(
+  checkpoint <- open_checkpoint(
     backend,
-    list(layout$data, layout$key),
-    list(job$core, options$sync_every)
+    list(recorded_fields(layout$data, "data"), layout$key),
+    list(training_record(job), options$sync_every)
   )
-  file <- if (!is.null(folder)) file.path(folder, "last-round.rds")
-  saved <- if (!is.null(file)) read_saved(file)
+  file <- if (!is.null(checkpoint)) checkpoint_file(checkpoint, "last-round.rds")
+  saved <- if (!is.null(file)) read_work(list(file))[[1]]
   if (isTRUE(saved$finished)) {
     return(saved$fit)
   }
@@ -56,7 +56,7 @@ lead_training <- function(layout, options, crew, backend) {
   )
   fit <- finish(job, result)
   if (!is.null(file)) {
-    save_atomically(list(fit = fit, finished = TRUE), file)
+    save_work(list(fit = fit, finished = TRUE), file)
   }
   fit
 }
@@ -79,7 +79,7 @@ resumed_job <- function(job, saved) {
 
 #' @inheritParams lead_training
 #' @inheritParams resumed_job
-#' @param file A string: where to save rounds. Or `NULL`.
+#' @param file A list from `checkpoint_file()`: where to save rounds. Or `NULL`.
 #' @noRd
 new_chief <- function(job, layout, options, file) {
   chief <- list2env(
@@ -285,7 +285,7 @@ save_round <- function(chief, if_due = FALSE) {
   }
   if (!is.null(chief$file) && !is.null(chief$result)) {
     left <- c(epochs = chief$epochs_left, steps = chief$last_step - chief$progress$steps)
-    save_atomically(list(fit = last_round(chief), left = left), chief$file)
+    save_work(list(fit = last_round(chief), left = left), chief$file)
   }
   chief$saved_at <- now()
 }
@@ -298,7 +298,7 @@ with_last_round <- function(error, chief) {
     advice <- paste0(path, ". Give that fit to `fit_distributed()` to go on.")
   } else {
     save_round(chief)
-    advice <- paste0(dirname(chief$file), ". Repeat the call to go on.")
+    advice <- paste0(dirname(chief$file$path), ". Repeat the call to go on.")
   }
   error$message <- paste0(
     error$message,

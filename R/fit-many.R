@@ -164,7 +164,7 @@ run_fit_jobs <- function(jobs, data, options, backend) {
     "fits",
     checked$data,
     list(
-      lapply(fits[ready], `[[`, "core"),
+      lapply(fits[ready], training_record),
       lapply(options$callbacks, function(part) deparse(part$action, control = NULL))
     ),
     function(run) {

@@ -1,21 +1,22 @@
-# The layout of saved fits and mixtures; see docs/formats.md.
+# The layout of saved networks and fits; see docs/formats.md.
 format_version <- 1L
 
 #' Refuse a saved object that this version cannot read
 #' @param object A list: a network, fit or mixture.
+#' @param newest An integer: the latest format of that kind of object.
 #' @noRd
-check_format <- function(object) {
+check_format <- function(object, newest = format_version) {
   version <- if (is.list(object)) object[["format_version"]]
   if (!is_number(version) || version < 1) {
     abort("The object is damaged: it has no format version. Build or load it again.")
   }
-  if (version > format_version) {
+  if (version > newest) {
     abort(
       "The object was saved in format ",
       version,
       " by a newer nnmix; this one reads formats up ",
       "to ",
-      format_version,
+      newest,
       ". Update nnmix."
     )
   }

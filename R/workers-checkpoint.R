@@ -1,31 +1,25 @@
-checkpoint_format <- 1L
+# A checkpoint folder holds a manifest, which says whose it is, and a file for each finished piece
+# of work. docs/formats.md has the layout.
+checkpoint_format <- 2L
 
-#' @param folder A string, or `NULL`.
+#' @param folder A string.
 #' @noRd
 manifest_path <- function(folder) file.path(folder, "nnmix-checkpoint.rds")
 
+#' A folder's manifest, or `NULL` if it is missing or damaged
+#' @param folder A string, or `NULL`.
+#' @noRd
 read_manifest <- function(folder) {
-  if (is.null(folder) || !file.exists(manifest_path(folder))) {
+  if (is.null(folder)) {
     return(NULL)
   }
-  manifest <- read_saved(manifest_path(folder))
-  if (!is_number(manifest$format_version)) {
-    abort("The checkpoint in ", folder, " is damaged. Use another folder, or empty this one.")
-  }
-  if (manifest$format_version > checkpoint_format) {
+  path <- manifest_path(folder)
+  manifest <- read_sealed(path, "", or_unsealed = TRUE)
+  version <- manifest[["format_version"]]
+  if (is_number(version) && version > checkpoint_format) {
     abort("The checkpoint in ", folder, " is from a newer nnmix. Update nnmix.")
   }
-  manifest
-}
-
-#' A saved list, or `NULL` if the file is missing or unreadable, so that its job is run again
-#' @param path A string.
-#' @noRd
-read_saved <- function(path) {
-  saved <- if (file.exists(path)) {
-    tryCatch(suppressWarnings(readRDS(path)), error = function(error) NULL)
-  }
-  if (is.list(saved)) saved
+  if (is_number(version) && (version == 1 || !is.null(stored_checksum(path)))) manifest
 }
 
 #' A call's seed. Without one, a call that resumes takes the seed that it drew the first time.
@@ -39,26 +33,46 @@ call_seed <- function(seed, backend) {
 }
 
 #' Claim a checkpoint folder for a call, or check that it is this call's
-#' @inheritParams with_runner
-#' @return The folder, or `NULL` if there is none.
+#' @param backend An environment from `new_backend()`.
+#' @param data,settings Any values: the records of the call's data, and of all else about it.
+#' @return A list: the `folder`, its `format`, and the `owner` that its files are sealed for. `NULL`
+#'   if the call has no folder.
 #' @noRd
 open_checkpoint <- function(backend, data, settings) {
   folder <- backend$folder
   if (is.null(folder)) {
     return(NULL)
   }
+  saved <- read_manifest(folder)
+  format <- saved$format_version %||% checkpoint_format
   own <- list(
-    format_version = checkpoint_format,
-    data = cpp_fingerprint(without_paths(data)),
-    settings = cpp_fingerprint(settings),
+    format_version = format,
+    data = record_fingerprint(without_paths(data), format),
+    settings = record_fingerprint(settings, format),
     seed = backend$seed,
     build = build_signature()
   )
-  saved <- read_manifest(folder)
   if (is.null(saved)) {
-    save_atomically(own, manifest_path(folder))
-    return(normalizePath(folder))
+    if (file.exists(manifest_path(folder))) {
+      warn(
+        "The checkpoint file ",
+        manifest_path(folder),
+        " is damaged, and is written again. Only work that is known to be this call's is kept.",
+        kind = "damaged"
+      )
+    }
+    save_sealed(own, manifest_path(folder), "")
+  } else {
+    check_same_call(saved, own, folder)
   }
+  list(folder = normalizePath(folder), format = format, owner = paste(own$data, own$settings))
+}
+
+#' Refuse another call's folder, and warn of one that another build began
+#' @param saved,own Lists: the folder's manifest, and the one that this call would write.
+#' @param folder A string.
+#' @noRd
+check_same_call <- function(saved, own, folder) {
   for (part in c("data", "settings")) {
     if (!identical(saved[[part]], own[[part]])) {
       abort(
@@ -83,23 +97,53 @@ open_checkpoint <- function(backend, data, settings) {
       "uninterrupted run."
     )
   }
-  normalizePath(folder)
 }
 
-#' Shared data are known by their content, wherever their file lies
-#' @param data Any value.
+#' Where one piece of work is kept. It is a plain value, so a worker can save its own result.
+#' @param checkpoint A list from `open_checkpoint()`.
+#' @param name A string: the file's name.
 #' @noRd
-without_paths <- function(data) {
-  if (inherits(data, "nnmix_mapped")) {
-    data$path <- NULL
+checkpoint_file <- function(checkpoint, name) {
+  list(
+    path = file.path(checkpoint$folder, name),
+    owner = paste(checkpoint$owner, name),
+    format = checkpoint$format
+  )
+}
+
+#' A job's file is named by its record, so it can only ever stand in for that job
+#' @param record Any value: what decides the job's result, given the data.
+#' @inheritParams checkpoint_file
+#' @noRd
+job_file <- function(record, checkpoint) {
+  name <- paste0("job-", record_fingerprint(record, checkpoint$format), ".rds")
+  checkpoint_file(checkpoint, name)
+}
+
+#' @param work A list: a job's result, or a round.
+#' @param file A list from `checkpoint_file()`.
+#' @noRd
+save_work <- function(work, file) save_sealed(work, file$path, file$owner)
+
+#' The work that some files hold, with one warning for those that are damaged
+#' @param files A list of lists from `checkpoint_file()`.
+#' @return A list, with `NULL` for the work that must be done.
+#' @noRd
+read_work <- function(files) {
+  work <- lapply(files, function(file) read_sealed(file$path, file$owner, file$format == 1))
+  paths <- vapply(files, `[[`, "", "path")
+  damaged <- unique(paths[vapply(work, is.null, NA) & file.exists(paths)])
+  if (length(damaged) > 0) {
+    warn(
+      "The checkpoint in ",
+      dirname(damaged[1]),
+      " has ",
+      counted(length(damaged), "damaged file"),
+      " (",
+      listed(basename(damaged), "", 3),
+      "). That work is run again.",
+      kind = "damaged"
+    )
   }
-  if (is.list(data) && !is_columns(data)) lapply(unclass(data), without_paths) else data
-}
-
-#' A job's file is named by its content, so it can only ever stand in for that job
-#' @param job A list.
-#' @param folder A string.
-#' @noRd
-job_file <- function(job, folder) {
-  file.path(folder, paste0("job-", cpp_fingerprint(list(job$core, job$number)), ".rds"))
+  work
 }

@@ -6,7 +6,7 @@
 #' worker died comes back as `NULL`, and its jobs are tried once more, each on its own.
 #' @inheritParams execute_jobs
 #' @param backend An environment from `new_backend()`.
-#' @param files A character vector: each job's checkpoint file. Or `NULL`.
+#' @param files A list with each job's `checkpoint_file()`. Or `NULL`.
 #' @noRd
 run_on_foreach <- function(backend, task, data, jobs, deliver, files) {
   if (!requireNamespace("foreach", quietly = TRUE)) {
@@ -72,10 +72,10 @@ foreach_replies <- function(request, orders) {
 #' @noRd
 foreach_work <- function(request, order) {
   results <- run_in_worker(request$task, request$data, order$jobs, function(position, result) {
-    file <- order$files[position]
-    if (!is.null(file) && dir.exists(dirname(file)) && !inherits(result, "error")) {
+    file <- order$files[[position]]
+    if (!is.null(file) && dir.exists(dirname(file$path)) && !inherits(result, "error")) {
       # The caller saves it again, and reports any failure then.
-      try(save_atomically(result, file), silent = TRUE)
+      try(save_work(result, file), silent = TRUE)
     }
   })
   list(positions = order$positions, results = results, build = build_signature())

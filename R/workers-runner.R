@@ -11,20 +11,27 @@
 #' @param data A list: what all the jobs read.
 #' @param settings A list: what else makes this call the same call, for a checkpoint.
 #' @param use A function.
+#' @param records A list that says how a checkpoint knows the call: `data`, a value that identifies
+#'   the data; `job(job)`, a value that identifies a job; and `upgrade(result, job)`, which gives a
+#'   stored result in today's layout, or `NULL` to have the job run again. It is evaluated only if
+#'   there is a checkpoint.
 #' @noRd
-with_runner <- function(backend, task, data, settings, use) {
-  checkpoint <- open_checkpoint(backend, data, settings)
+with_runner <- function(backend, task, data, settings, use, records = fit_records(data)) {
+  checkpoint <- open_checkpoint(backend, records$data, settings)
   on.exit(if (backend$kind == "cluster") release_cluster(backend))
   use(function(jobs, label) {
-    files <- if (!is.null(checkpoint)) vapply(jobs, job_file, "", checkpoint)
-    results <- if (is.null(files)) vector("list", length(jobs)) else lapply(files, read_saved)
+    files <- if (!is.null(checkpoint)) lapply(lapply(jobs, records$job), job_file, checkpoint)
+    results <- if (is.null(files)) vector("list", length(jobs)) else read_work(files)
+    for (job in which(!vapply(results, is.null, NA))) {
+      results[job] <- list(records$upgrade(results[[job]], jobs[[job]]))
+    }
     waiting <- which(vapply(results, is.null, NA))
     advance <- progress_bar(label, length(waiting), environment())
     deliver <- function(position, result) {
       job <- waiting[position]
       results[[job]] <<- result
       if (!is.null(files) && !inherits(result, "error")) {
-        save_atomically(result, files[job])
+        save_work(result, files[[job]])
       }
       advance()
     }

@@ -3,7 +3,7 @@
 
 needs <- list(
   package = c(
-    cli = "3.0.0",
+    cli = "3.2.0",
     generics = "0.1.0",
     parallelly = "1.26.0",
     Rcpp = "1.0.10",

@@ -47,7 +47,7 @@ test_that("a cut link ends in an error within the timeout, and the checkpoint re
         }
       }
       trace(
-        "save_atomically",
+        "save_work",
         exit = as.call(list(pull)),
         print = FALSE,
         where = asNamespace("nnmix")

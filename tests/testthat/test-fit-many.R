@@ -102,7 +102,7 @@ test_that("a checkpoint is resumed only by the same call", {
   saved <- list.files(folder, "^job-", full.names = TRUE)
   unlink(saved[1])
   writeLines("torn", saved[2])
-  expect_identical(many(), fits)
+  expect_warning(expect_identical(many(), fits), "1 damaged file", class = "nnmix_warning")
   expect_identical(epochs_run, 10)
   expect_refusal(many(y = -data$y), "other data")
   expect_refusal(many(epochs = 3), "other settings")

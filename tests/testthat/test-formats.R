@@ -89,3 +89,48 @@ test_that("a mixture's checkpoint in format 1 resumes without running a job", {
   expect_equal(m$nobs, sum(1 + 1:50 / 7))
   expect_identical(list.files(folder), list.files(stored("mixture-checkpoint")))
 })
+
+test_that("checkpoints in format 2 resume without running anything again", {
+  x <- matrix(1:8 / 8)
+  calls <- list(
+    checkpoint = function(...) fit_many(net_mlp(2), x, (1:8)^2, seed = 1:2, ...),
+    rounds = function(...) list(fit_distributed(net_mlp(2), x, (1:8)^2, seed = 1, ...))
+  )
+  kept <- readRDS(test_path("fixtures", "format-2", "expected.rds"))
+  for (name in names(calls)) {
+    folder <- withr::local_tempdir()
+    files <- list.files(test_path("fixtures", "format-2", name), full.names = TRUE)
+    file.copy(files, folder)
+    fits <- caught(calls[[name]](epochs = 1, workers = 1, checkpoint = folder))
+    expect_identical(lapply(fits$value, get_weights), kept[[name]])
+    expect_false(any(grepl("damaged", fits$warnings)))
+    expect_identical(list.files(folder), basename(files))
+  }
+})
+
+test_that("a half-finished checkpoint in format 1 keeps its files, and checks the new ones", {
+  folder <- withr::local_tempdir()
+  file.copy(list.files(stored("checkpoint"), full.names = TRUE)[-1], folder)
+  old <- tools::md5sum(list.files(folder, full.names = TRUE))
+  resume <- function() {
+    x <- matrix(1:8 / 8)
+    caught(fit_many(
+      net_mlp(2),
+      x,
+      (1:8)^2,
+      epochs = 1,
+      seed = 1:2,
+      workers = 1,
+      checkpoint = folder
+    ))
+  }
+  first <- resume()
+  expect_match(first$warnings, "begun by nnmix version 0\\.[12]")
+  expect_close(lapply(first$value, get_weights), expected$checkpoint, 1e-3)
+  expect_identical(tools::md5sum(names(old)), old)
+  new <- setdiff(list.files(folder, full.names = TRUE), names(old))
+  writeBin(replace(readBin(new, "raw", 1e5), 200, as.raw(85)), new)
+  second <- resume()
+  expect_match(second$warnings, "1 damaged file", all = FALSE)
+  expect_identical(second$value, first$value)
+})
