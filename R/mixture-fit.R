@@ -139,7 +139,13 @@ with_rows_to_keep <- function(setup) {
 with_mixture_runner <- function(backend, setup, settings, use) {
   model <- setup$model
   settings <- list(settings, model[c("experts", "gate", "control")])
-  with_runner(backend, "mixtures", mixture_job_data(model, setup$rows), settings, use)
+  data <- mixture_job_data(model, setup$rows)
+  records <- list(
+    data = data,
+    job = function(job) list(job$core, job$number),
+    upgrade = function(result, job) result
+  )
+  with_runner(backend, "mixtures", data, settings, use, records)
 }
 
 #' Read and check all that a call of `fit_mixture()` says about the model and the data
