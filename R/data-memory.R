@@ -91,26 +91,3 @@ check_expansion <- function(blueprint, frame) {
     check_table_size(max(nrow(frame), widths), columns, 2.5, widest)
   }
 }
-
-#' @param model A list from `specify_mixture()`.
-#' @param rows A list of rows.
-#' @noRd
-check_mixture_size <- function(model, rows) {
-  part <- model$experts[[1]]
-  count <- NROW(rows$x)
-  columns <- prod(part$shape)
-  k <- length(model$experts)
-  linear <- any(vapply(model$experts, `[[`, NA, "linear"))
-  design <- if (linear) count * columns + 3 * (columns * part$outputs)^2 else 0
-  check_memory(
-    8 * (design + count * k * (8 + part$outputs)),
-    paste(
-      "A mixture of",
-      counted(k, "class", "classes"),
-      "on",
-      counted(count, "row"),
-      "and",
-      counted(columns, "column")
-    )
-  )
-}

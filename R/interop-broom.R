@@ -80,7 +80,7 @@ augment.nnmix_network <- function(x, newdata = data, ..., data = NULL) {
 #' @noRd
 label_probabilities <- function(fit, output) {
   if (gives_logits(fit)) {
-    output[] <- inverse_link(if (ncol(output) > 1) "multinomial" else "binomial", output)
+    output[] <- inverse_links$logit(output)
   }
   `colnames<-`(if (ncol(output) > 1) output else cbind(1 - output, output), fit$labels)
 }

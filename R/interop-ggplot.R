@@ -20,7 +20,7 @@
 #' @exportS3Method ggplot2::autoplot
 autoplot.nnmix_mixture <- function(object, type = NULL, variables = NULL, ...) {
   refuse_dots("autoplot", ...)
-  check_mixture(object)
+  object <- open_mixture(object)
   type <- type %||% if (has_curves(object)) "curves" else "posterior"
   switch(
     check_choice(type, c("curves", "gate", "posterior", "trace", "calibration")),

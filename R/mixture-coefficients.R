@@ -26,7 +26,7 @@
 #' @importFrom stats coef
 #' @export
 coef.nnmix_mixture <- function(object, ...) {
-  check_mixture(object)
+  object <- open_mixture(object)
   table <- coefficient_table(object)
   if (nrow(table) == 0) {
     abort(
@@ -41,7 +41,7 @@ coef.nnmix_mixture <- function(object, ...) {
 #' @importFrom stats vcov
 #' @export
 vcov.nnmix_mixture <- function(object, ...) {
-  check_mixture(object)
+  object <- open_mixture(object)
   if (!is_exact(object$model)) {
     abort(
       "`vcov()` needs linear experts and a linear gate. For networks, use `bootstrap_mixture()`."
@@ -84,8 +84,8 @@ confint.nnmix_mixture <- function(object, parm, level = 0.95, ...) {
 #' @importFrom stats sigma
 #' @export
 sigma.nnmix_mixture <- function(object, ...) {
-  check_mixture(object)
-  if (!has_spread(object$family) || object$spread_output) {
+  object <- open_mixture(object)
+  if (is.null(object$log_spread) || object$spread_output) {
     abort("The mixture has no constant spread. For its range at some rows, predict quantiles.")
   }
   stats::setNames(exp(object$log_spread), if (object$k > 1) class_names(object))
@@ -148,14 +148,16 @@ coefficient_table <- function(object) {
 #'
 #' In each block, `source` names the predictors, `scaling` and `free` make its standardised design,
 #' and `map` takes changes in the coefficients of that design to changes in `estimate`. `line` is
-#' the derivative in `family_terms()` that it acts through. Blocks with `terms` come first.
+#' the derivative in `class_terms()` that it acts through. Blocks with `terms` come first.
 #' @param object A mixture.
 #' @noRd
 linear_blocks <- function(object) {
-  means <- if (object$family == "multinomial") length(object$labels) else 1
+  family <- family_of(object)
+  means <- max(length(family$columns), 1)
+  lines <- c(family$free_outputs, if (object$spread_output) means + 1)
   experts <- lapply(seq_len(object$k), function(j) {
     fit <- object$experts[[j]]
-    lapply(if (!is.null(fit$aliased)) (1 + (means > 1)):fit$output_shape, function(line) {
+    lapply(if (object$model$experts[[j]]$linear) lines, function(line) {
       level <- if (line > means) {
         list(center = object$log_spread[j], scale = 1)
       } else {
@@ -170,8 +172,8 @@ linear_blocks <- function(object) {
       )
       prefix <- if (line > means) {
         "spread:"
-      } else if (means > 1) {
-        paste0(object$labels[line], ":")
+      } else if (!is.null(family$columns)) {
+        paste0(family$columns[line], ":")
       }
       c(block, list(part = "expert", class = j, source = "x", line = line, prefix = prefix))
     })
@@ -192,7 +194,7 @@ linear_blocks <- function(object) {
       map = diag(object$link_scaling$scale / scale, length(scale))[, free, drop = FALSE]
     ))
   }
-  gate <- lapply(if (!is.null(object$gate$aliased)) seq_len(object$k)[-1], function(j) {
+  gate <- lapply(if (has_linear_gate(object$model)) seq_len(object$k)[-1], function(j) {
     block <- fit_block(
       object$gate,
       j,
@@ -211,7 +213,7 @@ linear_blocks <- function(object) {
     gate,
     lapply(if (is.null(object$gate)) seq_len(object$k)[-1], constant, part = "gate"),
     lapply(
-      if (has_spread(object$family) && !object$spread_output) seq_len(object$k),
+      if (has_spread(family) && !object$spread_output) seq_len(object$k),
       constant,
       part = "expert",
       line = 2
@@ -245,4 +247,17 @@ fit_block <- function(fit, line, names, intercept, level) {
     unit = level$scale,
     map = map[shown, free, drop = FALSE]
   )
+}
+
+#' @param mixture A mixture.
+#' @param part A string: `"x"` or `"gate"`.
+#' @noRd
+column_names <- function(mixture, part) {
+  fit <- if (part == "x") mixture$experts[[1]] else mixture$gate
+  if (is.null(fit)) {
+    return(character())
+  }
+  mixture$reader$blueprints[[part]]$names %||%
+    mixture$reader$columns[[part]] %||%
+    paste0("x", seq_len(prod(fit$input_shape)))
 }

@@ -34,7 +34,7 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
   if (!is.null(object$gate) && ncol(rows$gate) != object$gate$input_shape) {
     abort("`gate` must have ", counted(object$gate$input_shape, "column"), ", as in training.")
   }
-  rows$y <- if ("y" %in% needs) encode_outcome(rows$y, object$family, object$labels, reader$name)
+  rows$y <- if ("y" %in% needs) family_of(object)$encode(rows$y, reader$name)
   if (!"group" %in% needs) {
     rows$group <- NULL
   }

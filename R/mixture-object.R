@@ -10,16 +10,19 @@ new_mixture <- function(model, run, seed, averaged = FALSE) {
   # The value is the same on either engine, so that it can be refitted anywhere.
   model$control[c("engine", "device")] <- NULL
   k <- length(model$experts)
+  family <- family_of(model)
   experts <- lapply(seq_len(k), function(j) {
-    part_fit(model$experts[[j]], run$choices[[j]], state$experts[[j]], model$inputs$x, averaged)
+    members <- state$classes[[j]]$expert
+    part_fit(model$experts[[j]], run$choices[[j]], members, model$inputs$x, averaged)
   })
+  variances <- lapply(state$classes, `[[`, "variance")
   mixture <- list(
-    format_version = format_version,
+    format_version = mixture_format,
     k = k,
     family = model$family,
     labels = model$labels,
     experts = experts,
-    shares = state$shares,
+    shares = vapply(state$classes, `[[`, 0, "share"),
     link_scaling = model$link_scaling,
     spread_output = model$spread_output,
     reader = model$reader,
@@ -28,8 +31,10 @@ new_mixture <- function(model, run, seed, averaged = FALSE) {
     gate = if (!is.null(model[["gate"]])) {
       part_fit(model[["gate"]], run$choices[[k + 1]], state$gate, model$inputs$gate, averaged)
     },
-    log_spread = if (has_spread(model$family)) state$log_spread + log(model$link_scaling$scale),
-    shape = if (model$family == "student") state$shape,
+    log_spread = if (has_spread(family)) {
+      vapply(variances, `[[`, 0, "log_spread") + log(model$link_scaling$scale)
+    },
+    shape = if (!is.null(family$shape)) vapply(variances, `[[`, 0, "shape"),
     shared = NULL,
     model = model
   )
@@ -59,17 +64,18 @@ reorder_classes <- function(mixture, order) {
   }
   mixture$choices[seq_along(order)] <- mixture$choices[order]
   if (!is.null(mixture$gate)) {
-    mixture$gate <- reorder_outputs(mixture$gate, order)
+    mixture$gate <- reorder_outputs(mixture$gate, order, mixture$model$gate$linear)
   }
   mixture
 }
 
 #' @param fit A fit on the link scale, whose last layer is dense, perhaps with a skip beside it.
 #' @param order An integer vector.
+#' @param linear A flag: whether it is a linear gate.
 #' @noRd
-reorder_outputs <- function(fit, order) {
+reorder_outputs <- function(fit, order, linear) {
   # Which of a module's weights make which output is not known, so a fixed layer reorders them.
-  if (fit$layers[[length(fit$layers)]]$type == "torchscript") {
+  if (layer_has(fit$layers[[length(fit$layers)]], "scripted")) {
     count <- length(order)
     fit$layers <- layer_dense(unfitted(fit), count, name = "order", trainable = FALSE)$layers
     fit <- set_weights(fit, c(fit$weights, list(diag(count), numeric(count))))
@@ -82,7 +88,7 @@ reorder_outputs <- function(fit, order) {
     if (is.matrix(values)) values[, order, drop = FALSE] else values[order]
   })
   # A linear gate's first class is its reference.
-  if (!is.null(fit$aliased)) {
+  if (linear) {
     weights <- list(weights[[1]] - weights[[1]][, 1], weights[[2]] - weights[[2]][1])
   }
   set_weights(fit, weights)
@@ -100,7 +106,7 @@ standard_order <- function(mixture, parts) {
   level <- vapply(
     parts,
     function(part) {
-      means <- inverse_link(mixture$family, part$eta)
+      means <- family_mean(family_of(mixture), part)
       colMeans(means)[ncol(means)]
     },
     0
@@ -108,146 +114,26 @@ standard_order <- function(mixture, parts) {
   order(-size, level)
 }
 
-#' @param object Any value.
-#' @param name A string: the argument's name.
-#' @noRd
-check_mixture <- function(object, name = "object") {
-  if (!inherits(object, "nnmix_mixture")) {
-    abort("`", name, "` must be a mixture, from `fit_mixture()`, not ", described(object), ".")
-  }
-  check_format(object)
-  check_mixture_intact(object)
-}
-
-#' @param fit A fit on the link scale.
-#' @param x A checked array.
-#' @noRd
-link_outputs <- function(fit, x) native(cpp_session_predict(model_source(fit), x, TRUE))
-
-#' Each class's distribution at each row
-#' @param mixture A mixture.
-#' @param rows A list of rows.
-#' @param classes An integer vector.
-#' @return A list with an entry a class: `eta` (a matrix), `log_spread` (one, or one a row) and
-#'   `shape`.
-#' @noRd
-class_parts <- function(mixture, rows, classes = seq_len(mixture$k)) {
-  shift <- mixture$link_scaling$center + as.vector(rows$offset %||% 0)
-  for (j in which(!is.na(mixture$shared))) {
-    shift <- shift + mixture$shared[[j]] * rows$shared[, j]
-  }
-  lapply(classes, function(j) {
-    eta <- link_outputs(mixture$experts[[j]], rows$x)
-    log_spread <- mixture$log_spread[j]
-    if (mixture$spread_output) {
-      log_spread <- log_spread + eta[, 2]
-      eta <- eta[, 1, drop = FALSE]
-    }
-    list(
-      eta = eta * mixture$link_scaling$scale + shift,
-      log_spread = log_spread,
-      shape = mixture$shape[j]
-    )
-  })
-}
-
-#' Rows by classes
-#' @inheritParams class_parts
-#' @param parts A list from `class_parts()`.
-#' @noRd
-log_shares <- function(mixture, rows) {
-  if (is.null(mixture$gate)) {
-    count <- NROW(rows$x)
-    return(`dim<-`(rep.int(log(mixture$shares), rep.int(count, mixture$k)), c(count, mixture$k)))
-  }
-  log_softmax(link_outputs(mixture$gate, rows$gate))
-}
-
-log_densities <- function(mixture, rows, parts = class_parts(mixture, rows)) {
-  native(cpp_bind_columns(lapply(
-    parts,
-    class_terms,
-    mixture = mixture,
-    rows = rows,
-    scores = FALSE
-  )))
-}
-
-#' `family_terms()` for one class
-#' @inheritParams class_parts
-#' @param part A list: one entry of `class_parts()`.
-#' @param scores A flag.
-#' @noRd
-class_terms <- function(mixture, rows, part, scores = TRUE) {
-  if (!mixture$spread_output) {
-    part$log_spread <- utils::head(part$log_spread, 1)
-  }
-  family_terms(mixture$family, rows$y, c(part, scale = mixture$link_scaling$scale), scores)
-}
-
-#' The E-step, on any rows
-#' @inheritParams class_parts
-#' @param prior A matrix of log shares, rows by classes, or one row for all.
-#' @param parts A list from `class_parts()`.
-#' @return A list: each row's group `index`; and for each group its `weights`, `log_lik` and
-#'   `posterior`. `total` is the weighted sum of `log_lik`.
-#' @noRd
-classify_groups <- function(
-  mixture,
-  rows,
-  prior = if (is.null(mixture$gate)) t(log(mixture$shares)) else log_shares(mixture, rows),
-  parts = class_parts(mixture, rows)
-) {
-  gate_by_group(rows)
-  index <- group_index(rows)
-  weights <- frequencies(rows)
-  densities <- log_densities(mixture, rows, parts)
-  if (!is.null(rows$group)) {
-    densities <- densities * weights$rows
-    densities[weights$rows == 0, ] <- 0
-    densities <- sum_by_group(densities, index)
-    prior <- if (nrow(prior) > 1) prior[!duplicated(index), , drop = FALSE] else prior
-  }
-  normalized <- cpp_normalize(densities, prior)
-  log_lik <- normalized$total
-  if (anyNA(log_lik)) {
-    log_lik <- row_log_sum_exp(densities + rep(prior, each = length(densities) / length(prior)))
-  }
-  list(
-    index = index,
-    weights = weights$groups,
-    log_lik = log_lik,
-    posterior = normalized$shares,
-    total = weighted_total(log_lik, weights$groups)
-  )
-}
-
 #' The number of free parameters. For networks it is the number of weights.
 #' @param mixture A mixture.
 #' @noRd
 count_parameters <- function(mixture) {
-  count <- function(fit, reference, intercept) {
-    if (is.null(fit$aliased)) {
-      return(count_weights(fit))
-    }
-    (sum(!fit$aliased) + intercept) * (fit$output_shape - reference)
+  model <- mixture$model
+  count <- function(fit, linear, outputs, intercept) {
+    if (linear) (sum(!fit$aliased) + intercept) * outputs else count_weights(fit)
   }
-  experts <- vapply(
-    mixture$experts,
-    function(fit) {
-      spread <- has_spread(mixture$family) && !mixture$spread_output
-      count(fit, mixture$family == "multinomial", mixture$model$inputs$x$intercept) + spread
-    },
-    0
-  )
-  gate <- if (is.null(mixture$gate)) mixture$k - 1 else count(mixture$gate, TRUE, TRUE)
-  sum(experts) + gate + length(mixture$shape) + sum(!is.na(mixture$shared))
+  outputs <- length(family_of(mixture)$free_outputs) + mixture$spread_output
+  experts <- Map(count, mixture$experts, linear_experts(model), outputs, model$inputs$x$intercept)
+  free_shares <- mixture$k - 1
+  gate <- if (is.null(mixture$gate)) {
+    free_shares
+  } else {
+    count(mixture$gate, model$gate$linear, free_shares, TRUE)
+  }
+  spreads <- if (mixture$spread_output) 0 else length(mixture$log_spread)
+  sum(unlist(experts)) + gate + spreads + length(mixture$shape) + sum(!is.na(mixture$shared))
 }
 
-#' What has no weight adds nothing, even if it is not finite
-#' @param values,weights Numeric vectors.
+#' @param object A mixture.
 #' @noRd
-weighted_total <- function(values, weights) {
-  total <- sum(values * weights)
-  if (is.na(total)) sum((values * weights)[weights > 0]) else total
-}
+class_names <- function(object) paste0("class", seq_len(object$k))

@@ -54,7 +54,7 @@ predict.nnmix_mixture <- function(
   weights = NULL
 ) {
   refuse_dots("predict", ...)
-  check_mixture(object)
+  object <- open_mixture(object)
   type <- check_choice(
     type,
     c(
@@ -124,7 +124,7 @@ logLik.nnmix_mixture <- function(
   weights = NULL
 ) {
   refuse_dots("logLik", ...)
-  check_mixture(object)
+  object <- open_mixture(object)
   if (!is.null(newdata)) {
     given <- list(y = y, group = group, gate = gate, offset = offset, weights = weights)
     rows <- mixture_rows(object, newdata, given, c("y", "group"))
@@ -140,10 +140,6 @@ logLik.nnmix_mixture <- function(
   }
   structure(object$log_lik, df = object$df, nobs = object$nobs, class = "logLik")
 }
-
-#' @param object A mixture.
-#' @noRd
-class_names <- function(object) paste0("class", seq_len(object$k))
 
 #' With `na.exclude`, give back the training rows that were left out
 #' @param object A mixture.
@@ -192,14 +188,14 @@ condition_shares <- function(object, rows, prior, given) {
 #' @param mean A vector or matrix from `mixture_mean()`.
 #' @noRd
 component_means <- function(object, rows) {
-  means <- unlist(lapply(class_parts(object, rows), function(part) {
-    inverse_link(object$family, part$eta)
-  }))
-  if (object$family != "multinomial") {
-    return(matrix(means, ncol = object$k, dimnames = list(NULL, class_names(object))))
-  }
-  names <- list(NULL, as.character(object$labels), class_names(object))
-  array(means, c(NROW(rows$x), length(object$labels), object$k), names)
+  family <- family_of(object)
+  means <- unlist(lapply(class_parts(object, rows), family_mean, family = family))
+  names <- c(
+    list(NULL),
+    if (!is.null(family$columns)) list(family$columns),
+    list(class_names(object))
+  )
+  array(means, c(NROW(rows$x), lengths(names)[-1]), names)
 }
 
 mixture_mean <- function(object, rows, shares) {
@@ -211,12 +207,13 @@ mixture_mean <- function(object, rows, shares) {
 }
 
 mixture_labels <- function(object, mean) {
-  if (!has_labels(object$family)) {
+  likeliest <- family_of(object)$likeliest
+  if (is.null(likeliest)) {
     abort(
       "`type = \"class\"` gives labels, and the ",
       object$family,
       " family has none. For the latent class, use \"cluster\"."
     )
   }
-  (object$labels %||% 0:1)[if (is.matrix(mean)) max.col(mean, "first") else 1 + (mean > 0.5)]
+  likeliest(mean)
 }

@@ -1,7 +1,8 @@
 // The arithmetic of a fitted mixture's densities and class probabilities.
 #include "bridge/convert.h"
 #include "core/base/float_mode.h"
-#include "core/mixture/likelihood.h"
+#include "core/kernels/scalar.h"
+#include "core/mixture/component.h"
 
 using namespace nnmix;
 using namespace nnmix::bridge;
@@ -28,11 +29,11 @@ SEXP cpp_log_density(SEXP settings, bool scores) {
     const Kernels<double>& kernels = chosen_kernels().for_double;
     kernels.affine(1 / scale, 0, given_y.doubles, y.column(0), rows * y.columns());
     Response response{family.get(), &y};
-    response.shape = setting("shape").number_or(0);
+    response.variance.shape = setting("shape").number_or(0);
     const Value log_spread = setting("log_spread");
-    response.log_spread = -log_scale;
+    response.variance.log_spread = -log_scale;
     if (length(log_spread.numbers()) == 1 && rows != 1) {
-      response.log_spread += log_spread.number();
+      response.variance.log_spread += log_spread.number();
     } else if (family->has_spread()) {
       response.spread_offset = log_spread.numbers(rows).data();
     }
@@ -41,20 +42,24 @@ SEXP cpp_log_density(SEXP settings, bool scores) {
     Rcpp::RObject result = new_matrix(rows, 1 + lines);
     double* out = REAL(result);
     const FloatMode mode;
-    Likelihood likelihood(response, kernels);
+    const std::unique_ptr<Component> component = make_component(response, kernels);
     const RowList all = all_rows(rows);
     const double inverse = 1 / scale;
+    Buffer<double> scaled(eta.columns * kLikelihoodBlock);
     for (Index start = 0; start < rows; start += kLikelihoodBlock) {
-      const FamilyBatch batch = likelihood.evaluate(
-          RowSpan(all).part(start, kLikelihoodBlock),
-          [&](Index line, Index i) { return eta.doubles[line * rows + start + i] * inverse; });
-      for (Index i = 0; i < batch.rows; ++i) {
+      const RowSpan block = RowSpan(all).part(start, kLikelihoodBlock);
+      for (Index line = 0; line < eta.columns; ++line) {
+        kernels.affine(inverse, 0, eta.doubles + line * rows + start,
+                       &scaled[line * kLikelihoodBlock], block.count);
+      }
+      const Terms terms = component->evaluate(block, {scaled.data(), kLikelihoodBlock});
+      for (Index i = 0; i < block.count; ++i) {
         out[start + i] =
-            batch.log_density[i] + family->constant(y.column(0) + start + i, rows) - log_scale;
+            terms.log_density[i] + family->constant(y.column(0) + start + i, rows) - log_scale;
       }
       for (Index line = 0; line < lines; ++line) {
-        kernels.affine(line == 0 ? inverse : 1, 0, batch.score + line * batch.lanes,
-                       out + (line + 1) * rows + start, batch.rows);
+        kernels.affine(line == 0 ? inverse : 1, 0, terms.score + line * terms.lanes,
+                       out + (line + 1) * rows + start, block.count);
       }
     }
     return result;

@@ -34,7 +34,9 @@ SEXP cpp_run_mixtures(SEXP data, SEXP jobs, int threads, SEXP hooks) {
     const MixtureData shared(from_r(field(data, "settings")), views.of(field(data, "x")),
                              views.of(field(data, "gate")), views.of(field(data, "shared")),
                              engines());
-    const Job fit = [&](Index number, Host& host) { return run_em(shared, list.at(number), host); };
+    const Job fit = [&](Index number, Host& host) {
+      return run_em(shared, EmJob(list.at(number)), host);
+    };
     ROwner owner(hooks);
     run_jobs(length(list.items()), threads, fit, owner);
     return R_NilValue;

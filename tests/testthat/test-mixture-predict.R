@@ -101,7 +101,7 @@ test_that("each family's density, distribution and draws agree with R's", {
     expect_gt(ks.test(residuals(m, newdata = data), "pnorm")$p.value, 0.001)
     data$y <- predict(m, data, "quantile", probs = 0.7)[, 1]
     expect_gte(min(predict(m, data, "cdf")), 0.7 - 1e-9)
-    if (isTRUE(families[[family]]$discrete)) {
+    if (family_of(m)$discrete) {
       expect_lt(max(predict(m, transform(subset(data, y > 0), y = y - 1), "cdf")), 0.7)
     }
   }

@@ -80,21 +80,16 @@ Value report(Model& mixture, double score, bool with_outputs, bool last) {
 }
 
 template <class Model>
-Value iterate(const MixtureData& data, const Value& job, Host& host) {
+Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
   Model mixture(data, job, host);
-  if (job["start"].is_null()) {
+  if (job.start.is_null()) {
     mixture.predict();
     mixture.e_step(true);
   } else {
-    set_start(job["start"], mixture);
+    set_start(job.start, mixture);
   }
-  const Index iterations = job["iterations"].count(1);
-  const Index fixed = job["fixed"].count();
-  const Index patience = job["patience"].count();
-  const double tolerance = job["tolerance"].number() * mixture.scored_rows();
-  const std::string& assignment = job["assignment"].text();
-  const bool with_outputs = job["with_outputs"].flag();
-  Random random = Random::from_seed(job["seed"], Value::kLargestCount);
+  const double tolerance = job.tolerance * mixture.scored_rows();
+  Random random = Random::from_seed(job.seed, Value::kLargestCount);
 
   std::vector<double> trace;
   Value best;
@@ -103,34 +98,34 @@ Value iterate(const MixtureData& data, const Value& job, Host& host) {
   Index waited = 0;
   Index lost = 0;
   bool converged = false;
-  for (Index done = 0; done < iterations && !converged && lost == 0; ++done) {
-    if (assignment != "soft" && (done > fixed || job["start"].is_null())) {
-      harden(mixture, assignment == "stochastic" ? &random : nullptr);
+  for (Index done = 0; done < job.iterations && !converged && lost == 0; ++done) {
+    if (job.assignment != Assignment::soft && (done > job.fixed || job.start.is_null())) {
+      harden(mixture, job.assignment == Assignment::stochastic ? &random : nullptr);
     }
-    mixture.m_step(job[done == 0 ? "first_effort" : "effort"].count(1), job["keep_spreads"].flag());
-    const double score = mixture.e_step(done >= fixed);
+    mixture.m_step(done == 0 ? job.first_effort : job.effort);
+    const double score = mixture.e_step(done >= job.fixed);
     if (!std::isfinite(score)) throw Error("The log-likelihood stopped being finite.", "diverged");
     trace.push_back(score);
-    if (done < fixed) continue;
+    if (done < job.fixed) continue;
 
     const std::vector<double> sizes = mixture.class_sizes();
     const auto smallest = std::min_element(sizes.begin(), sizes.end());
-    if (mixture.classes() > 1 && *smallest < job["smallest_class"].number()) {
+    if (mixture.classes() > 1 && *smallest < job.smallest_class) {
       lost = smallest - sizes.begin() + 1;
     }
-    if (patience == 0) {
+    if (job.patience == 0) {
       converged = has_converged(trace, tolerance);
       continue;
     }
     if (score > best_score && lost == 0) {
-      best = report(mixture, score, with_outputs, false);
+      best = report(mixture, score, job.with_outputs, false);
       best_score = score;
     }
     waited = score > to_beat ? 0 : waited + 1;
     if (waited == 0) to_beat = score + tolerance;
-    converged = waited >= patience;
+    converged = waited >= job.patience;
   }
-  if (best.is_null()) best = report(mixture, trace.back(), with_outputs, true);
+  if (best.is_null()) best = report(mixture, trace.back(), job.with_outputs, true);
   best.add("trace", Value(std::move(trace))).add("converged", converged ? 1 : 0);
   best.add_count("lost", lost);
   return best;
@@ -138,7 +133,7 @@ Value iterate(const MixtureData& data, const Value& job, Host& host) {
 
 }  // namespace
 
-Value run_em(const MixtureData& data, const Value& job, Host& host) {
+Value run_em(const MixtureData& data, const EmJob& job, Host& host) {
   const FloatMode mode;
   return GaussianRegressions::suits(data, job) ? iterate<GaussianRegressions>(data, job, host)
                                                : iterate<Mixture>(data, job, host);

@@ -3,51 +3,51 @@
 #include <cmath>
 #include <utility>
 
-#include "core/mixture/likelihood.h"
+#include "core/kernels/scalar.h"
 #include "core/mixture/newton.h"
+#include "core/mixture/variance.h"
 
 namespace nnmix {
 
-bool GaussianRegressions::suits(const MixtureData& data, const Value& job) {
-  const Value::List& experts = job["experts"].items();
+bool GaussianRegressions::suits(const MixtureData& data, const EmJob& job) {
+  const Value::List& experts = job.experts.items();
   const auto linear = [](const Value::Field& expert) { return expert.value["linear"].flag(); };
-  return data.family->is_gaussian() && !data.spread_output && !experts.empty() &&
-         std::all_of(experts.begin(), experts.end(), linear) && job["gate"].is_null() &&
-         !job["shared"].flag() && job["members"].count() == 1 && job["group_folds"].is_null() &&
-         job["row_folds"].is_null() && data.experts.design().rank() > 0;
+  return data.family->is_gaussian() && !data.spread_output &&
+         std::all_of(experts.begin(), experts.end(), linear) && job.gate.is_null() && !job.shared &&
+         job.members == 1 && job.group_folds.is_null() && job.row_folds.is_null() &&
+         data.experts.design().rank() > 0;
 }
 
-GaussianRegressions::GaussianRegressions(const MixtureData& data, const Value& job, Host& host)
+GaussianRegressions::GaussianRegressions(const MixtureData& data, const EmJob& job, Host& host)
     : data_(data),
       design_(data.experts.design()),
       kernels_(data.kernels.for_double),
       host_(host),
-      coefficients_(design_.rank(), length(job["experts"].items())),
+      keep_spreads_(job.keep_spreads),
+      coefficients_(design_.rank(), job.classes()),
       block_lines_(design_.rank() + 1),
       joint_(classes() * kCrossLanes),
       residuals_(classes() * kCrossLanes),
       scratch_(kCrossLanes) {
   choose_rows(job);
   keep_lines();
-  const Value& state = job["state"];
   const Index k = classes();
-  const auto saved = [&](const char* name, double initial) {
-    return state[name].is_null() ? Value::Numbers(k, initial) : state[name].numbers(k);
-  };
-  log_spreads_ = saved("log_spread", 0);
-  shares_ = saved("shares", 1 / static_cast<double>(k));
-  for (Index j = 0; !state["experts"].is_null() && j < k; ++j) {
+  for (Index j = 0; j < k; ++j) {
+    const Value& saved = job.saved_class(j);
+    log_spreads_.push_back(saved["variance"]["log_spread"].number_or(0));
+    shares_.push_back(saved["share"].number_or(1 / static_cast<double>(k)));
+    if (saved["expert"].is_null()) continue;
     const Value::Numbers& own =
-        design_.coefficients_in(state["experts"].at(j).at(0)).numbers(design_.rank());
+        design_.coefficients_in(saved["expert"].at(0)).numbers(design_.rank());
     std::copy(own.begin(), own.end(), coefficients_.column(j));
   }
   responsibilities_ = Matrix(length(groups_), k);
   if (!group_of_.empty()) log_densities_ = responsibilities_;
 }
 
-void GaussianRegressions::choose_rows(const Value& job) {
-  const auto outcome = job["y"].is_null() ? data_.outcome : data_.read_outcome(job["y"]);
-  const Value::Numbers& weights = job["group_weights"].numbers(data_.groups);
+void GaussianRegressions::choose_rows(const EmJob& job) {
+  const auto outcome = job.y.is_null() ? data_.outcome : data_.read_outcome(job.y);
+  const Value::Numbers& weights = job.group_weights.numbers(data_.groups);
   RowList position(data_.groups);
   group_weights_.reserve(data_.groups);
   for (Index g = 0; g < data_.groups; ++g) {
@@ -150,7 +150,7 @@ void GaussianRegressions::add_sums(Index start, Index count, const double* error
 
 // Weighted least squares, as a step from the present coefficients. The new sum of squares is the
 // old one less the step's gain; the result says whether that difference kept enough of its digits.
-bool GaussianRegressions::solve(bool keep_spreads) {
+bool GaussianRegressions::solve() {
   const Index rank = design_.rank();
   if (!sums_) {
     sums_ = no_sums();
@@ -177,17 +177,17 @@ bool GaussianRegressions::solve(bool keep_spreads) {
     kernels_.add_scaled(-1, step.data(), coefficients_.column(j), rank);
     const double squares = std::max(last[rank] - gain, 0.0);
     accurate = accurate && squares >= 1e-3 * last[rank];
-    if (keep_spreads) continue;
+    if (keep_spreads_) continue;
     log_spreads_[j] = std::clamp(scalar::log(squares / sizes[j]) / 2,
                                  data_.family->lowest_log_spread(), kHighestLogSpread);
   }
   return accurate;
 }
 
-void GaussianRegressions::m_step(Index /*effort*/, bool keep_spreads) {
+void GaussianRegressions::m_step(Index /*effort*/) {
   constexpr int kMostSolves = 3;
   for (int solves = 0; solves < kMostSolves; ++solves) {
-    if (solve(keep_spreads)) break;
+    if (solve()) break;
   }
   const double total = std::accumulate(shares_.begin(), shares_.end(), 0.0);
   for (double& share : shares_) share /= total;
@@ -268,13 +268,14 @@ Value GaussianRegressions::outputs() const {
 }
 
 Value GaussianRegressions::state() const {
-  Value experts = Value::list();
+  Value records = Value::list();
   for (Index j = 0; j < classes(); ++j) {
-    experts.append(Value::list().append(design_.describe(coefficients_.column(j), 1)));
+    Value record;
+    record.add("expert", Value::list().append(design_.describe(coefficients_.column(j), 1)));
+    record.add("share", shares_[j]).add("variance", Value().add("log_spread", log_spreads_[j]));
+    records.append(std::move(record));
   }
-  Value state;
-  state.add("experts", std::move(experts)).add("shares", Value(shares_));
-  return state.add("log_spread", Value(log_spreads_));
+  return Value().add("classes", std::move(records));
 }
 
 }  // namespace nnmix

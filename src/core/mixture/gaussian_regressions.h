@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/base/host.h"
+#include "core/mixture/job.h"
 #include "core/mixture/mixture_data.h"
 
 namespace nnmix {
@@ -16,9 +17,9 @@ class GaussianRegressions {
  public:
   // Gaussian, with linear experts and constant spreads, and without a gate, shared effects or
   // folds.
-  static bool suits(const MixtureData& data, const Value& job);
+  static bool suits(const MixtureData& data, const EmJob& job);
 
-  GaussianRegressions(const MixtureData& data, const Value& job, Host& host);
+  GaussianRegressions(const MixtureData& data, const EmJob& job, Host& host);
 
   Index classes() const { return coefficients_.columns(); }
   Matrix& responsibilities() {
@@ -28,7 +29,7 @@ class GaussianRegressions {
   const RowList& active_groups() const { return groups_; }
 
   void predict() {}
-  void m_step(Index effort, bool keep_spreads);
+  void m_step(Index effort);
   double e_step(bool reassign);
 
   double scored_rows() const { return total_rows_; }
@@ -47,17 +48,18 @@ class GaussianRegressions {
   Sums no_sums() const;
   Upcoming<double> upcoming(Index start);
   void add_sums(Index start, Index count, const double* errors, Sums& sums);
-  void choose_rows(const Value& job);
+  void choose_rows(const EmJob& job);
   void keep_lines();
   template <class Use>
   void for_each_block(Use use);
-  bool solve(bool keep_spreads);
+  bool solve();
   double normalize(Index start, Index count, double* joint, bool reassign);
 
   const MixtureData& data_;
   const Design& design_;
   const Kernels<double>& kernels_;
   Host& host_;
+  bool keep_spreads_;
 
   RowList rows_;  // those with weight
   bool kept_ = false;

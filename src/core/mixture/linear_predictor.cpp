@@ -29,23 +29,22 @@ const double* LinearPredictor::apply(RowSpan block) {
   return eta;
 }
 
-void LinearPredictor::add_derivatives(const Family& family, const FamilyBatch& batch,
+void LinearPredictor::add_derivatives(Component& component, const Terms& terms, Index rows,
                                       Derivatives& derivatives) {
   const Index rank = design_.rank();
-  const Index lanes = batch.lanes;
+  const Index lanes = terms.lanes;
   double* factor = workspace(factor_, lanes);
   double* weighted = workspace(weighted_x_, lanes);
-  std::fill(factor + batch.rows, factor + lanes, 0);
+  std::fill(factor + rows, factor + lanes, 0);
   for (Index a = derivatives.first_line; a < coefficients_.columns(); ++a) {
     const Index a_start = (a - derivatives.first_line) * rank;
-    kernels_.multiply(batch.score + a * lanes, weights_.data(), factor, batch.rows);
+    kernels_.multiply(terms.score + a * lanes, weights_.data(), factor, rows);
     kernels_.dots({1, rank, lanes, factor, x_.data(), &derivatives.score[a_start], 0, true});
     for (Index b = derivatives.first_line; b <= a; ++b) {
-      if (!family.information(batch, a, b, factor)) continue;
-      kernels_.multiply(factor, weights_.data(), factor, batch.rows);
+      if (!component.choose_information(a, b, weights_.data())) continue;
       const Index b_start = (b - derivatives.first_line) * rank;
       for (Index j = 0; j < rank; ++j) {
-        kernels_.multiply(factor, &x_[j * lanes], weighted, lanes);
+        component.apply_information(&x_[j * lanes], weighted);
         kernels_.dots({1, a == b ? j + 1 : rank, lanes, weighted, x_.data(),
                        &derivatives.information(b_start, a_start + j), 0, true});
       }
@@ -57,22 +56,20 @@ double LinearPredictor::log_likelihood(const std::vector<WeightedResponse>& targ
                                        Derivatives* derivatives, Host& host) {
   double sum = 0;
   for (const WeightedResponse& target : targets) {
-    Likelihood likelihood(target.response, kernels_);
+    const std::unique_ptr<Component> component = make_component(target.response, kernels_);
     for (Index start = 0; start < target.rows.count; start += kLikelihoodBlock) {
       host.poll();
       const RowSpan block = target.rows.part(start, kLikelihoodBlock);
       const Index lanes = padded(block.count);
-      const double* eta = apply(block);
-      const FamilyBatch batch =
-          likelihood.evaluate(block, [=](Index line, Index i) { return eta[line * lanes + i]; });
+      const Terms terms = component->evaluate(block, {apply(block), lanes});
       double* weights = workspace(weights_, lanes);
       for (Index i = 0; i < block.count; ++i) {
         weights[i] = target.weights[block[i]];
         // A row of another class may be infinitely unlikely here.
-        if (weights[i] == 0) batch.log_density[i] = 0;
+        if (weights[i] == 0) terms.log_density[i] = 0;
       }
-      sum += kernels_.dot(weights, batch.log_density, block.count);
-      if (derivatives != nullptr) add_derivatives(*target.response.family, batch, *derivatives);
+      sum += kernels_.dot(weights, terms.log_density, block.count);
+      if (derivatives != nullptr) add_derivatives(*component, terms, block.count, *derivatives);
     }
   }
   return sum;

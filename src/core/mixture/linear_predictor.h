@@ -34,7 +34,8 @@ class LinearPredictor : public Predictor {
   const double* apply(RowSpan block);
   double log_likelihood(const std::vector<WeightedResponse>& targets, Derivatives* derivatives,
                         Host& host);
-  void add_derivatives(const Family& family, const FamilyBatch& batch, Derivatives& derivatives);
+  void add_derivatives(Component& component, const Terms& terms, Index rows,
+                       Derivatives& derivatives);
 
   const Design& design_;
   const Kernels<double>& kernels_;

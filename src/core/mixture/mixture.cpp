@@ -3,15 +3,13 @@
 #include <numeric>
 
 #include "core/base/float_mode.h"
+#include "core/kernels/scalar.h"
 #include "core/mixture/spread.h"
 
 namespace nnmix {
 namespace {
 
-constexpr double kInitialShape = 10;
-
-FoldPlan plan_folds(const Value& given, const std::vector<double>& weights, const Value& job) {
-  const Index members = job["members"].count(1, 100);
+FoldPlan plan_folds(const Value& given, const std::vector<double>& weights, Index members) {
   std::vector<Index> folds(weights.size(), 0);
   for (Index i = 0; !given.is_null() && i < length(folds); ++i) {
     const double fold = given.numbers(length(folds))[i];
@@ -35,43 +33,37 @@ double sum_over(const RowList& rows, const double* values) {
 
 }  // namespace
 
-Mixture::Mixture(const MixtureData& data, const Value& job, Host& host)
+Mixture::Mixture(const MixtureData& data, const EmJob& job, Host& host)
     : data_(data),
+      job_(job),
       host_(host),
-      outcome_(job["y"].is_null() ? data.outcome : data.read_outcome(job["y"])),
-      group_weights_(job["group_weights"].numbers(data.groups)),
+      outcome_(job.y.is_null() ? data.outcome : data.read_outcome(job.y)),
+      group_weights_(job.group_weights.numbers(data.groups)),
       row_weights_(weigh_rows(group_weights_, data)),
-      group_plan_(plan_folds(job["group_folds"], group_weights_, job)),
-      row_plan_(plan_folds(job["row_folds"], row_weights_, job)),
+      group_plan_(plan_folds(job.group_folds, group_weights_, job.members)),
+      row_plan_(plan_folds(job.row_folds, row_weights_, job.members)),
       total_rows_(sum_over(row_plan_.active, row_weights_.data())),
       scored_rows_(sum_over(row_plan_.scored, row_weights_.data())),
       offset_(data.rows, 1) {
-  const Value& state = job["state"];
-  const Index k = length(job["experts"].items());
-  if (k == 0) damaged("a mixture has no experts");
-  const auto saved = [&](const char* name, Index j, double initial) {
-    return state[name].is_null() ? initial : state[name].numbers(k)[j];
-  };
-  if (job["shared"].flag()) {
-    shared_.emplace(data.shared.design(), state["shared"], Value(), 1, data.kernels.for_double);
+  const Index k = job.classes();
+  if (job.shared) {
+    shared_.emplace(data.shared.design(), job.state["shared"], Value(), 1, data.kernels.for_double);
   }
   for (Index j = 0; j < k; ++j) {
+    const Value& saved = job.saved_class(j);
     Response response{data.family.get(), &outcome_->y};
     if (shared_ || !data.offset.empty()) response.offset = offset_.column(0);
-    response.log_spread = saved("log_spread", j, 0);
-    response.shape = saved("shape", j, kInitialShape);
     response.spread_output = data.spread_output;
+    response.variance = Variance::read(saved["variance"]);
     responses_.push_back(response);
-    shares_.push_back(saved("shares", j, 1 / static_cast<double>(k)));
-    experts_.emplace_back(job["experts"].at(j),
-                          state["experts"].is_null() ? Value() : state["experts"].at(j),
-                          data.experts, row_plan_, data.rows, response.outputs(),
-                          Random::from_seed(job["seed"], j + 1), data.engines);
+    shares_.push_back(saved["share"].number_or(1 / static_cast<double>(k)));
+    experts_.emplace_back(job.experts.at(j), saved["expert"], data.experts, row_plan_, data.rows,
+                          response.outputs(), Random::from_seed(job.seed, j + 1), data.engines);
   }
-  if (!job["gate"].is_null()) {
+  if (!job.gate.is_null()) {
     gate_family_ = make_family("multinomial", k);
-    gate_.emplace(job["gate"], state["gate"], data.gate, group_plan_, data.groups, k,
-                  Random::from_seed(job["seed"], 0), data.engines);
+    gate_.emplace(job.gate, job.state["gate"], data.gate, group_plan_, data.groups, k,
+                  Random::from_seed(job.seed, 0), data.engines);
   }
   responsibilities_ = posterior_ = log_densities_ = log_shares_ = Matrix(data.groups, k);
   class_weights_ = Matrix(data.rows, k);
@@ -125,7 +117,7 @@ void Mixture::improve_shared(Index effort) {
   update_offset();
 }
 
-void Mixture::m_step(Index effort, bool keep_spreads) {
+void Mixture::m_step(Index effort) {
   for (Index j = 0; j < classes(); ++j) {
     for (const Row i : row_plan_.active) {
       class_weights_(i, j) = row_weights_[i] * responsibilities_(data_.group[i], j);
@@ -142,28 +134,28 @@ void Mixture::m_step(Index effort, bool keep_spreads) {
         {gate_family_.get(), &responsibilities_}, {nullptr, 0}, group_weights_.data(), total_rows_};
     if (j < classes()) target = expert_target(j, {nullptr, 0});
     // A spread output learns the whole spread; the constant then corrects it out of fold.
-    if (target.response.spread_output) target.response.log_spread = 0;
+    if (target.response.spread_output) target.response.variance.log_spread = 0;
     part.improve(member, target, effort, host_);
     part.predict(member, host_);
   });
   if (shared_) improve_shared(effort);
-  for (Index j = 0; !keep_spreads && j < classes(); ++j) {
-    responses_[j] = fit_spread(expert_target(j, row_plan_.scored), experts_[j].outputs(),
-                               data_.kernels.for_double);
+  for (Index j = 0; !job_.keep_spreads && j < classes(); ++j) {
+    responses_[j].variance = fit_spread(expert_target(j, row_plan_.scored), experts_[j].outputs(),
+                                        data_.kernels.for_double);
   }
 }
 
 void Mixture::sum_log_densities(Index j) {
   double* sums = log_densities_.column(j);
   for (const Row g : group_plan_.active) sums[g] = 0;
-  Likelihood(responses_[j], data_.kernels.for_double)
-      .for_each_block(row_plan_.active, experts_[j].outputs(),
-                      [&](const FamilyBatch& batch, RowSpan block) {
-                        for (Index i = 0; i < block.count; ++i) {
-                          const Row row = block[i];
-                          sums[data_.group[row]] += data_.row_weights[row] * batch.log_density[i];
-                        }
-                      });
+  make_component(responses_[j], data_.kernels.for_double)
+      ->for_each_block(row_plan_.active, experts_[j].outputs(),
+                       [&](const Terms& terms, RowSpan block) {
+                         for (Index i = 0; i < block.count; ++i) {
+                           const Row row = block[i];
+                           sums[data_.group[row]] += data_.row_weights[row] * terms.log_density[i];
+                         }
+                       });
 }
 
 void Mixture::fill_log_shares() {
@@ -240,17 +232,14 @@ Value Mixture::outputs() const {
 }
 
 Value Mixture::state() const {
-  Value experts = Value::list();
-  Value::Numbers log_spread;
-  Value::Numbers shape;
+  Value records = Value::list();
   for (Index j = 0; j < classes(); ++j) {
-    experts.append(experts_[j].state());
-    log_spread.push_back(responses_[j].log_spread);
-    shape.push_back(responses_[j].shape);
+    Value record;
+    record.add("expert", experts_[j].state()).add("share", shares_[j]);
+    records.append(record.add("variance", responses_[j].variance.record()));
   }
   Value state;
-  state.add("experts", std::move(experts)).add("shares", Value(shares_));
-  state.add("log_spread", Value(std::move(log_spread))).add("shape", Value(std::move(shape)));
+  state.add("classes", std::move(records));
   if (gate_) state.add("gate", gate_->state());
   if (shared_) state.add("shared", shared_->state());
   return state;

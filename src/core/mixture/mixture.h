@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/mixture/cross_fit.h"
+#include "core/mixture/job.h"
 #include "core/mixture/linear_predictor.h"
 
 namespace nnmix {
@@ -15,10 +16,8 @@ namespace nnmix {
 // the spreads and the score all come from out-of-fold predictions.
 class Mixture {
  public:
-  // `job` holds `experts`, `gate` (null for constant shares), `shared`, `group_weights`, `members`,
-  // `group_folds`, `row_folds`, `seed` and, unless it is new, `state`. Its own `y`, if it has one,
-  // replaces the data's.
-  Mixture(const MixtureData& data, const Value& job, Host& host);
+  // `data` and `job` must outlive it.
+  Mixture(const MixtureData& data, const EmJob& job, Host& host);
 
   Index classes() const { return length(experts_); }
   Matrix& responsibilities() { return responsibilities_; }  // groups by classes
@@ -26,7 +25,7 @@ class Mixture {
 
   // Brings the outputs up to date without learning. For a mixture made from a saved state.
   void predict();
-  void m_step(Index effort, bool keep_spreads);
+  void m_step(Index effort);
   // The scored groups' log-likelihood; `reassign` also updates the responsibilities.
   double e_step(bool reassign);
 
@@ -48,6 +47,7 @@ class Mixture {
   void fill_log_shares();
 
   const MixtureData& data_;
+  const EmJob& job_;
   Host& host_;
   std::shared_ptr<const Outcome> outcome_;
   std::vector<double> group_weights_;

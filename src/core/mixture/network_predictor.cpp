@@ -5,10 +5,10 @@
 namespace nnmix {
 namespace {
 
-class FamilyObjective : public Objective<float> {
+class ComponentObjective : public Objective<float> {
  public:
-  FamilyObjective(const WeightedResponse& target, const KernelSet& kernels)
-      : likelihood_(target.response, kernels.for_double),
+  ComponentObjective(const WeightedResponse& target, const KernelSet& kernels)
+      : component_(make_component(target.response, kernels.for_double)),
         kernels_(kernels.for_double),
         weights_(target.weights),
         outputs_(target.response.outputs()) {}
@@ -18,21 +18,20 @@ class FamilyObjective : public Objective<float> {
   double evaluate(const float* output, RowSpan rows, const Pass<float>& pass, double scale,
                   float* gradient) override {
     const Index lanes = pass.lanes;
-    const FamilyBatch batch =
-        likelihood_.evaluate(rows, [=](Index line, Index i) { return output[line * lanes + i]; });
+    const Terms terms = component_->evaluate(rows, {output, lanes});
     double* weights = workspace(batch_weights_, lanes);
     for (Index i = 0; i < rows.count; ++i) weights[i] = weights_[rows[i]];
     for (Index at = 0; at < outputs_ * lanes; at += lanes) {
       for (Index i = 0; i < rows.count; ++i) {
-        gradient[at + i] = static_cast<float>(-scale * weights[i] * batch.score[at + i]);
+        gradient[at + i] = static_cast<float>(-scale * weights[i] * terms.score[at + i]);
       }
       std::fill(gradient + at + rows.count, gradient + at + lanes, 0.0F);
     }
-    return -kernels_.dot(weights, batch.log_density, rows.count);
+    return -kernels_.dot(weights, terms.log_density, rows.count);
   }
 
  private:
-  Likelihood likelihood_;
+  std::unique_ptr<Component> component_;
   const Kernels<double>& kernels_;
   const double* weights_;
   Index outputs_;
@@ -86,7 +85,7 @@ void NetworkPredictor::improve(const WeightedResponse& target, Index effort, Hos
     }
   }
   if (rows.empty()) return;
-  FamilyObjective objective(target, kernels_);
+  ComponentObjective objective(target, kernels_);
   const Task<float> task{inputs_, objective, rows, target.total_rows, batch_size_, true};
   const Index last = trainer_.progress().steps + steps_ * effort;
   while (trainer_.progress().steps < last) {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/base/host.h"
-#include "core/mixture/likelihood.h"
+#include "core/mixture/component.h"
 
 namespace nnmix {
 

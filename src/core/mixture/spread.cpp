@@ -3,6 +3,9 @@
 #include <cmath>
 #include <functional>
 
+#include "core/kernels/scalar.h"
+#include "core/mixture/components/independent_rows.h"
+
 namespace nnmix {
 namespace {
 
@@ -34,20 +37,22 @@ double climb(const std::function<double(double)>& objective, double x, double lo
 
 }  // namespace
 
-Response fit_spread(const WeightedResponse& target, const Matrix& outputs,
+Variance fit_spread(const WeightedResponse& target, const Matrix& outputs,
                     const Kernels<double>& kernels) {
   const Family& family = *target.response.family;
-  Likelihood likelihood(target.response, kernels);
-  Response& response = likelihood.response();
-  if (!family.has_spread()) return response;
+  IndependentRows rows(target.response, kernels);
+  Variance& variance = rows.variance();
+  if (!family.has_spread()) return variance;
   const auto weighted_sum = [&](auto term) {
     double sum = 0;
-    likelihood.for_each_block(target.rows, outputs, [&](const FamilyBatch& batch, RowSpan block) {
+    for (Index start = 0; start < target.rows.count; start += kLikelihoodBlock) {
+      const RowSpan block = target.rows.part(start, kLikelihoodBlock);
+      const FamilyBatch& batch = rows.evaluate_family(block, {outputs, block});
       for (Index i = 0; i < block.count; ++i) {
         const double weight = target.weights[block[i]];
         if (weight > 0) sum += weight * term(batch, i);
       }
-    });
+    }
     return sum;
   };
   const auto log_likelihood = [&] {
@@ -55,30 +60,30 @@ Response fit_spread(const WeightedResponse& target, const Matrix& outputs,
   };
   double weight = 0;
   for (Index i = 0; i < target.rows.count; ++i) weight += target.weights[target.rows[i]];
-  if (!(weight > 0)) return response;
+  if (!(weight > 0)) return variance;
 
   const double lowest = family.lowest_log_spread();
   if (family.is_gaussian()) {
     const double squares = weighted_sum(
         [](const FamilyBatch& b, Index i) { return b.score[i] * (b.y[i] - b.eta[i]); });
-    const double best = response.log_spread + scalar::log(squares / weight) / 2;
-    response.log_spread = std::clamp(best, lowest, kHighestLogSpread);
-    return response;
+    const double best = variance.log_spread + scalar::log(squares / weight) / 2;
+    variance.log_spread = std::clamp(best, lowest, kHighestLogSpread);
+    return variance;
   }
   const auto at_spread = [&](double log_spread) {
-    response.log_spread = log_spread;
+    variance.log_spread = log_spread;
     return log_likelihood();
   };
   const auto at_shape = [&](double log_shape) {
-    response.shape = scalar::exp(log_shape);
+    variance.shape = scalar::exp(log_shape);
     return log_likelihood();
   };
-  response.log_spread = climb(at_spread, response.log_spread, lowest, kHighestLogSpread);
+  variance.log_spread = climb(at_spread, variance.log_spread, lowest, kHighestLogSpread);
   if (family.has_shape()) {
-    response.shape = scalar::exp(climb(at_shape, scalar::log(response.shape),
+    variance.shape = scalar::exp(climb(at_shape, scalar::log(variance.shape),
                                        scalar::log(kLowestShape), scalar::log(kHighestShape)));
   }
-  return response;
+  return variance;
 }
 
 }  // namespace nnmix

@@ -8,9 +8,8 @@ namespace nnmix {
 constexpr double kLowestShape = 1.5;
 constexpr double kHighestShape = 200;
 
-// The target's response with its constant log spread, and any shape, at their most likely values
-// given the predictor's `outputs`.
-Response fit_spread(const WeightedResponse& target, const Matrix& outputs,
+// The most likely constant log spread, and any shape, of independent rows with these `outputs`.
+Variance fit_spread(const WeightedResponse& target, const Matrix& outputs,
                     const Kernels<double>& kernels);
 
 }  // namespace nnmix

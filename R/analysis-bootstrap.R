@@ -1,0 +1,243 @@
+#' Bootstrap a mixture
+#'
+#' Resamples whole groups, refits the mixture from its own classes with the networks' settings as
+#' they were chosen, and numbers each refit's classes to agree best with the original's. Copies of a
+#' group share a fold. A refit that loses a class is left out and counted.
+#'
+#' The bands show how the curves vary from sample to sample. They do not cover the bias of a
+#' penalised network.
+#'
+#' @param m A mixture, from [fit_mixture()], that holds its training data.
+#' @param times A whole number: how many resamples.
+#' @inheritParams fit_mixture
+#' @param object A result of `bootstrap_mixture()`.
+#' @param newdata A data frame or matrix, or `NULL` for the training rows.
+#' @param type A string: a type of [predict()][predict.nnmix_mixture] that gives numbers.
+#' @inheritParams coef.nnmix_mixture
+#' @param ... For `predict()`, further arguments of [predict()][predict.nnmix_mixture]. Otherwise
+#'   not used.
+#' @return A list of class `nnmix_bootstrap`, which prints and [plots][plot.nnmix_mixture]. `$fits`
+#'   holds the refits; `$stability` each class's mean Jaccard overlap with its refits (above 0.85 is
+#'   stable, below 0.6 is not); and `$agreement` the share of refits that leave each group in its
+#'   class.
+#'
+#'   `predict()` returns a list of `estimate`, `lower` and `upper`, each shaped like the mixture's
+#'   own prediction. `confint()` returns percentile intervals for the linear coefficients, the
+#'   shares and the spreads.
+#' @examples
+#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+#'   k = 2, expert = net_linear(), seed = 1, workers = 1
+#' )
+#' resampled <- bootstrap_mixture(m, times = 50, seed = 1, workers = 2)
+#' resampled
+#' confint(resampled)
+#' predict(resampled, data.frame(Time = c(10, 20)))
+#' plot(resampled)
+#' @export
+bootstrap_mixture <- function(
+  m,
+  times = 200,
+  ...,
+  seed = NULL,
+  workers = NULL,
+  checkpoint = NULL,
+  timeout = getOption("nnmix.timeout", 86400)
+) {
+  refuse_dots("bootstrap_mixture", ...)
+  m <- open_mixture(m, "m")
+  backend <- new_backend(workers, checkpoint, timeout)
+  rows <- training_rows(m)
+  seed <- call_seed(seed, backend)
+  classified <- classify_groups(m, rows)
+  seeds <- draw_seeds(check_count(times, 2), seed)
+  refits <- with_mixture_runner(backend, m, list(seed, m$log_lik), function(run) {
+    in_waves(seeds, function(seeds) {
+      plans <- lapply(seeds, function(seed) {
+        new_plan(
+          m$model,
+          rows,
+          seed,
+          resample_groups(classified$weights, seed),
+          start = classified$posterior,
+          choices = m$choices,
+          shrinks = FALSE
+        )
+      })
+      lapply(search_mixtures(plans, run), aligned_refit, classified)
+    })
+  })
+  refits <- Filter(Negate(is.null), refits)
+  if (length(refits) < 2) {
+    abort(
+      "Fewer than two refits kept all ",
+      m$k,
+      " classes. The mixture is not stable: try a smaller `k`."
+    )
+  }
+  if (length(refits) < 0.9 * times) {
+    warn(
+      times - length(refits),
+      " of ",
+      times,
+      " refits lost a class and were left out, so the intervals are too narrow."
+    )
+  }
+  original <- max.col(classified$posterior, "first")
+  classes <- matrix(unlist(lapply(refits, `[[`, "classes")), length(original))
+  stability <- vapply(
+    seq_len(m$k),
+    function(j) {
+      overlap <- function(combine) {
+        colSums(classified$weights * combine(classes == j, original == j))
+      }
+      mean(overlap(`&`) / overlap(`|`), na.rm = TRUE)
+    },
+    0
+  )
+  structure(
+    class = "nnmix_bootstrap",
+    list(
+      mixture = m,
+      fits = lapply(refits, `[[`, "mixture"),
+      times = times,
+      seed = seed,
+      stability = stats::setNames(stability, class_names(m)),
+      agreement = stats::setNames(rowMeans(classes == original), unique(rows$group))
+    )
+  )
+}
+
+#' Work through many seeds a hundred at a time, so that memory does not grow with them
+#' @param seeds An integer vector.
+#' @param work A function that gives a list with an entry for each of some seeds.
+#' @noRd
+in_waves <- function(seeds, work) {
+  do.call(c, lapply(unname(split(seeds, (seq_along(seeds) - 1) %/% 100)), work))
+}
+
+#' How often each group is drawn
+#' @param weights A numeric vector: the groups' frequencies.
+#' @param seed An integer.
+#' @noRd
+resample_groups <- function(weights, seed) {
+  draws <- max(round(sum(weights)), sum(weights > 0))
+  chosen <- findInterval(draw_uniform(draws, seed, "resample") * sum(weights), cumsum(weights)) + 1
+  tabulate(chosen, length(weights)) * sum(weights) / draws
+}
+
+#' @param search A list from `search_mixtures()`.
+#' @param original A list from `classify_groups()`.
+#' @return A list: the `mixture`, and its `classes` for the original groups. `NULL` if it failed.
+#' @noRd
+aligned_refit <- function(search, original) {
+  if (!is.null(search$progress$dead_end)) {
+    return(NULL)
+  }
+  mixture <- found_mixture(search)
+  posterior <- classify_groups(mixture, search$plan$rows)$posterior
+  order <- seq_len(mixture$k)
+  if (!search$plan$model$named) {
+    overlap <- vapply(
+      order,
+      function(j) colSums(original$posterior * original$weights * posterior[, j]),
+      mixture$shares
+    )
+    order <- best_matching(matrix(overlap, mixture$k))
+  }
+  mixture <- describe_fit(reorder_classes(mixture, order), search)
+  list(mixture = mixture, classes = max.col(posterior[, order, drop = FALSE], "first"))
+}
+
+#' A column for each row, so that the chosen cells have the largest sum
+#'
+#' Dynamic programming over sets of columns, which is exact. Past 12 classes it is greedy.
+#' @param gain A square matrix.
+#' @noRd
+best_matching <- function(gain) {
+  k <- nrow(gain)
+  paths <- list(list(total = 0, columns = integer()))
+  for (row in seq_len(k)) {
+    paths <- do.call(
+      c,
+      lapply(paths, function(path) {
+        lapply(setdiff(seq_len(k), path$columns), function(column) {
+          list(total = path$total + gain[row, column], columns = c(path$columns, column))
+        })
+      })
+    )
+    paths <- paths[order(-vapply(paths, `[[`, 0, "total"))]
+    sets <- vapply(paths, function(path) sum(2^path$columns), 0)
+    paths <- utils::head(paths[!duplicated(sets)], if (k > 12) 1 else Inf)
+  }
+  paths[[1]]$columns
+}
+
+#' @rdname bootstrap_mixture
+#' @export
+predict.nnmix_bootstrap <- function(object, newdata = NULL, type = "component", level = 0.95, ...) {
+  check_choice(
+    type,
+    c("component", "response", "gate", "posterior", "log_density", "cdf", "quantile")
+  )
+  kept <- object$mixture[c("rows", "na.action")]
+  predict_from <- function(fit) {
+    fit[c("rows", "na.action")] <- kept
+    stats::predict(fit, newdata, type, ...)
+  }
+  estimate <- predict_from(object$mixture)
+  limits <- percentile_limits(lapply(object$fits, predict_from), level)
+  shaped <- function(values) replace(estimate, seq_along(values), values)
+  list(estimate = estimate, lower = shaped(limits[, 1]), upper = shaped(limits[, 2]))
+}
+
+#' @rdname bootstrap_mixture
+#' @export
+confint.nnmix_bootstrap <- function(object, parm, level = 0.95, ...) {
+  estimates <- lapply(object$fits, function(fit) {
+    table <- coefficient_table(fit)
+    classes <- class_table(fit)
+    others <- classes[setdiff(names(classes), c("class", "rows", "expert"))]
+    names <- outer(class_names(fit), names(others), paste, sep = ":")
+    stats::setNames(c(table$estimate, unlist(others)), c(table$name, names))
+  })
+  limits <- percentile_limits(estimates, level)
+  rownames(limits) <- names(estimates[[1]])
+  if (missing(parm)) limits else pick_coefficients(limits, parm)
+}
+
+#' @param draws A list of numeric arrays of one shape.
+#' @param level A number.
+#' @return A matrix with a row for each cell of those arrays.
+#' @noRd
+percentile_limits <- function(draws, level) {
+  tails <- interval_tails(level)
+  draws <- matrix(unlist(draws), ncol = length(draws))
+  limits <- apply(draws, 1, stats::quantile, tails, na.rm = TRUE, names = FALSE, type = 6)
+  matrix(limits, ncol = 2, byrow = TRUE, dimnames = list(NULL, names(tails)))
+}
+
+#' @export
+print.nnmix_bootstrap <- function(x, ...) {
+  lost <- x$times - length(x$fits)
+  writeLines(c(
+    paste0(
+      "Bootstrap of a mixture: ",
+      counted(length(x$fits), "refit"),
+      if (lost > 0) paste0(" (", lost, " more lost a class, and were left out)")
+    ),
+    ""
+  ))
+  limits <- percentile_limits(lapply(x$fits, `[[`, "shares"), 0.95)
+  print_table(data.frame(
+    class = seq_len(x$mixture$k),
+    share = x$mixture$shares,
+    limits,
+    stability = x$stability,
+    check.names = FALSE
+  ))
+  writeLines(c(
+    "",
+    "Stability is the mean Jaccard overlap of a class with its refits: above 0.85 is stable."
+  ))
+  invisible(x)
+}

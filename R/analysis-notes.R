@@ -1,0 +1,111 @@
+#' What a reader of the fit must be told
+#' @inheritParams finish_mixture
+#' @param mixture A mixture.
+#' @param rows A list of rows.
+#' @param classified A list from `classify_groups()`.
+#' @return A character vector, named by kind.
+#' @noRd
+mixture_notes <- function(mixture, rows, classified, search, asked) {
+  fates <- table(search$plan$first_attempt$status)
+  exact <- which(
+    mixture$log_spread - log(mixture$link_scaling$scale) < log(search_policy$no_spread_ratio)
+  )
+  separated <- separated_parts(mixture, rows, classified)
+  aliased <- aliased_columns(mixture)
+  c(
+    character(),
+    fewer_classes = if (mixture$k < asked) {
+      paste0(
+        "No start kept ",
+        asked,
+        " classes (",
+        paste(names(fates), fates, sep = ": ", collapse = ", "),
+        "), so the mixture has ",
+        mixture$k,
+        if (!is.null(search$plan$survivors)) {
+          paste(": experts", listed(search$plan$survivors, ""), "of the list")
+        },
+        if ("lost a class" %in% names(fates)) {
+          paste0(
+            ". A class needs ",
+            smallest_class(search$plan$model),
+            " rows, counted by weight (`min_class_size`)"
+          )
+        },
+        "."
+      )
+    },
+    no_spread = if (length(exact) > 0 && mixture$k > 1 && family_of(mixture)$standardized) {
+      paste0(
+        "The rows of class ",
+        listed(exact, ""),
+        " are fitted exactly, so the likelihood has no maximum. ",
+        "Tied responses can cause this."
+      )
+    },
+    not_converged = if (
+      is_exact(search$plan$model) &&
+        search$plan$in_sample &&
+        !mixture$converged &&
+        is.null(search$plan$model$control$max_iterations)
+    ) {
+      "EM did not converge. The likelihood is very flat, as when `k` is too large."
+    },
+    separation = if (length(separated) > 0) {
+      paste0(
+        "There is separation in ",
+        listed(separated, ""),
+        ": some fitted values are at the edge of ",
+        "their range, so the coefficients grow without bound. The predictions can still be used."
+      )
+    },
+    aliased = if (length(aliased) > 0) {
+      paste0("Aliased with other columns, and left out: ", listed(aliased), ".")
+    }
+  )
+}
+
+#' @param mixture A mixture.
+#' @noRd
+aliased_columns <- function(mixture) {
+  expert <- mixture$experts[linear_experts(mixture$model)][1][[1]]
+  names <- column_names(mixture, "x")
+  unique(c(
+    names[expert$aliased[seq_along(names)]],
+    column_names(mixture, "gate")[mixture$gate$aliased],
+    names(which(is.na(mixture$shared)))
+  ))
+}
+
+#' The linear parts whose fitted values have run to the edge of their range
+#' @inheritParams mixture_notes
+#' @noRd
+separated_parts <- function(mixture, rows, classified) {
+  family <- family_of(mixture)
+  classes <- Filter(
+    function(j) {
+      variance <- family$edge_distance(family_mean(family, class_parts(mixture, rows, j)[[1]]))
+      is_separated(rows$x, variance, classified$posterior[classified$index, j])
+    },
+    if (!is.null(family$edge_distance)) which(linear_experts(mixture$model))
+  )
+  shares <- if (has_linear_gate(mixture$model)) exp(log_shares(mixture, rows))
+  gate <- !is.null(shares) && is_separated(rows$gate, shares * (1 - shares), 1)
+  c(sprintf("class %d", classes), if (gate) "the gate")
+}
+
+#' Whether some direction of the predictors meets only rows whose fitted variance has vanished
+#'
+#' A steep curve alone is no fault: other rows then still pin every coefficient down.
+#' @param x A numeric array.
+#' @param variance A matrix with a column for each output.
+#' @param weights A numeric vector.
+#' @noRd
+is_separated <- function(x, variance, weights) {
+  if (!any(variance < 1e-8 & weights > 0.5)) {
+    return(FALSE)
+  }
+  design <- qr(cbind(1, read_rows(x)) * sqrt(weights))
+  basis <- qr.Q(design)[, seq_len(design$rank), drop = FALSE]
+  any(apply(variance, 2, function(column) min(svd(basis * sqrt(column), 0, 0)$d)^2 < 1e-7))
+}

@@ -1,0 +1,128 @@
+#' A finished search's mixture, with its classes in order and all that is reported of its fit
+#' @param search A list from `search_mixtures()`.
+#' @param setup A list from `mixture_setup()`.
+#' @param asked An integer: the number of classes that was asked for.
+#' @noRd
+finish_mixture <- function(search, setup, asked = setup$k) {
+  rows <- setup$rows
+  mixture <- found_mixture(search)
+  parts <- class_parts(mixture, rows)
+  order <- if (search$plan$model$named) seq_along(parts) else standard_order(mixture, parts)
+  mixture <- reorder_classes(mixture, order)
+  classified <- classify_groups(mixture, rows, parts = parts[order])
+  mixture <- describe_fit(mixture, search, classified)
+  reported <- list(
+    call = setup$call,
+    formula = setup$input$formula,
+    na.action = setup$input$omitted,
+    starts = start_table(search),
+    notes = mixture_notes(mixture, rows, classified, search, asked)
+  )
+  mixture[names(reported)] <- reported
+  if (search$plan$model$control$keep_data) {
+    mixture[c("rows", "frame")] <- list(rows, setup$input$frame)
+  }
+  for (kind in setdiff(names(mixture$notes), "aliased")) {
+    warn(mixture$notes[[kind]], kind = kind)
+  }
+  mixture
+}
+
+#' @inheritParams finish_mixture
+#' @noRd
+found_mixture <- function(search) {
+  if (!is.null(search$progress$error)) {
+    abort("Every start failed. ", conditionMessage(search$progress$error), kind = "diverged")
+  }
+  best <- search$progress$runs[[1]]
+  best$state$classes <- lapply(best$state$classes, function(class) {
+    class$variance$log_spread <- class$variance$log_spread + sum(search$progress$spread_shift)
+    class
+  })
+  new_mixture(search$plan$model, best, search$plan$seed)
+}
+
+#' Add to a mixture the figures of its fit
+#' @inheritParams mixture_notes
+#' @noRd
+describe_fit <- function(mixture, search, classified = classify_groups(mixture, search$plan$rows)) {
+  best <- search$progress$runs[[1]]
+  used <- search$plan$weights > 0
+  sizes <- sum_by_group(frequencies(search$plan$rows)$rows, search$plan$index) * search$plan$weights
+  weighted <- if (min(sizes) == 1 && max(sizes) == 1) {
+    classified$posterior
+  } else {
+    classified$posterior * sizes
+  }
+  figures <- list(
+    log_lik = weighted_total(classified$log_lik, search$plan$weights),
+    df = count_parameters(mixture),
+    nobs = sum(sizes),
+    groups = sum(used),
+    sizes = colSums(weighted, na.rm = !all(used)),
+    converged = as.logical(best$converged),
+    iterations = length(best$trace),
+    trace = per_row(best$trace, search$plan, run_weights(best, search$plan)),
+    held_out = held_out_figures(search),
+    restarts = search$plan$arguments$restarts
+  )
+  mixture[names(figures)] <- figures
+  mixture
+}
+
+#' @param search A list from `search_mixtures()`.
+#' @return A named numeric vector of log-likelihoods a row, or `NULL` if there was no audit.
+#' @noRd
+held_out_figures <- function(search) {
+  if (!search$plan$audited || search$plan$k > 1) {
+    return(search$progress$held_out)
+  }
+  score <- best_score(search)
+  c(mixture = score, one_class = score, linear = if (is_exact(search$plan$model)) score else NA)
+}
+
+#' @param search A list from `search_mixtures()`.
+#' @noRd
+best_score <- function(search) {
+  best <- search$progress$runs[[1]]
+  per_row(best$score, search$plan, run_weights(best, search$plan))
+}
+
+#' Each start's fate, and whether it had found the classes that won
+#' @param search A list from `search_mixtures()`.
+#' @noRd
+start_table <- function(search) {
+  starts <- search$progress$starts
+  best <- search$progress$runs[[1]]$start
+  starts$status[starts$status == "alive"] <- "finished"
+  starts$status[best] <- "best"
+  starts$agrees <- vapply(
+    seq_len(nrow(starts)),
+    function(i) {
+      classes <- search$progress$classes[i][[1]]
+      i == best ||
+        !is.null(classes) && adjusted_rand(classes, search$progress$classes[[best]]) > 0.8
+    },
+    NA
+  )
+  whole <- search$plan$in_sample & starts$status %in% c("best", "finished")
+  starts$score <- ifelse(
+    whole,
+    per_row(starts$score, search$plan),
+    per_row(starts$score, search$plan, search$plan$sample_weights)
+  )
+  starts$score[!is.finite(starts$score)] <- NA
+  rownames(starts) <- NULL
+  starts
+}
+
+#' Hubert and Arabie's (1985) agreement between two partitions
+#' @param first,second Integer vectors.
+#' @noRd
+adjusted_rand <- function(first, second) {
+  pairs <- function(classes) sum(choose(tabulate(classes), 2))
+  apart <- c(pairs(first), pairs(second))
+  expected <- prod(apart) / choose(length(first), 2)
+  room <- mean(apart) - expected
+  if (!isTRUE(room > 0)) 1 else (pairs((first - 1L) * max(second) + second) - expected) / room
+}

@@ -1,0 +1,178 @@
+#' Read and check all that a call of `fit_mixture()` says about the model and the data
+#' @param arguments An environment: the call's frame.
+#' @param call The matched call.
+#' @param named A character vector: the names that the user wrote.
+#' @param env An environment: the caller's.
+#' @return A list: `model` (for the largest `k`), `rows`, `input`, `k`, `restarts`, `start`, `call`.
+#' @noRd
+mixture_setup <- function(arguments, call, named, env) {
+  for (name in names(call)[-1]) {
+    # An argument that came through a caller's dots is recorded as `..1`.
+    if (is.name(call[[name]]) && grepl("^\\.\\.[0-9]+$", call[[name]])) {
+      call[name] <- list(eval(call("substitute", as.name(name)), arguments))
+    }
+  }
+  places <- argument_places(arguments, names(call), named)
+  others <- c("gate_net", "dispersion", "shared", "na.action", "control", "group", "standardize")
+  given <- c(stats::setNames(mget(places, arguments), names(places)), mget(others, arguments))
+  given$place <- check_engine(if ("engine" %in% names(call)) arguments$engine, arguments$device)
+  moved <- places[places %in% names(call) & !duplicated(places)]
+  names(call)[match(moved, names(call))] <- names(moved)
+  if (is.null(given$k) && is.list(given$expert) && !is.object(given$expert)) {
+    given$k <- length(given$expert)
+  }
+  if (is.null(given$k)) {
+    abort("Give `k`, the number of classes. `select_mixture()` can choose it.")
+  }
+  k <- check_counts(given$k, name = "k")
+
+  input <- if (is.null(given$formula)) {
+    read_array_call(c(given, mget(c("weights", "offset", "subset"), arguments)))
+  } else {
+    if (!is.null(given$group)) {
+      abort("With a formula, give the groups in it, as in `y ~ x | id`.")
+    }
+    read_mixture_formula(
+      c(
+        given,
+        arguments = arguments,
+        as.list(call)[intersect(c("weights", "offset", "subset"), names(call))]
+      ),
+      env
+    )
+  }
+  setup <- specify_mixture(input, given, max(k))
+  groups <- sum(frequencies(setup$rows)$groups > 0)
+  if (groups < max(k)) {
+    abort(
+      "`k` is ",
+      max(k),
+      ", but the data have only ",
+      counted(groups, if (setup$model$reader$grouped) "group" else "row"),
+      "."
+    )
+  }
+  check_mixture_size(setup$model, setup$rows)
+  warn_if_unidentified(setup$model, setup$rows)
+  start <- given_start(given$control$start, setup$rows, input, max(k))
+  setup$model$control$start <- NULL
+  input[c("rows", "reader")] <- NULL
+  c(
+    setup,
+    list(
+      input = input,
+      k = k,
+      restarts = check_count(arguments$restarts, optional = TRUE, name = "restarts"),
+      start = start,
+      call = portable_call(call, input$formula, setup$model$control$keep_data)
+    )
+  )
+}
+
+#' Where each argument landed
+#'
+#' One function serves two forms, `(x, y, k, ...)` and `(formula, data, k, ...)`. In the second,
+#' unnamed values fill whichever places were not named.
+#' @inheritParams mixture_setup
+#' @param supplied A character vector: the formals that received a value.
+#' @return A character vector of formals, named by meaning.
+#' @noRd
+argument_places <- function(arguments, supplied, named) {
+  later <- c("k", "family", "expert", "gate")
+  places <- stats::setNames(nm = c("formula", "data", later))
+  if (
+    is.null(arguments$formula) &&
+      !inherits(arguments$x, "formula") &&
+      !inherits(arguments$y, "formula")
+  ) {
+    if (is_string(arguments$x)) {
+      abort("The formula must not be in quotes. Use `as.formula()`.")
+    }
+    return(c(places, x = "x", y = "y"))
+  }
+  first <- c("x", "y")[!vapply(mget(c("x", "y"), arguments), is.null, NA)]
+  if (inherits(arguments$y, "formula")) {
+    first <- rev(first)
+  }
+  loose <- c(first, setdiff(intersect(later, supplied), named))
+  free <- setdiff(places, named)
+  if (length(loose) > length(free)) {
+    abort("Give either `x` and `y`, or `formula` and `data`.")
+  }
+  replace(places, free[seq_along(loose)], loose)
+}
+
+#' @param given A list of the arguments of `fit_mixture()`.
+#' @noRd
+read_array_call <- function(given) {
+  if (is.null(given$x)) {
+    abort("Give a `formula` and `data`, or `x` and `y`.")
+  }
+  if (!is.null(given$data)) {
+    abort("`data` needs a formula, such as `y ~ x`, not ", described(given$x), ".")
+  }
+  for (name in c("shared", "subset", "na.action")) {
+    if (!is.null(given[[name]])) abort("`", name, "` needs the formula form of `fit_mixture()`.")
+  }
+  rows <- read_mixture_arrays(given$x, given)
+  if (is.null(rows[["y"]])) {
+    abort("`y` is missing: give the response.")
+  }
+  if (NROW(rows$x) == 0) {
+    abort("`x` has no rows.")
+  }
+  screen_column(rows$y, "y", "response")
+  screen_column(rows$group, "group", "group")
+  list(
+    rows = rows,
+    reader = list(
+      name = "y",
+      columns = lapply(rows[c("x", "gate")], function(x) if (length(dim(x)) == 2) colnames(x))
+    )
+  )
+}
+
+#' The call to keep. Where the work ran is left out, so that every backend gives an identical value.
+#' @param call A matched call.
+#' @param formula A formula, or `NULL`.
+#' @param keep_data A flag.
+#' @noRd
+portable_call <- function(call, formula, keep_data) {
+  call[[1]] <- quote(fit_mixture)
+  call[intersect(c("workers", "checkpoint", "timeout"), names(call))] <- NULL
+  if (!is.null(formula)) {
+    call$formula <- formula
+  }
+  for (name in names(call)[-1]) {
+    # Through do.call(), values arrive in place of names: environments, data and all.
+    value <- call[[name]]
+    by_row <- name %in% c("x", "y", "data", "group", "gate", "weights", "offset", "subset")
+    if (inherits(value, "formula")) {
+      call[[name]] <- as.call(as.list(value))
+    } else if (is.function(value)) {
+      call[[name]] <- unhitched(value)
+    } else if (is.call(value) && identical(value[[1]], quote(`function`))) {
+      call[[name]] <- value[1:3]
+    } else if (!keep_data && by_row && !is.language(value) && !is.null(value)) {
+      call[[name]] <- as.name(paste0("<", name, " left out>"))
+    }
+  }
+  call
+}
+
+#' @param model A list.
+#' @param rows A list of rows.
+#' @noRd
+warn_if_unidentified <- function(model, rows) {
+  flexible <- !all(linear_experts(model))
+  lone_labels <- family_of(model)$labelled &&
+    all(rowSums(rows$y) <= 1) &&
+    !anyDuplicated(rows$group)
+  if (length(model$experts) > 1 && flexible && lone_labels) {
+    warn(
+      "With one label for each row and no groups, a mixture of networks is not identified: it can ",
+      "predict, but its classes mean nothing. Give groups (`| id`), or use `k = 1`.",
+      kind = "unidentified"
+    )
+  }
+}

@@ -1,0 +1,295 @@
+#' @export
+print.nnmix_mixture <- function(x, ...) {
+  x <- open_mixture(x, "x")
+  writeLines(c(mixture_heading(x), ""))
+  print_table(class_table(x))
+  writeLines(c("", mixture_fit_lines(x), strwrap(x$notes)))
+  invisible(x)
+}
+
+#' How well a mixture fits, and how far to trust it
+#'
+#' The summary gives the convergence, each class's size, spread and separation, how many starts
+#' agreed, and the held-out log-likelihood beside that of one class and of linear experts.
+#'
+#' `certainty` is the mean posterior probability of the groups that a class wins. The separation is
+#' one less the posterior's entropy over its largest possible value: 1 if every group is certain,
+#' 0 if the data say nothing. A start agrees if its classes, when it stopped, had an adjusted Rand
+#' index above 0.8 with the winner's.
+#'
+#' The held-out figures come from cross-validation over the groups that the search used. For the
+#' mixture, each fold is fitted again from the classes that were found, with the networks' settings
+#' as chosen; so it is a little kinder than [select_mixture()], which repeats the search.
+#' Where the fit did not need these figures, `summary()` works them out.
+#'
+#' For networks, `AIC()` and `BIC()` count weights, which overstates a penalised network's freedom
+#' and can pick the wrong `k`. They warn of this.
+#'
+#' @param object,x A mixture, from [fit_mixture()].
+#' @inheritParams fit_many
+#' @param ... For `AIC()` and `BIC()`, more models. For `augment()`, arguments of
+#'   [predict()][predict.nnmix_mixture] other than `type`. Otherwise not used.
+#' @param k A number: the penalty for each parameter.
+#' @param conf.int A flag: whether to add Wald intervals, for linear experts.
+#' @param exponentiate A flag: whether to give coefficients and their limits as rate or odds ratios.
+#' @param conf.level A number between 0 and 1.
+#' @param newdata,data A data frame, or `NULL` for the training rows. Give one of the two.
+#' @return `summary()` returns a list that prints, with `classes`, `held_out`, `starts`,
+#'   `separation` and `coefficients`. The rest return data frames by broom's conventions: `tidy()` a
+#'   row for each coefficient, share and spread; `glance()` one row; `augment()` the data with
+#'   `.fitted` and, where the response is there, `.resid`, `.class` and each class's probability.
+#' @examples
+#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+#'   k = 2, expert = net_linear(), seed = 1, workers = 1
+#' )
+#' summary(m, workers = 1)
+#' tidy(m)
+#' glance(m)
+#' head(augment(m))
+#' @export
+summary.nnmix_mixture <- function(object, workers = NULL, ...) {
+  object <- open_mixture(object)
+  classes <- class_table(object)
+  report <- list(
+    mixture = object[c("k", "notes")],
+    heading = mixture_heading(object),
+    fit = mixture_fit_lines(object)
+  )
+  report$held_out <- object$held_out
+  if (!is.null(object[["rows"]])) {
+    classified <- classify_groups(object, object$rows)
+    posterior <- classified$posterior
+    winner <- max.col(posterior, "first")
+    won <- (col(posterior) == winner) * classified$weights
+    if (object$reader$grouped) {
+      classes$groups <- colSums(won)
+    }
+    classes$certainty <- colSums(won * posterior) / colSums(won)
+    if (object$k > 1) {
+      report$separation <- 1 -
+        posterior_entropy(classified) / (sum(classified$weights) * log(object$k))
+    }
+    report$held_out <- report$held_out %||% audit_mixture(object, workers)
+  }
+  estimates <- tidy.nnmix_mixture(object)
+  report$coefficients <- estimates[estimates$part %in% c("expert", "shared", "gate"), ]
+  structure(
+    c(report, list(classes = classes, starts = object$starts, exact = is_exact(object$model))),
+    class = "summary.nnmix_mixture"
+  )
+}
+
+#' @export
+print.summary.nnmix_mixture <- function(x, ...) {
+  writeLines(c(x$heading, ""))
+  print_table(x$classes)
+  if (!is.null(x$separation)) {
+    writeLines(sprintf("Separation of the classes: %.2f (0 is none, 1 is perfect)", x$separation))
+  }
+  if (nrow(x$coefficients) > 0) {
+    writeLines(c("", "Linear coefficients:"))
+    print_table(x$coefficients)
+  }
+  writeLines(c("", x$fit))
+  if (!x$exact) {
+    writeLines(
+      "AIC and BIC count weights, which is unreliable for networks. Compare held-out figures."
+    )
+  }
+  if (x$mixture$k > 1) {
+    fates <- table(x$starts$status[
+      x$starts$status %in% c("failed", "lost a class", "spike", "no spread")
+    ])
+    writeLines(paste0(
+      "Starts: ",
+      sum(x$starts$agrees),
+      " of ",
+      nrow(x$starts),
+      " agreed with the best.",
+      if (length(fates) > 0) {
+        paste0(" Dropped: ", paste0(names(fates), " (", fates, ")", collapse = ", "), ".")
+      }
+    ))
+  }
+  figures <- x$held_out[c(TRUE, x$mixture$k > 1, !x$exact) & !is.na(x$held_out)]
+  if (length(figures) > 0) {
+    labels <- c(mixture = "this mixture", one_class = "one class", linear = "linear experts")
+    writeLines(c("", "Held-out log-likelihood a row (higher is better):"))
+    writeLines(paste0(
+      "  ",
+      format(labels[names(figures)]),
+      "  ",
+      format(round(figures, 3), nsmall = 3)
+    ))
+  }
+  writeLines(strwrap(x$mixture$notes))
+  invisible(x)
+}
+
+#' The held-out figures of a mixture whose fit did not need them
+#' @inheritParams summary.nnmix_mixture
+#' @noRd
+audit_mixture <- function(object, workers) {
+  rows <- object$rows
+  if (object$groups < object$model$control$folds || object$groups < 2) {
+    return(NULL)
+  }
+  start <- classify_groups(object, rows)$posterior
+  plan <- new_plan(
+    object$model,
+    rows,
+    object$seed,
+    start = start,
+    choices = object$choices,
+    validated = TRUE,
+    audited = TRUE,
+    shrinks = FALSE
+  )
+  search <- with_mixture_runner(new_backend(workers), object, NULL, function(run) {
+    search_mixtures(list(plan), run)[[1]]
+  })
+  if (is.null(search$progress$dead_end)) held_out_figures(search)
+}
+
+#' @param classified A list from `classify_groups()`.
+#' @noRd
+posterior_entropy <- function(classified) {
+  -sum(classified$weights * classified$posterior * log(pmax(classified$posterior, 1e-300)))
+}
+
+#' @param x A mixture.
+#' @noRd
+mixture_heading <- function(x) {
+  linear <- linear_experts(x$model)
+  kind <- if (all(linear)) {
+    "linear expert"
+  } else if (any(linear)) {
+    "expert"
+  } else {
+    "network"
+  }
+  c(
+    paste0("Mixture of ", counted(x$k, kind), ", ", x$family, " family"),
+    if (!is.null(x$formula)) paste("Formula:", deparse1(x$formula)),
+    if (!is.null(x$gate)) {
+      paste0(
+        "Gate: ",
+        part_text(x$model$gate, x$choices[[x$k + 1]]),
+        ", on ",
+        listed(column_names(x, "gate"), "")
+      )
+    },
+    paste0(
+      "Data: ",
+      counted(x$nobs, "row"),
+      if (x$reader$grouped) paste(" in", counted(x$groups, "group")),
+      if (length(x$na.action) > 0) {
+        paste0(" (", length(x$na.action), " with missing values left out)")
+      }
+    )
+  )
+}
+
+mixture_fit_lines <- function(x) {
+  c(
+    paste0(
+      "Log-likelihood: ",
+      format(x$log_lik, nsmall = 2),
+      if (is_exact(x$model)) {
+        sprintf(
+          " on %d df. AIC %.1f, BIC %.1f",
+          as.integer(x$df),
+          stats::AIC(stats::logLik(x)),
+          stats::BIC(stats::logLik(x))
+        )
+      } else {
+        " in sample"
+      }
+    ),
+    paste0(
+      if (x$converged) "Converged after " else "Not converged: stopped after ",
+      counted(x$iterations, "iteration"),
+      ". Seed: ",
+      x$seed
+    )
+  )
+}
+
+class_table <- function(x) {
+  table <- data.frame(class = seq_len(x$k), share = x$shares, rows = x$sizes)
+  family <- family_of(x)
+  if (!x$spread_output) {
+    table[names(family$spread)] <- lapply(family$spread, function(of) of(exp(x$log_spread)))
+  }
+  table[family$shape] <- list(x$shape)[!is.null(x$shape)]
+  if (!is_exact(x$model)) {
+    table$expert <- unlist(Map(part_text, x$model$experts, x$choices[seq_len(x$k)]))
+  }
+  table
+}
+
+#' @param part,choice Lists.
+#' @noRd
+part_text <- function(part, choice) {
+  if (part$linear) {
+    return("linear")
+  }
+  if (is.null(part$network$template)) {
+    return(paste0(
+      counted(count_weights(part$network), "weight"),
+      if (length(choice) > 0) paste(", penalty", signif(choice$penalty, 2))
+    ))
+  }
+  template <- fill_template(part$network$template, choice)
+  paste0(
+    paste(template$hidden, collapse = "-"),
+    " ",
+    template$activation,
+    if (template$skip) " + skip",
+    ", penalty ",
+    signif(template$penalty, 2)
+  )
+}
+
+#' @param table A data frame.
+#' @noRd
+print_table <- function(table) {
+  print.data.frame(
+    table[!vapply(table, function(column) all(is.na(column)), NA)],
+    digits = 3,
+    row.names = FALSE
+  )
+}
+
+#' @rdname summary.nnmix_mixture
+#' @importFrom stats AIC
+#' @export
+AIC.nnmix_mixture <- function(object, ..., k = 2) {
+  warn_if_counting_weights(list(object, ...))
+  NextMethod()
+}
+
+#' @rdname summary.nnmix_mixture
+#' @importFrom stats BIC
+#' @export
+BIC.nnmix_mixture <- function(object, ...) {
+  warn_if_counting_weights(list(object, ...))
+  NextMethod()
+}
+
+#' @param models A list of models of any kind.
+#' @noRd
+warn_if_counting_weights <- function(models) {
+  if (
+    any(vapply(models, function(one) inherits(one, "nnmix_mixture") && !is_exact(one$model), NA))
+  ) {
+    warn(
+      "AIC and BIC count a network's weights, which is unreliable. Compare held-out ",
+      "log-likelihoods, from `summary()` or `select_mixture()`."
+    )
+  }
+}
+
+#' @importFrom stats nobs
+#' @export
+nobs.nnmix_mixture <- function(object, ...) object$nobs

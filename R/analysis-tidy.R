@@ -1,0 +1,137 @@
+#' @rdname summary.nnmix_mixture
+#' @export
+tidy.nnmix_mixture <- function(x, conf.int = FALSE, conf.level = 0.95, ..., exponentiate = FALSE) {
+  x <- open_mixture(x, "x")
+  table <- coefficient_table(x)[c("part", "class", "term", "estimate")]
+  errors <- if (is_exact(x$model) && !is.null(x[["rows"]]) && nrow(table) > 0) {
+    sqrt(diag(stats::vcov(x)))
+  }
+  table$std.error <- unname(errors) %||% rep(NA_real_, nrow(table))
+  classes <- class_table(x)
+  for (term in setdiff(names(classes), c("class", "rows", "expert"))) {
+    table <- rbind(
+      table,
+      data.frame(
+        part = if (term == "share") "share" else "spread",
+        class = classes$class,
+        term = term,
+        estimate = classes[[term]],
+        std.error = NA_real_
+      )
+    )
+  }
+  table$statistic <- table$estimate / table$std.error
+  table$p.value <- 2 * stats::pnorm(-abs(table$statistic))
+  if (check_flag(conf.int)) {
+    limits <- table$estimate + outer(table$std.error, stats::qnorm(interval_tails(conf.level)))
+    table[c("conf.low", "conf.high")] <- list(limits[, 1], limits[, 2])
+  }
+  if (check_flag(exponentiate)) {
+    linear <- table$part %in% c("expert", "shared", "gate")
+    columns <- intersect(c("estimate", "conf.low", "conf.high"), names(table))
+    table[linear, columns] <- exp(table[linear, columns])
+  }
+  table
+}
+
+#' @rdname summary.nnmix_mixture
+#' @export
+glance.nnmix_mixture <- function(x, ...) {
+  log_lik <- stats::logLik(x)
+  exact <- is_exact(x$model)
+  data.frame(
+    k = x$k,
+    logLik = x$log_lik,
+    df = x$df,
+    AIC = if (exact) stats::AIC(log_lik) else NA_real_,
+    BIC = if (exact) stats::BIC(log_lik) else NA_real_,
+    held_out = x$held_out[["mixture"]] %||% NA_real_,
+    converged = x$converged,
+    iterations = x$iterations,
+    nobs = x$nobs
+  )
+}
+
+#' @rdname summary.nnmix_mixture
+#' @export
+augment.nnmix_mixture <- function(x, newdata = data, ..., data = NULL) {
+  x <- open_mixture(x, "x")
+  if ("type" %in% ...names()) {
+    abort("`augment()` has no `type`. Use `predict()` for other predictions.")
+  }
+  if (is.null(x$formula)) {
+    abort("`augment()` needs a mixture that was fitted with a formula.")
+  }
+  if (is.null(newdata)) {
+    training_rows(x)
+  }
+  x$na.action <- NULL
+  data <- check_data_frame(newdata %||% x$frame, "newdata")
+  labelled <- !is.null(family_of(x)$columns)
+  data$.fitted <- stats::predict(x, newdata, if (labelled) "class" else "response", ...)
+  if (all(setdiff(all.vars(x$formula), names(x$reader$constants)) %in% names(data))) {
+    if (!labelled) {
+      data$.resid <- stats::residuals(x, "response", newdata, ...)
+    }
+    posterior <- stats::predict(x, newdata, "posterior", ...)
+    data$.class <- max.col(posterior, "first")
+    data[paste0(".posterior_", seq_len(x$k))] <- as.data.frame(posterior)
+  }
+  data
+}
+
+#' Fit a mixture again, with some arguments changed
+#'
+#' As [stats::update()], but the formula keeps its `| id` unless the new one has its own.
+#'
+#' @param object A mixture, from [fit_mixture()].
+#' @param formula. A formula in which `.` stands for the old sides, as in `. ~ . + z`.
+#' @param ... Named arguments of [fit_mixture()] to change. `NULL` takes one out. The call does not
+#'   keep `workers`, `checkpoint` or `timeout`, so give them again.
+#' @param evaluate A flag: whether to fit, or only return the new call.
+#' @return A mixture, or a call.
+#' @examples
+#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+#'   k = 2, expert = net_linear(), seed = 1, workers = 1
+#' )
+#' update(m, . ~ . + I(Time^2), k = 3, workers = 1)
+#' @importFrom stats update
+#' @export
+update.nnmix_mixture <- function(
+  object,
+  formula., # nolint: object_name_linter.
+  ...,
+  evaluate = TRUE
+) {
+  object <- open_mixture(object)
+  call <- object$call
+  if (!missing(formula.)) {
+    if (is.null(object$formula)) {
+      abort("The mixture was fitted to a matrix, so it has no formula to update.")
+    }
+    change <- with_context(stats::as.formula(formula.), "`formula.` must be a formula")
+    old <- split_group(object$formula)
+    new <- if (length(change) == 3) {
+      split_group(change)
+    } else {
+      split_group(eval(call("~", quote(.), change[[2]])))
+    }
+    formula <- stats::update(old$formula, new$formula)
+    group <- if (is.null(new$group) || identical(new$group, quote(.))) old$group else new$group
+    call$formula <- call(
+      "~",
+      formula[[2]],
+      if (is.null(group)) formula[[3]] else call("|", formula[[3]], group)
+    )
+  }
+  changes <- match.call(expand.dots = FALSE)$...
+  if (sum(nzchar(names(changes))) < length(changes)) {
+    abort("Name the arguments to change.")
+  }
+  call <- as.call(utils::modifyList(as.list(call), as.list(changes)))
+  if (!evaluate) {
+    return(call)
+  }
+  call[[1]] <- quote(nnmix::fit_mixture)
+  with_context(eval(call, parent.frame()), "Cannot repeat the call")
+}

@@ -1,0 +1,115 @@
+# A class's likelihood at any rows. The core's component works it out, as it does in fitting.
+
+#' @param fit A fit on the link scale.
+#' @param x A checked array.
+#' @noRd
+link_outputs <- function(fit, x) native(cpp_session_predict(model_source(fit), x, TRUE))
+
+#' Each class's distribution at each row
+#' @param mixture A mixture.
+#' @param rows A list of rows.
+#' @param classes An integer vector.
+#' @return A list with an entry a class: `eta` (a matrix), `log_spread` (one, or one a row) and
+#'   `shape`.
+#' @noRd
+class_parts <- function(mixture, rows, classes = seq_len(mixture$k)) {
+  shift <- mixture$link_scaling$center + as.vector(rows$offset %||% 0)
+  for (j in which(!is.na(mixture$shared))) {
+    shift <- shift + mixture$shared[[j]] * rows$shared[, j]
+  }
+  lapply(classes, function(j) {
+    eta <- link_outputs(mixture$experts[[j]], rows$x)
+    log_spread <- mixture$log_spread[j]
+    if (mixture$spread_output) {
+      log_spread <- log_spread + eta[, 2]
+      eta <- eta[, 1, drop = FALSE]
+    }
+    list(
+      eta = eta * mixture$link_scaling$scale + shift,
+      log_spread = log_spread,
+      shape = mixture$shape[j]
+    )
+  })
+}
+
+#' Rows by classes
+#' @inheritParams class_parts
+#' @param parts A list from `class_parts()`.
+#' @noRd
+log_shares <- function(mixture, rows) {
+  if (is.null(mixture$gate)) {
+    count <- NROW(rows$x)
+    return(`dim<-`(rep.int(log(mixture$shares), rep.int(count, mixture$k)), c(count, mixture$k)))
+  }
+  log_softmax(link_outputs(mixture$gate, rows$gate))
+}
+
+log_densities <- function(mixture, rows, parts = class_parts(mixture, rows)) {
+  native(cpp_bind_columns(lapply(
+    parts,
+    class_terms,
+    mixture = mixture,
+    rows = rows,
+    scores = FALSE
+  )))
+}
+
+#' Each row's log-density in one class, then its derivatives by each mean and by the log spread
+#' @inheritParams class_parts
+#' @param part A list: one entry of `class_parts()`.
+#' @param scores A flag: whether the derivatives are wanted.
+#' @noRd
+class_terms <- function(mixture, rows, part, scores = TRUE) {
+  if (!mixture$spread_output) {
+    part$log_spread <- utils::head(part$log_spread, 1)
+  }
+  y <- rows$y
+  storage.mode(y) <- "double"
+  settings <- list(family = mixture$family, y = y, scale = mixture$link_scaling$scale)
+  native(cpp_log_density(c(settings, part), scores))
+}
+
+#' The E-step, on any rows
+#' @inheritParams class_parts
+#' @param prior A matrix of log shares, rows by classes, or one row for all.
+#' @param parts A list from `class_parts()`.
+#' @return A list: each row's group `index`; and for each group its `weights`, `log_lik` and
+#'   `posterior`. `total` is the weighted sum of `log_lik`.
+#' @noRd
+classify_groups <- function(
+  mixture,
+  rows,
+  prior = if (is.null(mixture$gate)) t(log(mixture$shares)) else log_shares(mixture, rows),
+  parts = class_parts(mixture, rows)
+) {
+  gate_by_group(rows)
+  index <- group_index(rows)
+  weights <- frequencies(rows)
+  densities <- log_densities(mixture, rows, parts)
+  if (!is.null(rows$group)) {
+    densities <- densities * weights$rows
+    densities[weights$rows == 0, ] <- 0
+    densities <- sum_by_group(densities, index)
+    prior <- if (nrow(prior) > 1) prior[!duplicated(index), , drop = FALSE] else prior
+  }
+  normalized <- cpp_normalize(densities, prior)
+  log_lik <- normalized$total
+  if (anyNA(log_lik)) {
+    log_lik <- row_log_sum_exp(densities + rep(prior, each = length(densities) / length(prior)))
+  }
+  list(
+    index = index,
+    weights = weights$groups,
+    log_lik = log_lik,
+    posterior = normalized$shares,
+    total = weighted_total(log_lik, weights$groups)
+  )
+}
+
+#' What has no weight adds nothing, even if it is not finite
+#' @param values,weights Numeric vectors.
+#' @noRd
+weighted_total <- function(values, weights) {
+  total <- sum(values * weights)
+  if (is.na(total)) sum((values * weights)[weights > 0]) else total
+}

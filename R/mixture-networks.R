@@ -1,0 +1,83 @@
+#' One of a mixture's networks, as a fit
+#'
+#' The fit predicts on the user's scale: an expert gives its class's mean (or label probabilities),
+#' leaving out any offset and shared effects, and the gate gives the class shares. It can be
+#' evaluated, inspected or trained further like any other fit.
+#'
+#' Where `net_mlp()` left `hidden` open, the network is the average of those of the folds, laid side
+#' by side, so it is that many times as wide as the size that `summary()` reports.
+#'
+#' @param m A mixture, from [fit_mixture()].
+#' @param j A whole number: the class.
+#' @return A fit. For a mixture without a gate, it gives the constant shares for any row.
+#' @examples
+#' m <- fit_mixture(dist ~ speed, cars, k = 1, seed = 1, workers = 1)
+#' predict(get_expert(m, 1), data.frame(speed = c(10, 20)))
+#' predict(get_gate(m), data.frame(speed = 10))
+#' @export
+get_expert <- function(m, j) {
+  m <- open_mixture(m, "m")
+  if (missing(j) || !is_number(j) || !j %in% seq_len(m$k)) {
+    abort("`j` must be a class, from 1 to ", m$k, ".")
+  }
+  family <- family_of(m)
+  shift <- m$link_scaling$center + family$mean_offset(m$log_spread[j])
+  fit <- m$experts[[j]]
+  if (m$spread_output) {
+    fit <- first_output(fit)
+  }
+  if (family$standardized) {
+    fit$response_scaling <- m$link_scaling
+  } else if (shift != 0) {
+    fit$layers <- layer_dense(unfitted(fit), 1, name = "shift", trainable = FALSE)$layers
+    fit <- set_weights(fit, c(fit$weights, list(matrix(1), shift)))
+  }
+  fit$labels <- m$labels
+  fit$blueprint <- m$reader$blueprints$x
+  if (!is.null(fit$blueprint)) {
+    fit$blueprint$response <- m$reader$response
+  }
+  fit$optimizer <- m$model$experts[[j]]$network$optimizer
+  with_loss(fit, if (m$reader$numbered_labels) "scce" else family$loss, m$seed)
+}
+
+#' @rdname get_expert
+#' @export
+get_gate <- function(m) {
+  m <- open_mixture(m, "m")
+  fit <- m$gate
+  blueprint <- m$reader$blueprints$gate
+  if (is.null(fit)) {
+    shape <- m$experts[[1]]$input_shape
+    fit <- part_network(new_part(net_linear(), shape, m$shares), list())
+    fit <- set_weights(fit, list(matrix(0, prod(shape), m$k), log(m$shares)))
+    fit$precision <- "double"
+    blueprint <- m$reader$blueprints$x
+  }
+  fit$blueprint <- blueprint
+  with_loss(fit, "cce", m$seed)
+}
+
+#' @param fit A fit on the link scale.
+#' @param loss A string.
+#' @param seed An integer.
+#' @noRd
+with_loss <- function(fit, loss, seed) {
+  fit$loss <- as_loss(loss)
+  fit$layers <- with_output_activation(fit$layers, loss_activation(fit$loss))
+  fit$aliased <- NULL
+  fit$seed <- seed
+  fit
+}
+
+# The second output is the log of the spread.
+first_output <- function(fit) {
+  fit$layers <- layer_dense(
+    unfitted(fit),
+    1,
+    use_bias = FALSE,
+    name = "mean",
+    trainable = FALSE
+  )$layers
+  set_weights(fit, c(fit$weights, list(matrix(c(1, 0)))))
+}

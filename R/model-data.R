@@ -1,0 +1,69 @@
+#' What every job of a mixture reads
+#' @param model A list.
+#' @param rows A list of rows.
+#' @noRd
+mixture_job_data <- function(model, rows) {
+  index <- group_index(rows)
+  linear <- linear_experts(model)
+  gate_is_linear <- isTRUE(model$gate_net$template$linear)
+  forms <- function(inputs, linear, network) {
+    if (!is.null(inputs)) c(inputs, linear = linear, network = network)
+  }
+  settings <- list(
+    family = model$family,
+    labels = ncol(rows$y),
+    spread_output = model$spread_output,
+    y = standard_outcome(model, rows$y),
+    group = index,
+    groups = max(index),
+    row_weights = frequencies(rows)$rows,
+    offset = if (!is.null(rows$offset)) rows$offset / model$link_scaling$scale,
+    experts = forms(model$inputs$x, any(linear) || affords_linear(model), !all(linear)),
+    gate = forms(model$inputs$gate, gate_is_linear || affords_linear(model), !gate_is_linear),
+    shared = forms(model$inputs$shared, TRUE, FALSE)
+  )
+  # A row without weight must not shape the design, however wild its values.
+  for (part in if (any(rows$weights == 0)) intersect(c("x", "shared"), names(rows))) {
+    idle <- as.vector(rows$weights) == 0
+    rows[[part]] <- without_columns(rows[[part]])
+    if (is.matrix(rows[[part]])) {
+      rows[[part]][idle, ] <- rep(rows[[part]][which(!idle)[1], ], each = sum(idle))
+    }
+  }
+  list(settings = settings, x = rows$x, gate = gate_by_group(rows), shared = rows$shared)
+}
+
+#' The response on the core's scale
+#'
+#' For networks it is rounded to their precision. A change of units then gives the very same
+#' numbers, and so the same search, not merely one as good.
+#' @param model A list.
+#' @param y A matrix from the family's `encode`.
+#' @noRd
+standard_outcome <- function(model, y) {
+  y <- (y - model$link_scaling$center) / model$link_scaling$scale
+  if (is_exact(model) || !family_of(model)$standardized) y else round(y * 2^24) / 2^24
+}
+
+#' @param model A list from `specify_mixture()`.
+#' @param rows A list of rows.
+#' @noRd
+check_mixture_size <- function(model, rows) {
+  part <- model$experts[[1]]
+  count <- NROW(rows$x)
+  columns <- prod(part$shape)
+  k <- length(model$experts)
+  linear <- any(linear_experts(model))
+  design <- if (linear) count * columns + 3 * (columns * part$outputs)^2 else 0
+  check_memory(
+    8 * (design + count * k * (8 + part$outputs)),
+    paste(
+      "A mixture of",
+      counted(k, "class", "classes"),
+      "on",
+      counted(count, "row"),
+      "and",
+      counted(columns, "column")
+    )
+  )
+}

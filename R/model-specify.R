@@ -1,0 +1,169 @@
+# A `model` is all that a mixture's fit depends on besides its rows and its seed:
+#   family, labels, spread_output, reader, control
+#   experts  a part for each class, and `named`: whether the user gave them as a list
+#   gate     a part, or NULL
+#   link_scaling, and for `x`, `gate` and `shared` the `inputs`: their scaling and intercept
+
+#' Check a call's arguments against each other and its data
+#' @param input A list from `read_mixture_formula()`, or its like for arrays.
+#' @param given A list of the arguments of `fit_mixture()`.
+#' @param k An integer.
+#' @return A list: `model`, and `rows` with the response encoded.
+#' @noRd
+specify_mixture <- function(input, given, k) {
+  rows <- input$rows
+  reader <- input$reader
+  experts <- check_experts(given$expert, k)
+  control <- given$control
+  if (!inherits(control, "nnmix_control")) {
+    abort("`control` must come from `mixture_control()`.")
+  }
+  control$standardize <- check_flag(
+    given$standardize %||% control$standardize,
+    name = "standardize"
+  )
+  if (!is.null(given$place$engine)) {
+    control[c("engine", "device")] <- given$place
+  }
+  stored <- resolve_family(given$family, rows$y, experts)
+  family <- family_of(stored)
+  reader$numbered_labels <- is.numeric(stored$labels) && NCOL(rows$y) == 1
+  rows$y <- family$encode(rows$y, reader$name, input$kept)
+  check_row_extras(rows)
+  reader$counts_trials <- any(family$trials(rows$y) != 1)
+  reader$grouped <- !is.null(rows$group)
+  reader$has_offset <- !is.null(rows$offset)
+  spread_output <- check_choice(given$dispersion, c("constant", "network"), "dispersion") ==
+    "network"
+  if (spread_output && !has_spread(family)) {
+    abort("The ", family$name, " family has no spread, so `dispersion` must be \"constant\".")
+  }
+  if (!family$takes_offset && (reader$has_offset || !is.null(rows$shared))) {
+    abort("The ", family$name, " family takes neither an `offset` nor `shared` effects.")
+  }
+  weights <- row_weights(rows)
+  check_outcome_varies(rows, weights, reader$name)
+
+  blueprint <- reader$blueprints$x
+  if (!is.null(blueprint) && length(blueprint$names) == 0) {
+    experts[] <- list(net_linear())
+  }
+  linear <- all(vapply(experts, function(expert) isTRUE(expert$template$linear), NA))
+  intercept <- is.null(blueprint) || attr(blueprint$terms, "intercept") == 1 || !linear
+  level <- response_level(rows, weights, family, intercept)
+  bias <- c(level$bias, if (spread_output) 0)
+  model <- list(
+    family = stored$family,
+    labels = stored$labels,
+    spread_output = spread_output,
+    reader = reader,
+    control = control,
+    named = length(experts) > 1,
+    link_scaling = level$scaling,
+    experts = lapply(seq_along(experts), function(j) {
+      name <- if (length(experts) > 1) paste0("expert[[", j, "]]") else "expert"
+      new_part(experts[[j]], row_shape(rows$x), bias, family, name)
+    })
+  )
+  if (!is.null(given$gate_net)) {
+    check_part_network(given$gate_net, "gate_net")
+    if (is.null(given$gate)) abort("`gate_net` needs a `gate`: the predictors of the class shares.")
+  }
+  if (!is.null(rows$gate)) {
+    model$gate_net <- given$gate_net %||% if (linear) net_linear() else net_mlp()
+  }
+  model$gate_columns <- ncol(gate_by_group(rows))
+  parts <- Filter(
+    function(part) !is.null(rows[[part]]),
+    c(x = "x", gate = "gate", shared = "shared")
+  )
+  model$inputs <- lapply(parts, function(part) {
+    centred <- intercept || part == "gate"
+    scaled <- control$standardize || part == "shared"
+    list(
+      scaling = if (scaled) column_scaling(rows[[part]], weights, centred),
+      intercept = centred && part != "shared"
+    )
+  })
+  list(model = with_classes(model, k), rows = Filter(Negate(is.null), rows))
+}
+
+#' @param rows A list of rows.
+#' @param weights A numeric vector.
+#' @param name A string: the response's.
+#' @noRd
+check_outcome_varies <- function(rows, weights, name) {
+  if (max(weights) == 0) {
+    abort("All `weights` are zero.")
+  }
+  y <- if (min(weights) > 0) rows$y else rows$y[weights > 0, , drop = FALSE]
+  constant <- if (ncol(y) == 1) min(y) == max(y) else apply(y, 2, min) == apply(y, 2, max)
+  if (all(constant) && is.null(rows$offset)) {
+    abort("`", name, "` is constant, so there is nothing to fit.")
+  }
+}
+
+#' Where the response lies on the link scale
+#' @inheritParams check_outcome_varies
+#' @param family A list from `new_family()`.
+#' @param intercept A flag.
+#' @return A list: the `scaling` that standardises it, and the `bias` at which experts start.
+#' @noRd
+response_level <- function(rows, weights, family, intercept) {
+  offset <- rows$offset %||% 0
+  if (family$standardized) {
+    return(list(scaling = column_scaling(rows$y - offset, weights, intercept), bias = 0))
+  }
+  # Rounded, so that the last bits of this host's log() do not reach the fit.
+  list(
+    scaling = list(center = 0, scale = 1),
+    bias = round(family$start(rows$y, weights, offset), 6)
+  )
+}
+
+#' The same model with another number of classes
+#' @param model A list.
+#' @param k An integer.
+#' @param without An integer vector: of a list of experts, those to drop first.
+#' @noRd
+with_classes <- function(model, k, without = integer()) {
+  kept <- setdiff(seq_along(model$experts), without)
+  model$experts <- model$experts[rep_len(kept, k)]
+  model["gate"] <- list(
+    if (k > 1 && !is.null(model$gate_net)) {
+      new_part(model$gate_net, model$gate_columns, rep(0, k), gate_family(k), "gate_net")
+    }
+  )
+  model
+}
+
+#' Whether every part of a model is solved exactly
+#' @param model A list.
+#' @noRd
+is_exact <- function(model) all(vapply(model_parts(model), `[[`, NA, "linear"))
+
+linear_experts <- function(model) vapply(model$experts, `[[`, NA, "linear")
+
+has_linear_gate <- function(model) isTRUE(model[["gate"]]$linear)
+
+model_parts <- function(model) {
+  c(model$experts, if (!is.null(model[["gate"]])) list(model[["gate"]]))
+}
+
+# The model with every network replaced by its linear counterpart.
+linear_twin <- function(model) {
+  as_linear <- function(part) new_part(net_linear(), part$shape, part$bias)
+  model$experts <- lapply(model$experts, as_linear)
+  if (!is.null(model$gate_net)) {
+    model$gate_net <- net_linear()
+  }
+  with_classes(model, length(model$experts))
+}
+
+#' Whether a linear mixture of these predictors is cheap enough to serve as a start or a yardstick
+#' @param model A list.
+#' @noRd
+affords_linear <- function(model) {
+  part <- model$experts[[1]]
+  is_exact(model) || prod(part$shape) * part$outputs <= 100
+}

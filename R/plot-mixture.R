@@ -1,0 +1,149 @@
+#' Draw a mixture
+#'
+#' | `type` | What is drawn |
+#' |---|---|
+#' | `"curves"` | Each class's mean over the data, which are coloured by their likeliest class |
+#' | `"gate"` | The class shares against each of the gate's predictors |
+#' | `"posterior"` | How sure each class is of its groups; mass in the middle means overlap |
+#' | `"trace"` | The winning start's log-likelihood (cross-fitted, for networks) at each step |
+#' | `"calibration"` | A normal plot of quantile residuals; for labels, observed against predicted |
+#'
+#' With several predictors, each gets a panel of partial dependence: the class's mean as that
+#' predictor varies, averaged over the class's own rows. A curve is drawn solid where its class has
+#' data and dotted where it has none. Without predictors, the densities are drawn over a histogram.
+#' Images, and matrices of more than 50 columns, have no curves, so their default is `"posterior"`.
+#'
+#' @param x A mixture that holds its training data, or a result of [bootstrap_mixture()] (curves
+#'   with bands) or of [select_mixture()] (the held-out log-likelihood of each `k`).
+#' @param type A string: see the table.
+#' @param variables A character vector: which predictors get a panel. By default the first nine.
+#' @param level A number between 0 and 1: the coverage of the pointwise bands.
+#' @param ... Graphical parameters, such as `main` or `ylim`.
+#' @return `x`, invisibly.
+#' @examples
+#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+#'   k = 3, expert = net_linear(), seed = 1, workers = 1
+#' )
+#' plot(m)
+#' plot(m, type = "posterior")
+#' plot(m, type = "calibration")
+#' @export
+plot.nnmix_mixture <- function(x, type = NULL, variables = NULL, ...) {
+  x <- open_mixture(x, "x")
+  type <- type %||% if (has_curves(x)) "curves" else "posterior"
+  switch(
+    check_choice(type, c("curves", "gate", "posterior", "trace", "calibration")),
+    curves = plot_curves(x, variables, ...),
+    gate = plot_gate(x, variables, ...),
+    posterior = plot_posterior(x, ...),
+    trace = draw(
+      plot,
+      list(
+        seq_along(x$trace),
+        x$trace,
+        type = "o",
+        pch = 20,
+        col = class_colours(1),
+        xlab = "EM iteration",
+        ylab = trace_label(x)
+      ),
+      ...
+    ),
+    calibration = plot_calibration(x, ...)
+  )
+  invisible(x)
+}
+
+#' @rdname plot.nnmix_mixture
+#' @export
+plot.nnmix_bootstrap <- function(x, variables = NULL, level = 0.95, ...) {
+  plot_curves(x$mixture, variables, ..., refits = x$fits, level = level)
+  invisible(x)
+}
+
+#' @rdname plot.nnmix_mixture
+#' @export
+plot.nnmix_selection <- function(x, ...) {
+  table <- x$table
+  low <- table$held_out - 2 * table$difference_se
+  high <- table$held_out + 2 * table$difference_se
+  draw(
+    plot,
+    list(
+      table$k,
+      table$held_out,
+      type = "b",
+      pch = 19,
+      xaxt = "n",
+      ylim = range(low, high, finite = TRUE),
+      xlab = "Classes, k",
+      ylab = "Held-out log-likelihood a row",
+      sub = "Bars: 2 s.e. of the gap to the best"
+    ),
+    ...
+  )
+  graphics::axis(1, table$k)
+  graphics::segments(table$k, low, y1 = high)
+  graphics::abline(h = max(table$held_out), lty = 3)
+  graphics::points(
+    table[table$chosen, c("k", "held_out")],
+    cex = 2.5,
+    lwd = 2,
+    col = class_colours(2)[2]
+  )
+  invisible(x)
+}
+
+#' @inheritParams plot.nnmix_mixture
+#' @noRd
+plot_posterior <- function(x, ...) {
+  posterior <- classify_groups(x, training_rows(x))$posterior
+  colours <- class_colours(x$k)
+  with_panels(
+    x$k,
+    for (j in seq_len(x$k)) {
+      # Groups that are clearly elsewhere would dwarf the rest.
+      counts <- tabulate(ceiling(20 * posterior[posterior[, j] > 0.05, j]), 20)
+      draw(
+        plot,
+        list(
+          NA,
+          xlim = 0:1,
+          ylim = c(0, max(counts, 1)),
+          main = paste("Class", j),
+          xlab = "Posterior probability (above 0.05)",
+          ylab = if (x$reader$grouped) "Groups" else "Rows"
+        ),
+        ...
+      )
+      graphics::rect((0:19) / 20, 0, (1:20) / 20, counts, col = colours[j], border = "white")
+    }
+  )
+}
+
+plot_calibration <- function(x, ...) {
+  style <- if (family_of(x)$labelled) list(xlim = 0:1, ylim = 0:1, pch = 19) else list(pch = 20)
+  draw(plot, c(calibration_points(x), style, col = class_colours(1)), ...)
+  graphics::abline(0, 1, lty = 2)
+}
+
+#' A legend in the corner that hides the fewest points
+#' @param labels A character vector.
+#' @param across,up Numeric vectors: what is drawn.
+#' @param ... Arguments of [graphics::legend()].
+#' @noRd
+quiet_legend <- function(labels, across, up, ...) {
+  corners <- c("topleft", "topright", "bottomright", "bottomleft", "left", "right")
+  hidden <- vapply(
+    corners,
+    function(corner) {
+      box <- graphics::legend(corner, labels, plot = FALSE, ...)$rect
+      sum(
+        across > box$left & across < box$left + box$w & up < box$top & up > box$top - box$h,
+        na.rm = TRUE
+      )
+    },
+    0
+  )
+  graphics::legend(corners[which.min(hidden)], labels, bty = "n", ...)
+}

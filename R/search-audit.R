@@ -1,0 +1,193 @@
+# Cross-fitting flatters a mixture. A row helps to set its neighbours' responsibilities, and they
+# train the network that predicts it, so classes can hold rows together that merely agree by chance.
+# The audit removes that self-agreement. For each fold it fits the mixture again, by cross-fitting
+# within the other folds, and scores the fold that took no part. That figure is the one reported.
+#
+# It also decides between the best start and its plainest rival: one common curve, whose classes
+# differ at first only in spread. That rival has little self-agreement, so its own score is fair.
+
+audit_stage <- function() {
+  list(
+    label = "Checking on held-out groups",
+    jobs = function(plan, progress) {
+      if (!plan$audited || plan$k == 1) {
+        return(NULL)
+      }
+      best <- progress$runs[[1]]
+      folds <- audit_folds(plan)
+      jobs <- stats::setNames(lapply(folds, audit_job, plan, best), rep("fold", length(folds)))
+      jobs$common <- common_curve_job(plan, progress)
+      if (length(progress$linear) > 0) {
+        jobs$linear <- em_job(
+          linear_plan(plan),
+          list(start = 1L, choices = best$choices),
+          search_policy$audit$linear_iterations,
+          start = progress$linear[[1]]$posterior
+        )
+      }
+      jobs
+    },
+    absorb = absorb_audit
+  )
+}
+
+#' With a single hold-out, or folds that split groups, there is nothing to nest
+#' @param plan A list from `new_plan()`.
+#' @noRd
+audit_folds <- function(plan) {
+  if (plan$folds$members > 2 && !is.null(plan$folds$groups)) seq_len(plan$folds$members)
+}
+
+#' @param fold An integer.
+#' @inheritParams audit_folds
+#' @param best A run.
+#' @noRd
+audit_job <- function(fold, plan, best) {
+  policy <- search_policy$audit
+  inner <- function(folds) if (!is_exact(plan$model)) (folds - (folds > fold)) * (folds != fold)
+  out <- plan$folds$groups == fold
+  em_job(
+    plan,
+    with_new_networks(best),
+    policy$iterations,
+    start = best$posterior[!out[plan$sample], , drop = FALSE],
+    fixed = 1,
+    patience = 0,
+    effort = policy$effort,
+    first_effort = policy$first_effort,
+    smallest_class = 0,
+    group_weights = replace(plan$sample_weights, out, 0),
+    members = if (is_exact(plan$model)) 1L else plan$folds$members - 1L,
+    group_folds = inner(plan$folds$groups),
+    row_folds = inner(plan$folds$rows)
+  )
+}
+
+#' @param plan,progress Lists: a search's.
+#' @noRd
+common_curve_job <- function(plan, progress) {
+  model <- plan$model
+  single <- progress$single
+  possible <- has_spread(family_of(model)) &&
+    !model$spread_output &&
+    !model$named &&
+    !plan$costly &&
+    !is.null(model$experts[[1]]$network$template) &&
+    !is_exact(model) &&
+    is.null(plan$start)
+  if (!possible || is.null(single)) {
+    return(NULL)
+  }
+  k <- plan$k
+  policy <- search_policy$common_curve
+  classes <- Map(
+    function(share, shift) {
+      class <- single$state$classes[[1]]
+      class$variance$log_spread <- class$variance$log_spread + shift
+      revised(class, share = share)
+    },
+    k:1 / sum(k:1),
+    seq(-policy$reach, policy$reach, length.out = k)
+  )
+  run <- list(
+    start = nrow(progress$starts) + 1L,
+    choices = replace(progress$runs[[1]]$choices, seq_len(k), single$choices),
+    state = list(classes = classes, shared = single$state$shared)
+  )
+  em_job(plan, run, policy$iterations)
+}
+
+#' @inheritParams common_curve_job
+#' @param runs A list of runs, named as `audit_stage()` named their jobs.
+#' @noRd
+absorb_audit <- function(plan, progress, runs) {
+  policy <- search_policy$audit
+  grouped <- !is.null(plan$rows$group)
+  own <- sample_score(progress$runs[[1]], plan)
+  folds <- runs[names(runs) == "fold"]
+  audit <- if (length(folds) > 0) audit_score(plan, folds)
+  score <- audit$score %||% own
+  removed <- min(max(own - score, 0, na.rm = TRUE), policy$most_removed)
+  left <- if (!grouped && !is_exact(plan$model)) round(removed * policy$left_share, 3) else 0
+  # With more rows than the sample had, there is less self-agreement too.
+  if (sample_is_whole(plan) && !is.null(audit$shift)) {
+    progress <- revised(progress, spread_shift = audit$shift + left)
+  }
+  common <- runs$common
+  if (!is.null(common)) {
+    margin <- policy$total_margin /
+      length(plan$sample) +
+      if (grouped) policy$grouped_margin else -left
+    progress <- enter_rival(plan, progress, common, "common curve")
+    if (
+      run_status(common, plan) == "alive" && isTRUE(sample_score(common, plan) > score + margin)
+    ) {
+      progress <- promote_rival(progress, common)
+      score <- sample_score(common, plan)
+    }
+  }
+  held_out <- c(
+    mixture = score,
+    one_class = sample_score(progress$single, plan),
+    linear = if (is_exact(plan$model)) score else sample_score(runs$linear, plan)
+  )
+  revised(progress, held_out = held_out)
+}
+
+#' A run's log-likelihood a row on the search's sample, or `NA`
+#' @param run A list from `as_run()`, or `NULL`.
+#' @inheritParams audit_folds
+#' @noRd
+sample_score <- function(run, plan) {
+  if (is.finite(run$score %||% NA)) per_row(run$score, plan, plan$sample_weights) else NA
+}
+
+#' List a late run among the starts, as one that lost
+#' @inheritParams common_curve_job
+#' @param run A list from `as_run()`.
+#' @param kind A string.
+#' @noRd
+enter_rival <- function(plan, progress, run, kind) {
+  status <- sub("alive", "dropped early", run_status(run, plan))
+  progress$starts[run$start, ] <- list(kind, status, length(run$trace), run$score)
+  progress
+}
+
+promote_rival <- function(progress, run) {
+  progress$starts$status[progress$runs[[1]]$start] <- "dropped early"
+  progress$classes[[run$start]] <- max.col(run$posterior, "first")
+  revised(progress, runs = list(run), spread_shift = NULL)
+}
+
+#' Score each fold under the mixture that was fitted without it
+#' @inheritParams audit_folds
+#' @param runs A list with a run for each fold.
+#' @return A list: the log-likelihood a row, `score`, and the `shift` of all log spreads that would
+#'   have raised it most. Self-agreement makes spreads too small, and this puts them right.
+#' @noRd
+audit_score <- function(plan, runs) {
+  if (!all(vapply(runs, function(run) is.null(run$error), NA))) {
+    return(list(score = NA_real_))
+  }
+  corrected <- has_spread(family_of(plan$model)) && !is_exact(plan$model)
+  shifts <- if (corrected) search_policy$audit$shifts else 0
+  scores <- Reduce(
+    `+`,
+    lapply(seq_along(runs), function(fold) {
+      mixture <- new_mixture(plan$model, runs[[fold]], plan$seed, averaged = TRUE)
+      rows <- rows_of_groups(plan, plan$sample[plan$folds$groups[plan$sample] == fold])
+      prior <- log_shares(mixture, rows)
+      parts <- class_parts(mixture, rows)
+      vapply(
+        shifts,
+        function(shift) {
+          widen <- function(part) replace(part, "log_spread", list(part$log_spread + shift))
+          classify_groups(mixture, rows, prior, lapply(parts, widen))$total
+        },
+        0
+      )
+    })
+  )
+  rows <- sum(frequencies(plan$rows)$rows * plan$sample_weights[plan$index])
+  list(score = scores[shifts == 0] / rows, shift = shifts[which.max(scores)])
+}

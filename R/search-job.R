@@ -1,0 +1,71 @@
+#' A job for the runner: a stretch of EM
+#' @param plan A list from `new_plan()`.
+#' @param run A list: the run to go on with, or for a new start its `start` number and `choices`.
+#' @param iterations A number: at most this many more.
+#' @param ... Named values for the core, in place of the usual ones: see its `EmJob`.
+#' @param everyone A flag: whether to use all groups, not just the search's sample.
+#' @noRd
+em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
+  model <- plan$model
+  control <- model$control
+  mini_batch <- plan$costly ||
+    !is.null(control$batch_size) ||
+    plan$large && (everyone || sample_is_whole(plan))
+  parts <- Map(part_specification, model_parts(model), run$choices, mini_batch, list(control))
+  solved <- plan$in_sample && is_exact(model)
+  monotone <- solved && control$assignment != "stochastic"
+  path <- if (monotone) "monotone" else "noisy"
+  noise <- c("full_batch", "mini_batch", "stochastic")[if (solved) 3 else 1 + mini_batch]
+  most <- control$max_iterations %||% search_policy$most_iterations[[path]]
+  core <- list(
+    experts = parts[seq_len(plan$k)],
+    gate = if (length(parts) > plan$k) parts[[length(parts)]],
+    shared = !is.null(model$inputs$shared),
+    y = plan[["y"]],
+    group_weights = if (everyone) plan$weights else plan$sample_weights,
+    members = plan$folds$members,
+    group_folds = plan$folds$groups,
+    row_folds = plan$folds$rows,
+    seed = draw_seeds(run$start, plan$seed, "stages")[run$start] + length(run$trace),
+    state = run$state,
+    start = NULL,
+    iterations = max(1, min(iterations, most - length(run$trace))),
+    fixed = 0,
+    effort = 1,
+    first_effort = if (is.null(run$state)) budget(plan, "first_effort") else 1,
+    assignment = control$assignment,
+    tolerance = control$tolerance %||% search_policy$tolerance[[path]],
+    patience = if (monotone) 0 else search_policy$patience[[noise]],
+    smallest_class = class_floor(plan, everyone),
+    keep_spreads = FALSE,
+    with_outputs = FALSE
+  )
+  list(core = revised(core, ...), run = run[c("start", "choices", "trace")])
+}
+
+#' A run to go on with, but with new networks
+#' @param run A list from `as_run()`.
+#' @param choices A list with a choice for each part.
+#' @noRd
+with_new_networks <- function(run, choices = run$choices) {
+  classes <- lapply(run$state$classes, function(class) {
+    list(variance = list(log_spread = class$variance$log_spread + search_policy$restart_widening))
+  })
+  state <- list(classes = classes, shared = run$state$shared)
+  list(start = run$start, choices = choices, state = state)
+}
+
+#' The run that a job's result makes
+#' @param job A list from `em_job()`.
+#' @param result A list from the core, or an error.
+#' @return The result with the job's `start` and `choices`, and the whole `trace`.
+#' @noRd
+as_run <- function(job, result) {
+  if (inherits(result, "error")) {
+    return(list(start = job$run$start, error = result, score = -Inf))
+  }
+  k <- length(result$sizes)
+  result$posterior <- structure(result$posterior, dim = c(length(result$posterior) / k, k))
+  result$trace <- c(job$run$trace, result$trace)
+  c(result, job$run[c("start", "choices")])
+}

@@ -1,0 +1,165 @@
+#' The fixed plan of a search
+#'
+#' It is a model, a seed, and a weight for each group, which is how folds and resamples share one
+#' copy of the data.
+#' @param model A list from `specify_mixture()`.
+#' @param rows A list of rows.
+#' @param seed An integer.
+#' @param weights A numeric vector, one a group.
+#' @param restarts An integer, or `NULL`.
+#' @param start A matrix of responsibilities, groups by classes, or `NULL`.
+#' @param choices A list with a choice for each part, which turns tuning off. Or `NULL`.
+#' @param validated A flag: whether groups are held out. By default, only for networks.
+#' @param audited A flag: whether to work out honest held-out figures. By default, if there is a
+#'   search among networks.
+#' @param shrinks A flag: whether to try fewer classes if no start keeps them all.
+#' @param y A matrix from `standard_outcome()`, in place of the data's response. Or `NULL`.
+#' @noRd
+new_plan <- function(
+  model,
+  rows,
+  seed,
+  weights = frequencies(rows)$groups,
+  restarts = NULL,
+  start = NULL,
+  choices = NULL,
+  validated = NULL,
+  audited = NULL,
+  shrinks = TRUE,
+  y = NULL
+) {
+  control <- model$control
+  k <- length(model$experts)
+  in_sample <- !(validated %||% (!is_exact(model) && control$folds > 1))
+  index <- group_index(rows)
+  # One start of an exact model takes all rows, in no order.
+  whole <- in_sample &&
+    (restarts %||% if (is.null(start)) 0 else 1) == 1 &&
+    is_exact(model) &&
+    !isTRUE(audited)
+  order <- if (whole) seq_along(weights) else draw_order(length(weights), seed, "subsample")
+  if (min(weights) == 0) {
+    order <- order[weights[order] > 0]
+  }
+  reached <- cumsum(tabulate(index)[order])
+  taken <- max(
+    sum(reached <= control$search_rows),
+    min(length(order), search_policy$sample_groups_a_class * k)
+  )
+  costly <- sum(reached[taken]) * row_work(model) > search_policy$costly_work
+  tuned <- is.null(choices) &&
+    control$tune &&
+    !in_sample &&
+    length(unlist(lapply(model_parts(model), `[[`, "open"))) > 0
+  plan <- list(
+    model = model,
+    rows = rows,
+    y = y,
+    index = index, # each row's group
+    seed = seed,
+    weights = weights,
+    k = k,
+    start = start,
+    in_sample = in_sample, # whether its scores are the likelihood of its rows, with none held out
+    costly = costly, # whether its networks are too costly to cross-fit
+    large = sum(reached[length(order)]) > search_policy$large_samples * control$search_rows,
+    tuned = tuned,
+    choices = choices %||% lapply(model_parts(model), first_choice, costly),
+    final = TRUE, # whether it goes on to all rows, or only serves another search
+    shrinks = shrinks,
+    arguments = list(restarts = restarts, validated = validated, audited = audited),
+    first_attempt = NULL, # the starts of a search with more classes, which failed
+    survivors = NULL # which of a list of experts are left after that
+  )
+  plan$restarts <- count_starts(plan, restarts)
+  plan$audited <- audited %||% (!in_sample && (plan$restarts > 1 || tuned))
+  everyone <- taken == length(order) || plan$restarts == 1 && !tuned && !plan$audited
+  plan$sample <- sort(if (everyone) order else order[seq_len(taken)]) # the groups that it searches
+  plan$sample_weights <- if (everyone) as.double(weights) else replace(weights, -plan$sample, 0)
+  plan$folds <- if (in_sample) no_folds() else plan_folds(plan, order)
+  plan
+}
+
+#' @param plan A list from `new_plan()`.
+#' @param restarts An integer that the user gave, or `NULL`.
+#' @noRd
+count_starts <- function(plan, restarts) {
+  exact <- is_exact(plan$model)
+  if (plan$k == 1 && exact) {
+    return(1L)
+  }
+  restarts %||%
+    if (!is.null(plan$start) || plan$k == 1) {
+      1L
+    } else if (exact) {
+      search_policy$linear_restarts_a_class * plan$k
+    } else {
+      as.integer(budget(plan, "restarts"))
+    }
+}
+
+#' @param plan A list from `new_plan()`.
+#' @noRd
+sample_is_whole <- function(plan) length(plan$sample) == sum(plan$weights > 0)
+
+# The plans with one class, and with linear experts, that go with a plan.
+one_class_plan <- function(plan) {
+  revised(
+    plan,
+    model = with_classes(plan$model, 1),
+    k = 1L,
+    restarts = 1L,
+    choices = plan$choices[1],
+    start = NULL,
+    final = FALSE,
+    shrinks = FALSE
+  )
+}
+
+linear_plan <- function(plan) revised(plan, model = linear_twin(plan$model), start = NULL)
+
+#' @param plan,progress Lists: those of a search that met a dead end.
+#' @noRd
+smaller_plan <- function(plan, progress) {
+  model <- plan$model
+  smaller <- new_plan(
+    with_classes(model, plan$k - 1L, if (model$named) progress$dead_end),
+    plan$rows,
+    plan$seed,
+    plan$weights,
+    plan$arguments$restarts,
+    validated = plan$arguments$validated,
+    audited = plan$arguments$audited,
+    y = plan[["y"]]
+  )
+  revised(
+    smaller,
+    survivors = if (model$named) (plan$survivors %||% seq_len(plan$k))[-progress$dead_end],
+    first_attempt = plan$first_attempt %||% progress$starts
+  )
+}
+
+#' The multiplications that the costliest network spends on a row
+#' @param model A list.
+#' @noRd
+row_work <- function(model) {
+  layers_work <- function(layers, shape) {
+    work <- 0
+    for (traced in trace_shapes(layers, shape)) {
+      places <- prod(traced$shape[-length(traced$shape)])
+      work <- work + places * sum(vapply(traced$weights, prod, 0))
+    }
+    work
+  }
+  max(vapply(
+    model_parts(model),
+    function(part) {
+      if (part$linear) {
+        0
+      } else {
+        layers_work(part_network(part, first_choice(part, FALSE))$layers, part$shape)
+      }
+    },
+    0
+  ))
+}

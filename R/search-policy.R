@@ -1,0 +1,98 @@
+# Every budget and threshold of the search, with its reason.
+
+# Budgets depend on the kind of search: its networks are too `costly` to cross-fit; or it is scored
+# `in_sample`, as linear experts are; or it is `cross_fitted`.
+search_budgets <- rbind(
+  # Starts of networks. Twelve take each kind of start at least once.
+  restarts = c(costly = 4, in_sample = 12, cross_fitted = 12),
+  # The pilot only has to give rough residuals.
+  pilot_iterations = c(2, 10, 10),
+  # By now the order of the starts has mostly settled, so the losers can go.
+  start_iterations = c(6, 25, 25),
+  # Linear iterations are cheap, and near a ridge they gain slowly.
+  race_iterations = c(6, 200, 40),
+  # New networks get a longer first M-step, so that the first E-step has curves to go by.
+  first_effort = c(1, 4, 4),
+  # Candidates start from scratch, and are compared only once they have nearly converged.
+  tuning_effort = c(1, 6, 6),
+  # Longer M-steps pay once the classes have stopped moving.
+  finish_effort = c(1, 1, 2),
+  # With no more groups a class than this, a class could not be learnt without a fold of them.
+  fewest_groups = c(20, 4, 4)
+)
+
+search_policy <- list(
+  # Linear starts are cheap, and their likelihood has many optima.
+  linear_restarts_a_class = 30L,
+  # The search's sample has at least this many groups for each class, however long they are.
+  sample_groups_a_class = 20,
+  # Rows times a network's multiplications. Beyond it, five networks a class take minutes.
+  costly_work = 1e7,
+  # Data of this many samples are too many for full batches.
+  large_samples = 10,
+  # A costly network holds out one group in this many.
+  costly_hold_out = 10,
+
+  # Exact EM rises at every step, so it can be run to the last digits. Other runs are noisy, and
+  # stop after `patience` iterations without a gain. Stochastic EM wanders for longest.
+  most_iterations = c(monotone = 5000, noisy = 300),
+  tolerance = c(monotone = 1e-10, noisy = 1e-4),
+  patience = c(stochastic = 100, mini_batch = 4, full_batch = 15),
+  # New networks start with a somewhat wider log spread. With a much wider one, the penalty would
+  # flatten them.
+  restart_widening = 0.3,
+
+  # The linear mixtures that give networks some of their starts: how many are tried and for how
+  # long, how many are kept, and the gap in log-likelihood that makes two of them different.
+  twin = list(restarts = 10L, iterations = 40, kept = 2, gap = 1),
+  # After the starts, this share goes on, or this many.
+  race = list(one_in = 3, fewest = 3),
+  # Linear runs on a sample have still to be run on all rows, which is what costs.
+  sampled_finalists = 2,
+  # A proposed crossing is held still at first, since its networks are new.
+  crossing = list(iterations = 25, fixed = 2, effort = 2, first_effort = 10),
+  tuning_iterations = 8,
+  settle_iterations = 30,
+  # With a tuned penalty it is safe to converge on all rows. Otherwise stopping early was the
+  # safeguard, so the M-step is only lengthened by a factor.
+  refit = list(tuned_steps = 200L, factor = 2L),
+
+  audit = list(
+    # Each fold is fitted from scratch, for long enough to undo classes that chance made.
+    iterations = 40,
+    effort = 2,
+    first_effort = 10,
+    linear_iterations = 10,
+    # The changes of log spread that are tried. Self-agreement only makes spreads too small.
+    shifts = (-5:15) / 50,
+    # The audit starts from classes that self-agreement made. Without groups, where that is strong,
+    # about half as much is left in it as it removes, of at most this much a row.
+    most_removed = 0.15,
+    left_share = 1 / 2,
+    # With groups the audit errs low by about this much a row, since its networks had fewer rows.
+    grouped_margin = 0.02,
+    # The common curve must also gain this much in all, which pays for its extra spreads.
+    total_margin = 2
+  ),
+  # The common curve's classes start this far either side of one class's log spread, and run only
+  # briefly, so that they cannot drift apart by self-agreement.
+  common_curve = list(reach = 0.4, iterations = 5),
+
+  # A class this much tighter than the rest may be a spike, and one this much has no spread.
+  spike_ratio = 0.25,
+  no_spread_ratio = 1e-6
+)
+
+#' @param plan A list from `new_plan()`.
+#' @param name A string: a row of `search_budgets`.
+#' @noRd
+budget <- function(plan, name) {
+  kind <- if (plan$costly) {
+    "costly"
+  } else if (plan$in_sample) {
+    "in_sample"
+  } else {
+    "cross_fitted"
+  }
+  search_budgets[[name, kind]]
+}

@@ -1,0 +1,199 @@
+# The stages that run the starts and keep the leaders.
+
+# One class, tuned as the mixture is, is its yardstick.
+one_class_stage <- function() {
+  list(
+    plan = function(plan, progress) if (plan$audited && plan$k > 1) one_class_plan(plan),
+    absorb = function(search, found) {
+      search$progress <- revised(search$progress, single = found$progress$runs[1][[1]])
+      search
+    }
+  )
+}
+
+# One class gives the starts their residuals, and linear mixtures give networks some of theirs.
+pilot_stage <- function() {
+  twin <- search_policy$twin
+  list(
+    label = "Preparing the starts",
+    jobs = function(plan, progress) {
+      kinds <- start_kinds(plan)
+      if (plan$k == 1 || all(kinds == "given") && !plan$audited) {
+        return(NULL)
+      }
+      pilot <- em_job(
+        one_class_plan(plan),
+        list(start = 1L, choices = plan$choices[1]),
+        budget(plan, "pilot_iterations"),
+        start = rep(1L, length(plan$sample)),
+        with_outputs = TRUE
+      )
+      wanted <- !is_exact(plan$model) && ("linear" %in% kinds || plan$audited)
+      if (!wanted || !affords_linear(plan$model)) {
+        return(list(pilot))
+      }
+      linear <- revised(
+        linear_plan(plan),
+        in_sample = TRUE,
+        restarts = twin$restarts,
+        folds = no_folds()
+      )
+      c(list(pilot), start_jobs(linear, progress, twin$iterations))
+    },
+    absorb = function(plan, progress, runs) {
+      linear <- Filter(function(run) is.null(run$error) && run$lost == 0, ranked(runs[-1]))
+      differs <- c(TRUE, diff(vapply(linear, `[[`, 0, "score")) < -twin$gap)[seq_along(linear)]
+      revised(progress, pilot = runs[[1]], linear = utils::head(linear[differs], twin$kept))
+    }
+  )
+}
+
+#' @param plan,progress Lists: a search's.
+#' @param iterations A number.
+#' @noRd
+start_jobs <- function(plan, progress, iterations) {
+  starts <- make_starts(plan, progress$pilot, progress$linear)
+  template <- em_job(plan, list(start = 1L, choices = plan$choices), iterations)
+  seeds <- draw_seeds(length(starts), plan$seed, "stages")
+  lapply(seq_along(starts), function(i) {
+    job <- template
+    job$core <- revised(job$core, start = starts[[i]], seed = seeds[i])
+    job$run$start <- i
+    job
+  })
+}
+
+start_stage <- function() {
+  list(
+    label = "Trying starts",
+    jobs = function(plan, progress) start_jobs(plan, progress, budget(plan, "start_iterations")),
+    absorb = function(plan, progress, runs) {
+      starts <- data.frame(
+        kind = if (plan$k == 1) rep("one class", length(runs)) else start_kinds(plan),
+        status = "alive",
+        iterations = 0L,
+        score = NA_real_
+      )
+      race <- search_policy$race
+      progress <- revised(progress, pilot = NULL, starts = starts)
+      keep_leaders(plan, progress, runs, max(race$fewest, length(runs) / race$one_in))
+    }
+  )
+}
+
+race_stage <- function() {
+  list(
+    label = "Running the best starts",
+    jobs = function(plan, progress) {
+      if (length(progress$runs) > 1 || plan$tuned || plan$audited) {
+        lapply(unfinished(plan, progress), em_job, plan = plan, budget(plan, "race_iterations"))
+      }
+    },
+    absorb = function(plan, progress, runs) {
+      finalists <- if (sample_is_whole(plan)) Inf else search_policy$sampled_finalists
+      keep_leaders(plan, progress, runs, if (plan$in_sample) finalists else 1)
+    }
+  )
+}
+
+# After new networks are chosen, the classes move to suit them.
+settle_stage <- function() {
+  list(
+    label = "Refining the classes",
+    jobs = function(plan, progress) {
+      if (plan$tuned && length(unfinished(plan, progress)) > 0) {
+        list(em_job(plan, progress$runs[[1]], search_policy$settle_iterations))
+      }
+    },
+    absorb = function(plan, progress, runs) take_if_sound(plan, progress, runs[[1]])
+  )
+}
+
+finish_stage <- function() {
+  list(
+    label = "Finishing",
+    jobs = function(plan, progress) {
+      if (!plan$final) {
+        return(NULL)
+      }
+      whole <- sample_is_whole(plan)
+      effort <- if (plan$large) 1 else budget(plan, "finish_effort")
+      lapply(if (whole) unfinished(plan, progress) else progress$runs, function(run) {
+        # Scores on the sample cannot be set beside those on all rows.
+        if (!whole) {
+          run$trace <- NULL
+        }
+        em_job(plan, run, Inf, everyone = TRUE, effort = effort, first_effort = effort)
+      })
+    },
+    absorb = function(plan, progress, runs) {
+      if (plan$in_sample) {
+        return(keep_leaders(plan, progress, runs, Inf))
+      }
+      Reduce(function(progress, run) take_if_sound(plan, progress, run), runs, progress)
+    },
+    again = function(progress) progress$revived
+  )
+}
+
+# Last, the networks learn from the groups that they had held out. The classes and the spreads stay
+# as cross-fitting left them, and so does the score.
+refit_stage <- function() {
+  list(
+    label = "Fitting all rows",
+    jobs = function(plan, progress) {
+      if (plan$final && !plan$in_sample) list(refit_job(plan, progress$runs[[1]]))
+    },
+    absorb = function(plan, progress, runs) {
+      if (is.null(runs[[1]]$error)) {
+        progress$runs[[1]]$state <- runs[[1]]$state
+      }
+      progress
+    }
+  )
+}
+
+#' @param plan A list from `new_plan()`.
+#' @param best A run.
+#' @noRd
+refit_job <- function(plan, best) {
+  averaged <- "hidden" %in% unlist(lapply(model_parts(plan$model), `[[`, "open"))
+  job <- em_job(
+    plan,
+    best,
+    1,
+    everyone = TRUE,
+    group_folds = NULL,
+    row_folds = NULL,
+    keep_spreads = TRUE,
+    fixed = 1,
+    start = if (nrow(best$posterior) == sum(plan$weights > 0)) best$posterior,
+    members = if (averaged) plan$folds$members else 1L
+  )
+  lengthen <- function(part) {
+    if (plan$tuned && identical(part$optimizer$name, "lbfgs") && !is.null(part$shrinkage$lasso)) {
+      part$m_steps <- search_policy$refit$tuned_steps
+    } else if (!is.null(part$m_steps)) {
+      part$m_steps <- search_policy$refit$factor * part$m_steps
+    }
+    part
+  }
+  job$core <- revised(
+    job$core,
+    experts = lapply(job$core$experts, lengthen),
+    gate = lengthen(job$core$gate)
+  )
+  job
+}
+
+# If no start kept all its classes, the search begins again with one fewer.
+fewer_classes_stage <- function() {
+  list(
+    plan = function(plan, progress) {
+      if (plan$shrinks && !is.null(progress$dead_end) && is.null(progress$error)) {
+        smaller_plan(plan, progress)
+      }
+    },
+    absorb = function(search, found) found
+  )
+}

@@ -1,0 +1,128 @@
+# What a checkpoint knows of a mixture's search. These records name their fields, so that the lists
+# behind them are free to change. A field that format 1 lacked appears only where it is in use, so
+# that a job which that format could describe keeps its file.
+
+#' Run jobs on a mixture's data
+#' @inheritParams with_runner
+#' @param setup A list with a `model` and its `rows`.
+#' @noRd
+with_mixture_runner <- function(backend, setup, settings, use) {
+  data <- mixture_job_data(setup$model, setup$rows)
+  records <- list(data = mixture_data_record(data), job = em_job_record, upgrade = upgrade_result)
+  with_runner(backend, "mixtures", data, list(settings, model_record(setup$model)), use, records)
+}
+
+#' @param data A list from `mixture_job_data()`.
+#' @noRd
+mixture_data_record <- function(data) {
+  settings <- data$settings[c(
+    "family",
+    "labels",
+    "spread_output",
+    "y",
+    "group",
+    "groups",
+    "row_weights",
+    "offset",
+    "experts",
+    "gate",
+    "shared"
+  )]
+  c(list(settings = settings), data[c("x", "gate", "shared")])
+}
+
+#' @param model A list from `specify_mixture()`.
+#' @noRd
+model_record <- function(model) {
+  fields_of <- function(value, names) if (!is.null(value)) value[intersect(names, names(value))]
+  part_record <- function(part) {
+    fields_of(part, c("network", "linear", "outputs", "shape", "bias", "open"))
+  }
+  control <- c(
+    "max_iterations",
+    "tolerance",
+    "start",
+    "assignment",
+    "folds",
+    "tune",
+    "min_class_size",
+    "search_rows",
+    "batch_size",
+    "m_steps",
+    "standardize",
+    "keep_data",
+    "engine",
+    "device"
+  )
+  list(
+    experts = lapply(model$experts, part_record),
+    gate = part_record(model[["gate"]]),
+    control = fields_of(model$control, control)
+  )
+}
+
+#' @param job A list from `em_job()`.
+#' @noRd
+em_job_record <- function(job) {
+  core <- revised(job$core, state = state_record(job$core$state))
+  always <- c(
+    "experts",
+    "gate",
+    "shared",
+    "y",
+    "group_weights",
+    "members",
+    "group_folds",
+    "row_folds",
+    "seed",
+    "state",
+    "iterations",
+    "fixed",
+    "effort",
+    "first_effort",
+    "assignment",
+    "tolerance",
+    "patience",
+    "smallest_class"
+  )
+  in_use <- function(value) !is.null(value) && !isFALSE(value)
+  list(c(core[always], Filter(in_use, core[c("keep_spreads", "start", "with_outputs")])), NULL)
+}
+
+#' A state by field, with a value for each class
+#' @param state A list: the core's state, or `NULL`.
+#' @noRd
+state_record <- function(state) {
+  if (is.null(state)) {
+    return(NULL)
+  }
+  experts <- lapply(state$classes, `[[`, "expert")
+  variances <- lapply(state$classes, `[[`, "variance")
+  record <- list(
+    experts = if (any(lengths(experts) > 0)) experts,
+    shares = unlist(lapply(state$classes, `[[`, "share")),
+    log_spread = unlist(lapply(variances, `[[`, "log_spread")),
+    shape = unlist(lapply(variances, `[[`, "shape")),
+    gate = state$gate,
+    shared = state$shared
+  )
+  Filter(Negate(is.null), record)
+}
+
+#' A stored result in today's layout. Format 1 held its state by field, not by class.
+#' @param result A list: the core's result.
+#' @param job A list from `em_job()`.
+#' @noRd
+upgrade_result <- function(result, job) {
+  state <- result$state
+  if (!is.null(state$classes)) {
+    return(result)
+  }
+  classes <- lapply(seq_along(state$shares), function(j) {
+    variance <- list(log_spread = state$log_spread[j])
+    variance$shape <- state$shape[j]
+    list(expert = state$experts[[j]], share = state$shares[j], variance = variance)
+  })
+  result$state <- c(list(classes = classes), state[intersect(c("gate", "shared"), names(state))])
+  result
+}

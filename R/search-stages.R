@@ -1,0 +1,120 @@
+# A `search` is one mixture to be found: a fixed `plan` (see `new_plan()`) and its `progress`.
+
+#' The stages of a search, in order
+#'
+#' A stage has a `label`; `jobs(plan, progress)`, which gives `NULL` to pass a search by; and
+#' `absorb(plan, progress, runs)`, which gives the new progress. It is repeated while any
+#' `again(progress)` holds. A stage that needs a whole search of its own has `plan(plan, progress)`
+#' instead, and its `absorb(search, found)` gives the new search.
+#' @noRd
+search_stages <- function() {
+  list(
+    one_class = one_class_stage(),
+    pilot = pilot_stage(),
+    starts = start_stage(),
+    race = race_stage(),
+    crossings = crossing_stage(1),
+    more_crossings = crossing_stage(2),
+    tune_penalty = tuning_stage(tuning_rounds$penalty),
+    tune_shape = tuning_stage(tuning_rounds$shape),
+    settle = settle_stage(),
+    retune_penalty = tuning_stage(tuning_rounds$penalty_again),
+    audit = audit_stage(),
+    finish = finish_stage(),
+    refit = refit_stage(),
+    fewer_classes = fewer_classes_stage()
+  )
+}
+
+#' Find the mixture of each plan
+#'
+#' The searches go through the stages together, so that one call of the runner holds the jobs of
+#' all. What happens next depends only on results, never on timing.
+#' @param plans A list from `new_plan()`.
+#' @param run A function from `with_runner()`.
+#' @param stages A list of stages.
+#' @return A list of searches. Each has its answer as `progress$runs[[1]]`, perhaps with fewer
+#'   classes than asked for, or else a `dead_end`.
+#' @noRd
+search_mixtures <- function(plans, run, stages = search_stages()) {
+  searches <- lapply(unname(plans), function(plan) list(plan = plan, progress = new_progress()))
+  for (stage in stages) {
+    searches <- (if (is.null(stage$jobs)) run_searches else run_stage)(searches, stage, run)
+  }
+  searches
+}
+
+#' What a search has learnt so far
+#' @noRd
+new_progress <- function() {
+  list(
+    single = NULL, # the best run with one class
+    pilot = NULL, # a brief run with one class, and its outputs
+    linear = NULL, # runs of linear experts, best first
+    starts = NULL, # a data frame with the fate of every start
+    classes = list(), # each start's classes, when it was last seen
+    runs = NULL, # the starts still alive, best first
+    reserve = NULL, # those that were dropped early, in case the leaders fail
+    revived = FALSE, # whether that has just happened
+    held_out = NULL, # the audit's figures
+    spread_shift = NULL, # and its correction of the log spreads
+    dead_end = NULL, # if no start is left, the class that was lost most often
+    error = NULL # and if none even ran, why
+  )
+}
+
+#' A record with some fields changed. Any other name is an error.
+#' @param record A named list.
+#' @param ... The new values, which may be `NULL`.
+#' @noRd
+revised <- function(record, ...) {
+  changes <- list(...)
+  unknown <- setdiff(names(changes), names(record))
+  if (length(unknown) > 0) {
+    abort("The search has no field ", listed(unknown), ".")
+  }
+  record[names(changes)] <- changes
+  record
+}
+
+#' @param searches A list of searches.
+#' @param stage A list: see `search_stages()`.
+#' @inheritParams search_mixtures
+#' @noRd
+run_stage <- function(searches, stage, run) {
+  jobs <- lapply(searches, function(search) {
+    if (is.null(search$progress$dead_end)) stage$jobs(search$plan, search$progress)
+  })
+  involved <- which(!vapply(jobs, is.null, NA))
+  owner <- factor(rep(seq_along(searches), lengths(jobs)), seq_along(searches))
+  jobs <- as.list(do.call(c, jobs))
+  results <- run(jobs, stage$label)
+  # A job lost with its worker says nothing about the mixture, and leaving it out would change it.
+  fatal <- c("nnmix_worker_lost", "nnmix_memory", "nnmix_engine", "nnmix_shared_data")
+  lost <- Find(function(result) inherits(result, fatal), results)
+  if (!is.null(lost)) {
+    stop(lost)
+  }
+  runs <- split(Map(as_run, jobs, results), owner)
+  for (i in involved) {
+    searches[[i]]$progress <- stage$absorb(searches[[i]]$plan, searches[[i]]$progress, runs[[i]])
+  }
+  again <- Filter(
+    function(i) !is.null(stage$again) && stage$again(searches[[i]]$progress),
+    involved
+  )
+  if (length(again) > 0) {
+    searches[again] <- run_stage(searches[again], stage, run)
+  }
+  searches
+}
+
+run_searches <- function(searches, stage, run) {
+  plans <- lapply(searches, function(search) stage$plan(search$plan, search$progress))
+  involved <- which(!vapply(plans, is.null, NA))
+  if (length(involved) > 0) {
+    found <- search_mixtures(plans[involved], run)
+    searches[involved] <- Map(stage$absorb, searches[involved], found)
+  }
+  searches
+}

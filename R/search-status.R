@@ -1,0 +1,86 @@
+#' Why a run cannot be the answer, or `"alive"`
+#' @param run A list from `as_run()`.
+#' @param plan A list from `new_plan()`.
+#' @noRd
+run_status <- function(run, plan) {
+  if (!is.null(run$error)) {
+    return("failed")
+  }
+  if (run$lost > 0 || any(run$sizes == 0)) {
+    return("lost a class")
+  }
+  model <- plan$model
+  if (plan$k == 1 || family_of(model)$discrete || model$spread_output) {
+    return("alive")
+  }
+  log_spread <- vapply(run$state$classes, function(class) class$variance$log_spread, 0)
+  log_ratio <- vapply(
+    seq_len(plan$k),
+    function(j) {
+      log_spread[j] - stats::weighted.mean(log_spread[-j], run$sizes[-j] + 1e-9)
+    },
+    0
+  )
+  for (j in which(log_ratio < log(search_policy$spike_ratio))) {
+    if (is_spike(run, j, log_ratio[j], free_coefficients(model))) {
+      return("spike")
+    }
+  }
+  if (any(log_ratio < log(search_policy$no_spread_ratio))) "no spread" else "alive"
+}
+
+#' Whether a class is tight only because it is small
+#'
+#' Among `n` rows, some `m` always lie close to a curve with `p` free coefficients: by chance, about
+#' `choose(n, m) * ratio^(m - p)` subsets do, where `ratio` is the class's spread over that of the
+#' rest. A class is real if that number is below one, if it is large, or if it has many more rows
+#' than coefficients and the other classes cannot explain them.
+#' @inheritParams run_status
+#' @param j An integer: the class.
+#' @param log_ratio A number.
+#' @param free A number: `p`.
+#' @noRd
+is_spike <- function(run, j, log_ratio, free) {
+  rows <- run$sizes[j]
+  groups <- nrow(run$posterior)
+  own <- sum(run$posterior[, j])
+  if (rows >= 10 * (free + 1) || lchoose(groups, round(own)) + (rows - free) * log_ratio < 0) {
+    return(FALSE)
+  }
+  # What the log-likelihood would lose with the class, but for the groups that it fits for free.
+  losses <- sort(-log(rowSums(run$posterior[, -j, drop = FALSE])), decreasing = TRUE)
+  loss <- sum(losses[-seq_len(ceiling(free * own / rows))]) + groups * log1p(-own / groups)
+  rows < 2 * (free + 1) || !isTRUE(loss > free * log(groups))
+}
+
+#' How many rows a class can fit exactly. A network's spread is out of fold, so for it they are few.
+#' @param model A list.
+#' @noRd
+free_coefficients <- function(model) {
+  if (!any(linear_experts(model))) {
+    return(3)
+  }
+  1 + length(model$reader$blueprints$x$names %||% seq_len(prod(model$experts[[1]]$shape)))
+}
+
+smallest_class <- function(model) {
+  model$control$min_class_size %||%
+    if (has_spread(family_of(model))) free_coefficients(model) + 2 else 2
+}
+
+#' The fewest rows that a class may have in a job. A user's `min_class_size` refers to all rows.
+#' @param plan A list from `new_plan()`.
+#' @param everyone A flag: whether the job has all groups, or only the search's sample.
+#' @noRd
+class_floor <- function(plan, everyone) {
+  scaled <- !everyone && !is.null(plan$model$control$min_class_size)
+  smallest_class(plan$model) *
+    if (scaled) sum(plan$sample_weights) / sum(plan$weights) else 1
+}
+
+#' The groups' weights in the job that made a run
+#' @inheritParams run_status
+#' @noRd
+run_weights <- function(run, plan) {
+  if (nrow(run$posterior) == length(plan$sample)) plan$sample_weights else plan$weights
+}

@@ -1,0 +1,112 @@
+# What `net_mlp()` leaves open is chosen for each expert, and for the gate, on its own. With the
+# best start's responsibilities held still, each candidate is cross-fitted, and each part takes the
+# candidate that gives its held-out groups the highest log-likelihood.
+
+#' The settings that the starts are run with
+#'
+#' A light penalty lets classes part quickly. Cross-fitting keeps it from doing harm.
+#' @param part A list from `new_part()`.
+#' @param costly A flag: whether the networks are too costly to cross-fit.
+#' @noRd
+first_choice <- function(part, costly) {
+  if (costly) {
+    list(hidden = 64L, activation = "gelu", penalty = 0.1, skip = FALSE)[part$open]
+  } else {
+    list(hidden = 12L, activation = "tanh", penalty = 0.5, skip = FALSE)[part$open]
+  }
+}
+
+# Each round is a list of changes to the present choice. A `penalty` is a factor.
+tuning_rounds <- list(
+  penalty = list(list(penalty = 1 / 4), list(penalty = 3), list(penalty = 8), list(penalty = 25)),
+  shape = list(
+    list(hidden = 32L),
+    list(hidden = c(16L, 16L)),
+    list(hidden = 24L, activation = "gelu"),
+    list(hidden = 6L, skip = TRUE)
+  ),
+  penalty_again = list(list(penalty = 1 / 3), list(penalty = 2))
+)
+
+#' @param round A list of changes.
+#' @return A stage: see `search_stages()`.
+#' @noRd
+tuning_stage <- function(round) {
+  list(
+    label = "Tuning the networks",
+    jobs = function(plan, progress) {
+      if (!plan$tuned) {
+        return(NULL)
+      }
+      best <- progress$runs[[1]]
+      changed <- lapply(round, function(change) lapply(best$choices, changed_choice, change))
+      changed <- setdiff(changed, list(best$choices))
+      if (length(changed) == 0) {
+        return(NULL)
+      }
+      lapply(c(list(best$choices), changed), candidate_job, plan, best)
+    },
+    absorb = function(plan, progress, runs) {
+      runs <- Filter(function(run) is.null(run$error), runs)
+      if (length(runs) > 0) {
+        progress$runs <- list(combine_parts(progress$runs[[1]], runs, plan$k))
+      }
+      progress
+    }
+  )
+}
+
+#' @param choice,change Named lists.
+#' @noRd
+changed_choice <- function(choice, change) {
+  if (!is.null(change$penalty)) {
+    change$penalty <- change$penalty * choice$penalty
+  }
+  open <- intersect(names(change), names(choice))
+  choice[open] <- change[open]
+  choice
+}
+
+#' Every candidate starts from scratch, the present choice too: the present networks made the
+#' responsibilities, and would win on that alone.
+#' @param choices A list with a choice for each part.
+#' @param plan,best Lists: a search's plan and its best run.
+#' @noRd
+candidate_job <- function(choices, plan, best) {
+  effort <- budget(plan, "tuning_effort")
+  job <- em_job(
+    plan,
+    with_new_networks(best, choices),
+    search_policy$tuning_iterations,
+    start = best$posterior,
+    effort = effort,
+    first_effort = effort,
+    smallest_class = 0
+  )
+  job$core$fixed <- job$core$iterations - 1
+  job
+}
+
+#' The best run, with each part taken from the candidate that suits it
+#' @param best A run.
+#' @param candidates A list of runs. The first has the present choices, and wins near ties.
+#' @param k An integer.
+#' @noRd
+combine_parts <- function(best, candidates, k) {
+  for (j in seq_along(best$choices)) {
+    scores <- vapply(candidates, function(run) run$part_scores[j], 0)
+    winner <- candidates[[which.max(scores + (seq_along(scores) == 1))]]
+    if (identical(winner$choices[[j]], best$choices[[j]])) {
+      next
+    }
+    best$choices[[j]] <- winner$choices[[j]]
+    if (j > k) {
+      best$state$gate <- winner$state$gate
+    } else {
+      taken <- c("expert", "variance")
+      best$state$classes[[j]][taken] <- winner$state$classes[[j]][taken]
+    }
+  }
+  best$converged <- FALSE
+  best
+}

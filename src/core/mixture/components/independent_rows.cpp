@@ -1,0 +1,85 @@
+#include "core/mixture/components/independent_rows.h"
+
+#include <algorithm>
+
+#include "core/kernels/scalar.h"
+
+namespace nnmix {
+namespace {
+
+void add_by_row(const double* by_row, RowSpan rows, double* line) {
+  for (Index i = 0; by_row != nullptr && i < rows.count; ++i) line[i] += by_row[rows[i]];
+}
+
+}  // namespace
+
+// Says whether the spread differs between rows.
+bool IndependentRows::fill_spreads(RowSpan block, const Outputs& outputs, double* log_spread,
+                                   double* precision) {
+  const Family& family = *response_.family;
+  if (!family.has_spread()) return false;
+  std::fill_n(log_spread, block.count, response_.variance.log_spread);
+  if (!response_.spread_output && response_.spread_offset == nullptr) {
+    std::fill_n(precision, block.count, scalar::exp(-2 * response_.variance.log_spread));
+    return false;
+  }
+  add_by_row(response_.spread_offset, block, log_spread);
+  if (response_.spread_output) {
+    outputs.read(family.means(), block.count, precision);
+    kernels_.add_scaled(1, precision, log_spread, block.count);
+  }
+  const double lowest = family.lowest_log_spread();
+  for (Index i = 0; i < block.count; ++i) {
+    log_spread[i] = std::clamp(log_spread[i], lowest, kHighestLogSpread);
+  }
+  kernels_.affine(-2, 0, log_spread, precision, block.count);
+  kernels_.exp(precision, precision, block.count);
+  return true;
+}
+
+const FamilyBatch& IndependentRows::evaluate_family(RowSpan block, const Outputs& outputs) {
+  const Family& family = *response_.family;
+  const Index lanes = padded(block.count);
+  const Index means = family.means();
+  double* y = workspace(memory_, (family.response_columns() + 3 * means + 6) * lanes);
+  double* eta = y + family.response_columns() * lanes;
+  double* log_spread = eta + means * lanes;
+  double* precision = log_spread + lanes;
+  double* log_density = precision + lanes;
+  double* score = log_density + lanes;
+  double* scratch = score + (means + 1) * lanes;
+  for (Index line = 0; line < family.response_columns(); ++line) {
+    Outputs(*response_.y, block).read(line, block.count, y + line * lanes);
+  }
+  for (Index line = 0; line < means; ++line) outputs.read(line, block.count, eta + line * lanes);
+  add_by_row(response_.offset, block, eta);
+  const bool varies = fill_spreads(block, outputs, log_spread, precision);
+
+  batch_.emplace(FamilyBatch{kernels_, block.count, lanes, y, eta, log_spread, precision,
+                             response_.variance.shape, log_density, score, scratch});
+  family.evaluate(*batch_);
+  const double lowest = family.lowest_log_spread();
+  for (Index i = 0; varies && i < block.count; ++i) {
+    if (log_spread[i] <= lowest || log_spread[i] >= kHighestLogSpread) score[means * lanes + i] = 0;
+  }
+  return *batch_;
+}
+
+Terms IndependentRows::evaluate(RowSpan block, const Outputs& outputs) {
+  const FamilyBatch& batch = evaluate_family(block, outputs);
+  return {batch.lanes, batch.log_density, batch.score};
+}
+
+bool IndependentRows::choose_information(Index a, Index b, const double* weights) {
+  double* information = workspace(information_, batch_->lanes);
+  if (!response_.family->information(*batch_, a, b, information)) return false;
+  kernels_.multiply(information, weights, information, batch_->rows);
+  std::fill(information + batch_->rows, information + batch_->lanes, 0);
+  return true;
+}
+
+void IndependentRows::apply_information(const double* line, double* out) {
+  kernels_.multiply(information_.data(), line, out, batch_->lanes);
+}
+
+}  // namespace nnmix

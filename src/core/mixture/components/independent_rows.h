@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "core/mixture/component.h"
+
+namespace nnmix {
+
+// Rows that are independent within their class. Each row's term is its own log-density.
+class IndependentRows final : public Component {
+ public:
+  IndependentRows(Response response, const Kernels<double>& kernels)
+      : response_(std::move(response)), kernels_(kernels) {}
+
+  Variance& variance() { return response_.variance; }
+
+  // Lays a block out for its family, and evaluates it. The result lives until the next call.
+  const FamilyBatch& evaluate_family(RowSpan block, const Outputs& outputs);
+
+  Terms evaluate(RowSpan block, const Outputs& outputs) override;
+  bool choose_information(Index a, Index b, const double* weights) override;
+  void apply_information(const double* line, double* out) override;
+
+ private:
+  bool fill_spreads(RowSpan block, const Outputs& outputs, double* log_spread, double* precision);
+
+  Response response_;
+  const Kernels<double>& kernels_;
+  std::optional<FamilyBatch> batch_;
+  Buffer<double> memory_;
+  Buffer<double> information_;
+};
+
+}  // namespace nnmix

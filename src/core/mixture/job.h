@@ -1,0 +1,51 @@
+#pragma once
+
+#include <vector>
+
+#include "core/base/value.h"
+
+namespace nnmix {
+
+// How a group is given to the classes: by shares (EM), to its likeliest (CEM), or by a draw (SEM).
+enum class Assignment { soft, hard, stochastic };
+
+// A stretch of EM, as R's em_job() describes it. Each member has the name of its key.
+struct EmJob {
+  // Throws if `job` has a key that is not listed here, or lacks one that is not optional.
+  explicit EmJob(const Value& job);
+
+  Index classes() const { return length(experts.items()); }
+  // Class j's saved record: its `expert`, `share` and `variance`. Any of them may be missing.
+  const Value& saved_class(Index j) const;
+
+  Value experts;  // a specification for each class
+  Value gate;     // optional: without it the shares are constant
+  bool shared;    // whether there are effects common to the classes
+
+  Value y;              // optional: replaces the data's response
+  Value group_weights;  // one a group
+  Index members;        // how many copies of each predictor are cross-fitted
+  Value group_folds;    // optional, as is the next: see FoldPlan
+  Value row_folds;
+
+  Value seed;
+  Value state;  // optional: `classes`, `gate` and `shared`, from an earlier job
+  // Optional: for the groups with weight, each one's class (0 for none) or a matrix of
+  // responsibilities. Without it they come from `state`.
+  Value start;
+
+  Index iterations;  // at most this many,
+  Index fixed;       // of which this many at first keep the responsibilities
+  Index effort;      // the length of an M-step, in multiples of the usual
+  Index first_effort;
+  Assignment assignment;
+  double tolerance;  // the gain in log-likelihood a row that counts as none
+  // 0 if the score rises at every step. Otherwise this many steps without gain end the run, which
+  // then returns its best iteration.
+  Index patience;
+  double smallest_class;  // a class with fewer rows ends the run
+  bool keep_spreads;      // whether the M-steps leave each class's variance alone
+  bool with_outputs;      // whether the result has the experts' outputs
+};
+
+}  // namespace nnmix

@@ -1,0 +1,159 @@
+# A plan, the progress after some stages, and a runner for the next one's jobs.
+search_after <- function(last, formula, data, k, ..., restarts = 3) {
+  control <- mixture_control(max_iterations = 1, tune = FALSE)
+  quick <- fit_mixture(
+    formula,
+    data,
+    k,
+    ...,
+    restarts = 1,
+    seed = 1,
+    workers = 1,
+    control = control
+  )
+  quick$model$control <- mixture_control()
+  plan <- new_plan(quick$model, quick$rows, 1L, restarts = restarts)
+  run <- function(jobs, label) {
+    with_mixture_runner(new_backend(1), quick, NULL, function(run) run(jobs, label))
+  }
+  stages <- search_stages()
+  search <- search_mixtures(list(plan), run, stages[seq_len(match(last, names(stages)))])[[1]]
+  search$next_progress <- function(name, progress = search$progress) {
+    run_stage(list(list(plan = plan, progress = progress)), stages[[name]], run)[[1]]$progress
+  }
+  search
+}
+
+two_lines <- withr::with_seed(1, {
+  x <- runif(200, -2, 2)
+  data.frame(x, y = ifelse(1:200 <= 120, 2 + x, -2 - 0.2 * x) + rnorm(200, sd = 0.3))
+})
+
+made_up_run <- function(start, score, sizes = c(120, 80), log_spreads = c(0, 0), lost = 0) {
+  classes <- lapply(log_spreads, function(value) list(variance = list(log_spread = value)))
+  list(
+    start = start,
+    score = score,
+    sizes = sizes,
+    lost = lost,
+    trace = score,
+    converged = FALSE,
+    posterior = diag(2)[rep(1:2, sizes), ],
+    state = list(classes = classes)
+  )
+}
+
+test_that("every stage is of one of the two kinds, and records refuse unknown fields", {
+  for (stage in search_stages()) {
+    expect_true(is.function(stage$absorb) && xor(is.function(stage$jobs), is.function(stage$plan)))
+  }
+  expect_refusal(revised(new_progress(), rnus = 1), "no field `rnus`")
+  expect_identical(names(revised(new_progress(), runs = NULL)), names(new_progress()))
+})
+
+test_that("the core refuses a job with an unknown key, or without one that it needs", {
+  m <- linear_mixture(y ~ x, two_lines, 1)
+  plan <- new_plan(m$model, m$rows, 1L)
+  job <- start_jobs(plan, new_progress(), 2)[[1]]
+  result_of <- function(core) {
+    execute_jobs("mixtures", mixture_job_data(m$model, m$rows), list(list(core = core)), 1)[[1]]
+  }
+  expect_true(is.finite(result_of(job$core)$score))
+  expect_match(result_of(c(job$core, keep_spread = TRUE))$message, "unknown key `keep_spread`")
+  expect_match(result_of(job$core[names(job$core) != "shared"])$message, "lacks `shared`")
+  expect_refusal(em_job(plan, job$run, 1, efort = 2), "no field `efort`")
+})
+
+test_that("the pilot gives one class's outputs, and distinct linear mixtures", {
+  search <- search_after("pilot", y ~ x, two_lines, 2)
+  expect_length(search$progress$pilot$outputs[[1]], 200)
+  expect_length(search$progress$single$sizes, 1)
+  best <- search$progress$linear[[1]]
+  expect_gt(adjusted_rand(max.col(best$posterior), rep(1:2, c(120, 80))), 0.9)
+  expect_true(all(diff(vapply(search$progress$linear, `[[`, 0, "score")) < -1))
+})
+
+test_that("the best third of the starts race, and the rest wait in reserve", {
+  search <- search_after("starts", y ~ x, two_lines, 2, expert = net_linear(), restarts = 12)
+  starts <- search$progress$starts
+  expect_identical(starts$kind, start_kinds(search$plan))
+  expect_identical(sum(starts$status == "alive"), 4L)
+  expect_gte(
+    min(starts$score[starts$status == "alive"]) + 1e-6,
+    max(starts$score[starts$status == "dropped early"])
+  )
+  expect_length(search$progress$reserve, sum(starts$status == "dropped early"))
+  finished <- search$next_progress("finish", search$next_progress("race"))
+  expect_true(all(vapply(finished$runs, `[[`, 0, "converged") == 1))
+})
+
+test_that("unsound leaders give way to the reserve, and then to a dead end", {
+  search <- search_after("starts", y ~ x, two_lines, 2, expert = net_linear())
+  plan <- search$plan
+  progress <- revised(search$progress, runs = list(), reserve = NULL)
+  spike <- made_up_run(3L, 50, c(197, 3), c(0, -6))
+  progress <- keep_leaders(plan, progress, list(made_up_run(1L, -9), made_up_run(2L, -5), spike), 1)
+  expect_identical(progress$starts$status, c("dropped early", "alive", "spike"))
+
+  progress <- keep_leaders(plan, progress, list(made_up_run(2L, -4, c(199, 1), lost = 2)), 1)
+  expect_true(finish_stage()$again(progress))
+  expect_identical(progress$runs[[1]]$start, 1L)
+  expect_null(fewer_classes_stage()$plan(plan, progress))
+
+  progress <- keep_leaders(plan, progress, list(made_up_run(1L, -4, c(199, 1), lost = 2)), 1)
+  expect_identical(progress$dead_end, 2L)
+  smaller <- fewer_classes_stage()$plan(plan, progress)
+  expect_identical(c(smaller$k, nrow(smaller$first_attempt)), c(1L, 3L))
+})
+
+test_that("tuning gives each part its own best candidate, and the present one wins near ties", {
+  candidate <- function(penalty, scores) {
+    class <- list(expert = penalty, share = penalty, variance = list(log_spread = penalty))
+    choices <- rep(list(list(penalty = penalty)), 2)
+    list(choices = choices, part_scores = scores, state = list(classes = list(class, class)))
+  }
+  present <- candidate(1, c(-10, -10))
+  best <- combine_parts(present, list(present, candidate(3, c(-9.5, -8))), 2)
+  expect_identical(unlist(best$choices, use.names = FALSE), c(1, 3))
+  expect_identical(unlist(best$state$classes[[2]], use.names = FALSE), c(3, 1, 3))
+})
+
+test_that("curves that touch are proposed as curves that cross", {
+  crossed <- transform(two_lines, y = ifelse(1:200 <= 100, 2, -2) * x + sin(1:200 * 7) / 4)
+  search <- search_after("starts", y ~ x, crossed, 2)
+  progress <- search$progress
+  touching <- 1L + (crossed$y > 0)
+  job <- em_job(search$plan, with_new_networks(progress$runs[[1]]), 9, start = touching, fixed = 8)
+  data <- mixture_job_data(search$plan$model, search$plan$rows)
+  progress$runs <- list(as_run(job, execute_jobs("mixtures", data, list(job), 1)[[1]]))
+  agreement <- function(progress) {
+    adjusted_rand(max.col(progress$runs[[1]]$posterior), rep(1:2, each = 100))
+  }
+  expect_lt(agreement(progress), 0.1)
+  expect_gt(agreement(search$next_progress("crossings", progress)), 0.7)
+})
+
+test_that("the common curve wins where classes differ only in spread, and loses to real ones", {
+  spreads <- withr::with_seed(2, {
+    transform(two_lines, y = sin(2 * x) + rnorm(200, sd = ifelse(1:200 <= 120, 0.15, 0.7)))
+  })
+  search <- search_after("retune_penalty", y ~ x, spreads, 2)
+  classes <- common_curve_job(search$plan, search$progress)$core$state$classes
+  expect_identical(classes[[1]]$expert, classes[[2]]$expert)
+  expect_equal(classes[[2]]$variance$log_spread - classes[[1]]$variance$log_spread, 0.8)
+  audited <- search$next_progress("audit")
+  expect_identical(audited$starts$kind[audited$runs[[1]]$start], "common curve")
+  expect_gt(audited$held_out[["mixture"]], audited$held_out[["one_class"]])
+  expect_null(audited$spread_shift)
+
+  search <- search_after("retune_penalty", y ~ x, two_lines, 2)
+  audited <- search$next_progress("audit")
+  expect_identical(audited$runs, search$progress$runs)
+  expect_identical(audited$starts$kind[4], "common curve")
+
+  # The last stage changes the networks, and nothing else.
+  refitted <- search$next_progress("refit", audited)$runs[[1]]
+  field <- function(run, name) lapply(run$state$classes, `[[`, name)
+  expect_identical(field(refitted, "variance"), field(audited$runs[[1]], "variance"))
+  expect_false(identical(field(refitted, "expert"), field(audited$runs[[1]], "expert")))
+})
