@@ -24,10 +24,11 @@
 #'   work in any order, so `data |> fit_mixture(formula = f, k = 2)` does too.
 #' @param y After a formula, the data frame. After a matrix, the response.
 #' @param k A whole number: how many classes. With a list of experts it can be left out.
-#' @param family A string or a `stats` family: `"gaussian"`, `"student"`, `"gamma"`, `"poisson"`,
-#'   `"negative_binomial"`, `"binomial"` (0 or 1, logical, two labels, or `cbind(yes, no)`) or
-#'   `"multinomial"`. `NULL` means Gaussian for numbers, and binomial or multinomial for labels. The
-#'   links are identity, log (for gamma too) and logit.
+#' @param family A string or a `stats` family: `"gaussian"`, `"student"`, `"gamma"`, `"lognormal"`,
+#'   `"beta"` (proportions), `"poisson"`, `"negative_binomial"`, `"binomial"` (0 or 1, logical, two
+#'   labels, or `cbind(yes, no)`) or `"multinomial"`. `NULL` means Gaussian for numbers, and
+#'   binomial or multinomial for labels. The link is the identity for the first two, the logit for
+#'   proportions and labels, and otherwise the log. A lognormal expert models the mean of the log.
 #' @param expert A network for all classes, or a list of `k`. nnmix adds the output layer that the
 #'   family needs, unless the network was compiled with a loss; its last layer must then suit the
 #'   family, whose likelihood takes the place of that loss. What you set is used as given, and what

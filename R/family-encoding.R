@@ -43,7 +43,7 @@ response_matrix <- function(y, name, family, columns) {
 #' @inheritParams number_encoder
 #' @noRd
 check_response <- function(y, name, family, row_names, wanted, lowest, highest, whole) {
-  known <- if (anyNA(y)) replace(y, is.na(y), min(highest, 1)) else y
+  known <- if (anyNA(y)) replace(y, is.na(y), if (whole) 1 else 0.5) else y
   wanted <- paste(wanted, "for the", family, "family")
   check_cells(known, name, wanted, lowest, highest, whole, row_names)
   y

@@ -5,6 +5,8 @@ family_registry <- function() {
     gaussian = gaussian_family,
     student = student_family,
     gamma = gamma_family,
+    lognormal = lognormal_family,
+    beta = beta_family,
     poisson = poisson_family,
     negative_binomial = negative_binomial_family,
     binomial = binomial_family,

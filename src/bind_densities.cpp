@@ -42,6 +42,8 @@ SEXP cpp_log_density(SEXP settings, bool scores) {
     Rcpp::RObject result = new_matrix(rows, 1 + lines);
     double* out = REAL(result);
     const FloatMode mode;
+    for (Index i = 0; i < rows; ++i) out[i] = family->constant(y.column(0) + i, rows);
+    family->transform(y.column(0), rows);
     const std::unique_ptr<Component> component = make_component(response, kernels);
     const RowList all = all_rows(rows);
     const double inverse = 1 / scale;
@@ -55,7 +57,7 @@ SEXP cpp_log_density(SEXP settings, bool scores) {
       const Terms terms = component->evaluate(block, {scaled.data(), kLikelihoodBlock});
       for (Index i = 0; i < block.count; ++i) {
         out[start + i] =
-            terms.log_density[i] + family->constant(y.column(0) + start + i, rows) - log_scale;
+            terms.log_density[i] + out[start + i] - log_scale;
       }
       for (Index line = 0; line < lines; ++line) {
         kernels.affine(line == 0 ? inverse : 1, 0, terms.score + line * terms.lanes,

@@ -23,12 +23,17 @@ needs <- list(
   ),
   # Tests that need these are skipped without them. CI installs them all.
   backends = c(
+    AER = "0",
+    betareg = "0",
     data.table = "0",
     doFuture = "0",
     doRNG = "0",
     future = "0",
+    lme4 = "0",
     mirai = "0",
-    mixtools = "0"
+    mixtools = "0",
+    plm = "0",
+    sandwich = "0"
   ),
   bench = c(doParallel = "0", flexmix = "0", nnet = "0"),
   lint = c(codetools = "0", lintr = "3.0.0")

@@ -78,6 +78,12 @@ test_that("each family's density, distribution and draws agree with R's", {
     }),
     binomial = list(rbinom(3000, data$trials, mean / 21), function(y, m, s, df) {
       dbinom(y, data$trials, m)
+    }),
+    lognormal = list(rlnorm(3000, log(mean), 0.3), function(y, m, s, df) {
+      dlnorm(y, log(m) - s^2 / 2, s)
+    }),
+    beta = list(rbeta(3000, mean, 21 - mean), function(y, m, s, df) {
+      dbeta(y, m / s^2, (1 - m) / s^2)
     })
   )
   for (family in names(cases)) {

@@ -38,6 +38,9 @@ class Family {
   // apart.
   virtual double constant(const double* y, Index stride) const = 0;
 
+  // Rewrites the response's columns, once, in the form that evaluate() takes.
+  virtual void transform(double* /*y*/, Index /*rows*/) const {}
+
   virtual void evaluate(const FamilyBatch& batch) const = 0;
 
   // After evaluate(): each row's Fisher information between two lines of `score`, or a positive

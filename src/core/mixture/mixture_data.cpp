@@ -48,6 +48,7 @@ std::shared_ptr<const Outcome> MixtureData::read_outcome(const Value& y) const {
   for (Index i = 0; i < rows; ++i) {
     read.constants[group[i]] += row_weights[i] * family->constant(read.y.column(0) + i, rows);
   }
+  family->transform(read.y.column(0), rows);
   return std::make_shared<const Outcome>(std::move(read));
 }
 
