@@ -41,8 +41,12 @@ cpp_fingerprint <- function(object) {
     .Call(`_nnmix_cpp_fingerprint`, object)
 }
 
-cpp_log_density <- function(settings, scores) {
-    .Call(`_nnmix_cpp_log_density`, settings, scores)
+cpp_class_terms <- function(settings, scores) {
+    .Call(`_nnmix_cpp_class_terms`, settings, scores)
+}
+
+cpp_class_forecast <- function(settings) {
+    .Call(`_nnmix_cpp_class_forecast`, settings)
 }
 
 cpp_normalize <- function(logs, prior) {

@@ -21,14 +21,20 @@ anova.nnmix_mixture <- function(object, ..., times = 99, seed = NULL, workers = 
   models <- lapply(list(object, ...), open_mixture, "...")
   object <- models[[1]]
   for (model in models) {
-    shared <- c("y", "weights", "group")
+    shared <- c("y", "weights", "copies", "group")
     if (
       model$family != object$family || !identical(training_rows(model)[shared], object$rows[shared])
     ) {
       abort("The mixtures must have the same family, responses, weights and groups.")
     }
   }
-  if (any(object$rows$weights != 1)) {
+  if (length(unique(lapply(models, function(model) model$structure$fixed_effects))) > 1) {
+    abort(
+      "Under `fixed_effects` the likelihood is that of each group's contrasts, so it cannot be ",
+      "compared with that of a mixture without them."
+    )
+  }
+  if (any(total_weights(object$rows) != 1)) {
     abort(
       "The test draws a response for each row, so it cannot use `weights`. Repeat the rows instead."
     )
@@ -40,6 +46,11 @@ anova.nnmix_mixture <- function(object, ..., times = 99, seed = NULL, workers = 
     models <- list(one_class_fewer(object, backend), object)
   }
   models <- models[order(vapply(models, `[[`, 0L, "k"), vapply(models, `[[`, 0, "df"))]
+  largest <- models[[length(models)]]
+  dependence <- dependence_note(largest, largest$rows, classify_groups(largest, largest$rows))
+  if (!is.null(dependence)) {
+    warn(dependence, " This test is then too ready to find classes.", kind = "dependence")
+  }
   in_sample <- all(vapply(models, function(model) is_exact(model$model), NA))
   tests <- lapply(seq_along(models)[-1], function(i) {
     ratio_test(models[[i - 1]], models[[i]], seeds, in_sample, backend)

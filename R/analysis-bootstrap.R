@@ -1,7 +1,7 @@
 #' Bootstrap a mixture
 #'
-#' Resamples whole groups, refits the mixture from its own classes with the networks' settings as
-#' they were chosen, and numbers each refit's classes to agree best with the original's. Copies of a
+#' Resamples whole groups, refits the mixture from its own classes with the networks' settings and
+#' the structure as they were chosen, and numbers each refit's classes to agree best with the original's. Copies of a
 #' group share a fold. A refit that loses a class is left out and counted.
 #'
 #' The bands show how the curves vary from sample to sample. They do not cover the bias of a
@@ -23,7 +23,7 @@
 #'
 #'   `predict()` returns a list of `estimate`, `lower` and `upper`, each shaped like the mixture's
 #'   own prediction. `confint()` returns percentile intervals for the linear coefficients, the
-#'   shares and the spreads.
+#'   shares, the spreads and the variance components.
 #' @examples
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
 #'   k = 2, expert = net_linear(), seed = 1, workers = 1
@@ -60,6 +60,7 @@ bootstrap_mixture <- function(
           resample_groups(classified$weights, seed),
           start = classified$posterior,
           choices = m$choices,
+          structure = m$structure,
           shrinks = FALSE
         )
       })
@@ -101,7 +102,7 @@ bootstrap_mixture <- function(
       fits = lapply(refits, `[[`, "mixture"),
       times = times,
       seed = seed,
-      stability = stats::setNames(stability, class_names(m)),
+      stability = stats::setNames(stability, class_names(m$k)),
       agreement = stats::setNames(rowMeans(classes == original), unique(rows$group))
     )
   )
@@ -179,6 +180,7 @@ predict.nnmix_bootstrap <- function(object, newdata = NULL, type = "component", 
     type,
     c("component", "response", "gate", "posterior", "log_density", "cdf", "quantile")
   )
+  object <- open_bootstrap(object)
   kept <- object$mixture[c("rows", "na.action")]
   predict_from <- function(fit) {
     fit[c("rows", "na.action")] <- kept
@@ -193,16 +195,25 @@ predict.nnmix_bootstrap <- function(object, newdata = NULL, type = "component", 
 #' @rdname bootstrap_mixture
 #' @export
 confint.nnmix_bootstrap <- function(object, parm, level = 0.95, ...) {
-  estimates <- lapply(object$fits, function(fit) {
+  estimates <- lapply(open_bootstrap(object)$fits, function(fit) {
     table <- coefficient_table(fit)
-    classes <- class_table(fit)
+    classes <- cbind(class_table(fit), variance_table(fit)[-1])
     others <- classes[setdiff(names(classes), c("class", "rows", "expert"))]
-    names <- outer(class_names(fit), names(others), paste, sep = ":")
+    names <- outer(class_names(fit$k), names(others), paste, sep = ":")
     stats::setNames(c(table$estimate, unlist(others)), c(table$name, names))
   })
   limits <- percentile_limits(estimates, level)
   rownames(limits) <- names(estimates[[1]])
   if (missing(parm)) limits else pick_coefficients(limits, parm)
+}
+
+#' A bootstrap with its mixtures in today's layout
+#' @param object A result of `bootstrap_mixture()`.
+#' @noRd
+open_bootstrap <- function(object) {
+  object$mixture <- open_mixture(object$mixture)
+  object$fits <- lapply(object$fits, open_mixture)
+  object
 }
 
 #' @param draws A list of numeric arrays of one shape.

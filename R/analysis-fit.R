@@ -4,6 +4,16 @@
 #' regression, its expert, and a gate can let the class shares depend on predictors. The defaults
 #' search from several starts and tune the networks on held-out groups.
 #'
+#' @section Units that differ within a class:
+#' A unit's rows are seldom independent, even within its class. `random`, `serial` and `dispersion`
+#' model how they vary together, so that the classes are not spent on the units' levels. For
+#' networks, whichever of these and `common` is left `NULL` is chosen on held-out groups, and is none
+#' where none helps. Slopes, serial errors and a changing spread are tried only if `time` is given.
+#' With `tune = FALSE` or `folds = 1`, nothing is chosen.
+#'
+#' Linear experts choose nothing: unasked, they are the classical model with independent rows. If
+#' their residuals deny that, they give a warning of class `nnmix_dependence`.
+#'
 #' @section How it is fitted:
 #' EM raises the log-likelihood, summed over the rows, less each network's penalty. That penalty is
 #' the same for a small class as for a large one. A layer's own regulariser counts as in
@@ -37,8 +47,9 @@
 #' @param gate A one-sided formula or a numeric matrix: the predictors of the class shares, which
 #'   must be constant within a group. `NULL` makes the shares constant.
 #' @param gate_net A network. `NULL` is linear if all experts are, and otherwise [net_mlp()].
-#' @param dispersion A string: `"constant"` for one spread in each class, or `"network"` to let it
-#'   depend on the predictors, through a second output of each expert.
+#' @param dispersion How each class's spread varies: `"constant"`; a one-sided formula, for a log
+#'   spread that is linear in its terms; or `"network"`, through a second output of each expert.
+#'   `NULL` is constant for linear experts. For networks it may become a curve in `time`.
 #' @param shared A one-sided formula of linear effects common to all classes, or `NULL`.
 #' @param weights A numeric vector of the rows' frequencies: a weight of 2 is the row twice.
 #' @param offset A numeric vector, added on the link scale. `offset()` in the formula works too.
@@ -52,14 +63,33 @@
 #' @param formula,data A formula and a data frame, in place of `x` and `y`.
 #' @param group A vector with each row's group, for the matrix form. Or `NULL`.
 #' @param standardize A flag: short for that of [mixture_control()].
+#' @param random A one-sided formula of Gaussian effects, drawn once for each group inside its
+#'   class, such as `~ 1 + age`; or `FALSE`. `y ~ x + (1 + age | id)` says the same. Families other
+#'   than Gaussian and lognormal take `~1` alone, and the multinomial takes none.
+#' @param time Numbers or dates that place each group's rows. They may be uneven, unsorted or tied,
+#'   and may be a predictor too. Like `weights`, they are looked up in the data first.
+#' @param serial A flag: whether each group has a continuous-time AR(1) process in `time`, beside
+#'   the independent noise. A `dispersion` formula scales both.
+#' @param common A character vector: which of `"random"`, `"serial"` and `"dispersion"` are the
+#'   same in all classes. `character()` is none.
+#' @param fixed_effects A flag: whether each group has a free level, which is conditioned out. The
+#'   levels may then be correlated with the predictors, and say nothing about the classes. The
+#'   likelihood is that of each group's contrasts, columns that are constant within groups are
+#'   aliased, and a forecast needs `given`. It needs a Gaussian or lognormal response.
+#' @param group_weights A numeric vector, constant within each group: how often the group occurs.
+#' @param fold_by A vector, such as the year: rows with one value are held out together, in place of
+#'   whole groups. Shocks that all groups share then count in the spreads of networks.
 #' @inheritParams fit.nnmix_network
 #' @inheritParams fit_many
 #' @return A mixture, of class `nnmix_mixture`: a plain R value. `$k` is its number of classes,
 #'   `$shares` their sizes, `$seed` the seed used, and `$starts` the fate of each start.
 #' @seealso [predict.nnmix_mixture()], [summary.nnmix_mixture()], [plot.nnmix_mixture()],
-#'   [coef.nnmix_mixture()], [get_expert()], [select_mixture()], [bootstrap_mixture()]
+#'   [coef.nnmix_mixture()], [ranef.nnmix_mixture()],
+#'   [get_expert()], [select_mixture()], [bootstrap_mixture()]
 #' @examples
-#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight, k = 3, seed = 1, workers = 2)
+#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+#'   k = 2, time = Time, restarts = 3, seed = 1, workers = 2
+#' )
 #' m
 #' plot(m)
 #'
@@ -73,7 +103,7 @@ fit_mixture <- function(
   expert = net_mlp(),
   gate = NULL,
   gate_net = NULL,
-  dispersion = "constant",
+  dispersion = NULL,
   shared = NULL,
   weights = NULL,
   offset = NULL,
@@ -89,6 +119,13 @@ fit_mixture <- function(
   data = NULL,
   group = NULL,
   standardize = NULL,
+  random = NULL,
+  time = NULL,
+  serial = NULL,
+  common = NULL,
+  fixed_effects = FALSE,
+  group_weights = NULL,
+  fold_by = NULL,
   engine = "native",
   device = "cpu",
   timeout = getOption("nnmix.timeout", 86400)

@@ -7,9 +7,11 @@
 #' @noRd
 mixture_notes <- function(mixture, rows, classified, search, asked) {
   fates <- table(search$plan$first_attempt$status)
-  exact <- which(
-    mixture$log_spread - log(mixture$link_scaling$scale) < log(search_policy$no_spread_ratio)
-  )
+  variances <- lapply(search$progress$runs[[1]]$state$classes, `[[`, "variance")
+  tightest <- min(vapply(variances, typical_log_spread, 0))
+  exact <- if (tightest < log(search_policy$no_spread_ratio)) {
+    which(mixture$log_spread - log(mixture$link_scaling$scale) < log(search_policy$no_spread_ratio))
+  }
   separated <- separated_parts(mixture, rows, classified)
   aliased <- aliased_columns(mixture)
   c(
@@ -59,6 +61,7 @@ mixture_notes <- function(mixture, rows, classified, search, asked) {
         "their range, so the coefficients grow without bound. The predictions can still be used."
       )
     },
+    dependence = dependence_note(mixture, rows, classified),
     aliased = if (length(aliased) > 0) {
       paste0("Aliased with other columns, and left out: ", listed(aliased), ".")
     }

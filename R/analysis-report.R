@@ -36,8 +36,8 @@ found_mixture <- function(search) {
   }
   best <- search$progress$runs[[1]]
   best$state$classes <- lapply(best$state$classes, function(class) {
-    class$variance$log_spread <- class$variance$log_spread + sum(search$progress$spread_shift)
-    class
+    shift <- sum(search$progress$spread_shift)
+    revised(class, variance = widened(class$variance, shift, family_of(search$plan$model)))
   })
   new_mixture(search$plan$model, best, search$plan$seed)
 }
@@ -67,7 +67,13 @@ describe_fit <- function(mixture, search, classified = classify_groups(mixture, 
     restarts = search$plan$arguments$restarts
   )
   mixture[names(figures)] <- figures
-  mixture
+  weights <- classified$posterior[classified$index, , drop = FALSE] *
+    (frequencies(search$plan$rows)$rows * search$plan$weights[search$plan$index])
+  if (is_plain(mixture$structure)) {
+    mixture
+  } else {
+    with_class_averages(mixture, search$plan$rows, weights)
+  }
 }
 
 #' @param search A list from `search_mixtures()`.

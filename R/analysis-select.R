@@ -2,7 +2,9 @@
 #'
 #' Cross-validation keeps groups whole, and repeats the starts and the tuning for each fold
 #' and each `k`. The choice is the smallest `k` whose held-out log-likelihood is within two standard
-#' errors of the best, where the error is that of the paired difference over groups.
+#' errors of the best, where the error is that of the paired difference over groups. With
+#' `fold_by`, the rows with one value of it are held out together and scored given their groups'
+#' other rows, and the errors are taken over those values.
 #'
 #' For linear experts the table also has BIC and ICL, from fits to all rows. For networks it does
 #' not, since counting weights picks the wrong `k`.
@@ -45,6 +47,7 @@ select_mixture <- function(
   eval(quote(refuse_dots("select_mixture", ...)), arguments)
   setup <- mixture_setup(arguments, call, names(match.call(function(...) NULL)), parent.frame())
   exact <- is_exact(setup$model)
+  by_value <- !is.null(setup$rows$fold_by)
   if (setup$model$named || !is.null(setup$start)) {
     abort("A list of experts, or your own `start`, fixes `k`. Give one `expert` and no `start`.")
   }
@@ -80,77 +83,17 @@ select_mixture <- function(
     )
     table$chosen <- seq_along(k) == chosen
     structure(
-      list(table = table, best = best, criterion = criterion, folds = folds, seed = seed),
+      list(
+        table = table,
+        best = best,
+        criterion = criterion,
+        folds = min(folds, if (by_value) length(unique(setup$rows$fold_by))),
+        by_value = by_value,
+        seed = seed
+      ),
       class = "nnmix_selection"
     )
   })
-}
-
-#' @param setup A list from `mixture_setup()`.
-#' @param k An integer vector.
-#' @param folds,seed Integers.
-#' @param run A function from `with_runner()`.
-#' @return The table of `select_mixture()`.
-#' @noRd
-cross_validate <- function(setup, k, folds, seed, run) {
-  weights <- frequencies(setup$rows)
-  groups <- which(weights$groups > 0)
-  if (length(groups) < folds || length(groups) - ceiling(length(groups) / folds) < max(k)) {
-    abort(
-      "The data have too few groups (",
-      length(groups),
-      ") for ",
-      folds,
-      " `folds` and ",
-      max(k),
-      " classes."
-    )
-  }
-  fold <- rep_len(seq_len(folds), length(groups))[draw_order(length(groups), seed, "selection")]
-  seeds <- draw_seeds(folds, seed, "selection")
-  grid <- expand.grid(fold = seq_len(folds), k = k)
-  searches <- search_mixtures(
-    Map(
-      function(held, k) {
-        training <- replace(weights$groups, groups[fold == held], 0)
-        new_plan(
-          with_classes(setup$model, k),
-          setup$rows,
-          seeds[held],
-          training,
-          setup$restarts,
-          audited = FALSE
-        )
-      },
-      grid$fold,
-      grid$k
-    ),
-    run
-  )
-
-  scores <- matrix(0, length(groups), length(k))
-  for (i in seq_along(searches)) {
-    held <- fold == grid$fold[i]
-    rows <- rows_of_groups(searches[[i]]$plan, groups[held])
-    classified <- classify_groups(found_mixture(searches[[i]]), rows)
-    scores[held, match(grid$k[i], k)] <- classified$log_lik * classified$weights
-  }
-  frequency <- weights$groups[groups]
-  size <- sum_by_group(weights$rows, group_index(setup$rows))[groups] * frequency
-  # The standard error of a ratio of sums over groups, each counted as often as it occurs.
-  error <- function(scores) {
-    gaps <- scores - size * sum(scores) / sum(size)
-    sqrt(sum(gaps^2 / frequency) * sum(frequency) / (sum(frequency) - 1)) / sum(size)
-  }
-  differences <- scores - scores[, which.max(colSums(scores))]
-  data.frame(
-    k = k,
-    held_out = colSums(scores) / sum(size),
-    se = apply(scores, 2, error),
-    difference = colSums(differences) / sum(size),
-    difference_se = apply(differences, 2, error),
-    classes = colMeans(matrix(vapply(searches, function(search) search$plan$k, 0L), folds))
-  )
 }
 
 #' @param search A list from `search_mixtures()`.
@@ -160,7 +103,7 @@ information_criteria <- function(search, setup) {
   mixture <- found_mixture(search)
   classified <- classify_groups(mixture, setup$rows)
   df <- count_parameters(mixture)
-  bic <- -2 * classified$total + df * log(sum(row_weights(setup$rows)))
+  bic <- -2 * classified$total + df * log(sum(total_weights(setup$rows)))
   # ICL charges for the doubt in giving each group to its likeliest class (Biernacki et al., 2000).
   doubt <- -sum(classified$weights * log(apply(classified$posterior, 1, max)))
   data.frame(logLik = classified$total, df = df, BIC = bic, ICL = bic + 2 * doubt)
@@ -168,7 +111,8 @@ information_criteria <- function(search, setup) {
 
 #' @export
 print.nnmix_selection <- function(x, ...) {
-  writeLines(c(paste0("Held-out log-likelihood a row, from ", x$folds, " folds of groups"), ""))
+  units <- if (isTRUE(x$by_value)) "the values of `fold_by`" else "groups"
+  writeLines(c(paste0("Held-out log-likelihood a row, from ", x$folds, " folds of ", units), ""))
   table <- x$table
   table$chosen <- ifelse(table$chosen, "<-", "")
   print.data.frame(table, digits = 4, row.names = FALSE)
@@ -179,7 +123,8 @@ print.nnmix_selection <- function(x, ...) {
   }
   writeLines(c(
     "",
-    paste0("Chosen: k = ", x$table$k[x$table$chosen], ", ", rule, ". It is `$best`.")
+    paste0("Chosen: k = ", x$table$k[x$table$chosen], ", ", rule, ". It is `$best`."),
+    strwrap(x$best$notes[names(x$best$notes) == "dependence"])
   ))
   invisible(x)
 }

@@ -13,7 +13,19 @@ mixture_setup <- function(arguments, call, named, env) {
     }
   }
   places <- argument_places(arguments, names(call), named)
-  others <- c("gate_net", "dispersion", "shared", "na.action", "control", "group", "standardize")
+  others <- c(
+    "gate_net",
+    "dispersion",
+    "shared",
+    "na.action",
+    "control",
+    "group",
+    "standardize",
+    "random",
+    "serial",
+    "common",
+    "fixed_effects"
+  )
   given <- c(stats::setNames(mget(places, arguments), names(places)), mget(others, arguments))
   given$place <- check_engine(if ("engine" %in% names(call)) arguments$engine, arguments$device)
   moved <- places[places %in% names(call) & !duplicated(places)]
@@ -26,8 +38,14 @@ mixture_setup <- function(arguments, call, named, env) {
   }
   k <- check_counts(given$k, name = "k")
 
+  split <- split_random(given$formula, given$random)
+  if (!identical(split$random, given$random)) {
+    call$random <- split$random
+  }
+  given[names(split)] <- split
+
   input <- if (is.null(given$formula)) {
-    read_array_call(c(given, mget(c("weights", "offset", "subset"), arguments)))
+    read_array_call(c(given, mget(row_arguments, arguments)))
   } else {
     if (!is.null(given$group)) {
       abort("With a formula, give the groups in it, as in `y ~ x | id`.")
@@ -36,7 +54,7 @@ mixture_setup <- function(arguments, call, named, env) {
       c(
         given,
         arguments = arguments,
-        as.list(call)[intersect(c("weights", "offset", "subset"), names(call))]
+        stats::setNames(as.list(call)[row_arguments], row_arguments)
       ),
       env
     )
@@ -114,6 +132,11 @@ read_array_call <- function(given) {
   for (name in c("shared", "subset", "na.action")) {
     if (!is.null(given[[name]])) abort("`", name, "` needs the formula form of `fit_mixture()`.")
   }
+  for (name in c("random", "dispersion")) {
+    if (inherits(given[[name]], "formula") && length(all.vars(given[[name]])) > 0) {
+      abort("`", name, "` can name variables only in the formula form of `fit_mixture()`.")
+    }
+  }
   rows <- read_mixture_arrays(given$x, given)
   if (is.null(rows[["y"]])) {
     abort("`y` is missing: give the response.")
@@ -127,6 +150,8 @@ read_array_call <- function(given) {
     rows = rows,
     reader = list(
       name = "y",
+      time_name = "time",
+      time_kind = time_kind(given$time),
       columns = lapply(rows[c("x", "gate")], function(x) if (length(dim(x)) == 2) colnames(x))
     )
   )
@@ -146,7 +171,7 @@ portable_call <- function(call, formula, keep_data) {
   for (name in names(call)[-1]) {
     # Through do.call(), values arrive in place of names: environments, data and all.
     value <- call[[name]]
-    by_row <- name %in% c("x", "y", "data", "group", "gate", "weights", "offset", "subset")
+    by_row <- name %in% c("x", "y", "data", "group", "gate", row_arguments)
     if (inherits(value, "formula")) {
       call[[name]] <- as.call(as.list(value))
     } else if (is.function(value)) {

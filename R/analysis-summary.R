@@ -10,7 +10,10 @@ print.nnmix_mixture <- function(x, ...) {
 #' How well a mixture fits, and how far to trust it
 #'
 #' The summary gives the convergence, each class's size, spread and separation, how many starts
-#' agreed, and the held-out log-likelihood beside that of one class and of linear experts.
+#' agreed, and the held-out log-likelihood beside that of one class and of linear experts. That one
+#' class has the same freedom: it is tuned as the mixture is, and its rows vary within groups as the
+#' mixture's may. The summary ends with a sentence if the classes add nothing to it, if few starts
+#' agreed, or if a class rests on fewer than ten groups.
 #'
 #' `certainty` is the mean posterior probability of the groups that a class wins. The separation is
 #' one less the posterior's entropy over its largest possible value: 1 if every group is certain,
@@ -32,12 +35,15 @@ print.nnmix_mixture <- function(x, ...) {
 #' @param k A number: the penalty for each parameter.
 #' @param conf.int A flag: whether to add Wald intervals, for linear experts.
 #' @param exponentiate A flag: whether to give coefficients and their limits as rate or odds ratios.
+#' @inheritParams coef.nnmix_mixture
 #' @param conf.level A number between 0 and 1.
 #' @param newdata,data A data frame, or `NULL` for the training rows. Give one of the two.
 #' @return `summary()` returns a list that prints, with `classes`, `held_out`, `starts`,
-#'   `separation` and `coefficients`. The rest return data frames by broom's conventions: `tidy()` a
-#'   row for each coefficient, share and spread; `glance()` one row; `augment()` the data with
-#'   `.fitted` and, where the response is there, `.resid`, `.class` and each class's probability.
+#'   `separation`, `variances`, `coefficients` and `advice`. The rest return data frames by broom's
+#'   conventions: `tidy()` a row for each coefficient, share, spread and
+#'   [variance component][ranef.nnmix_mixture]; `glance()` one row; `augment()` the data with
+#'   `.fitted` and, where the response is there, `.resid`, `.fitted_group` (given the group's own
+#'   rows), `.class` and each class's probability.
 #' @examples
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
 #'   k = 2, expert = net_linear(), seed = 1, workers = 1
@@ -56,6 +62,7 @@ summary.nnmix_mixture <- function(object, workers = NULL, ...) {
     fit = mixture_fit_lines(object)
   )
   report$held_out <- object$held_out
+  groups <- NULL
   if (!is.null(object[["rows"]])) {
     classified <- classify_groups(object, object$rows)
     posterior <- classified$posterior
@@ -70,7 +77,11 @@ summary.nnmix_mixture <- function(object, workers = NULL, ...) {
         posterior_entropy(classified) / (sum(classified$weights) * log(object$k))
     }
     report$held_out <- report$held_out %||% audit_mixture(object, workers)
+    groups <- colSums(posterior * (classified$weights > 0), na.rm = TRUE)
+    if (!object$reader$grouped) groups <- object$sizes
   }
+  report$variances <- variance_table(object)
+  report$advice <- mixture_advice(object, report$held_out, groups)
   estimates <- tidy.nnmix_mixture(object)
   report$coefficients <- estimates[estimates$part %in% c("expert", "shared", "gate"), ]
   structure(
@@ -86,9 +97,16 @@ print.summary.nnmix_mixture <- function(x, ...) {
   if (!is.null(x$separation)) {
     writeLines(sprintf("Separation of the classes: %.2f (0 is none, 1 is perfect)", x$separation))
   }
+  if (NCOL(x$variances) > 1) {
+    writeLines(c("", "Variance components:"))
+    print_table(x$variances)
+  }
+  notes <- x$mixture$notes
   if (nrow(x$coefficients) > 0) {
     writeLines(c("", "Linear coefficients:"))
     print_table(x$coefficients)
+    writeLines(strwrap(notes[names(notes) == "dependence"]))
+    notes <- notes[names(notes) != "dependence"]
   }
   writeLines(c("", x$fit))
   if (!x$exact) {
@@ -122,7 +140,7 @@ print.summary.nnmix_mixture <- function(x, ...) {
       format(round(figures, 3), nsmall = 3)
     ))
   }
-  writeLines(strwrap(x$mixture$notes))
+  writeLines(c(if (length(x$advice) > 0) "", strwrap(c(x$advice, notes))))
   invisible(x)
 }
 
@@ -141,6 +159,7 @@ audit_mixture <- function(object, workers) {
     object$seed,
     start = start,
     choices = object$choices,
+    structure = object$structure,
     validated = TRUE,
     audited = TRUE,
     shrinks = FALSE
@@ -179,6 +198,7 @@ mixture_heading <- function(x) {
         listed(column_names(x, "gate"), "")
       )
     },
+    structure_lines(x),
     paste0(
       "Data: ",
       counted(x$nobs, "row"),
@@ -219,7 +239,7 @@ class_table <- function(x) {
   table <- data.frame(class = seq_len(x$k), share = x$shares, rows = x$sizes)
   family <- family_of(x)
   if (!x$spread_output) {
-    table[names(family$spread)] <- lapply(family$spread, function(of) of(exp(x$log_spread)))
+    table[names(family$spread)] <- lapply(family$spread, function(of) of(class_spreads(x)))
   }
   table[family$shape] <- list(x$shape)[!is.null(x$shape)]
   if (!is_exact(x$model)) {
@@ -246,8 +266,11 @@ part_text <- function(part, choice) {
     " ",
     template$activation,
     if (template$skip) " + skip",
-    ", penalty ",
-    signif(template$penalty, 2)
+    if (is.null(choice$anchor)) {
+      paste(", penalty", signif(template$penalty, 2))
+    } else {
+      paste(", shared, pull", choice$anchor)
+    }
   )
 }
 

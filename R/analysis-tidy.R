@@ -1,18 +1,33 @@
 #' @rdname summary.nnmix_mixture
 #' @export
-tidy.nnmix_mixture <- function(x, conf.int = FALSE, conf.level = 0.95, ..., exponentiate = FALSE) {
+tidy.nnmix_mixture <- function(
+  x,
+  conf.int = FALSE,
+  conf.level = 0.95,
+  ...,
+  exponentiate = FALSE,
+  robust = FALSE
+) {
   x <- open_mixture(x, "x")
   table <- coefficient_table(x)[c("part", "class", "term", "estimate")]
-  errors <- if (is_exact(x$model) && !is.null(x[["rows"]]) && nrow(table) > 0) {
-    sqrt(diag(stats::vcov(x)))
+  has_errors <- is_exact(x$model) && !is.null(x[["rows"]]) && nrow(table) > 0
+  errors <- if (check_flag(robust) || has_errors) {
+    sqrt(diag(stats::vcov(x, robust = robust)))
   }
   table$std.error <- unname(errors) %||% rep(NA_real_, nrow(table))
-  classes <- class_table(x)
+  variances <- variance_table(x)[-1]
+  classes <- cbind(class_table(x), variances)
   for (term in setdiff(names(classes), c("class", "rows", "expert"))) {
     table <- rbind(
       table,
       data.frame(
-        part = if (term == "share") "share" else "spread",
+        part = if (term == "share") {
+          "share"
+        } else if (term %in% names(variances)) {
+          "variance"
+        } else {
+          "spread"
+        },
         class = classes$class,
         term = term,
         estimate = classes[[term]],
@@ -68,10 +83,20 @@ augment.nnmix_mixture <- function(x, newdata = data, ..., data = NULL) {
   x$na.action <- NULL
   data <- check_data_frame(newdata %||% x$frame, "newdata")
   labelled <- !is.null(family_of(x)$columns)
-  data$.fitted <- stats::predict(x, newdata, if (labelled) "class" else "response", ...)
-  if (all(setdiff(all.vars(x$formula), names(x$reader$constants)) %in% names(data))) {
+  observed <- all(setdiff(all.vars(x$formula), names(x$reader$constants)) %in% names(data))
+  data$.fitted <- if (x$structure$fixed_effects && observed && !"given" %in% ...names()) {
+    fitted_in_groups(x, newdata, ...)
+  } else {
+    stats::predict(x, newdata, if (labelled) "class" else "response", ...)
+  }
+  if (observed) {
+    rows_only <- list(...)
+    rows_only$given <- NULL
     if (!labelled) {
-      data$.resid <- stats::residuals(x, "response", newdata, ...)
+      data$.resid <- do.call(stats::residuals, c(list(x, "response", newdata), rows_only))
+    }
+    if (!labelled && x$reader$grouped) {
+      data$.fitted_group <- do.call(fitted_in_groups, c(list(x, newdata), rows_only))
     }
     posterior <- stats::predict(x, newdata, "posterior", ...)
     data$.class <- max.col(posterior, "first")

@@ -1,59 +1,175 @@
-#' Each class's parameters at each row, as the families' `cdf` and `quantile` take them
-#' @param object A mixture.
+# A `forecast` is a mixture's distribution at each of some rows. It is a mixture of `atoms`, each a
+# part (see `new_family()`): one for each class, or where a random intercept is integrated out
+# numerically, many. It holds the `atoms`, each one's `class`, and their `weights` within their
+# class (a list, with one number or one a row).
+
+#' A mixture's forecast at some rows
+#' @param mixture A mixture.
 #' @param rows A list of rows.
+#' @param past A list of rows with responses, of the same groups or others. Or `NULL`.
+#' @param means_only A flag: whether only the means will be read.
 #' @noRd
-class_distributions <- function(object, rows) {
-  family <- family_of(object)
-  if (is.null(family$cdf)) {
-    abort(
-      "Labels have no order, so the ",
-      family$name,
-      " family has no quantiles or distribution function."
-    )
+forecast_rows <- function(mixture, rows, past = NULL, means_only = FALSE) {
+  parts <- class_parts(mixture, rows)
+  simple <- is_plain(mixture$structure) || means_only && mean_is_plain(mixture, past)
+  if (simple || NROW(rows$x) == 0) {
+    return(list(atoms = parts, class = seq_along(parts), weights = rep(list(1), length(parts))))
   }
-  lapply(class_parts(object, rows), family_parameters, family = family, y = rows[["y"]])
-}
-
-#' @param object A mixture.
-#' @param distributions A list from `class_distributions()`.
-#' @param shares A matrix, rows by classes.
-#' @param y,probs Numeric vectors.
-#' @param ... For the family's distribution function: `lower.tail`.
-#' @noRd
-mixture_cdf <- function(object, distributions, shares, y, ...) {
-  cdf <- family_of(object)$cdf
-  each <- lapply(distributions, function(one) cdf(y, one, ...))
-  pmin(rowSums(shares * unlist(each)), 1)
-}
-
-# A mixture's quantile lies between its classes' own, and bisection finds it there.
-mixture_quantiles <- function(object, distributions, shares, probs) {
-  if (!is.numeric(probs) || length(probs) == 0 || anyNA(probs) || any(probs < 0 | probs > 1)) {
-    abort("`probs` must be numbers from 0 to 1.")
+  if (!ties_rows(mixture$structure)) {
+    past <- NULL
   }
-  family <- family_of(object)
-  discrete <- family$discrete
-  columns <- lapply(probs, function(prob) {
-    ends <- lapply(distributions, function(one) family$quantile(prob, one))
-    low <- do.call(pmin, ends) - discrete
-    high <- do.call(pmax, ends)
-    if (prob %in% 0:1) {
-      return(high)
-    }
-    for (step in 1:60) {
-      if (discrete && all(high - low <= 1, na.rm = TRUE)) {
-        break
-      }
-      middle <- if (discrete) ceiling((low + high) / 2) else (low + high) / 2
-      reached <- mixture_cdf(object, distributions, shares, middle) >= prob
-      high[which(reached)] <- middle[which(reached)]
-      low[which(!reached)] <- middle[which(!reached)]
-    }
-    high
+  joined <- unobserved_after(mixture, past, rows)
+  wanted <- NROW(past$x) + seq_len(NROW(rows$x))
+  earlier <- if (!is.null(past)) class_parts(mixture, past)
+  each <- lapply(seq_along(parts), function(j) {
+    forecast <- class_forecast(mixture, joined, joined_parts(earlier[[j]], parts[[j]]))
+    forecast <- lapply(forecast, take_rows, wanted)
+    lapply(seq_len(ncol(forecast$shift)), function(atom) {
+      part <- list(
+        eta = parts[[j]]$eta + forecast$shift[, atom],
+        log_spread = if (!is.null(mixture$log_spread)) forecast$log_spread[, 1],
+        shape = parts[[j]]$shape
+      )
+      list(part = part, weight = forecast$weight[, atom])
+    })
   })
-  matrix(
-    unlist(columns),
-    ncol = length(probs),
-    dimnames = list(NULL, paste0(signif(100 * probs, 7), "%"))
+  atoms <- do.call(c, each)
+  list(
+    atoms = lapply(atoms, `[[`, "part"),
+    class = rep(seq_along(parts), lengths(each)),
+    weights = lapply(atoms, `[[`, "weight")
   )
+}
+
+#' Whether a class's mean is its expert's, whatever the structure
+#' @inheritParams forecast_rows
+#' @noRd
+mean_is_plain <- function(mixture, past) is.null(past) && family_of(mixture)$link == "identity"
+
+#' The core's forecast for one class, on the user's scale
+#' @inheritParams class_terms
+#' @return A list of matrices with a row for each row: `shift`, `weight`, `log_spread`, `effects`.
+#' @noRd
+class_forecast <- function(mixture, rows, part) {
+  forecast <- native(cpp_class_forecast(class_settings(mixture, rows, part)))
+  forecast <- lapply(forecast, matrix, nrow(rows$y))
+  scale <- mixture$link_scaling$scale
+  forecast$shift <- forecast$shift * scale
+  forecast$effects <- forecast$effects * scale
+  forecast$log_spread <- forecast$log_spread + log(scale)
+  forecast
+}
+
+#' Some past rows followed by others, as far as a component reads them
+#' @inheritParams forecast_rows
+#' @param group An integer vector: each of `rows`' groups, as a number past those of `past` if it is
+#'   none of them.
+#' @noRd
+joined_rows <- function(past, rows, group) {
+  list(
+    y = rbind(past[["y"]], rows[["y"]]),
+    group = c(if (!is.null(past)) group_index(past), group),
+    weights = c(if (!is.null(past)) row_weights(past), row_weights(rows)),
+    time = c(past$time, rows$time),
+    random = rbind(past$random, rows$random),
+    dispersion = rbind(past$dispersion, rows$dispersion)
+  )
+}
+
+# The same, where the later rows are not observed. Those without a past stand alone.
+unobserved_after <- function(mixture, past, rows) {
+  count <- NROW(rows$x)
+  known <- past_groups(past, rows)
+  rows$y <- matrix(1, count, mixture$model$response_columns)
+  rows$weights <- numeric(count)
+  joined_rows(past, rows, ifelse(is.na(known), NROW(past$x) + seq_len(count), known))
+}
+
+#' Each row's number among the groups of `past`, or `NA`
+#' @inheritParams forecast_rows
+#' @noRd
+past_groups <- function(past, rows) {
+  if (is.null(past)) rep(NA, NROW(rows$x)) else match_ids(rows$group, unique(past$group))
+}
+
+#' @param earlier,later Lists: one class's parts at two sets of rows. The first may be `NULL`.
+#' @noRd
+joined_parts <- function(earlier, later) {
+  if (later$varies) {
+    later$log_spread <- c(earlier$log_spread, later$log_spread)
+  }
+  later$eta <- rbind(earlier$eta, later$eta)
+  later
+}
+
+#' Each atom's share of each row
+#' @param forecast A list from `forecast_rows()`.
+#' @param shares A matrix, rows by classes.
+#' @noRd
+atom_shares <- function(forecast, shares) {
+  weights <- unlist(lapply(forecast$weights, rep_len, nrow(shares)))
+  shares[, forecast$class, drop = FALSE] * weights
+}
+
+#' Each class's mean: rows by classes, or rows by the family's columns by classes
+#' @inheritParams forecast_rows
+#' @inheritParams atom_shares
+#' @noRd
+component_means <- function(mixture, forecast) {
+  family <- family_of(mixture)
+  weighted <- Map(
+    function(atom, weight) weight * family_mean(family, atom),
+    forecast$atoms,
+    forecast$weights
+  )
+  means <- lapply(split(weighted, forecast$class), Reduce, f = `+`)
+  columns <- if (!is.null(family$columns)) list(family$columns)
+  names <- c(list(NULL), columns, list(class_names(mixture$k)))
+  array(unlist(means, use.names = FALSE), c(nrow(means[[1]]), lengths(names)[-1]), names)
+}
+
+mixture_mean <- function(mixture, forecast, shares) {
+  means <- component_means(mixture, forecast)
+  if (is.matrix(means)) {
+    return(rowSums(means * shares))
+  }
+  rowSums(means * c(shares[, rep(seq_len(mixture$k), each = ncol(means))]), dims = 2)
+}
+
+#' @param k An integer.
+#' @noRd
+class_names <- function(k) paste0("class", seq_len(k))
+
+#' Each row's log-density in each class, given the past but not the other rows
+#' @inheritParams forecast_rows
+#' @noRd
+forecast_log_densities <- function(mixture, rows, past = NULL) {
+  if (!ties_rows(mixture$structure)) {
+    return(log_densities(mixture, rows))
+  }
+  if (family_of(mixture)$normal_errors) {
+    atoms <- forecast_rows(mixture, rows, past)$atoms
+    mixture$structure <- plain_structure()
+    return(log_densities(mixture, rows, atoms))
+  }
+  # Atoms are too coarse for a density, so each row is joined to a copy of its own group's past.
+  count <- NROW(rows$x)
+  rows$weights <- NULL
+  parts <- class_parts(mixture, rows)
+  if (is.null(past)) {
+    return(group_log_densities(mixture, joined_rows(NULL, rows, seq_len(count)), parts))
+  }
+  known <- past_groups(past, rows)
+  copies <- split(seq_len(NROW(past$x)), group_index(past))[known]
+  copied <- take_mixture_rows(past, unlist(copies, use.names = FALSE))
+  joined <- joined_rows(copied, rows, NULL)
+  joined$group <- c(rep(seq_len(count), lengths(copies)), seq_len(count))
+  both <- group_log_densities(
+    mixture,
+    joined,
+    Map(joined_parts, class_parts(mixture, copied), parts)
+  )
+  before <- group_log_densities(mixture, past)[known, , drop = FALSE]
+  both[match(seq_len(count), unique(joined$group)), , drop = FALSE] -
+    replace(before, is.na(known), 0)
 }

@@ -9,8 +9,8 @@ link_outputs <- function(fit, x) native(cpp_session_predict(model_source(fit), x
 #' @param mixture A mixture.
 #' @param rows A list of rows.
 #' @param classes An integer vector.
-#' @return A list with an entry a class: `eta` (a matrix), `log_spread` (one, or one a row) and
-#'   `shape`.
+#' @return A list with an entry a class: `eta` (a matrix), `log_spread` (one, or if it
+#'   `varies` one a row), `shape`, and the rest of its `variance`.
 #' @noRd
 class_parts <- function(mixture, rows, classes = seq_len(mixture$k)) {
   shift <- mixture$link_scaling$center + as.vector(rows$offset %||% 0)
@@ -25,9 +25,11 @@ class_parts <- function(mixture, rows, classes = seq_len(mixture$k)) {
       eta <- eta[, 1, drop = FALSE]
     }
     list(
-      eta = eta * mixture$link_scaling$scale + shift,
+      eta = eta * mixture$link_scaling$scale + (shift + sum(mixture$levels[j])),
       log_spread = log_spread,
-      shape = mixture$shape[j]
+      varies = mixture$spread_output,
+      shape = mixture$shape[j],
+      variance = mixture$variances[[j]]
     )
   })
 }
@@ -54,19 +56,53 @@ log_densities <- function(mixture, rows, parts = class_parts(mixture, rows)) {
   )))
 }
 
-#' Each row's log-density in one class, then its derivatives by each mean and by the log spread
+#' Each row's term of one class's log-likelihood, then its derivatives by each mean and by each
+#' of `variance_parts()`
 #' @inheritParams class_parts
 #' @param part A list: one entry of `class_parts()`.
 #' @param scores A flag: whether the derivatives are wanted.
 #' @noRd
 class_terms <- function(mixture, rows, part, scores = TRUE) {
-  if (!mixture$spread_output) {
-    part$log_spread <- utils::head(part$log_spread, 1)
-  }
+  native(cpp_class_terms(class_settings(mixture, rows, part), scores))
+}
+
+class_settings <- function(mixture, rows, part) {
   y <- rows$y
   storage.mode(y) <- "double"
-  settings <- list(family = mixture$family, y = y, scale = mixture$link_scaling$scale)
-  native(cpp_log_density(c(settings, part), scores))
+  settings <- list(
+    family = mixture$family,
+    y = y,
+    eta = part$eta,
+    log_spread = part$log_spread,
+    variance = c(list(shape = part$shape), part$variance),
+    scale = mixture$link_scaling$scale
+  )
+  if (is_plain(mixture$structure)) {
+    return(settings)
+  }
+  panel <- rows[["panel"]] %||% panel_design(mixture$model, rows)
+  c(settings, list(structure = mixture$structure, panel = panel, frequencies = row_weights(rows)))
+}
+
+#' How often each row's term counts in its group's log-likelihood
+#' @inheritParams class_parts
+#' @noRd
+term_counts <- function(mixture, rows) {
+  if (ties_rows(mixture$structure)) rep(1, nrow(rows$y)) else frequencies(rows)$rows
+}
+
+#' Groups by classes
+#' @inheritParams log_shares
+#' @noRd
+group_log_densities <- function(mixture, rows, parts = class_parts(mixture, rows)) {
+  densities <- log_densities(mixture, rows, parts)
+  if (is.null(rows$group)) {
+    return(densities)
+  }
+  counts <- term_counts(mixture, rows)
+  densities <- densities * counts
+  densities[counts == 0, ] <- 0
+  sum_by_group(densities, group_index(rows))
 }
 
 #' The E-step, on any rows
@@ -85,12 +121,9 @@ classify_groups <- function(
   gate_by_group(rows)
   index <- group_index(rows)
   weights <- frequencies(rows)
-  densities <- log_densities(mixture, rows, parts)
-  if (!is.null(rows$group)) {
-    densities <- densities * weights$rows
-    densities[weights$rows == 0, ] <- 0
-    densities <- sum_by_group(densities, index)
-    prior <- if (nrow(prior) > 1) prior[!duplicated(index), , drop = FALSE] else prior
+  densities <- group_log_densities(mixture, rows, parts)
+  if (!is.null(rows$group) && nrow(prior) > 1) {
+    prior <- prior[!duplicated(index), , drop = FALSE]
   }
   normalized <- cpp_normalize(densities, prior)
   log_lik <- normalized$total

@@ -7,6 +7,7 @@ gaussian_family <- function(labels) {
     link = "identity",
     loss = "mse",
     spread = list(sd = identity),
+    normal_errors = TRUE,
     standardized = TRUE,
     cdf = function(y, p, ...) stats::pnorm(y, p$mean, p$spread, ...),
     quantile = function(u, p) stats::qnorm(u, p$mean, p$spread)

@@ -7,6 +7,7 @@ lognormal_family <- function(labels) {
     link = "log",
     loss = "poisson",
     spread = list(sdlog = identity),
+    normal_errors = TRUE,
     encode = number_encoder("lognormal", "positive numbers", .Machine$double.xmin),
     start = function(y, weights, offset) sum(weights * (log(y) - offset)) / sum(weights),
     mean_offset = function(log_spread) exp(2 * log_spread) / 2,

@@ -16,6 +16,7 @@
 #' @param discrete A flag: whether the response is counts.
 #' @param labelled A flag: whether those are counts of labels.
 #' @param standardized A flag: whether the response is centred and scaled for the core.
+#' @param normal_errors A flag: whether, on the link scale, it is `eta` plus Gaussian noise.
 #' @param columns A character vector that names the mean's columns, or `NULL` if it is one number.
 #' @param free_outputs An integer vector: the outputs that a linear expert estimates.
 #' @param takes_offset A flag: whether an offset or shared effects can be added to `eta`.
@@ -48,6 +49,7 @@ new_family <- function(
   discrete = FALSE,
   labelled = FALSE,
   standardized = FALSE,
+  normal_errors = FALSE,
   columns = NULL,
   free_outputs = 1,
   takes_offset = TRUE,

@@ -45,6 +45,7 @@ autoplot.nnmix_mixture <- function(object, type = NULL, variables = NULL, ...) {
 #' @exportS3Method ggplot2::autoplot
 autoplot.nnmix_bootstrap <- function(object, variables = NULL, level = 0.95, ...) {
   refuse_dots("autoplot", ...)
+  object <- open_bootstrap(object)
   gg_curves(object$mixture, curve_panels(object$mixture, variables, object$fits, level))
 }
 
@@ -144,7 +145,10 @@ gg_curves <- function(x, panels) {
   place <- if (alone) identity else as.double
   stacked <- function(part) {
     pieces <- Map(
-      function(panel, title) cbind(part(panel), panel = factor(title, titles)),
+      function(panel, title) {
+        piece <- part(panel)
+        cbind(piece, panel = factor(rep(title, nrow(piece)), titles))
+      },
       panels,
       titles
     )
@@ -160,6 +164,19 @@ gg_curves <- function(x, panels) {
       data.frame(x = place(panel$axis$data), y = panel$observed, colour = gg_class(x, panel$class))
     })
   }
+  joins <- if (!all(vapply(panels, function(panel) is.null(panel$joins), NA))) {
+    stacked(function(panel) {
+      ends <- panel$joins %||% matrix(0L, 0, 2)
+      across <- place(panel$axis$data)
+      data.frame(
+        x = across[ends[, 1]],
+        y = panel$observed[ends[, 1]],
+        xend = across[ends[, 2]],
+        yend = panel$observed[ends[, 2]],
+        colour = gg_class(x, panel$class[ends[, 1]])
+      )
+    })
+  }
   bands <- if (!is.null(panels[[1]]$bands[[1]])) {
     stacked(function(panel) {
       limits <- unname(do.call(rbind, panel$bands))
@@ -172,6 +189,7 @@ gg_curves <- function(x, panels) {
       if (!is.null(points)) gg_layer(ggplot2::geom_point, points, alpha = 0.3, size = 0.9),
       if (!is.null(bands)) gg_layer(ggplot2::geom_ribbon, bands, alpha = 0.25),
       ggplot2::geom_line(linewidth = 1),
+      if (!is.null(joins)) gg_layer(ggplot2::geom_segment, joins, alpha = 0.25, linewidth = 0.3),
       if (!alone) ggplot2::facet_wrap("panel", scales = "free_x"),
       if (alone && !is.null(axis$labels)) {
         ggplot2::scale_x_continuous(breaks = axis$at, labels = axis$labels)

@@ -1,8 +1,9 @@
 #' A mixture's linear coefficients and their uncertainty
 #'
 #' `coef()` gives the coefficients of every linear part, on the user's scale: the experts that are
-#' [net_linear()] (named `class1:x`, or just `x` if `k = 1`), the `shared` effects, and a linear
-#' gate, whose first class is the reference. An aliased column has `NA`. For a network's weights,
+#' [net_linear()] (named `class1:x`, or just `x` if `k = 1`), the `shared` effects, a linear
+#' gate, whose first class is the reference, and those of a `dispersion` formula on the log of the
+#' spread (named `spread:x`). An aliased column has `NA`. For a network's weights,
 #' use [get_weights()] on [get_expert()].
 #'
 #' `vcov()` inverts the observed information of all the parameters together, so it allows for the
@@ -12,10 +13,15 @@
 #' @param object A mixture, from [fit_mixture()].
 #' @param parm A character or integer vector: which coefficients. All, if missing.
 #' @param level A number between 0 and 1.
+#' @param robust A flag: whether to give errors that are clustered by group (or by row, if there are
+#'   no groups). They hold even if a group's rows depend on each other in ways that the model
+#'   lacks, but need some dozens of groups. With them, `group_weights` count as survey weights.
 #' @inheritParams net_sequential
 #' @return A named vector, a covariance matrix, and a matrix of lower and upper limits. `sigma()`
 #'   gives each class's spread: a standard deviation, Student's scale, the gamma's coefficient of
-#'   variation, or `1 / sqrt(theta)`.
+#'   variation, the standard deviation of the logs, or one over the root of theta or of the beta's
+#'   precision. It is that of the independent noise alone, and where that changes between rows, its
+#'   root mean square over the class's rows.
 #' @examples
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
 #'   k = 2, expert = net_linear(), seed = 1, workers = 1
@@ -40,7 +46,7 @@ coef.nnmix_mixture <- function(object, ...) {
 #' @rdname coef.nnmix_mixture
 #' @importFrom stats vcov
 #' @export
-vcov.nnmix_mixture <- function(object, ...) {
+vcov.nnmix_mixture <- function(object, ..., robust = FALSE) {
   object <- open_mixture(object)
   if (!is_exact(object$model)) {
     abort(
@@ -48,7 +54,12 @@ vcov.nnmix_mixture <- function(object, ...) {
     )
   }
   blocks <- linear_blocks(object)
-  covariance <- invert_information(observed_information(object, blocks, training_rows(object)))
+  scores <- score_function(object, blocks, training_rows(object))
+  covariance <- invert_information(observed_information(object, blocks, scores))
+  if (check_flag(robust) && !anyNA(covariance$matrix)) {
+    variance <- clustered_score_variance(scores$at(scores$point), object$rows)
+    covariance$matrix <- covariance$matrix %*% variance %*% covariance$matrix
+  }
   table <- coefficient_table(object)
   result <- matrix(NA_real_, nrow(table), nrow(table), dimnames = list(table$name, table$name))
   if (!anyNA(covariance$matrix)) {
@@ -74,9 +85,10 @@ vcov.nnmix_mixture <- function(object, ...) {
 #' @rdname coef.nnmix_mixture
 #' @importFrom stats confint
 #' @export
-confint.nnmix_mixture <- function(object, parm, level = 0.95, ...) {
+confint.nnmix_mixture <- function(object, parm, level = 0.95, ..., robust = FALSE) {
   tails <- interval_tails(level)
-  limits <- stats::coef(object) + outer(sqrt(diag(stats::vcov(object))), stats::qnorm(tails))
+  errors <- sqrt(diag(stats::vcov(object, robust = robust)))
+  limits <- stats::coef(object) + outer(errors, stats::qnorm(tails))
   if (missing(parm)) limits else pick_coefficients(limits, parm)
 }
 
@@ -88,7 +100,7 @@ sigma.nnmix_mixture <- function(object, ...) {
   if (is.null(object$log_spread) || object$spread_output) {
     abort("The mixture has no constant spread. For its range at some rows, predict quantiles.")
   }
-  stats::setNames(exp(object$log_spread), if (object$k > 1) class_names(object))
+  stats::setNames(class_spreads(object), if (object$k > 1) class_names(object$k))
 }
 
 #' @param level A number.
@@ -142,111 +154,6 @@ coefficient_table <- function(object) {
     estimate = numeric()
   )
   do.call(rbind, c(list(empty), tables))
-}
-
-#' A mixture's linear parameters, a block for each output that they move
-#'
-#' In each block, `source` names the predictors, `scaling` and `free` make its standardised design,
-#' and `map` takes changes in the coefficients of that design to changes in `estimate`. `line` is
-#' the derivative in `class_terms()` that it acts through. Blocks with `terms` come first.
-#' @param object A mixture.
-#' @noRd
-linear_blocks <- function(object) {
-  family <- family_of(object)
-  means <- max(length(family$columns), 1)
-  lines <- c(family$free_outputs, if (object$spread_output) means + 1)
-  experts <- lapply(seq_len(object$k), function(j) {
-    fit <- object$experts[[j]]
-    lapply(if (object$model$experts[[j]]$linear) lines, function(line) {
-      level <- if (line > means) {
-        list(center = object$log_spread[j], scale = 1)
-      } else {
-        object$link_scaling
-      }
-      block <- fit_block(
-        fit,
-        line,
-        column_names(object, "x"),
-        object$model$inputs$x$intercept,
-        level
-      )
-      prefix <- if (line > means) {
-        "spread:"
-      } else if (!is.null(family$columns)) {
-        paste0(family$columns[line], ":")
-      }
-      c(block, list(part = "expert", class = j, source = "x", line = line, prefix = prefix))
-    })
-  })
-  shared <- if (!is.null(object$shared)) {
-    free <- !is.na(object$shared)
-    scale <- object$model$inputs$shared$scaling$scale
-    list(list(
-      part = "shared",
-      class = NA_integer_,
-      source = "shared",
-      line = 1,
-      terms = names(object$shared),
-      estimate = unname(object$shared),
-      scaling = list(center = 0 * scale, scale = scale),
-      free = c(FALSE, free),
-      unit = object$link_scaling$scale,
-      map = diag(object$link_scaling$scale / scale, length(scale))[, free, drop = FALSE]
-    ))
-  }
-  gate <- lapply(if (has_linear_gate(object$model)) seq_len(object$k)[-1], function(j) {
-    block <- fit_block(
-      object$gate,
-      j,
-      column_names(object, "gate"),
-      TRUE,
-      list(center = 0, scale = 1)
-    )
-    c(block, list(part = "gate", class = j, source = "gate"))
-  })
-  constant <- function(part, j, line = NULL) {
-    list(part = part, class = j, line = line, free = TRUE, unit = 1)
-  }
-  c(
-    do.call(c, experts),
-    shared,
-    gate,
-    lapply(if (is.null(object$gate)) seq_len(object$k)[-1], constant, part = "gate"),
-    lapply(
-      if (has_spread(family) && !object$spread_output) seq_len(object$k),
-      constant,
-      part = "expert",
-      line = 2
-    ),
-    lapply(seq_along(object$shape), constant, part = "shape")
-  )
-}
-
-#' One output of a linear fit
-#' @param fit A fit.
-#' @param line An integer: the output.
-#' @param names A character vector: its columns.
-#' @param intercept A flag.
-#' @param level A list: the `center` and `scale` of that output.
-#' @noRd
-fit_block <- function(fit, line, names, intercept, level) {
-  columns <- nrow(fit$weights[[1]])
-  scaling <- fit$scaling %||% list(center = rep(0, columns), scale = rep(1, columns))
-  map <- level$scale *
-    rbind(c(1, -scaling$center / scaling$scale), cbind(0, diag(1 / scaling$scale, columns)))
-  estimate <- drop(map %*% c(fit$weights[[2]][line], fit$weights[[1]][, line]))
-  estimate[1] <- estimate[1] + level$center
-  estimate[c(FALSE, fit$aliased)] <- NA
-  shown <- c(intercept, seq_len(columns) <= length(names))
-  free <- c(intercept, !fit$aliased)
-  list(
-    terms = c(if (intercept) "(Intercept)", names),
-    estimate = estimate[shown],
-    scaling = scaling,
-    free = free,
-    unit = level$scale,
-    map = map[shown, free, drop = FALSE]
-  )
 }
 
 #' @param mixture A mixture.

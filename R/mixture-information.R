@@ -1,60 +1,72 @@
-#' The negative Hessian of a linear mixture's log-likelihood
+#' A linear mixture's scores, as a function of its parameters
 #'
-#' It is taken by central differences of the exact score, which by Fisher's identity is the
-#' responsibility-weighted score of the complete data.
+#' By Fisher's identity, the score is the responsibility-weighted score of the complete data.
 #' @param object A mixture whose parts are all linear.
 #' @param blocks A list from `linear_blocks()`.
 #' @param rows A list of rows.
+#' @return A list: the fitted `point`, each block's `designs`, and `at(point)`, which gives each
+#'   row's weighted share of the score: a matrix with a column for each parameter.
 #' @noRd
-observed_information <- function(object, blocks, rows) {
+score_function <- function(object, blocks, rows) {
   designs <- lapply(blocks, function(block) {
     if (is.null(block$source)) {
-      return(matrix(1, nrow(rows$y)))
+      return(matrix(1, nrow(rows$y), max(length(block$positions), 1)))
     }
     x <- read_rows(rows[[block$source]])
     x <- (x - rep(block$scaling$center, each = nrow(x))) / rep(block$scaling$scale, each = nrow(x))
     block$unit * cbind(1, x)[, block$free, drop = FALSE]
   })
-  start <- list(parts = class_parts(object, rows), prior = log_shares(object, rows))
-  score_at <- function(point) {
-    slopes <- row_scores(object, blocks, rows, point)
-    unlist(Map(function(design, slope) colSums(design * slope), designs, slopes))
+  point <- list(parts = class_parts(object, rows), prior = log_shares(object, rows))
+  if (!is_plain(object$structure)) {
+    rows$panel <- panel_design(object$model, rows)
   }
+  at <- function(point) do.call(cbind, Map(`*`, designs, row_scores(object, blocks, rows, point)))
+  list(point = point, designs = designs, at = at)
+}
+
+#' The negative Hessian of a linear mixture's log-likelihood, by central differences of its score
+#' @inheritParams score_function
+#' @param scores A list from `score_function()`.
+#' @noRd
+observed_information <- function(object, blocks, scores) {
   # A step must be small beside the tightest class.
-  step <- 1e-4 *
-    min(
-      1,
-      exp(as.double(unlist(lapply(start$parts, `[[`, "log_spread")))) / object$link_scaling$scale
-    )
+  scale <- object$link_scaling$scale
+  log_spreads <- lapply(scores$point$parts, function(part) {
+    typical_log_spread(c(list(log_spread = part$log_spread - log(scale)), part$variance))
+  })
+  step <- 1e-4 * min(1, exp(unlist(log_spreads)))
   columns <- Map(
     function(block, design) {
-      apply(design, 2, function(column) {
-        moved <- function(by) score_at(move_block(object, start, block, by * column))
+      lapply(seq_len(ncol(design)), function(i) {
+        moved <- function(by) {
+          colSums(scores$at(move_block(object, scores$point, block, i, by * design[, i])))
+        }
         (moved(-step) - moved(step)) / (2 * step)
       })
     },
     blocks,
-    designs
+    scores$designs
   )
-  information <- matrix(unlist(columns), sum(vapply(designs, ncol, 0L)))
+  information <- matrix(unlist(columns), sum(vapply(scores$designs, ncol, 0L)))
   (information + t(information)) / 2
 }
 
-#' @inheritParams observed_information
+#' @inheritParams score_function
 #' @param point A list: the classes' `parts` and the log shares, `prior`.
 #' @param block A list: one of `blocks`.
+#' @param i An integer: which of its parameters.
 #' @param change A numeric vector, one a row.
 #' @noRd
-move_block <- function(object, point, block, change) {
+move_block <- function(object, point, block, i, change) {
   if (block$part == "gate") {
     point$prior[, block$class] <- point$prior[, block$class] + change
     point$prior <- log_softmax(point$prior)
     return(point)
   }
-  for (j in if (is.na(block$class)) seq_len(object$k) else block$class) {
+  for (j in block_classes(block, object)) {
     part <- point$parts[[j]]
-    if (block$part == "shape") {
-      part$shape <- part$shape * exp(100 * change[1])
+    if (!is.null(block$positions)) {
+      part <- move_variance(part, object$structure, block$positions[i], change[1])
     } else if (block$line > ncol(part$eta)) {
       part$log_spread <- part$log_spread + change
     } else {
@@ -65,29 +77,66 @@ move_block <- function(object, point, block, change) {
   point
 }
 
-# Each row's derivative of the log-likelihood by each block's output.
+block_classes <- function(block, object) if (is.na(block$class)) seq_len(object$k) else block$class
+
+#' @param part A list: one entry of `class_parts()`.
+#' @param structure A list: see `plain_structure()`.
+#' @param position An integer: a place in `variance_parts()`.
+#' @param by A number.
+#' @noRd
+move_variance <- function(part, structure, position, by) {
+  names <- variance_parts(structure)
+  name <- names[[position]]
+  if (name == "log_spread") {
+    part$log_spread <- part$log_spread + by
+  } else if (name == "shape") {
+    part$shape <- part$shape * exp(by)
+  } else {
+    at <- position - match(name, names) + 1
+    part$variance[[name]][at] <- part$variance[[name]][at] + by
+  }
+  part
+}
+
+#' Each row's derivative of the log-likelihood by each block's output, or by its variances
+#' @inheritParams score_function
+#' @inheritParams move_block
+#' @noRd
 row_scores <- function(object, blocks, rows, point) {
   classified <- classify_groups(object, rows, point$prior, point$parts)
   posterior <- classified$posterior[classified$index, , drop = FALSE]
-  weighted <- posterior * as.vector(rows$weights %||% 1)
+  group_weights <- classified$weights[classified$index]
+  weighted <- posterior * group_weights * term_counts(object, rows)
   terms <- lapply(point$parts, class_terms, mixture = object, rows = rows)
+  means <- ncol(point$parts[[1]]$eta)
   lapply(blocks, function(block) {
-    j <- block$class
     if (block$part == "gate") {
-      once <- (!duplicated(classified$index)) * classified$weights[classified$index]
-      return(once * (posterior[, j] - exp(point$prior[, j])))
+      once <- (!duplicated(classified$index)) * group_weights
+      return(once * (posterior[, block$class] - exp(point$prior[, block$class])))
     }
-    if (block$part == "shape") {
-      # The degrees of freedom are measured in hundreds of log units, since the density's
-      # derivative by them is itself a difference and needs long steps.
-      at <- function(by) {
-        class_terms(object, rows, move_block(object, point, block, by)$parts[[j]])[, 1]
-      }
-      return(weighted[, j] * (at(1e-4) - at(-1e-4)) / 2e-4)
-    }
-    classes <- if (is.na(j)) seq_len(object$k) else j
-    Reduce(`+`, lapply(classes, function(j) weighted[, j] * terms[[j]][, 1 + block$line]))
+    columns <- 1 + (block$line %||% (means + block$positions))
+    Reduce(
+      `+`,
+      lapply(block_classes(block, object), function(j) weighted[, j] * terms[[j]][, columns])
+    )
   })
+}
+
+#' The variance of the score, estimated from its groups' shares of it
+#'
+#' Rows without groups count as often as their `weights` say. `group_weights` are taken as survey
+#' weights, so their squares enter.
+#' @param scores A matrix from a `score_function()`.
+#' @param rows A list of rows.
+#' @noRd
+clustered_score_variance <- function(scores, rows) {
+  used <- frequencies(rows)$groups > 0
+  counts <- (if (is.null(rows$group)) row_weights(rows) else rep(1, length(used)))[used]
+  if (sum(counts) < 2) {
+    abort("`robust = TRUE` needs at least two groups.")
+  }
+  scores <- sum_by_group(scores, group_index(rows))[used, , drop = FALSE]
+  crossprod(scores / sqrt(counts)) * sum(counts) / (sum(counts) - 1)
 }
 
 #' Invert an information matrix as far as the data allow

@@ -21,13 +21,13 @@ get_expert <- function(m, j) {
     abort("`j` must be a class, from 1 to ", m$k, ".")
   }
   family <- family_of(m)
-  shift <- m$link_scaling$center + family$mean_offset(m$log_spread[j])
+  shift <- m$link_scaling$center + sum(m$levels[j]) + family$mean_offset(m$log_spread[j])
   fit <- m$experts[[j]]
   if (m$spread_output) {
     fit <- first_output(fit)
   }
   if (family$standardized) {
-    fit$response_scaling <- m$link_scaling
+    fit$response_scaling <- replace(m$link_scaling, "center", shift)
   } else if (shift != 0) {
     fit$layers <- layer_dense(unfitted(fit), 1, name = "shift", trainable = FALSE)$layers
     fit <- set_weights(fit, c(fit$weights, list(matrix(1), shift)))

@@ -2,8 +2,9 @@
 #'
 #' @param object A mixture.
 #' @param newdata A data frame or an array; `NULL` means the training rows.
-#' @param given A list: `y`, `group`, `gate`, `weights` and `offset`, each perhaps `NULL`.
-#' @param needs A character vector: which of `"y"` and `"group"` must be there.
+#' @param given A list: `y`, `group`, `gate`, `weights`, `offset` and `time`, each perhaps `NULL`.
+#' @param needs A character vector: which of `"y"` and `"group"` must be there, and
+#'   `"structure"` if what the mixture's structure reads must be.
 #' @param name A string: the argument's name.
 #' @return The rows that are complete, with `complete`: a logical vector over all rows.
 #' @noRd
@@ -17,6 +18,9 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     return(c(rows, list(complete = rep(TRUE, NROW(rows$x)))))
   }
   reader <- object$reader
+  if ("structure" %in% needs) {
+    needs <- c(needs, structure_needs(object$structure, object$model))
+  }
   rows <- if (is.null(reader$blueprints)) {
     new_array_rows(object, newdata, given, name)
   } else {
@@ -26,6 +30,7 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     y = "y" %in% needs && is.null(rows[["y"]]),
     group = "group" %in% needs && reader$grouped && is.null(rows$group),
     gate = !is.null(object$gate) && is.null(rows$gate),
+    time = "time" %in% needs && is.null(rows$time),
     offset = reader$has_offset && is.null(rows$offset)
   )
   if (any(absent)) {
@@ -35,9 +40,7 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     abort("`gate` must have ", counted(object$gate$input_shape, "column"), ", as in training.")
   }
   rows$y <- if ("y" %in% needs) family_of(object)$encode(rows$y, reader$name)
-  if (!"group" %in% needs) {
-    rows$group <- NULL
-  }
+  rows[setdiff(c("group", "time"), needs)] <- NULL
   rows <- Filter(Negate(is.null), rows)
   complete <- rep(TRUE, NROW(rows$x))
   for (part in rows) {
@@ -69,6 +72,7 @@ training_rows <- function(object) {
 #' @noRd
 new_array_rows <- function(object, newdata, given, name) {
   columns <- object$reader$columns
+  check_time_kind(given$time, object$reader)
   given$gate <- match_columns(given$gate, columns$gate)
   rows <- read_mixture_arrays(match_columns(newdata, columns$x), given, name)
   check_input_shape(object$experts[[1]], row_shape(rows$x), name)
@@ -101,12 +105,14 @@ new_frame_rows <- function(reader, data, given, needs, name) {
     }
     if (needed) abort("`", name, "` lacks the column ", listed(absent), ", which this needs.")
   }
+  blueprints <- reader$blueprints
+  blueprints[setdiff(c("random", "dispersion"), needs)] <- NULL
   rows <- Map(
     function(blueprint, part) {
       apply_blueprint(blueprint, data, name, if (part == "x") expand_predictors else expand_frame)
     },
-    reader$blueprints,
-    names(reader$blueprints)
+    blueprints,
+    names(blueprints)
   )
   if (!is.null(given$offset) && is.null(reader$offset)) {
     abort(
@@ -124,11 +130,26 @@ new_frame_rows <- function(reader, data, given, needs, name) {
   if ("y" %in% needs) {
     rows$y <- column("y", reader$response)
     rows$weights <- column("weights", reader$weights, needed = FALSE)
+    rows$copies <- column("group_weights", reader$group_weights, needed = FALSE)
   }
   if ("group" %in% needs) {
-    rows$group <- column("group", reader$group)
+    rows$group <- column("group", reader[["group"]])
+  }
+  time <- if ("time" %in% needs) column("time", reader[["time"]])
+  if (!is.null(time)) {
+    check_time_kind(time, reader)
+    rows$time <- check_row_values(time, "time", nrow(data))
   }
   rows
+}
+
+#' @param time A vector, or `NULL`.
+#' @param reader A list: a mixture's.
+#' @noRd
+check_time_kind <- function(time, reader) {
+  if (!is.null(time) && time_kind(time) != (reader$time_kind %||% time_kind(time))) {
+    abort("`time` held ", reader$time_kind, " in training, but now holds ", time_kind(time), ".")
+  }
 }
 
 #' Spread results for the complete rows over all rows, with `NA` in the rest

@@ -1,7 +1,7 @@
 #' The mixture that a finished run makes
 #'
 #' @param model A list from `specify_mixture()`.
-#' @param run A list: the core's result, with the `choices` that it was run with.
+#' @param run A list: the core's result, with the `choices` and `structure` that it was run with.
 #' @param seed An integer.
 #' @param averaged A flag: whether to average the folds' networks even where the user set the size.
 #' @noRd
@@ -35,6 +35,9 @@ new_mixture <- function(model, run, seed, averaged = FALSE) {
       vapply(variances, `[[`, 0, "log_spread") + log(model$link_scaling$scale)
     },
     shape = if (!is.null(family$shape)) vapply(variances, `[[`, 0, "shape"),
+    structure = run$structure,
+    variances = lapply(variances, function(one) one[!names(one) %in% c("log_spread", "shape")]),
+    levels = NULL,
     shared = NULL,
     model = model
   )
@@ -59,7 +62,7 @@ reorder_classes <- function(mixture, order) {
   if (all(order == seq_along(order))) {
     return(mixture)
   }
-  for (name in c("experts", "shares", "log_spread", "shape")) {
+  for (name in c("experts", "shares", "log_spread", "shape", "variances", "levels")) {
     mixture[name] <- list(mixture[[name]][order])
   }
   mixture$choices[seq_along(order)] <- mixture$choices[order]
@@ -130,10 +133,8 @@ count_parameters <- function(mixture) {
   } else {
     count(mixture$gate, model$gate$linear, free_shares, TRUE)
   }
-  spreads <- if (mixture$spread_output) 0 else length(mixture$log_spread)
-  sum(unlist(experts)) + gate + spreads + length(mixture$shape) + sum(!is.na(mixture$shared))
+  sum(unlist(experts)) +
+    gate +
+    count_variances(mixture$structure, model) +
+    sum(!is.na(mixture$shared))
 }
-
-#' @param object A mixture.
-#' @noRd
-class_names <- function(object) paste0("class", seq_len(object$k))

@@ -23,10 +23,11 @@
 #' @param type A string: see the table.
 #' @param probs A numeric vector of probabilities, for `type = "quantile"`.
 #' @param given Earlier rows of the same groups, with their responses: a data frame or, for the
-#'   matrix form, a list of `x`, `y`, `group` and any `gate` and `offset`. Each group's shares are
-#'   then its posterior from those rows, which makes the forecast for a unit with a history.
-#' @param y,group,gate,offset,weights Vectors (`gate` a matrix) with a value for each row of
-#'   `newdata`, where no column of it supplies them.
+#'   matrix form, a list of `x`, `y`, `group` and any `gate`, `offset` and `time`. The forecast for
+#'   a group then allows for what those rows say of its class, its effects and its recent errors.
+#'   Under `fixed_effects` a group has no forecast without them.
+#' @param y,group,gate,offset,weights,time,group_weights Vectors (`gate` a matrix) with a value for
+#'   each row of `newdata`, where no column of it supplies them.
 #' @inheritParams net_sequential
 #' @return A vector, matrix or array: see the table. `logLik()` gives the total log-likelihood, with
 #'   every constant and without any penalty.
@@ -51,7 +52,8 @@ predict.nnmix_mixture <- function(
   group = NULL,
   gate = NULL,
   offset = NULL,
-  weights = NULL
+  weights = NULL,
+  time = NULL
 ) {
   refuse_dots("predict", ...)
   object <- open_mixture(object)
@@ -73,40 +75,50 @@ predict.nnmix_mixture <- function(
   observed <- classifying ||
     type %in% c("log_density", "cdf") ||
     type == "quantile" && isTRUE(object$reader$counts_trials)
+  means_only <- type %in% c("response", "class", "component")
+  simple <- type == "gate" || means_only && mean_is_plain(object, given)
   rows <- mixture_rows(
     object,
     newdata,
-    list(y = y, group = group, gate = gate, offset = offset, weights = weights),
-    c(if (observed) "y", if (classifying || !is.null(given)) "group")
+    list(y = y, group = group, gate = gate, offset = offset, weights = weights, time = time),
+    c(if (observed) "y", if (classifying || !is.null(given)) "group", if (!simple) "structure")
   )
-  prior <- log_shares(object, rows)
-  if (!is.null(given)) {
-    prior <- condition_shares(object, rows, prior, given)
+  complete <- rows$complete
+  rows$complete <- NULL
+  past <- if (!is.null(given)) past_rows(object, rows, given)
+  if (object$structure$fixed_effects && !type %in% c("gate", "posterior", "cluster")) {
+    past <- past %||% if (is.null(newdata)) rows else abort_without_level()
+    rows <- with_known_levels(rows, past)
+    complete[complete] <- attr(rows, "kept")
   }
-  result <- pad_rows(predict_rows(object, rows, prior, type, probs), rows$complete)
+  result <- pad_rows(predict_rows(object, rows, past, type, probs), complete)
   if (is.null(newdata)) restore_omitted(object, result) else result
 }
 
 #' @inheritParams predict.nnmix_mixture
 #' @param rows A list of rows.
-#' @param prior A matrix of log shares, rows by classes.
+#' @param past A list of rows with responses, or `NULL`.
 #' @noRd
-predict_rows <- function(object, rows, prior, type, probs) {
-  by_class <- function(values) `colnames<-`(values, class_names(object))
+predict_rows <- function(object, rows, past, type, probs = NULL) {
+  by_class <- function(values) `colnames<-`(values, class_names(object$k))
+  prior <- conditional_shares(object, rows, past)
   if (type %in% c("posterior", "cluster")) {
-    classified <- classify_groups(object, rows, prior)
-    posterior <- classified$posterior[classified$index, , drop = FALSE]
+    posterior <- posterior_after(object, rows, past, prior)
     return(if (type == "cluster") max.col(posterior, "first") else by_class(posterior))
+  }
+  means <- function() forecast_rows(object, rows, past, means_only = TRUE)
+  distribution <- function() {
+    forecast_distribution(object, forecast_rows(object, rows, past), exp(prior), rows[["y"]])
   }
   switch(
     type,
     gate = by_class(exp(prior)),
-    component = component_means(object, rows),
-    response = mixture_mean(object, rows, exp(prior)),
-    class = mixture_labels(object, mixture_mean(object, rows, exp(prior))),
-    log_density = row_log_sum_exp(prior + log_densities(object, rows)),
-    cdf = mixture_cdf(object, class_distributions(object, rows), exp(prior), rows$y[, 1]),
-    quantile = mixture_quantiles(object, class_distributions(object, rows), exp(prior), probs)
+    component = component_means(object, means()),
+    response = mixture_mean(object, means(), exp(prior)),
+    class = mixture_labels(object, mixture_mean(object, means(), exp(prior))),
+    log_density = row_log_sum_exp(prior + forecast_log_densities(object, rows, past)),
+    cdf = mixture_cdf(distribution(), rows$y[, 1]),
+    quantile = mixture_quantiles(distribution(), probs)
   )
 }
 
@@ -121,13 +133,23 @@ logLik.nnmix_mixture <- function(
   group = NULL,
   gate = NULL,
   offset = NULL,
-  weights = NULL
+  weights = NULL,
+  time = NULL,
+  group_weights = NULL
 ) {
   refuse_dots("logLik", ...)
   object <- open_mixture(object)
   if (!is.null(newdata)) {
-    given <- list(y = y, group = group, gate = gate, offset = offset, weights = weights)
-    rows <- mixture_rows(object, newdata, given, c("y", "group"))
+    given <- list(
+      y = y,
+      group = group,
+      gate = gate,
+      offset = offset,
+      weights = weights,
+      time = time,
+      group_weights = group_weights
+    )
+    rows <- mixture_rows(object, newdata, given, c("y", "group", "structure"))
     if (!all(rows$complete)) {
       warn(
         counted(sum(!rows$complete), "row"),
@@ -136,7 +158,7 @@ logLik.nnmix_mixture <- function(
       )
     }
     object$log_lik <- classify_groups(object, rows)$total
-    object$nobs <- sum(row_weights(rows))
+    object$nobs <- sum(total_weights(rows))
   }
   structure(object$log_lik, df = object$df, nobs = object$nobs, class = "logLik")
 }
@@ -153,59 +175,9 @@ restore_omitted <- function(object, values) {
   pad_rows(values, !seq_len(NROW(values) + length(omitted)) %in% omitted)
 }
 
-#' Replace the shares of the groups that have a past by their posterior from it
-#' @inheritParams predict_rows
-#' @noRd
-condition_shares <- function(object, rows, prior, given) {
-  if (!object$reader$grouped) {
-    abort("`given` needs a mixture with groups (`| id`).")
-  }
-  past <- if (is.null(object$reader$blueprints) && is.list(given) && !is.object(given)) {
-    if (is.null(given[["x"]])) {
-      abort("`given` must be a list with `x`, `y` and `group`.")
-    }
-    mixture_rows(object, given[["x"]], given, c("y", "group"), "given")
-  } else {
-    mixture_rows(object, given, list(), c("y", "group"), "given")
-  }
-  known <- match(rows$group, unique(past$group))
-  if (length(known) > 0 && length(past$group) > 0 && all(is.na(known))) {
-    warn(
-      "No group of `newdata`, such as ",
-      listed(rows$group[1], "\""),
-      ", is in `given`, which has ",
-      listed(unique(past$group), "\"", 3),
-      ". All are forecast as new."
-    )
-  }
-  posterior <- classify_groups(object, past)$posterior
-  prior[!is.na(known), ] <- log(posterior[known[!is.na(known)], , drop = FALSE])
-  prior
-}
-
-#' @inheritParams predict_rows
-#' @param shares A matrix, rows by classes.
+#' @param object A mixture.
 #' @param mean A vector or matrix from `mixture_mean()`.
 #' @noRd
-component_means <- function(object, rows) {
-  family <- family_of(object)
-  means <- unlist(lapply(class_parts(object, rows), family_mean, family = family))
-  names <- c(
-    list(NULL),
-    if (!is.null(family$columns)) list(family$columns),
-    list(class_names(object))
-  )
-  array(means, c(NROW(rows$x), lengths(names)[-1]), names)
-}
-
-mixture_mean <- function(object, rows, shares) {
-  means <- component_means(object, rows)
-  if (is.matrix(means)) {
-    return(rowSums(means * shares))
-  }
-  rowSums(means * c(shares[, rep(seq_len(object$k), each = ncol(means))]), dims = 2)
-}
-
 mixture_labels <- function(object, mean) {
   likeliest <- family_of(object)$likeliest
   if (is.null(likeliest)) {

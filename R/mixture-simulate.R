@@ -10,8 +10,9 @@ draw_column <- function(probabilities, uniform) {
   chosen
 }
 
-#' Draw a class for each group, then a response for each row
-#' @inheritParams class_distributions
+#' Draw a class and any effects for each group, then a response for each row
+#' @param object A mixture.
+#' @param rows A list of rows.
 #' @param seeds An integer vector: one for each draw.
 #' @return A list of matrices, as from the family's `encode`.
 #' @noRd
@@ -19,8 +20,19 @@ draw_outcomes <- function(object, rows, seeds) {
   index <- group_index(rows)
   shares <- exp(log_shares(object, rows))[!duplicated(index), , drop = FALSE]
   family <- family_of(object)
-  parts <- class_parts(object, rows)
+  means <- class_parts(object, rows)
+  panel <- if (!is_plain(object$structure)) panel_design(object$model, rows)
+  if (object$structure$fixed_effects) {
+    means <- lapply(means, function(part) {
+      replace(part, "eta", list(part$eta + class_forecast(object, rows, part)$effects))
+    })
+  }
   lapply(seeds, function(seed) {
+    parts <- if (is.null(panel)) {
+      means
+    } else {
+      lapply(means, with_drawn_effects, mixture = object, panel = panel, seed = seed)
+    }
     class <- draw_column(shares, draw_uniform(nrow(shares), seed, "classes"))[index]
     family$draw(family_parameters(family, picked_part(parts, class), rows[["y"]]), seed)
   })
@@ -44,19 +56,23 @@ picked_part <- function(parts, class) {
 
 #' Simulate from a mixture, and check it against its data
 #'
-#' `simulate()` draws a class for each group and then a response for each row.
+#' `simulate()` draws a class for each group, with any random effects and serial process, and then
+#' a response for each row. Under `fixed_effects` each group keeps its estimated level.
 #'
 #' A quantile residual is the normal quantile of the mixture's distribution function at the row's
 #' response, given its predictors alone (Dunn and Smyth, 1996). Under the right model these are
 #' standard normal, though rows of one group are not independent. For counts and labels they are
-#' randomised within the step.
+#' randomised within the step. Under `fixed_effects` a row has no distribution without its group's
+#' level, so it is taken given the group's other rows.
 #'
 #' @inheritParams predict.nnmix_mixture
 #' @param nsim A whole number: how many responses to draw for each row.
 #' @param seed A whole number that leaves R's generator alone. If `NULL`, `simulate()` draws one
 #'   from that generator, and `residuals()` takes the mixture's own.
 #' @param type A string: `"quantile"`, or `"response"` for the response less the mixture's mean.
-#' @param ... For new rows: `y`, `group`, `gate` and `offset`, as in
+#' @param level A string: `"population"` for the mean of a new group, or `"group"` for the mean
+#'   given the group's own rows, which allows for its class, its effects and its serial process.
+#' @param ... For new rows: `y`, `group`, `gate`, `offset` and `time`, as in
 #'   [predict()][predict.nnmix_mixture].
 #' @return `simulate()` returns a data frame with a column for each draw. `residuals()` and
 #'   `fitted()` return a vector; for multinomial, the response residuals and the fitted values are
@@ -71,7 +87,12 @@ simulate.nnmix_mixture <- function(object, nsim = 1, seed = NULL, newdata = NULL
   object <- open_mixture(object)
   seed <- resolve_seed(seed)
   counts <- isTRUE(object$reader$counts_trials)
-  rows <- mixture_rows(object, newdata, row_arguments("simulate", ...), c("group", if (counts) "y"))
+  rows <- mixture_rows(
+    object,
+    newdata,
+    new_row_values("simulate", ...),
+    c("group", "structure", if (counts || object$structure$fixed_effects) "y")
+  )
   draws <- lapply(draw_outcomes(object, rows, draw_seeds(check_count(nsim), seed)), function(y) {
     y <- pad_rows(family_of(object)$decode(y, counts), rows$complete)
     if (is.null(newdata)) restore_omitted(object, y) else y
@@ -90,13 +111,15 @@ simulate.nnmix_mixture <- function(object, nsim = 1, seed = NULL, newdata = NULL
 #' @export
 residuals.nnmix_mixture <- function(object, type = "quantile", newdata = NULL, seed = NULL, ...) {
   object <- open_mixture(object)
-  rows <- mixture_rows(object, newdata, row_arguments("residuals", ...), "y")
-  shares <- exp(log_shares(object, rows))
+  fixed <- object$structure$fixed_effects
+  needs <- c("y", "structure", if (fixed) "group")
+  rows <- mixture_rows(object, newdata, new_row_values("residuals", ...), needs)
   values <- if (check_choice(type, c("quantile", "response")) == "quantile") {
-    quantile_residuals(object, rows, shares, resolve_seed(seed %||% object$seed))
+    quantile_residuals(object, rows, resolve_seed(seed %||% object$seed))
   } else {
     family <- family_of(object)
-    mean_shaped(family, family$observed(rows$y)) - mixture_mean(object, rows, shares)
+    mean_shaped(family, family$observed(rows$y)) -
+      predict_rows(object, rows, if (fixed) rows, "response")
   }
   values <- pad_rows(values, rows$complete)
   if (is.null(newdata)) restore_omitted(object, values) else values
@@ -105,31 +128,78 @@ residuals.nnmix_mixture <- function(object, type = "quantile", newdata = NULL, s
 #' @rdname simulate.nnmix_mixture
 #' @importFrom stats fitted
 #' @export
-fitted.nnmix_mixture <- function(object, ...) stats::predict(object, type = "response", ...)
+fitted.nnmix_mixture <- function(object, ..., level = "population") {
+  if (check_choice(level, c("population", "group")) == "population") {
+    return(stats::predict(object, type = "response", ...))
+  }
+  fitted_in_groups(open_mixture(object), ...)
+}
+
+#' @inheritParams simulate.nnmix_mixture
+#' @noRd
+fitted_in_groups <- function(object, newdata = NULL, ...) {
+  rows <- mixture_rows(object, newdata, new_row_values("fitted", ...), c("y", "group", "structure"))
+  rows$group <- group_index(rows)
+  values <- pad_rows(predict_rows(object, rows, rows, "response"), rows$complete)
+  if (is.null(newdata)) restore_omitted(object, values) else values
+}
 
 #' @param caller A string.
 #' @inheritParams predict.nnmix_mixture
 #' @noRd
-row_arguments <- function(caller, ..., y = NULL, group = NULL, gate = NULL, offset = NULL) {
+new_row_values <- function(
+  caller,
+  ...,
+  y = NULL,
+  group = NULL,
+  gate = NULL,
+  offset = NULL,
+  time = NULL
+) {
   refuse_dots(caller, ...)
-  list(y = y, group = group, gate = gate, offset = offset)
+  list(y = y, group = group, gate = gate, offset = offset, time = time)
 }
 
-#' @inheritParams class_distributions
-#' @param shares A matrix, rows by classes.
+#' Under fixed effects, each row's forecast from the other rows of its group
+#'
+#' Let a further row at the same place have variance `v`, and the noise `h`. The row's residual from
+#' that forecast then has variance `2 * h - v`, and standardised it is the one left out.
+#' @inheritParams draw_outcomes
+#' @noRd
+left_out_forecast <- function(object, rows) {
+  forecast <- forecast_rows(object, rows, rows)
+  panel <- panel_design(object$model, rows)
+  weights <- row_weights(rows)
+  forecast$atoms <- Map(
+    function(atom, part) {
+      noise <- exp(2 * row_log_spreads(object, part, panel)$noise)
+      left <- 2 * noise - exp(2 * atom$log_spread)
+      left[left < 1e-9 * noise] <- NA
+      replace(atom, "log_spread", list(ifelse(weights > 0, log(left) / 2, atom$log_spread)))
+    },
+    forecast$atoms,
+    class_parts(object, rows)
+  )
+  forecast
+}
+
+#' @inheritParams draw_outcomes
 #' @param seed An integer.
 #' @noRd
-quantile_residuals <- function(object, rows, shares, seed) {
+quantile_residuals <- function(object, rows, seed) {
+  fixed <- object$structure$fixed_effects
+  shares <- exp(conditional_shares(object, rows, if (fixed) rows))
+  forecast <- if (fixed) left_out_forecast(object, rows) else forecast_rows(object, rows)
   within <- draw_uniform(nrow(shares), seed, "resample")
   family <- family_of(object)
-  uniform <- family$uniform_residual(rows$y, mixture_mean(object, rows, shares), within)
+  uniform <- family$uniform_residual(rows$y, mixture_mean(object, forecast, shares), within)
   if (!is.null(uniform)) {
     return(stats::qnorm(uniform))
   }
-  distributions <- class_distributions(object, rows)
+  distribution <- forecast_distribution(object, forecast, shares, rows$y)
   y <- rows$y[, 1]
   tail <- function(lower) {
-    at <- function(y) mixture_cdf(object, distributions, shares, y, lower.tail = lower)
+    at <- function(y) mixture_cdf(distribution, y, lower.tail = lower)
     if (family$discrete) within * at(y) + (1 - within) * at(y - 1) else at(y)
   }
   # Each tail is exact where it is small.

@@ -3,7 +3,6 @@
 #' @param rows A list of rows.
 #' @noRd
 mixture_job_data <- function(model, rows) {
-  index <- group_index(rows)
   linear <- linear_experts(model)
   gate_is_linear <- isTRUE(model$gate_net$template$linear)
   forms <- function(inputs, linear, network) {
@@ -14,8 +13,6 @@ mixture_job_data <- function(model, rows) {
     labels = ncol(rows$y),
     spread_output = model$spread_output,
     y = standard_outcome(model, rows$y),
-    group = index,
-    groups = max(index),
     row_weights = frequencies(rows)$rows,
     offset = if (!is.null(rows$offset)) rows$offset / model$link_scaling$scale,
     experts = forms(model$inputs$x, any(linear) || affords_linear(model), !all(linear)),
@@ -30,7 +27,18 @@ mixture_job_data <- function(model, rows) {
       rows[[part]][idle, ] <- rep(rows[[part]][which(!idle)[1], ], each = sum(idle))
     }
   }
-  list(settings = settings, x = rows$x, gate = gate_by_group(rows), shared = rows$shared)
+  # Under fixed effects only changes within a group count. A column without any is then aliased.
+  if (model$within$structure$fixed_effects) {
+    for (part in intersect(c(if (all(linear)) "x", "shared"), names(rows))) {
+      rows[[part]] <- within_groups(read_rows(rows[[part]]), rows)
+    }
+  }
+  list(
+    settings = c(settings, panel_design(model, rows)),
+    x = rows$x,
+    gate = gate_by_group(rows),
+    shared = rows$shared
+  )
 }
 
 #' The response on the core's scale

@@ -163,7 +163,9 @@ part_specification <- function(part, choice, mini_batch, control) {
     }
   }
   # Most experts use few of the predictors, so a penalty of our own is mainly a lasso on the inputs.
-  shrinkage <- if ("penalty" %in% part$open) {
+  shrinkage <- if (!is.null(choice$anchor)) {
+    list(anchor = choice$anchor)
+  } else if ("penalty" %in% part$open) {
     list(ridge = choice$penalty / 5, lasso = choice$penalty)
   } else {
     list(ridge = part$network$template$penalty)

@@ -2,6 +2,7 @@
 #   family, labels, spread_output, reader, control
 #   experts  a part for each class, and `named`: whether the user gave them as a list
 #   gate     a part, or NULL
+#   within   how rows vary about their class's mean: see `plain_structure()`
 #   link_scaling, and for `x`, `gate` and `shared` the `inputs`: their scaling and intercept
 
 #' Check a call's arguments against each other and its data
@@ -33,15 +34,16 @@ specify_mixture <- function(input, given, k) {
   reader$counts_trials <- any(family$trials(rows$y) != 1)
   reader$grouped <- !is.null(rows$group)
   reader$has_offset <- !is.null(rows$offset)
-  spread_output <- check_choice(given$dispersion, c("constant", "network"), "dispersion") ==
-    "network"
+  spread_output <- !inherits(given$dispersion, "formula") &&
+    check_choice(given$dispersion %||% "constant", c("constant", "network"), "dispersion") ==
+      "network"
   if (spread_output && !has_spread(family)) {
     abort("The ", family$name, " family has no spread, so `dispersion` must be \"constant\".")
   }
   if (!family$takes_offset && (reader$has_offset || !is.null(rows$shared))) {
     abort("The ", family$name, " family takes neither an `offset` nor `shared` effects.")
   }
-  weights <- row_weights(rows)
+  weights <- total_weights(rows)
   check_outcome_varies(rows, weights, reader$name)
 
   blueprint <- reader$blueprints$x
@@ -50,12 +52,24 @@ specify_mixture <- function(input, given, k) {
   }
   linear <- all(vapply(experts, function(expert) isTRUE(expert$template$linear), NA))
   intercept <- is.null(blueprint) || attr(blueprint$terms, "intercept") == 1 || !linear
-  level <- response_level(rows, weights, family, intercept)
+  within <- specify_within(
+    given,
+    rows,
+    reader,
+    family,
+    !linear && control$tune && control$folds > 1
+  )
+  fixed_effects <- within$structure$fixed_effects
+  level <- response_level(rows, weights, family, intercept || fixed_effects)
+  # The groups' levels take the intercept's place.
+  intercept <- intercept && !(fixed_effects && linear)
   bias <- c(level$bias, if (spread_output) 0)
   model <- list(
     family = stored$family,
     labels = stored$labels,
+    response_columns = ncol(rows$y),
     spread_output = spread_output,
+    within = within,
     reader = reader,
     control = control,
     named = length(experts) > 1,

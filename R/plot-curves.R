@@ -28,6 +28,7 @@ plot_curves <- function(x, variables, ..., refits = NULL, level = 0.95) {
       faint <- grDevices::adjustcolor(colours, if (length(panel$class) > 1000) 0.2 else 0.45)
       style <- list(pch = 16, cex = if (length(panels) > 1) 0.5 else 0.8, col = faint[panel$class])
       open_panel(axis, panel$observed, c(style, xlab = panel$variable, ylab = panel$label), ...)
+      draw_joins(panel, grDevices::adjustcolor(faint, 0.6))
       for (j in seq_len(x$k)) {
         draw_curve(
           axis,
@@ -48,6 +49,19 @@ plot_curves <- function(x, variables, ..., refits = NULL, level = 0.95) {
       }
     }
   )
+}
+
+#' @param panel A list: one of `curve_panels()`.
+#' @param colours A character vector, one a class.
+#' @noRd
+draw_joins <- function(panel, colours) {
+  if (!is.null(panel$joins)) {
+    from <- panel$joins[, 1]
+    to <- panel$joins[, 2]
+    across <- panel$axis$data
+    up <- panel$observed
+    graphics::segments(across[from], up[from], across[to], up[to], col = colours[panel$class[from]])
+  }
 }
 
 #' @param axis A list from `variable_axis()`.

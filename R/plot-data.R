@@ -81,7 +81,7 @@ typical_rows <- function(weights, count) {
 #' @inheritParams plot.nnmix_mixture
 #' @param refits A list of mixtures, for bands.
 #' @return A list of panels, each with its `variable`, `label`, `axis`, the rows' `observed` values
-#'   and `class`, and for each class one of `curves` and of `bands`.
+#'   and `class`, the `joins` between them, and for each class one of `curves` and of `bands`.
 #' @noRd
 curve_panels <- function(x, variables, refits = NULL, level = 0.95) {
   if (!has_curves(x)) {
@@ -124,6 +124,7 @@ curve_panels <- function(x, variables, refits = NULL, level = 0.95) {
       label = if (length(lines) > 1) paste0("P(", family$columns[line], ")") else x$reader$name,
       axis = axis,
       observed = observed[, line],
+      joins = if (is.null(axis$labels)) joined_points(x, variable, axis$data),
       class = max.col(posterior, "first"),
       curves = lapply(seq_len(x$k), curve_of, mixture = x),
       bands = lapply(seq_len(x$k), function(j) {
@@ -132,6 +133,29 @@ curve_panels <- function(x, variables, refits = NULL, level = 0.95) {
     )
   }
   Map(panel, plan$line, plan$variable)
+}
+
+#' The rows that a line joins: neighbours within a group, where the variable orders its rows
+#'
+#' That is `time` or, if there is none, a lone numeric predictor that no group repeats.
+#' @param x A mixture.
+#' @param variable A string.
+#' @param values A vector: the variable, at the training rows.
+#' @return A matrix with a row for each pair, or `NULL`.
+#' @noRd
+joined_points <- function(x, variable, values) {
+  index <- group_index(x$rows)
+  order <- order(index, values)
+  follows <- which(diff(index[order]) == 0)
+  orders_rows <- if (is.null(x$rows$time)) {
+    numeric <- names(Filter(is.numeric, x$frame[x$reader$blueprints$x$columns]))
+    identical(numeric, variable) && all(diff(values[order])[follows] > 0)
+  } else {
+    !is.unsorted(x$rows$time[order(values)])
+  }
+  if (orders_rows && length(follows) > 0 && !family_of(x)$labelled) {
+    cbind(order[follows], order[follows + 1])
+  }
 }
 
 # The same for the class shares, without rows or bands.
@@ -155,7 +179,7 @@ gate_panels <- function(x, variables) {
 #' @noRd
 density_panel <- function(x) {
   rows <- training_rows(x)
-  if (family_of(x)$labelled || !is.null(rows$shared %||% rows$offset)) {
+  if (family_of(x)$labelled || !is.null(rows$shared %||% rows$offset) || !is_plain(x$structure)) {
     return(NULL)
   }
   y <- rows$y[, 1]
@@ -179,9 +203,8 @@ density_panel <- function(x) {
 # A list: the points `x` and `y`, which should lie on the diagonal, `xlab` and `ylab`.
 calibration_points <- function(x) {
   rows <- training_rows(x)
-  shares <- exp(log_shares(x, rows))
   if (!family_of(x)$labelled) {
-    residuals <- sort(pmin(pmax(quantile_residuals(x, rows, shares, x$seed), -10), 10))
+    residuals <- sort(pmin(pmax(quantile_residuals(x, rows, x$seed), -10), 10))
     expected <- stats::qnorm(stats::ppoints(length(residuals)))
     return(list(
       x = expected,
@@ -190,7 +213,7 @@ calibration_points <- function(x) {
       ylab = "Quantile residual, in sample"
     ))
   }
-  predicted <- mixture_mean(x, rows, shares)
+  predicted <- predict_rows(x, rows, NULL, "response")
   trials <- rep_len(rowSums(rows$y) * (rows$weights %||% 1), length(predicted))
   hits <- (rows$y * (rows$weights %||% 1))[seq_along(predicted)]
   sums <- rowsum(cbind(c(predicted) * trials, hits, trials), ceiling(10 * c(predicted)))

@@ -10,7 +10,8 @@
 #'
 #' With several predictors, each gets a panel of partial dependence: the class's mean as that
 #' predictor varies, averaged over the class's own rows. A curve is drawn solid where its class has
-#' data and dotted where it has none. Without predictors, the densities are drawn over a histogram.
+#' data and dotted where it has none. In the panel of `time`, a line joins each group's points.
+#' Without predictors, the densities are drawn over a histogram.
 #' Images, and matrices of more than 50 columns, have no curves, so their default is `"posterior"`.
 #'
 #' @param x A mixture that holds its training data, or a result of [bootstrap_mixture()] (curves
@@ -57,7 +58,8 @@ plot.nnmix_mixture <- function(x, type = NULL, variables = NULL, ...) {
 #' @rdname plot.nnmix_mixture
 #' @export
 plot.nnmix_bootstrap <- function(x, variables = NULL, level = 0.95, ...) {
-  plot_curves(x$mixture, variables, ..., refits = x$fits, level = level)
+  opened <- open_bootstrap(x)
+  plot_curves(opened$mixture, variables, ..., refits = opened$fits, level = level)
   invisible(x)
 }
 

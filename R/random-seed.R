@@ -24,7 +24,8 @@ streams <- c(
   classes = 1008,
   responses = 1009,
   stages = 1010,
-  shards = 1011
+  shards = 1011,
+  effects = 1012
 )
 
 #' Draws that leave R's generator alone

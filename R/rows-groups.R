@@ -44,10 +44,60 @@ frequencies <- function(rows) {
   if (is.null(rows$group)) {
     return(list(
       rows = if (is.null(rows$weights)) weights else rep(1, length(weights)),
-      groups = weights
+      groups = total_weights(rows)
     ))
   }
-  list(rows = weights, groups = as.double(sum_by_group(weights, group_index(rows)) > 0))
+  index <- group_index(rows)
+  copies <- as.vector(rows$copies)[!duplicated(index)] %||% 1
+  list(rows = weights, groups = copies * as.double(sum_by_group(weights, index) > 0))
+}
+
+# How often each row occurs in all.
+total_weights <- function(rows) {
+  if (is.null(rows$copies)) row_weights(rows) else row_weights(rows) * as.vector(rows$copies)
+}
+
+#' Some of a mixture's rows
+#' @param rows A list of rows.
+#' @param wanted An integer vector.
+#' @noRd
+take_mixture_rows <- function(rows, wanted) {
+  wanted <- as.integer(wanted)
+  c(lapply(rows[names(rows) != "x"], take_rows, wanted), list(x = read_rows(rows$x, wanted)))
+}
+
+#' Columns less their groups' means. What differs from its mean only by rounding becomes zero.
+#' @param x A numeric matrix.
+#' @param rows A list of rows.
+#' @noRd
+within_groups <- function(x, rows) {
+  index <- group_index(rows)
+  weights <- row_weights(rows)
+  means <- sum_by_group(x * weights, index) / pmax(sum_by_group(weights, index), 1e-300)
+  gaps <- (x - means[index, , drop = FALSE]) * (weights > 0)
+  gaps[, apply(abs(gaps), 2, max) <= 1e-10 * apply(abs(x), 2, max)] <- 0
+  gaps
+}
+
+#' `match()` for the names of groups, by their value whatever their type
+#' @param ids,known Vectors of text, labels, numbers, 64-bit integers or dates.
+#' @noRd
+match_ids <- function(ids, known) {
+  is_number_id <- function(x) is.numeric(x) && !inherits(x, "integer64")
+  as_text <- function(x) if (is_number_id(x)) sprintf("%.0f", x) else as.character(x)
+  if (identical(class(ids), class(known)) && !inherits(ids, "integer64")) {
+    return(match(ids, known))
+  }
+  if (inherits(ids, "integer64") || inherits(known, "integer64")) {
+    return(match(as_text(ids), as_text(known)))
+  }
+  if (is_number_id(ids) || is_number_id(known)) {
+    # Text holds 15 digits, and what is no number matches none.
+    as_number <- function(x) suppressWarnings(as.double(as.character(x)))
+    as_value <- if (is_text(ids) || is_text(known)) as_number else as.double
+    return(match(as_value(ids), as_value(known), incomparables = NA))
+  }
+  match(as.character(ids), as.character(known))
 }
 
 #' @param values A numeric vector or matrix, with a row for each row.

@@ -3,10 +3,16 @@
 #   y                a matrix from the family's `encode`, or NULL
 #   group            each row's group, as the user named it, or NULL
 #   weights, offset  numeric vectors, or NULL
+#   random, dispersion  model matrices of the random slopes and of the log spread, or NULL
+#   time, copies     numeric vectors, or NULL. `copies` is how often each row's group occurs.
+#   fold_by          whole numbers that name the rows which are held out together, or NULL
 # A `reader` is what turns new data into such rows.
 
+# The arguments that have a value a row, and are looked up in the data first.
+row_arguments <- c("weights", "offset", "subset", "time", "group_weights", "fold_by")
+
 #' Read the formula form of `fit_mixture()`
-#' @param given A list of its arguments. `weights`, `offset` and `subset` are unevaluated, and
+#' @param given A list of its arguments. Those in `row_arguments` are unevaluated, and
 #'   `arguments` is the frame that holds their promises.
 #' @param env An environment: the caller's.
 #' @return A list: `rows` (with `y` not yet encoded), `reader`, `frame` (the variables of the rows
@@ -31,20 +37,18 @@ read_mixture_formula <- function(given, env) {
     abort("The data have no rows.")
   }
   reader$constants <- variables$constants
-  extras <- lapply(c(weights = "weights", offset = "offset", subset = "subset"), function(name) {
+  extras <- lapply(stats::setNames(nm = row_arguments), function(name) {
     in_data <- any(all.vars(given[[name]]) %in% names(data))
     with_context(
       if (in_data) eval(given[[name]], data, env) else given$arguments[[name]],
       paste0("Cannot work out `", name, "`")
     )
   })
-  for (name in c("weights", "offset")) {
-    if (is.null(extras[[name]])) {
-      next
-    }
-    if (!is.numeric(extras[[name]]) || length(extras[[name]]) != nrow(frame)) {
-      abort("`", name, "` must have one number for each of the ", counted(nrow(frame), "row"), ".")
-    }
+  subset <- subset_rows(extras$subset, nrow(frame))
+  extras <- Filter(Negate(is.null), extras[names(extras) != "subset"])
+  reader[c("time_name", "time_kind")] <- list(deparse1(given[["time"]]), time_kind(extras$time))
+  for (name in names(extras)) {
+    extras[[name]] <- check_row_values(extras[[name]], name, nrow(frame))
     # New data can supply it only if it came from the columns.
     used <- all.vars(given[[name]])
     from_columns <- length(used) > 0 && all(used %in% names(data))
@@ -59,16 +63,19 @@ read_mixture_formula <- function(given, env) {
   columns <- c(
     stats::setNames(list(y, group), c(reader$name, deparse1(reader$group))),
     frames,
-    extras[1:2]
+    extras
   )
-  kept <- complete_rows(columns, subset_rows(extras$subset, nrow(frame)), given$na.action)
+  kept <- complete_rows(columns, subset, given$na.action)
 
   rows <- list(
     y = take_rows(y, kept),
     group = group[kept],
     weights = extras$weights[kept],
     offset = extras$offset[kept],
-    gate = take_rows(gate, kept)
+    gate = take_rows(gate, kept),
+    time = extras$time[kept],
+    copies = extras$group_weights[kept],
+    fold_by = extras$fold_by[kept]
   )
   screen_column(rows$y, reader$name, "response")
   screen_column(rows$group, deparse1(reader$group), "group")
@@ -80,6 +87,9 @@ read_mixture_formula <- function(given, env) {
     check_cells(rows[[part]], "data", highest = .Machine$double.xmax, row_names = kept)
     rows["offset"] <- list(add_offsets(rows$offset, stats::model.offset(used)))
   }
+  if (!is.null(frames$shared)) {
+    warn_of_group_dummies(take_table_rows(frames$shared, kept), rows$group)
+  }
   reader$gate_matrix <- !is.null(gate)
   list(
     rows = rows,
@@ -90,64 +100,6 @@ read_mixture_formula <- function(given, env) {
     omitted = attr(kept, "omitted"),
     formula = spelt_out(formula, terms$x, reader$group)
   )
-}
-
-#' The terms of the experts (`x`), the gate and the shared effects
-#' @param parts A list from `split_group()`.
-#' @inheritParams read_mixture_formula
-#' @param data A data frame, or `NULL`.
-#' @noRd
-mixture_terms <- function(parts, given, data) {
-  aside <- c(
-    all.vars(parts$formula[[2]]),
-    all.vars(parts$group),
-    unlist(lapply(Filter(is.name, c(given$weights, given$offset)), all.vars))
-  )
-  one_sided <- function(formula, name) {
-    if (!inherits(formula, "formula") || length(formula) != 2) {
-      abort(
-        "`",
-        name,
-        "` must be a one-sided formula, such as `~ age`, not ",
-        described(formula),
-        "."
-      )
-    }
-    terms <- predictor_terms(formula, data, aside)
-    if (!is.null(attr(terms, "offset"))) {
-      abort("`", name, "` cannot have an `offset()`.")
-    }
-    if (any(all.vars(terms) %in% all.vars(parts$formula[[2]]))) {
-      abort("`", name, "` cannot use the response.")
-    }
-    if (length(labels(terms)) > 0) terms
-  }
-  terms <- list()
-  if (inherits(given$gate, "formula")) {
-    terms$gate <- one_sided(given$gate, "gate")
-  }
-  if (!is.null(given$shared)) {
-    terms$shared <- one_sided(given$shared, "shared")
-  }
-  terms$x <- predictor_terms(parts$formula, data, c(aside, all.vars(terms$shared)))
-  both <- intersect(
-    intersect(all.vars(terms$x), all.vars(terms$shared)),
-    names(data) %||% all.vars(terms$x)
-  )
-  if (length(both) > 0) {
-    abort(listed(both), " cannot be both in `shared` and in the experts' formula. Keep it in one.")
-  }
-  terms
-}
-
-#' The user's formula with any `.` spelt out, and without its environment
-#' @param formula A formula.
-#' @param terms A terms object.
-#' @param group An expression, or `NULL`.
-#' @noRd
-spelt_out <- function(formula, terms, group) {
-  right <- stats::formula(terms)[[2]]
-  eval(call("~", formula[[2]], if (is.null(group)) right else call("|", right, group)), globalenv())
 }
 
 #' @param subset A logical or integer vector, or `NULL`.
@@ -169,6 +121,48 @@ subset_rows <- function(subset, count) {
   }
   rows
 }
+
+#' One of `row_arguments`, as numbers. Dates and times become days.
+#' @param values Any value.
+#' @param name A string: the argument's name.
+#' @param count A number of rows.
+#' @noRd
+check_row_values <- function(values, name, count) {
+  wanted <- switch(name, time = "number or date", fold_by = "value", "number")
+  if (name == "time" && is.atomic(values) || inherits(values, "POSIXlt")) {
+    values <- as_days(plain_column(values, name))
+  }
+  if (name == "fold_by" && is.atomic(values)) {
+    values <- match(values, sort(unique(values), method = "radix"))
+  }
+  if (!is.numeric(values) || length(values) != count) {
+    abort(
+      "`",
+      name,
+      "` must have one ",
+      wanted,
+      " for each of the ",
+      counted(count, "row"),
+      ".",
+      if (is_string(values)) " To name a column, leave out the quotes."
+    )
+  }
+  values
+}
+
+#' @param time Any value.
+#' @noRd
+as_days <- function(time) {
+  if (inherits(time, "POSIXt")) {
+    return(as.double(as.POSIXct(time)) / 86400)
+  }
+  if (inherits(time, "difftime")) {
+    return(as.double(time, units = "days"))
+  }
+  if (is.numeric(time) || inherits(time, "Date")) as.double(time) else time
+}
+
+time_kind <- function(time) if (inherits(time, c("Date", "POSIXt"))) "dates" else "numbers"
 
 #' @param first,second Numeric vectors, or `NULL`.
 #' @noRd
@@ -196,7 +190,7 @@ gate_matrix <- function(gate, count) {
 
 #' Rows from a matrix or array, in training or in prediction
 #' @param x An array or a shared data handle.
-#' @param given A list: `y`, `group`, `gate`, `weights` and `offset`, each perhaps `NULL`.
+#' @param given A list: `y`, `group`, `gate` and those of `row_arguments`, each perhaps `NULL`.
 #' @param name A string: the name of the argument `x`.
 #' @noRd
 read_mixture_arrays <- function(x, given, name = "x") {
@@ -214,8 +208,14 @@ read_mixture_arrays <- function(x, given, name = "x") {
   if (inherits(given$gate, "formula")) {
     abort("With a matrix `x`, `gate` must be a matrix too.")
   }
+  for (part in c("time", "group_weights", "fold_by")) {
+    if (!is.null(given[[part]])) given[[part]] <- check_row_values(given[[part]], part, NROW(x))
+  }
   rows <- lapply(
-    c(y = "y", group = "group", weights = "weights", offset = "offset"),
+    c(
+      stats::setNames(nm = c("y", "group", "weights", "offset", "time", "fold_by")),
+      copies = "group_weights"
+    ),
     function(part) {
       values <- given[[part]]
       if (is.data.frame(values)) {
@@ -252,10 +252,27 @@ read_mixture_arrays <- function(x, given, name = "x") {
   c(rows, list(x = x, gate = gate_matrix(given$gate, NROW(x))))
 }
 
-#' Check the weights and the offset of some rows
+#' Check the weights, the offset and the times of some rows
 #' @param rows A list of rows.
 #' @noRd
 check_row_extras <- function(rows) {
   check_weights(rows$weights, NROW(rows$x), "weights")
-  if (!is.null(rows$offset)) check_cells(check_array(rows$offset, "offset"), "offset")
+  if (!is.null(rows$offset)) {
+    check_cells(check_array(rows$offset, "offset"), "offset")
+  }
+  if (!is.null(rows$time)) {
+    check_cells(rows$time, "time", highest = .Machine$double.xmax)
+  }
+  if (!is.null(rows$copies)) {
+    check_weights(rows$copies, NROW(rows$x), "group_weights")
+    index <- group_index(rows)
+    varying <- which(rows$copies != rows$copies[match(index, index)])
+    if (length(varying) > 0) {
+      abort(
+        "`group_weights` varies within group ",
+        as.character(rows$group[varying[1]]),
+        ". For a weight on each row, use `weights`."
+      )
+    }
+  }
 }

@@ -15,12 +15,18 @@ audit_stage <- function() {
       }
       best <- progress$runs[[1]]
       folds <- audit_folds(plan)
-      jobs <- stats::setNames(lapply(folds, audit_job, plan, best), rep("fold", length(folds)))
+      contenders <- c(list(best), progress$rivals)
+      jobs <- do.call(
+        c,
+        lapply(contenders, function(run) lapply(folds, audit_job, plan, progress, run))
+      )
+      names(jobs) <- rep(sprintf("contender %d", seq_along(contenders)), each = length(folds))
+      jobs$single <- single_job(plan, progress$single)
       jobs$common <- common_curve_job(plan, progress)
       if (length(progress$linear) > 0) {
         jobs$linear <- em_job(
           linear_plan(plan),
-          list(start = 1L, choices = best$choices),
+          new_run(plan, progress, best$choices),
           search_policy$audit$linear_iterations,
           start = progress$linear[[1]]$posterior
         )
@@ -39,16 +45,16 @@ audit_folds <- function(plan) {
 }
 
 #' @param fold An integer.
-#' @inheritParams audit_folds
+#' @inheritParams common_curve_job
 #' @param best A run.
 #' @noRd
-audit_job <- function(fold, plan, best) {
+audit_job <- function(fold, plan, progress, best) {
   policy <- search_policy$audit
   inner <- function(folds) if (!is_exact(plan$model)) (folds - (folds > fold)) * (folds != fold)
   out <- plan$folds$groups == fold
-  em_job(
+  job <- em_job(
     plan,
-    with_new_networks(best),
+    with_new_networks(best, plan),
     policy$iterations,
     start = best$posterior[!out[plan$sample], , drop = FALSE],
     fixed = 1,
@@ -61,21 +67,41 @@ audit_job <- function(fold, plan, best) {
     group_folds = inner(plan$folds$groups),
     row_folds = inner(plan$folds$rows)
   )
+  # Anchored networks keep their folds. The member that held this one out is anchored to a network
+  # that never saw it, and is the one that will be scored.
+  if (is_anchored(best$choices)) {
+    job$core <- revised(
+      job$core,
+      state = new_run(plan, progress, best$choices, best$structure)$state,
+      iterations = search_policy$sharing$iterations,
+      effort = 1,
+      first_effort = budget(plan, "first_effort"),
+      members = plan$folds$members,
+      group_folds = plan$folds$groups,
+      row_folds = plan$folds$rows
+    )
+  }
+  job
+}
+
+#' One class's score has seen its variance's parameters, which matters where they are many
+#' @inheritParams audit_folds
+#' @param single A run with one class, or `NULL`.
+#' @noRd
+single_job <- function(plan, single) {
+  if (!is.null(single) && !is_plain(single$structure)) {
+    structure_job(single$structure, one_class_plan(plan), single)
+  }
 }
 
 #' @param plan,progress Lists: a search's.
 #' @noRd
 common_curve_job <- function(plan, progress) {
-  model <- plan$model
   single <- progress$single
-  possible <- has_spread(family_of(model)) &&
-    !model$spread_output &&
-    !model$named &&
-    !plan$costly &&
-    !is.null(model$experts[[1]]$network$template) &&
-    !is_exact(model) &&
-    is.null(plan$start)
-  if (!possible || is.null(single)) {
+  possible <- has_spread(family_of(plan$model)) &&
+    classes_can_be_alike(plan, progress) &&
+    is_plain(single$structure)
+  if (!possible) {
     return(NULL)
   }
   k <- plan$k
@@ -92,6 +118,7 @@ common_curve_job <- function(plan, progress) {
   run <- list(
     start = nrow(progress$starts) + 1L,
     choices = replace(progress$runs[[1]]$choices, seq_len(k), single$choices),
+    structure = single$structure,
     state = list(classes = classes, shared = single$state$shared)
   )
   em_job(plan, run, policy$iterations)
@@ -104,8 +131,17 @@ absorb_audit <- function(plan, progress, runs) {
   policy <- search_policy$audit
   grouped <- !is.null(plan$rows$group)
   own <- sample_score(progress$runs[[1]], plan)
-  folds <- runs[names(runs) == "fold"]
-  audit <- if (length(folds) > 0) audit_score(plan, folds)
+  audits <- lapply(seq_len(1 + length(progress$rivals)), function(i) {
+    audit_score(plan, runs[names(runs) == paste("contender", i)])
+  })
+  audit <- audits[[1]]
+  for (i in seq_along(progress$rivals)) {
+    progress <- enter_rival(plan, progress, progress$rivals[[i]], "shared network")
+    if (isTRUE(audits[[i + 1]]$score > max(audit$score, -Inf, na.rm = TRUE))) {
+      progress <- promote_rival(progress, progress$rivals[[i]])
+      audit <- audits[[i + 1]]
+    }
+  }
   score <- audit$score %||% own
   removed <- min(max(own - score, 0, na.rm = TRUE), policy$most_removed)
   left <- if (!grouped && !is_exact(plan$model)) round(removed * policy$left_share, 3) else 0
@@ -118,6 +154,7 @@ absorb_audit <- function(plan, progress, runs) {
     margin <- policy$total_margin /
       length(plan$sample) +
       if (grouped) policy$grouped_margin else -left
+    common$start <- nrow(progress$starts) + 1L
     progress <- enter_rival(plan, progress, common, "common curve")
     if (
       run_status(common, plan) == "alive" && isTRUE(sample_score(common, plan) > score + margin)
@@ -128,7 +165,7 @@ absorb_audit <- function(plan, progress, runs) {
   }
   held_out <- c(
     mixture = score,
-    one_class = sample_score(progress$single, plan),
+    one_class = sample_score(runs$single %||% progress$single, plan),
     linear = if (is_exact(plan$model)) score else sample_score(runs$linear, plan)
   )
   revised(progress, held_out = held_out)
@@ -139,7 +176,8 @@ absorb_audit <- function(plan, progress, runs) {
 #' @inheritParams audit_folds
 #' @noRd
 sample_score <- function(run, plan) {
-  if (is.finite(run$score %||% NA)) per_row(run$score, plan, plan$sample_weights) else NA
+  score <- if (is.null(run$group_scores)) run$score else sum(run$group_scores)
+  if (is.finite(score %||% NA)) per_row(score, plan, plan$sample_weights) else NA
 }
 
 #' List a late run among the starts, as one that lost
@@ -166,22 +204,37 @@ promote_rival <- function(progress, run) {
 #'   have raised it most. Self-agreement makes spreads too small, and this puts them right.
 #' @noRd
 audit_score <- function(plan, runs) {
+  if (length(runs) == 0) {
+    return(NULL)
+  }
   if (!all(vapply(runs, function(run) is.null(run$error), NA))) {
     return(list(score = NA_real_))
   }
-  corrected <- has_spread(family_of(plan$model)) && !is_exact(plan$model)
+  family <- family_of(plan$model)
+  corrected <- has_spread(family) && !is_exact(plan$model)
   shifts <- if (corrected) search_policy$audit$shifts else 0
   scores <- Reduce(
     `+`,
     lapply(seq_along(runs), function(fold) {
-      mixture <- new_mixture(plan$model, runs[[fold]], plan$seed, averaged = TRUE)
+      run <- runs[[fold]]
+      if (is_anchored(run$choices)) {
+        run$state$classes <- lapply(run$state$classes, function(class) {
+          revised(class, expert = class$expert[fold])
+        })
+        run$state$gate <- run$state$gate[fold]
+      }
+      mixture <- new_mixture(plan$model, run, plan$seed, averaged = TRUE)
       rows <- rows_of_groups(plan, plan$sample[plan$folds$groups[plan$sample] == fold])
+      rows$panel <- panel_design(plan$model, rows)
       prior <- log_shares(mixture, rows)
       parts <- class_parts(mixture, rows)
       vapply(
         shifts,
         function(shift) {
-          widen <- function(part) replace(part, "log_spread", list(part$log_spread + shift))
+          widen <- function(part) {
+            part$log_spread <- part$log_spread + shift
+            replace(part, "variance", list(widened(part$variance, shift, family)))
+          }
           classify_groups(mixture, rows, prior, lapply(parts, widen))$total
         },
         0

@@ -24,7 +24,7 @@ crossing_stage <- function(round) {
       lapply(c(list(best$posterior), proposals), function(start) {
         do.call(
           em_job,
-          c(list(plan, with_new_networks(best), start = start), search_policy$crossing)
+          c(list(plan, with_new_networks(best, plan), start = start), search_policy$crossing)
         )
       })
     },

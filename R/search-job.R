@@ -1,6 +1,6 @@
 #' A job for the runner: a stretch of EM
 #' @param plan A list from `new_plan()`.
-#' @param run A list: the run to go on with, or for a new start its `start` number and `choices`.
+#' @param run A list: the run to go on with, or one from `new_run()`.
 #' @param iterations A number: at most this many more.
 #' @param ... Named values for the core, in place of the usual ones: see its `EmJob`.
 #' @param everyone A flag: whether to use all groups, not just the search's sample.
@@ -21,7 +21,11 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     experts = parts[seq_len(plan$k)],
     gate = if (length(parts) > plan$k) parts[[length(parts)]],
     shared = !is.null(model$inputs$shared),
+    structure = if (!is_plain(run$structure)) {
+      c(run$structure, if (!is_exact(model)) list(pooling = search_policy$pooling))
+    },
     y = plan[["y"]],
+    row_weights = plan$row_weights,
     group_weights = if (everyone) plan$weights else plan$sample_weights,
     members = plan$folds$members,
     group_folds = plan$folds$groups,
@@ -32,33 +36,67 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     iterations = max(1, min(iterations, most - length(run$trace))),
     fixed = 0,
     effort = 1,
-    first_effort = if (is.null(run$state)) budget(plan, "first_effort") else 1,
+    first_effort = if (is.null(run$state$classes[[1]]$expert)) budget(plan, "first_effort") else 1,
     assignment = control$assignment,
     tolerance = control$tolerance %||% search_policy$tolerance[[path]],
     patience = if (monotone) 0 else search_policy$patience[[noise]],
     smallest_class = class_floor(plan, everyone),
     keep_spreads = FALSE,
+    keep_means = FALSE,
+    accelerate = solved && control$assignment == "soft" && !is_plain(run$structure),
+    validate = FALSE,
     with_outputs = FALSE
   )
-  list(core = revised(core, ...), run = run[c("start", "choices", "trace")])
+  list(core = revised(core, ...), run = run[c("start", "choices", "structure", "trace")])
+}
+
+#' A run that has not begun
+#'
+#' Its variances start from one class's, where that is known. So do anchored networks.
+#' @param plan,progress Lists: a search's.
+#' @param choices A list with a choice for each part, or `NULL` for those of the starts.
+#' @param structure A list: see `plain_structure()`.
+#' @noRd
+new_run <- function(
+  plan,
+  progress,
+  choices = NULL,
+  structure = (if (plan$chooses) progress$single$structure) %||% plan$structure
+) {
+  if (is.null(choices)) {
+    choices <- plan$choices
+    if (is.null(plan$arguments$choices)) choices <- suited_choices(choices, structure, plan$k)
+  }
+  run <- list(start = 1L, choices = choices, structure = structure, state = NULL)
+  one <- (progress$single %||% progress$pilot)$state
+  class <- list(
+    expert = if (is_anchored(choices)) one$classes[[1]]$expert,
+    variance = starting_variance(structure, family_of(plan$model), one$classes[[1]]$variance)
+  )
+  if (!is_plain(structure) || is_anchored(choices)) {
+    run$state <- list(classes = rep(list(class), plan$k), shared = one$shared)
+  }
+  run
 }
 
 #' A run to go on with, but with new networks
 #' @param run A list from `as_run()`.
+#' @param plan A list from `new_plan()`.
 #' @param choices A list with a choice for each part.
 #' @noRd
-with_new_networks <- function(run, choices = run$choices) {
+with_new_networks <- function(run, plan, choices = run$choices) {
   classes <- lapply(run$state$classes, function(class) {
-    list(variance = list(log_spread = class$variance$log_spread + search_policy$restart_widening))
+    class$variance$shape <- NULL
+    list(variance = widened(class$variance, search_policy$restart_widening, family_of(plan$model)))
   })
   state <- list(classes = classes, shared = run$state$shared)
-  list(start = run$start, choices = choices, state = state)
+  list(start = run$start, choices = choices, structure = run$structure, state = state)
 }
 
 #' The run that a job's result makes
 #' @param job A list from `em_job()`.
 #' @param result A list from the core, or an error.
-#' @return The result with the job's `start` and `choices`, and the whole `trace`.
+#' @return The result with the job's `start`, `choices` and `structure`, and the whole `trace`.
 #' @noRd
 as_run <- function(job, result) {
   if (inherits(result, "error")) {
@@ -67,5 +105,5 @@ as_run <- function(job, result) {
   k <- length(result$sizes)
   result$posterior <- structure(result$posterior, dim = c(length(result$posterior) / k, k))
   result$trace <- c(job$run$trace, result$trace)
-  c(result, job$run[c("start", "choices")])
+  c(result, job$run[c("start", "choices", "structure")])
 }

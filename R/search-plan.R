@@ -9,11 +9,13 @@
 #' @param restarts An integer, or `NULL`.
 #' @param start A matrix of responsibilities, groups by classes, or `NULL`.
 #' @param choices A list with a choice for each part, which turns tuning off. Or `NULL`.
+#' @param structure A list: see `plain_structure()`. It turns the choice of one off. Or `NULL`.
 #' @param validated A flag: whether groups are held out. By default, only for networks.
 #' @param audited A flag: whether to work out honest held-out figures. By default, if there is a
 #'   search among networks.
 #' @param shrinks A flag: whether to try fewer classes if no start keeps them all.
 #' @param y A matrix from `standard_outcome()`, in place of the data's response. Or `NULL`.
+#' @param reweighted A flag: whether the weights of `rows` are not those of the runner's data.
 #' @noRd
 new_plan <- function(
   model,
@@ -23,10 +25,12 @@ new_plan <- function(
   restarts = NULL,
   start = NULL,
   choices = NULL,
+  structure = NULL,
   validated = NULL,
   audited = NULL,
   shrinks = TRUE,
-  y = NULL
+  y = NULL,
+  reweighted = FALSE
 ) {
   control <- model$control
   k <- length(model$experts)
@@ -55,6 +59,7 @@ new_plan <- function(
     model = model,
     rows = rows,
     y = y,
+    row_weights = if (reweighted) frequencies(rows)$rows,
     index = index, # each row's group
     seed = seed,
     weights = weights,
@@ -65,15 +70,22 @@ new_plan <- function(
     large = sum(reached[length(order)]) > search_policy$large_samples * control$search_rows,
     tuned = tuned,
     choices = choices %||% lapply(model_parts(model), first_choice, costly),
+    structure = structure %||% model$within$structure, # the simplest that it may have
+    chooses = is.null(structure) && !in_sample && length(model$within$open) > 0,
     final = TRUE, # whether it goes on to all rows, or only serves another search
     shrinks = shrinks,
-    arguments = list(restarts = restarts, validated = validated, audited = audited),
+    arguments = list(
+      restarts = restarts,
+      validated = validated,
+      audited = audited,
+      choices = choices
+    ),
     first_attempt = NULL, # the starts of a search with more classes, which failed
     survivors = NULL # which of a list of experts are left after that
   )
   plan$restarts <- count_starts(plan, restarts)
-  plan$audited <- audited %||% (!in_sample && (plan$restarts > 1 || tuned))
-  everyone <- taken == length(order) || plan$restarts == 1 && !tuned && !plan$audited
+  plan$audited <- audited %||% (!in_sample && (plan$restarts > 1 || is_selective(plan)))
+  everyone <- taken == length(order) || plan$restarts == 1 && !is_selective(plan) && !plan$audited
   plan$sample <- sort(if (everyone) order else order[seq_len(taken)]) # the groups that it searches
   plan$sample_weights <- if (everyone) as.double(weights) else replace(weights, -plan$sample, 0)
   plan$folds <- if (in_sample) no_folds() else plan_folds(plan, order)
@@ -91,6 +103,8 @@ count_starts <- function(plan, restarts) {
   restarts %||%
     if (!is.null(plan$start) || plan$k == 1) {
       1L
+    } else if (exact && ties_rows(plan$structure)) {
+      search_policy$tied_restarts_a_class * plan$k
     } else if (exact) {
       search_policy$linear_restarts_a_class * plan$k
     } else {
@@ -102,8 +116,12 @@ count_starts <- function(plan, restarts) {
 #' @noRd
 sample_is_whole <- function(plan) length(plan$sample) == sum(plan$weights > 0)
 
+# Whether it has networks to tune or a structure to choose.
+is_selective <- function(plan) plan$tuned || plan$chooses
+
 # The plans with one class, and with linear experts, that go with a plan.
 one_class_plan <- function(plan) {
+  plan$choices[[1]]$anchor <- NULL
   revised(
     plan,
     model = with_classes(plan$model, 1),
@@ -130,7 +148,8 @@ smaller_plan <- function(plan, progress) {
     plan$arguments$restarts,
     validated = plan$arguments$validated,
     audited = plan$arguments$audited,
-    y = plan[["y"]]
+    y = plan[["y"]],
+    reweighted = !is.null(plan$row_weights)
   )
   revised(
     smaller,

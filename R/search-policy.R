@@ -24,6 +24,8 @@ search_budgets <- rbind(
 search_policy <- list(
   # Linear starts are cheap, and their likelihood has many optima.
   linear_restarts_a_class = 30L,
+  # Where rows are tied, a start costs several times as much, and the classes are smoother.
+  tied_restarts_a_class = 10L,
   # The search's sample has at least this many groups for each class, however long they are.
   sample_groups_a_class = 20,
   # Rows times a network's multiplications. Beyond it, five networks a class take minutes.
@@ -52,6 +54,26 @@ search_policy <- list(
   # A proposed crossing is held still at first, since its networks are new.
   crossing = list(iterations = 25, fixed = 2, effort = 2, first_effort = 10),
   tuning_iterations = 8,
+
+  structure = list(
+    # The variances move far at first, and the classes then follow them a little.
+    iterations = 4,
+    first_effort = 20,
+    effort = 3,
+    # Held-out scores are noisy, so of two near equals the one with fewer parameters is taken.
+    parameter_cost = 0.5,
+    # The simplest structure gives way to a gain of this many standard errors, or of this much in
+    # all. The second is for few groups, whose gains are too uneven for the first.
+    errors = 2,
+    sure_gain = 10
+  ),
+  # Prior standard deviations of a network class's variance parameters about the classes' mean, as
+  # the core's Pooling lists them. A class of ten groups cannot pin them down alone.
+  pooling = c(spread = 1, effects = 0.25, serial = 0.7, random = 0.5),
+  # Classes that share a network are drawn to it with these strengths, at which a weight strays by
+  # about 0.01, 0.07 and 0.3. Each begins from the best start's classes, and from these kinds.
+  sharing = list(pulls = c(5000, 100, 5), starts = c("spread", "trend"), iterations = 20),
+
   settle_iterations = 30,
   # With a tuned penalty it is safe to converge on all rows. Otherwise stopping early was the
   # safeguard, so the M-step is only lengthened by a factor.

@@ -1,9 +1,12 @@
 # The stages that run the starts and keep the leaders.
 
-# One class, tuned as the mixture is, is its yardstick.
+# One class, tuned as the mixture is, is its yardstick. It also gives the starts their structure.
 one_class_stage <- function() {
   list(
-    plan = function(plan, progress) if (plan$audited && plan$k > 1) one_class_plan(plan),
+    plan = function(plan, progress) {
+      wanted <- plan$audited || plan$chooses || is_anchored(plan$choices)
+      if (wanted && plan$k > 1) one_class_plan(plan)
+    },
     absorb = function(search, found) {
       search$progress <- revised(search$progress, single = found$progress$runs[1][[1]])
       search
@@ -18,12 +21,12 @@ pilot_stage <- function() {
     label = "Preparing the starts",
     jobs = function(plan, progress) {
       kinds <- start_kinds(plan)
-      if (plan$k == 1 || all(kinds == "given") && !plan$audited) {
+      if (plan$k == 1 || all(kinds == "given") && !plan$audited && is_plain(plan$structure)) {
         return(NULL)
       }
       pilot <- em_job(
         one_class_plan(plan),
-        list(start = 1L, choices = plan$choices[1]),
+        new_run(one_class_plan(plan), progress),
         budget(plan, "pilot_iterations"),
         start = rep(1L, length(plan$sample)),
         with_outputs = TRUE
@@ -53,7 +56,7 @@ pilot_stage <- function() {
 #' @noRd
 start_jobs <- function(plan, progress, iterations) {
   starts <- make_starts(plan, progress$pilot, progress$linear)
-  template <- em_job(plan, list(start = 1L, choices = plan$choices), iterations)
+  template <- em_job(plan, new_run(plan, progress), iterations)
   seeds <- draw_seeds(length(starts), plan$seed, "stages")
   lapply(seq_along(starts), function(i) {
     job <- template
@@ -75,7 +78,7 @@ start_stage <- function() {
         score = NA_real_
       )
       race <- search_policy$race
-      progress <- revised(progress, pilot = NULL, starts = starts)
+      progress <- revised(progress, starts = starts)
       keep_leaders(plan, progress, runs, max(race$fewest, length(runs) / race$one_in))
     }
   )
@@ -85,7 +88,7 @@ race_stage <- function() {
   list(
     label = "Running the best starts",
     jobs = function(plan, progress) {
-      if (length(progress$runs) > 1 || plan$tuned || plan$audited) {
+      if (length(progress$runs) > 1 || is_selective(plan) || plan$audited) {
         lapply(unfinished(plan, progress), em_job, plan = plan, budget(plan, "race_iterations"))
       }
     },
@@ -101,7 +104,7 @@ settle_stage <- function() {
   list(
     label = "Refining the classes",
     jobs = function(plan, progress) {
-      if (plan$tuned && length(unfinished(plan, progress)) > 0) {
+      if (is_selective(plan) && length(unfinished(plan, progress)) > 0) {
         list(em_job(plan, progress$runs[[1]], search_policy$settle_iterations))
       }
     },
@@ -171,7 +174,8 @@ refit_job <- function(plan, best) {
     members = if (averaged) plan$folds$members else 1L
   )
   lengthen <- function(part) {
-    if (plan$tuned && identical(part$optimizer$name, "lbfgs") && !is.null(part$shrinkage$lasso)) {
+    penalised <- !is.null(part$shrinkage$lasso %||% part$shrinkage$anchor)
+    if (plan$tuned && identical(part$optimizer$name, "lbfgs") && penalised) {
       part$m_steps <- search_policy$refit$tuned_steps
     } else if (!is.null(part$m_steps)) {
       part$m_steps <- search_policy$refit$factor * part$m_steps

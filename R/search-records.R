@@ -28,8 +28,14 @@ mixture_data_record <- function(data) {
     "gate",
     "shared"
   )]
-  c(list(settings = settings), data[c("x", "gate", "shared")])
+  # A lone intercept is no datum.
+  panel <- data$settings[c("time", if (NCOL(data$settings$random) > 1) "random", "dispersion")]
+  c(list(settings = c(settings, Filter(in_use, panel))), data[c("x", "gate", "shared")])
 }
+
+#' @param value Any value.
+#' @noRd
+in_use <- function(value) !is.null(value) && !isFALSE(value)
 
 #' @param model A list from `specify_mixture()`.
 #' @noRd
@@ -54,11 +60,13 @@ model_record <- function(model) {
     "engine",
     "device"
   )
-  list(
+  record <- list(
     experts = lapply(model$experts, part_record),
     gate = part_record(model[["gate"]]),
     control = fields_of(model$control, control)
   )
+  structure <- model$within$structure
+  c(record, if (!is_plain(structure)) list(structure = structure))
 }
 
 #' @param job A list from `em_job()`.
@@ -85,8 +93,17 @@ em_job_record <- function(job) {
     "patience",
     "smallest_class"
   )
-  in_use <- function(value) !is.null(value) && !isFALSE(value)
-  list(c(core[always], Filter(in_use, core[c("keep_spreads", "start", "with_outputs")])), NULL)
+  sometimes <- c(
+    "keep_spreads",
+    "start",
+    "with_outputs",
+    "structure",
+    "row_weights",
+    "keep_means",
+    "accelerate",
+    "validate"
+  )
+  list(c(core[always], Filter(in_use, core[sometimes])), NULL)
 }
 
 #' A state by field, with a value for each class
@@ -103,6 +120,7 @@ state_record <- function(state) {
     shares = unlist(lapply(state$classes, `[[`, "share")),
     log_spread = unlist(lapply(variances, `[[`, "log_spread")),
     shape = unlist(lapply(variances, `[[`, "shape")),
+    others = unlist(lapply(variances, `[`, names(variance_lengths(plain_structure())))),
     gate = state$gate,
     shared = state$shared
   )

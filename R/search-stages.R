@@ -13,12 +13,15 @@ search_stages <- function() {
     pilot = pilot_stage(),
     starts = start_stage(),
     race = race_stage(),
+    structure = structure_stage(all_structures, function(plan) plan$k == 1),
     crossings = crossing_stage(1),
     more_crossings = crossing_stage(2),
     tune_penalty = tuning_stage(tuning_rounds$penalty),
     tune_shape = tuning_stage(tuning_rounds$shape),
     settle = settle_stage(),
+    restructure = structure_stage(neighbouring_structures),
     retune_penalty = tuning_stage(tuning_rounds$penalty_again),
+    sharing = sharing_stage(),
     audit = audit_stage(),
     finish = finish_stage(),
     refit = refit_stage(),
@@ -56,6 +59,7 @@ new_progress <- function() {
     runs = NULL, # the starts still alive, best first
     reserve = NULL, # those that were dropped early, in case the leaders fail
     revived = FALSE, # whether that has just happened
+    rivals = NULL, # runs whose classes share the one-class network
     held_out = NULL, # the audit's figures
     spread_shift = NULL, # and its correction of the log spreads
     dead_end = NULL, # if no start is left, the class that was lost most often
@@ -113,7 +117,14 @@ run_searches <- function(searches, stage, run) {
   plans <- lapply(searches, function(search) stage$plan(search$plan, search$progress))
   involved <- which(!vapply(plans, is.null, NA))
   if (length(involved) > 0) {
-    found <- search_mixtures(plans[involved], run)
+    # The candidates of a selection ask for the same search with one class.
+    plans <- plans[involved]
+    first <- vapply(
+      plans,
+      function(plan) Position(function(other) identical(other, plan), plans),
+      0L
+    )
+    found <- search_mixtures(plans[unique(first)], run)[match(first, unique(first))]
     searches[involved] <- Map(stage$absorb, searches[involved], found)
   }
   searches

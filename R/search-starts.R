@@ -2,6 +2,7 @@
 #   response   bands of the response: classes that lie at different levels
 #   residual   bands of the residual from one class: the same, about a common curve
 #   spread     bands of the residual's size: a tight class and a wide one
+#   trend      bands of the residual's slope in time: units that rise and units that fall
 #   random     a random partition: classes that cross
 #   subset     a few random groups for each class: tight classes, for linear experts
 #   predictor  bands of a predictor: regimes
@@ -41,6 +42,11 @@ start_kinds <- function(plan) {
       "crossing"
     )
   }
+  # Where units have effects of their own, those take up the levels, so trends are the better guess.
+  if (!is.null(plan$model$within$time)) {
+    kinds <- c(kinds, replace(kinds, kinds %in% c("response", "residual"), "trend"))
+    kinds[max(which(kinds[1:10] %in% c("response", "residual")))] <- "trend"
+  }
   own <- if (!is.null(plan$start)) "given"
   c(own, rep_len(kinds, plan$restarts - length(own)))
 }
@@ -68,10 +74,14 @@ start_features <- function(plan, pilot) {
     residual <- family$residual(response, family$summarize(family_mean(family, part)))
   }
   predictors <- read_rows(plan$rows[["gate"]] %||% plan$rows$x, rows)
+  within <- function(values) values - mean_by_group(values)[index]
+  tied <- !is.null(pilot$structure) && ties_rows(pilot$structure)
+  time <- within(panel_design(plan$model, plan$rows)$time[rows] %||% numeric(length(rows)))
   list(
+    trend = mean_by_group(time * residual) / pmax(mean_by_group(time * time), 1e-9),
     response = mean_by_group(response),
     residual = mean_by_group(residual),
-    spread = mean_by_group(abs(residual - stats::median(residual))),
+    spread = mean_by_group(abs(if (tied) within(residual) else residual - stats::median(residual))),
     predictors = mean_by_group(predictors),
     rows = length(rows) / length(plan$sample)
   )
@@ -126,6 +136,7 @@ start_classes <- function(kind, turn, features, plan, seed) {
   predictor <- features$predictors[, ceiling(draws[count + k + 1] * ncol(features$predictors))]
   classes <- switch(
     kind,
+    trend = ,
     response = ,
     residual = ,
     spread = bands(features[[kind]]),

@@ -13,7 +13,7 @@ run_status <- function(run, plan) {
   if (plan$k == 1 || family_of(model)$discrete || model$spread_output) {
     return("alive")
   }
-  log_spread <- vapply(run$state$classes, function(class) class$variance$log_spread, 0)
+  log_spread <- vapply(run$state$classes, function(class) typical_log_spread(class$variance), 0)
   log_ratio <- vapply(
     seq_len(plan$k),
     function(j) {

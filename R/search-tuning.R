@@ -16,6 +16,18 @@ first_choice <- function(part, costly) {
   }
 }
 
+#' Most real panels are nearly linear, so where rows are tied the experts get a linear skip
+#' @param choices A list with a choice for each part.
+#' @param structure A list: see `plain_structure()`.
+#' @param k An integer: how many of the parts are experts.
+#' @noRd
+suited_choices <- function(choices, structure, k) {
+  if (ties_rows(structure)) {
+    choices[seq_len(k)] <- lapply(choices[seq_len(k)], changed_choice, list(skip = TRUE))
+  }
+  choices
+}
+
 # Each round is a list of changes to the present choice. A `penalty` is a factor.
 tuning_rounds <- list(
   penalty = list(list(penalty = 1 / 4), list(penalty = 3), list(penalty = 8), list(penalty = 25)),
@@ -39,12 +51,13 @@ tuning_stage <- function(round) {
         return(NULL)
       }
       best <- progress$runs[[1]]
-      changed <- lapply(round, function(change) lapply(best$choices, changed_choice, change))
-      changed <- setdiff(changed, list(best$choices))
+      present <- suited_choices(best$choices, best$structure, plan$k)
+      changed <- lapply(round, function(change) lapply(present, changed_choice, change))
+      changed <- setdiff(changed, list(present))
       if (length(changed) == 0) {
         return(NULL)
       }
-      lapply(c(list(best$choices), changed), candidate_job, plan, best)
+      lapply(c(list(present), changed), candidate_job, plan, best)
     },
     absorb = function(plan, progress, runs) {
       runs <- Filter(function(run) is.null(run$error), runs)
@@ -76,7 +89,7 @@ candidate_job <- function(choices, plan, best) {
   effort <- budget(plan, "tuning_effort")
   job <- em_job(
     plan,
-    with_new_networks(best, choices),
+    with_new_networks(best, plan, choices),
     search_policy$tuning_iterations,
     start = best$posterior,
     effort = effort,

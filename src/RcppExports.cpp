@@ -117,14 +117,24 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
-// cpp_log_density
-SEXP cpp_log_density(SEXP settings, bool scores);
-RcppExport SEXP _nnmix_cpp_log_density(SEXP settingsSEXP, SEXP scoresSEXP) {
+// cpp_class_terms
+SEXP cpp_class_terms(SEXP settings, bool scores);
+RcppExport SEXP _nnmix_cpp_class_terms(SEXP settingsSEXP, SEXP scoresSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     Rcpp::traits::input_parameter< bool >::type scores(scoresSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_log_density(settings, scores));
+    rcpp_result_gen = Rcpp::wrap(cpp_class_terms(settings, scores));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_class_forecast
+SEXP cpp_class_forecast(SEXP settings);
+RcppExport SEXP _nnmix_cpp_class_forecast(SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_class_forecast(settings));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -343,7 +353,8 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_read_rows", (DL_FUNC) &_nnmix_cpp_read_rows, 2},
     {"_nnmix_cpp_bind_columns", (DL_FUNC) &_nnmix_cpp_bind_columns, 1},
     {"_nnmix_cpp_fingerprint", (DL_FUNC) &_nnmix_cpp_fingerprint, 1},
-    {"_nnmix_cpp_log_density", (DL_FUNC) &_nnmix_cpp_log_density, 2},
+    {"_nnmix_cpp_class_terms", (DL_FUNC) &_nnmix_cpp_class_terms, 2},
+    {"_nnmix_cpp_class_forecast", (DL_FUNC) &_nnmix_cpp_class_forecast, 1},
     {"_nnmix_cpp_normalize", (DL_FUNC) &_nnmix_cpp_normalize, 2},
     {"_nnmix_cpp_run_fits", (DL_FUNC) &_nnmix_cpp_run_fits, 4},
     {"_nnmix_cpp_run_mixtures", (DL_FUNC) &_nnmix_cpp_run_mixtures, 4},

@@ -7,64 +7,158 @@
 using namespace nnmix;
 using namespace nnmix::bridge;
 
-// A matrix with each row's log-density and, with `scores`, its derivatives by the means and by the
-// log spread. `settings` holds `family`, `y`, `eta`, `log_spread` (one, or one a row), `shape`, and
-// the `scale` by which all are divided first, since the bounds on the spread apply on that scale.
-// [[Rcpp::export(rng = false)]]
-SEXP cpp_log_density(SEXP settings, bool scores) {
-  return guarded([&] {
-    const auto setting = [&](const char* name) { return from_r(field(settings, name)); };
-    Views views;
-    const MatrixView given_y = views.of(field(settings, "y"));
-    const MatrixView eta = views.of(field(settings, "eta"));
-    const Index rows = given_y.rows;
-    const auto family = make_family(setting("family").text(), given_y.columns);
-    if (given_y.doubles == nullptr || eta.doubles == nullptr || eta.rows != rows ||
-        eta.columns != family->means() || given_y.columns != family->response_columns()) {
+namespace {
+
+// One class of a fitted mixture at some rows. `settings` holds `family`, `y`, `eta`, `log_spread`
+// (one, or one a row), the `scale` by which those three are divided first, and the rest of the
+// `variance`. A `structure` that is not plain comes with `frequencies` and a `panel`.
+class FittedClass {
+ public:
+  explicit FittedClass(SEXP settings)
+      : eta_(views_.of(field(settings, "eta"))),
+        scale_(from_r(field(settings, "scale")).number()),
+        frequencies_(from_r(field(settings, "frequencies"))),
+        order_(all_rows(eta_.rows)) {
+    const MatrixView y = views_.of(field(settings, "y"));
+    family_ = make_family(from_r(field(settings, "family")).text(), y.columns);
+    if (y.doubles == nullptr || eta_.doubles == nullptr || eta_.rows != y.rows ||
+        eta_.columns != family_->means() || y.columns != family_->response_columns()) {
       damaged("a mixture's outputs do not suit its response");
     }
-    const double scale = setting("scale").number_or(1);
-    const double log_scale = scalar::log(scale);
-    Matrix y(rows, given_y.columns);
-    const Kernels<double>& kernels = chosen_kernels().for_double;
-    kernels.affine(1 / scale, 0, given_y.doubles, y.column(0), rows * y.columns());
-    Response response{family.get(), &y};
-    response.variance.shape = setting("shape").number_or(0);
-    const Value log_spread = setting("log_spread");
-    response.variance.log_spread = -log_scale;
-    if (length(log_spread.numbers()) == 1 && rows != 1) {
-      response.variance.log_spread += log_spread.number();
-    } else if (family->has_spread()) {
-      response.spread_offset = log_spread.numbers(rows).data();
-    }
+    y_ = Matrix(y.rows, y.columns);
+    kernels().affine(1 / scale_, 0, y.doubles, y_.column(0), y.rows * y.columns);
+    constants_.resize(y.rows);
+    for (Index i = 0; i < y.rows; ++i) constants_[i] = family_->constant(y_.column(0) + i, y.rows);
+    family_->transform(y_.column(0), y.rows);
+    response_ = {family_.get(), &y_};
+    read_structure(settings);
+    read_variance(from_r(field(settings, "variance")), from_r(field(settings, "log_spread")));
+  }
 
-    const Index lines = scores ? family->means() + (family->has_spread() ? 1 : 0) : 0;
+  static const Kernels<double>& kernels() { return chosen_kernels().for_double; }
+  const Response& response() const { return response_; }
+  Index rows() const { return eta_.rows; }
+  double scale() const { return scale_; }
+  double constant(Row row) const { return constants_[row]; }
+
+  // Calls use(block, outputs) for blocks that hold every row once.
+  template <class Use>
+  void visit(Use use) const {
+    Buffer<double> scaled;
+    for_each_block(response_, order_, [&](RowSpan block) {
+      double* lines = workspace(scaled, eta_.columns * block.count);
+      for (Index line = 0; line < eta_.columns; ++line) {
+        for (Index i = 0; i < block.count; ++i) {
+          lines[line * block.count + i] = eta_.doubles[line * rows() + block[i]] * (1 / scale_);
+        }
+      }
+      use(block, Outputs(lines, block.count));
+    });
+  }
+
+ private:
+  void read_structure(SEXP settings) {
+    const Value structure = from_r(field(settings, "structure"));
+    if (structure.is_null()) return;
+    panel_ = Panel(from_r(field(settings, "panel")));
+    if (length(panel_.group) != rows()) damaged("a mixture's groups do not suit its response");
+    response_.panel = &panel_;
+    response_.frequencies = frequencies_.numbers(rows()).data();
+    response_.structure = Structure(structure, panel_);
+    if (response_.structure.ties_rows()) panel_.sort(order_);
+  }
+
+  void read_variance(const Value& record, const Value& log_spread) {
+    log_spread_ = log_spread;
+    response_.variance = Variance::read(record, response_.structure);
+    response_.variance.log_spread = -scalar::log(scale_);
+    if (length(log_spread_.numbers()) == 1 && rows() != 1) {
+      response_.variance.log_spread += log_spread_.number();
+    } else if (family_->has_spread()) {
+      response_.spread_offset = log_spread_.numbers(rows()).data();
+    }
+  }
+
+  Views views_;
+  MatrixView eta_;
+  double scale_;
+  Value frequencies_;
+  Value log_spread_;
+  RowList order_;
+  std::unique_ptr<Family> family_;
+  Matrix y_;
+  std::vector<double> constants_;
+  Panel panel_;
+  Response response_;
+};
+
+}  // namespace
+
+// A matrix with each row's term of the log-likelihood (see Terms) and, with `scores`, its
+// derivatives by the means, then by the variance's parameters. `settings` is as for FittedClass.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_class_terms(SEXP settings, bool scores) {
+  return guarded([&] {
+    const FittedClass fitted(settings);
+    const Response& response = fitted.response();
+    const Index rows = fitted.rows();
+    const Index means = response.family->means();
+    const Index lines = scores ? means + response.structure.others() + 2 : 0;
     Rcpp::RObject result = new_matrix(rows, 1 + lines);
     double* out = REAL(result);
     const FloatMode mode;
-    for (Index i = 0; i < rows; ++i) out[i] = family->constant(y.column(0) + i, rows);
-    family->transform(y.column(0), rows);
-    const std::unique_ptr<Component> component = make_component(response, kernels);
-    const RowList all = all_rows(rows);
-    const double inverse = 1 / scale;
-    Buffer<double> scaled(eta.columns * kLikelihoodBlock);
-    for (Index start = 0; start < rows; start += kLikelihoodBlock) {
-      const RowSpan block = RowSpan(all).part(start, kLikelihoodBlock);
-      for (Index line = 0; line < eta.columns; ++line) {
-        kernels.affine(inverse, 0, eta.doubles + line * rows + start,
-                       &scaled[line * kLikelihoodBlock], block.count);
-      }
-      const Terms terms = component->evaluate(block, {scaled.data(), kLikelihoodBlock});
+    const double log_scale = scalar::log(fitted.scale());
+    const auto component = make_component(response, FittedClass::kernels(), {scores});
+    const Row* unit = response.units();
+    Row counted = -1;
+    fitted.visit([&](RowSpan block, const Outputs& outputs) {
+      const Terms terms = component->evaluate(block, outputs);
       for (Index i = 0; i < block.count; ++i) {
-        out[start + i] =
-            terms.log_density[i] + out[start + i] - log_scale;
+        const Row row = block[i];
+        const double times = unit == nullptr ? 1 : response.frequencies[row];
+        out[row] = terms.log_density[i];
+        if (times > 0) out[row] = out[row] + times * fitted.constant(row) - times * log_scale;
+        // A group has one contrast fewer than it has rows.
+        if (response.structure.fixed_effects && times > 0 && unit[row] != counted) {
+          out[row] += log_scale;
+          counted = unit[row];
+        }
       }
       for (Index line = 0; line < lines; ++line) {
-        kernels.affine(line == 0 ? inverse : 1, 0, terms.score + line * terms.lanes,
-                       out + (line + 1) * rows + start, block.count);
+        const double* score = line < means ? terms.score + line * terms.lanes
+                                           : terms.variance_score + (line - means) * terms.lanes;
+        const double factor = line == 0 ? 1 / fitted.scale() : 1;
+        for (Index i = 0; i < block.count; ++i)
+          out[(line + 1) * rows + block[i]] = factor * score[i];
       }
-    }
+    });
     return result;
+  });
+}
+
+// The parts of a Forecast for all rows, on the core's scale. `settings` is as for FittedClass.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_class_forecast(SEXP settings) {
+  return guarded([&] {
+    const FittedClass fitted(settings);
+    const auto component = make_component(fitted.response(), FittedClass::kernels());
+    Forecast all(0, 0, 0);
+    fitted.visit([&](RowSpan block, const Outputs& outputs) {
+      const FloatMode mode;
+      const Forecast some = component->forecast(block, outputs);
+      if (all.shift.rows() == 0)
+        all = {fitted.rows(), some.shift.columns(), some.effects.columns()};
+      for (Matrix Forecast::*part :
+           {&Forecast::shift, &Forecast::weight, &Forecast::log_spread, &Forecast::effects}) {
+        for (Index j = 0; j < (some.*part).columns(); ++j) {
+          for (Index i = 0; i < block.count; ++i) (all.*part)(block[i], j) = (some.*part)(i, j);
+        }
+      }
+    });
+    Value result;
+    result.add("shift", Value(all.shift.release())).add("weight", Value(all.weight.release()));
+    result.add("log_spread", Value(all.log_spread.release()));
+    return to_r(result.add("effects", Value(all.effects.release())));
   });
 }
 

@@ -89,6 +89,20 @@ struct RowSpan {
   RowSpan part(Index start, Index most) const {
     return {rows + start, std::min(most, count - start)};
   }
+  // The same, but if `unit` gives each row's unit, the part ends between units. It is longer than
+  // `most` only where one unit is.
+  RowSpan whole_units(Index start, Index most, const Row* unit) const {
+    const auto splits = [&](Index end) {
+      return end < count && unit[rows[end]] == unit[rows[end - 1]];
+    };
+    if (unit == nullptr) return part(start, most);
+    const Index limit = std::min(start + most, count);
+    Index end = limit;
+    while (end > start && splits(end)) --end;
+    if (end == start) end = limit;
+    while (splits(end)) ++end;
+    return {rows + start, end - start};
+  }
 };
 
 inline RowList all_rows(Index count) {

@@ -39,14 +39,42 @@ class Outputs {
 };
 
 // A block's log-likelihood, as a term for each row. Each array has lines of `lanes` numbers.
+//
+// An independent row's term is its own, and counts as often as the row occurs. Where rows are tied,
+// only their sum over a group has a meaning, and it already counts each row as often as it occurs.
 struct Terms {
   Index lanes;
   double* log_density;  // without the family's constant
   double* score;        // derivatives by each mean, then by the log spread
+  // If asked for, the derivatives by each of Variance::flat().
+  const double* variance_score = nullptr;
+};
+
+// The distribution of a further response at each row of a block, given the group's rows that have
+// weight. It is a mixture of `atoms` of the family, whose first outputs are shifted.
+struct Forecast {
+  Forecast(Index rows, Index atoms, Index effect_count)
+      : shift(rows, atoms),
+        weight(rows, atoms, 1),
+        log_spread(rows, 1),
+        effects(rows, effect_count) {}
+
+  Matrix shift;
+  Matrix weight;
+  Matrix log_spread;
+  Matrix effects;  // the expected effects of the row's group
+};
+
+// What a component will be asked for, so that it can spare itself the rest.
+struct Needs {
+  bool variance_score = false;
+  bool same_blocks = false;       // each block will come again, with other outputs
+  bool single_precision = false;  // a network is learning, so six digits will do
 };
 
 // A class's model of whole groups: the likelihood of their rows, given the expert's outputs.
 // Fitting and prediction use the same one. It owns its workspace, so each thread needs its own.
+// Where rows are tied, a block holds whole groups, in the order of Panel::sort().
 class Component {
  public:
   virtual ~Component() = default;
@@ -59,16 +87,31 @@ class Component {
   virtual bool choose_information(Index a, Index b, const double* weights) = 0;
   virtual void apply_information(const double* line, double* out) = 0;
 
-  // Calls use(terms, block) for successive blocks of `rows`, whose outputs are in a matrix.
-  template <class Use>
-  void for_each_block(RowSpan rows, const Matrix& outputs, Use use) {
-    for (Index start = 0; start < rows.count; start += kLikelihoodBlock) {
-      const RowSpan block = rows.part(start, kLikelihoodBlock);
-      use(evaluate(block, {outputs, block}), block);
-    }
-  }
+  virtual Forecast forecast(RowSpan block, const Outputs& outputs) = 0;
 };
 
-std::unique_ptr<Component> make_component(const Response& response, const Kernels<double>& kernels);
+std::unique_ptr<Component> make_component(const Response& response, const Kernels<double>& kernels,
+                                          Needs needs = {});
+
+// Calls use(block) for successive blocks of `rows`, each of a size that suits a component.
+template <class Use>
+void for_each_block(const Response& response, RowSpan rows, Use use) {
+  for (Index start = 0; start < rows.count;) {
+    const RowSpan block = rows.whole_units(start, kLikelihoodBlock, response.units());
+    use(block);
+    start += block.count;
+  }
+}
+
+// Where each group of a block starts, and last where the block ends.
+void find_groups(const Panel& panel, RowSpan block, std::vector<Index>& starts);
+
+// Adds to a line the `count` effects of the panel's predictors of the spread.
+void add_spread_effects(const Panel& panel, const double* effects, Index count, RowSpan block,
+                        double* line);
+
+// Writes each row's log spread, within the family's bounds.
+void fill_log_spreads(const Response& response, RowSpan block, const Outputs& outputs,
+                      double* log_spread, double* scratch);
 
 }  // namespace nnmix

@@ -5,16 +5,17 @@
 
 namespace nnmix {
 
-FoldPlan::FoldPlan(const std::vector<Index>& fold, const std::vector<double>& weights,
-                   Index members)
-    : training(members), predicted(members) {
-  for (Row row = 0; row < length(fold); ++row) {
-    if (!(weights[row] > 0)) continue;
-    active.push_back(row);
-    if (fold[row] > 0) scored.push_back(row);
-    predicted[std::max<Index>(fold[row] - 1, 0)].push_back(row);
+FoldPlan::FoldPlan(RowList with_weight, const Value& folds, Index rows, Index members)
+    : active(std::move(with_weight)), training(members), predicted(members) {
+  const double* given = folds.is_null() ? nullptr : folds.numbers(rows).data();
+  for (const Row row : active) {
+    const double number = given == nullptr ? 0 : given[row];
+    if (!(number >= 0 && number <= static_cast<double>(members))) damaged("a fold is out of range");
+    const auto fold = static_cast<Index>(number);
+    if (fold > 0) scored.push_back(row);
+    predicted[std::max<Index>(fold - 1, 0)].push_back(row);
     for (Index member = 0; member < members; ++member) {
-      if (fold[row] != member + 1) training[member].push_back(row);
+      if (fold != member + 1) training[member].push_back(row);
     }
   }
   if (scored.empty()) scored = active;

@@ -12,7 +12,8 @@ namespace nnmix {
 // with a member for each fold every prediction is out of sample. Rows in fold 0 are held out by no
 // one, and the first member predicts them. Rows without weight appear nowhere.
 struct FoldPlan {
-  FoldPlan(const std::vector<Index>& fold, const std::vector<double>& weights, Index members);
+  // `folds` may be null, for none. Every list keeps the order of `with_weight`.
+  FoldPlan(RowList with_weight, const Value& folds, Index rows, Index members);
 
   RowList active;
   RowList scored;  // the held-out rows, or all if there are none
@@ -32,6 +33,7 @@ class CrossFit {
   void predict(Index member, Host& host);
 
   const Matrix& outputs() const { return outputs_; }
+  Predictor& member(Index number) { return *members_[number]; }
   Value state() const;
 
  private:

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
 #include "core/base/float_mode.h"
+#include "core/mixture/extrapolation.h"
 #include "core/mixture/gaussian_regressions.h"
 #include "core/mixture/mixture.h"
 
@@ -82,8 +84,9 @@ Value report(Model& mixture, double score, bool with_outputs, bool last) {
 template <class Model>
 Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
   Model mixture(data, job, host);
+  constexpr bool kGeneral = std::is_same_v<Model, Mixture>;
+  if (job.start.is_null() || job.keep_means) mixture.predict();
   if (job.start.is_null()) {
-    mixture.predict();
     mixture.e_step(true);
   } else {
     set_start(job.start, mixture);
@@ -92,6 +95,7 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
   Random random = Random::from_seed(job.seed, Value::kLargestCount);
 
   std::vector<double> trace;
+  Extrapolation extrapolation;
   Value best;
   double best_score = -std::numeric_limits<double>::infinity();
   double to_beat = best_score;
@@ -114,7 +118,14 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
       lost = smallest - sizes.begin() + 1;
     }
     if (job.patience == 0) {
-      converged = has_converged(trace, tolerance);
+      // Aitken's rule needs three steps with no leap between them.
+      bool steady = true;
+      if constexpr (kGeneral) steady = !job.accelerate || extrapolation.note(mixture);
+      converged = steady && has_converged(trace, tolerance);
+      if constexpr (kGeneral) {
+        const bool goes_on = !converged && lost == 0 && done + 1 < job.iterations;
+        if (job.accelerate && steady && goes_on) extrapolation.leap(mixture, score);
+      }
       continue;
     }
     if (score > best_score && lost == 0) {
@@ -125,7 +136,10 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
     if (waited == 0) to_beat = score + tolerance;
     converged = waited >= job.patience;
   }
-  if (best.is_null()) best = report(mixture, trace.back(), job.with_outputs, true);
+  if (best.is_null()) best = report(mixture, trace.back(), job.with_outputs, !job.validate);
+  if constexpr (kGeneral) {
+    if (job.validate) best.add("group_scores", Value(mixture.held_out_scores()));
+  }
   best.add("trace", Value(std::move(trace))).add("converged", converged ? 1 : 0);
   best.add_count("lost", lost);
   return best;

@@ -47,6 +47,9 @@ class Family {
   // stand-in. Returns false, writing nothing, where it is zero.
   virtual bool information(const FamilyBatch& batch, Index a, Index b, double* out) const = 0;
 
+  // After evaluate(), if it has a shape: each row's derivative by the log of that.
+  virtual void shape_score(const FamilyBatch& /*batch*/, double* /*out*/) const {}
+
   // Whether the log-density is quadratic in eta, so that one Newton step is exact. The best
   // constant spread then has a closed form too.
   virtual bool is_gaussian() const { return false; }

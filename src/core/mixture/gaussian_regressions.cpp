@@ -12,10 +12,10 @@ namespace nnmix {
 bool GaussianRegressions::suits(const MixtureData& data, const EmJob& job) {
   const Value::List& experts = job.experts.items();
   const auto linear = [](const Value::Field& expert) { return expert.value["linear"].flag(); };
-  return data.family->is_gaussian() && !data.spread_output &&
-         std::all_of(experts.begin(), experts.end(), linear) && job.gate.is_null() && !job.shared &&
-         job.members == 1 && job.group_folds.is_null() && job.row_folds.is_null() &&
-         data.experts.design().rank() > 0;
+  return data.family->is_gaussian() && !data.spread_output && job.structure.plain() &&
+         !job.keep_means && !job.validate && std::all_of(experts.begin(), experts.end(), linear) &&
+         job.gate.is_null() && !job.shared && job.members == 1 && job.group_folds.is_null() &&
+         job.row_folds.is_null() && data.experts.design().rank() > 0;
 }
 
 GaussianRegressions::GaussianRegressions(const MixtureData& data, const EmJob& job, Host& host)
@@ -46,7 +46,7 @@ GaussianRegressions::GaussianRegressions(const MixtureData& data, const EmJob& j
 }
 
 void GaussianRegressions::choose_rows(const EmJob& job) {
-  const auto outcome = job.y.is_null() ? data_.outcome : data_.read_outcome(job.y);
+  const auto outcome = data_.outcome_of(job);
   const Value::Numbers& weights = job.group_weights.numbers(data_.groups);
   RowList position(data_.groups);
   group_weights_.reserve(data_.groups);
@@ -62,20 +62,20 @@ void GaussianRegressions::choose_rows(const EmJob& job) {
   rows_.reserve(data_.rows);
   bool alone = true;
   for (Row i = 0; i < data_.rows; ++i) {
-    const Row g = data_.group[i];
-    if (!(weights[g] * data_.row_weights[i] > 0)) continue;
-    alone = alone && position[g] == length(rows_) && data_.row_weights[i] == 1;
+    const Row g = data_.panel.group[i];
+    if (!(weights[g] * outcome->frequencies[i] > 0)) continue;
+    alone = alone && position[g] == length(rows_) && outcome->frequencies[i] == 1;
     rows_.push_back(i);
-    group_rows_[position[g]] += weights[g] * data_.row_weights[i];
-    total_rows_ += weights[g] * data_.row_weights[i];
+    group_rows_[position[g]] += weights[g] * outcome->frequencies[i];
+    total_rows_ += weights[g] * outcome->frequencies[i];
   }
   if (rows_.empty()) damaged("a mixture has no rows");
   y_.resize(padded(length(rows_)));
   for (Index i = 0; i < length(rows_); ++i) {
     y_[i] = outcome->y(rows_[i], 0) - (data_.offset.empty() ? 0 : data_.offset[rows_[i]]);
     if (alone && rows_.size() == groups_.size()) continue;
-    group_of_.push_back(position[data_.group[rows_[i]]]);
-    frequencies_.push_back(data_.row_weights[rows_[i]]);
+    group_of_.push_back(position[data_.panel.group[rows_[i]]]);
+    frequencies_.push_back(outcome->frequencies[rows_[i]]);
   }
 }
 

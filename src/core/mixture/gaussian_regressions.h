@@ -15,7 +15,7 @@ namespace nnmix {
 // numbers only the groups that have weight.
 class GaussianRegressions {
  public:
-  // Gaussian, with linear experts and constant spreads, and without a gate, shared effects or
+  // Gaussian, with linear experts and a plain structure, and without a gate, shared effects or
   // folds.
   static bool suits(const MixtureData& data, const EmJob& job);
 

@@ -1,37 +1,11 @@
 #include "core/mixture/job.h"
 
-#include <set>
 #include <string>
+
+#include "core/base/keys.h"
 
 namespace nnmix {
 namespace {
-
-// Hands out a list's fields, and remembers which have not been asked for.
-class Keys {
- public:
-  explicit Keys(const Value& list) : list_(list) {
-    for (const Value::Field& field : list.items()) unread_.insert(field.name);
-  }
-
-  const Value& optional(const std::string& name) {
-    unread_.erase(name);
-    return list_[name];
-  }
-
-  const Value& required(const std::string& name) {
-    const Value& value = optional(name);
-    if (value.is_null()) damaged("a job lacks `" + name + "`");
-    return value;
-  }
-
-  void refuse_unread() const {
-    if (!unread_.empty()) damaged("a job has the unknown key `" + *unread_.begin() + "`");
-  }
-
- private:
-  const Value& list_;
-  std::set<std::string> unread_;
-};
 
 Assignment read_assignment(const std::string& name) {
   if (name == "soft") return Assignment::soft;
@@ -42,13 +16,15 @@ Assignment read_assignment(const std::string& name) {
 
 }  // namespace
 
-EmJob::EmJob(const Value& job) {
-  Keys keys(job);
+EmJob::EmJob(const Value& job, const Panel& panel) {
+  Keys keys(job, "a job");
   experts = keys.required("experts");
   if (classes() == 0) damaged("a mixture has no experts");
   gate = keys.optional("gate");
   shared = keys.required("shared").flag();
+  structure = Structure(keys.optional("structure"), panel);
   y = keys.optional("y");
+  row_weights = keys.optional("row_weights");
   group_weights = keys.required("group_weights");
   members = keys.required("members").count(1, 100);
   group_folds = keys.optional("group_folds");
@@ -66,6 +42,9 @@ EmJob::EmJob(const Value& job) {
   smallest_class = keys.required("smallest_class").number();
   keep_spreads = keys.required("keep_spreads").flag();
   with_outputs = keys.required("with_outputs").flag();
+  keep_means = keys.required("keep_means").flag();
+  accelerate = keys.required("accelerate").flag();
+  validate = keys.required("validate").flag();
   keys.refuse_unread();
 }
 

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <vector>
-
-#include "core/base/value.h"
+#include "core/mixture/structure.h"
 
 namespace nnmix {
 
@@ -12,17 +10,19 @@ enum class Assignment { soft, hard, stochastic };
 // A stretch of EM, as R's em_job() describes it. Each member has the name of its key.
 struct EmJob {
   // Throws if `job` has a key that is not listed here, or lacks one that is not optional.
-  explicit EmJob(const Value& job);
+  EmJob(const Value& job, const Panel& panel);
 
   Index classes() const { return length(experts.items()); }
   // Class j's saved record: its `expert`, `share` and `variance`. Any of them may be missing.
   const Value& saved_class(Index j) const;
 
-  Value experts;  // a specification for each class
-  Value gate;     // optional: without it the shares are constant
-  bool shared;    // whether there are effects common to the classes
+  Value experts;        // a specification for each class
+  Value gate;           // optional: without it the shares are constant
+  bool shared;          // whether there are effects common to the classes
+  Structure structure;  // optional
 
   Value y;              // optional: replaces the data's response
+  Value row_weights;    // optional: replaces the data's frequencies within groups
   Value group_weights;  // one a group
   Index members;        // how many copies of each predictor are cross-fitted
   Value group_folds;    // optional, as is the next: see FoldPlan
@@ -45,6 +45,9 @@ struct EmJob {
   Index patience;
   double smallest_class;  // a class with fewer rows ends the run
   bool keep_spreads;      // whether the M-steps leave each class's variance alone
+  bool keep_means;        // and whether they leave the experts and the gate alone
+  bool accelerate;        // whether to extrapolate, which needs linear parts and soft assignment
+  bool validate;          // whether the result has `group_scores`: see Mixture::held_out_scores()
   bool with_outputs;      // whether the result has the experts' outputs
 };
 

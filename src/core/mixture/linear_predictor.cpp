@@ -57,9 +57,8 @@ double LinearPredictor::log_likelihood(const std::vector<WeightedResponse>& targ
   double sum = 0;
   for (const WeightedResponse& target : targets) {
     const std::unique_ptr<Component> component = make_component(target.response, kernels_);
-    for (Index start = 0; start < target.rows.count; start += kLikelihoodBlock) {
+    for_each_block(target.response, target.rows, [&](RowSpan block) {
       host.poll();
-      const RowSpan block = target.rows.part(start, kLikelihoodBlock);
       const Index lanes = padded(block.count);
       const Terms terms = component->evaluate(block, {apply(block), lanes});
       double* weights = workspace(weights_, lanes);
@@ -70,7 +69,7 @@ double LinearPredictor::log_likelihood(const std::vector<WeightedResponse>& targ
       }
       sum += kernels_.dot(weights, terms.log_density, block.count);
       if (derivatives != nullptr) add_derivatives(*component, terms, block.count, *derivatives);
-    }
+    });
   }
   return sum;
 }

@@ -22,6 +22,7 @@ class LinearPredictor : public Predictor {
   void improve_all(const std::vector<WeightedResponse>& targets, Index effort, Host& host);
 
   void predict(RowSpan rows, Matrix& outputs, Host& host) override;
+  Matrix* coefficients() override { return &coefficients_; }
   Value state() const override;
 
  private:

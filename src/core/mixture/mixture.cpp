@@ -1,27 +1,31 @@
 #include "core/mixture/mixture.h"
 
+#include <iterator>
 #include <numeric>
 
 #include "core/base/float_mode.h"
 #include "core/kernels/scalar.h"
-#include "core/mixture/spread.h"
 
 namespace nnmix {
 namespace {
 
-FoldPlan plan_folds(const Value& given, const std::vector<double>& weights, Index members) {
-  std::vector<Index> folds(weights.size(), 0);
-  for (Index i = 0; !given.is_null() && i < length(folds); ++i) {
-    const double fold = given.numbers(length(folds))[i];
-    if (!(fold >= 0 && fold <= static_cast<double>(members))) damaged("a fold is out of range");
-    folds[i] = static_cast<Index>(fold);
+RowList with_weight(const std::vector<double>& weights) {
+  RowList rows;
+  for (Row row = 0; row < length(weights); ++row) {
+    if (weights[row] > 0) rows.push_back(row);
   }
-  return {folds, weights, members};
+  return rows;
 }
 
-std::vector<double> weigh_rows(const std::vector<double>& group_weights, const MixtureData& data) {
-  std::vector<double> weights = data.row_weights;
-  for (Index i = 0; i < data.rows; ++i) weights[i] *= group_weights[data.group[i]];
+RowList in_order(RowList rows, const Panel& panel, const Structure& structure) {
+  if (structure.ties_rows()) panel.sort(rows);
+  return rows;
+}
+
+std::vector<double> weigh_rows(const std::vector<double>& group_weights, const Outcome& outcome,
+                               const Panel& panel) {
+  std::vector<double> weights = outcome.frequencies;
+  for (Index i = 0; i < length(weights); ++i) weights[i] *= group_weights[panel.group[i]];
   return weights;
 }
 
@@ -37,24 +41,28 @@ Mixture::Mixture(const MixtureData& data, const EmJob& job, Host& host)
     : data_(data),
       job_(job),
       host_(host),
-      outcome_(job.y.is_null() ? data.outcome : data.read_outcome(job.y)),
+      outcome_(data.outcome_of(job)),
       group_weights_(job.group_weights.numbers(data.groups)),
-      row_weights_(weigh_rows(group_weights_, data)),
-      group_plan_(plan_folds(job.group_folds, group_weights_, job.members)),
-      row_plan_(plan_folds(job.row_folds, row_weights_, job.members)),
+      row_weights_(weigh_rows(group_weights_, *outcome_, data.panel)),
+      group_plan_(with_weight(group_weights_), job.group_folds, data.groups, job.members),
+      row_plan_(in_order(with_weight(row_weights_), data.panel, job.structure), job.row_folds,
+                data.rows, job.members),
       total_rows_(sum_over(row_plan_.active, row_weights_.data())),
       scored_rows_(sum_over(row_plan_.scored, row_weights_.data())),
-      offset_(data.rows, 1) {
+      offset_(data.rows, 1),
+      variance_step_(job.structure, *data.family, job.classes(), data.kernels.for_double,
+                     job.tolerance * scored_rows_) {
   const Index k = job.classes();
   if (job.shared) {
     shared_.emplace(data.shared.design(), job.state["shared"], Value(), 1, data.kernels.for_double);
   }
   for (Index j = 0; j < k; ++j) {
     const Value& saved = job.saved_class(j);
-    Response response{data.family.get(), &outcome_->y};
+    Response response{data.family.get(), &outcome_->y, &data.panel, outcome_->frequencies.data(),
+                      job.structure};
     if (shared_ || !data.offset.empty()) response.offset = offset_.column(0);
     response.spread_output = data.spread_output;
-    response.variance = Variance::read(saved["variance"]);
+    response.variance = Variance::read(saved["variance"], job.structure);
     responses_.push_back(response);
     shares_.push_back(saved["share"].number_or(1 / static_cast<double>(k)));
     experts_.emplace_back(job.experts.at(j), saved["expert"], data.experts, row_plan_, data.rows,
@@ -117,10 +125,12 @@ void Mixture::improve_shared(Index effort) {
   update_offset();
 }
 
-void Mixture::m_step(Index effort) {
+void Mixture::weigh_classes() {
+  const bool tied = job_.structure.ties_rows();
   for (Index j = 0; j < classes(); ++j) {
     for (const Row i : row_plan_.active) {
-      class_weights_(i, j) = row_weights_[i] * responsibilities_(data_.group[i], j);
+      const Row g = data_.panel.group[i];
+      class_weights_(i, j) = (tied ? group_weights_[g] : row_weights_[i]) * responsibilities_(g, j);
     }
     shares_[j] = 0;
     for (const Row g : group_plan_.active)
@@ -128,7 +138,24 @@ void Mixture::m_step(Index effort) {
   }
   const double total = std::accumulate(shares_.begin(), shares_.end(), 0.0);
   for (double& share : shares_) share /= total;
+}
 
+void Mixture::improve_variances(VarianceStep& step, RowSpan rows, Index effort) {
+  std::vector<ClassTarget> targets;
+  for (Index j = 0; j < classes(); ++j) {
+    targets.push_back({expert_target(j, rows), &experts_[j].outputs()});
+  }
+  const std::vector<Variance> variances = step.improve(std::move(targets), effort, host_);
+  for (Index j = 0; j < classes(); ++j) responses_[j].variance = variances[j];
+}
+
+void Mixture::m_step(Index effort) {
+  weigh_classes();
+  if (!job_.keep_means) improve_means(effort);
+  if (!job_.keep_spreads) improve_variances(variance_step_, row_plan_.scored, effort);
+}
+
+void Mixture::improve_means(Index effort) {
   for_each_member([&](CrossFit& part, Index j, Index member) {
     WeightedResponse target{
         {gate_family_.get(), &responsibilities_}, {nullptr, 0}, group_weights_.data(), total_rows_};
@@ -139,23 +166,22 @@ void Mixture::m_step(Index effort) {
     part.predict(member, host_);
   });
   if (shared_) improve_shared(effort);
-  for (Index j = 0; !job_.keep_spreads && j < classes(); ++j) {
-    responses_[j].variance = fit_spread(expert_target(j, row_plan_.scored), experts_[j].outputs(),
-                                        data_.kernels.for_double);
-  }
 }
 
 void Mixture::sum_log_densities(Index j) {
   double* sums = log_densities_.column(j);
   for (const Row g : group_plan_.active) sums[g] = 0;
-  make_component(responses_[j], data_.kernels.for_double)
-      ->for_each_block(row_plan_.active, experts_[j].outputs(),
-                       [&](const Terms& terms, RowSpan block) {
-                         for (Index i = 0; i < block.count; ++i) {
-                           const Row row = block[i];
-                           sums[data_.group[row]] += data_.row_weights[row] * terms.log_density[i];
-                         }
-                       });
+  const bool tied = job_.structure.ties_rows();
+  const std::unique_ptr<Component> component =
+      make_component(responses_[j], data_.kernels.for_double);
+  for_each_block(responses_[j], row_plan_.active, [&](RowSpan block) {
+    const Terms terms = component->evaluate(block, {experts_[j].outputs(), block});
+    for (Index i = 0; i < block.count; ++i) {
+      const Row row = block[i];
+      sums[data_.panel.group[row]] +=
+          (tied ? 1 : outcome_->frequencies[row]) * terms.log_density[i];
+    }
+  });
 }
 
 void Mixture::fill_log_shares() {
@@ -215,10 +241,73 @@ std::vector<double> Mixture::class_sizes() const {
   std::vector<double> sizes(classes(), 0);
   for (Index j = 0; j < classes(); ++j) {
     for (const Row i : row_plan_.active) {
-      sizes[j] += row_weights_[i] * responsibilities_(data_.group[i], j);
+      sizes[j] += row_weights_[i] * responsibilities_(data_.panel.group[i], j);
     }
   }
   return sizes;
+}
+
+std::vector<double> Mixture::held_out_scores() {
+  constexpr Index kFolds = 5;
+  constexpr Index kEffort = 4;
+  const RowList& scored = group_plan_.scored;
+  std::vector<Index> fold(data_.groups);
+  for (Index i = 0; i < length(scored); ++i) fold[scored[i]] = i % kFolds;
+  weigh_classes();
+  const std::vector<Response> fitted = responses_;
+  std::vector<double> scores(scored.size());
+  for (Index held = 0; held < std::min(kFolds, length(scored)); ++held) {
+    RowList rows;
+    std::copy_if(row_plan_.scored.begin(), row_plan_.scored.end(), std::back_inserter(rows),
+                 [&](Row row) { return fold[data_.panel.group[row]] != held; });
+    VarianceStep step = variance_step_;
+    improve_variances(step, rows, kEffort);
+    e_step(false);
+    for (Index i = held; i < length(scored); i += kFolds) {
+      scores[i] = group_weights_[scored[i]] * group_scores_[scored[i]];
+    }
+    responses_ = fitted;
+  }
+  return scores;
+}
+
+std::vector<Matrix*> Mixture::linear_coefficients() {
+  std::vector<Matrix*> all;
+  for (CrossFit& expert : experts_) all.push_back(expert.member(0).coefficients());
+  if (gate_) all.push_back(gate_->member(0).coefficients());
+  if (shared_) all.push_back(shared_->coefficients());
+  if (job_.members > 1 || std::count(all.begin(), all.end(), nullptr) > 0) {
+    damaged("only linear parts without folds can be accelerated");
+  }
+  return all;
+}
+
+std::vector<double> Mixture::parameters() {
+  std::vector<double> values;
+  const auto append = [&](const std::vector<double>& more) {
+    values.insert(values.end(), more.begin(), more.end());
+  };
+  for (const Matrix* coefficients : linear_coefficients()) append(coefficients->values());
+  for (const Response& response : responses_) append(response.variance.flat());
+  for (const double share : shares_) values.push_back(scalar::log(share));
+  return values;
+}
+
+void Mixture::set_parameters(const std::vector<double>& values) {
+  const double* next = values.data();
+  for (Matrix* coefficients : linear_coefficients()) {
+    std::copy_n(next, coefficients->values().size(), coefficients->column(0));
+    next += coefficients->values().size();
+  }
+  for (Response& response : responses_) {
+    response.variance.set_flat(next, job_.structure, *data_.family);
+    next += job_.structure.others() + 2;
+  }
+  for (double& share : shares_) share = scalar::exp(*next++);
+  const double total = std::accumulate(shares_.begin(), shares_.end(), 0.0);
+  for (double& share : shares_) share /= total;
+  predict();
+  update_offset();
 }
 
 Value Mixture::outputs() const {
@@ -236,7 +325,7 @@ Value Mixture::state() const {
   for (Index j = 0; j < classes(); ++j) {
     Value record;
     record.add("expert", experts_[j].state()).add("share", shares_[j]);
-    records.append(record.add("variance", responses_[j].variance.record()));
+    records.append(record.add("variance", responses_[j].variance.record(job_.structure)));
   }
   Value state;
   state.add("classes", std::move(records));

@@ -6,6 +6,7 @@
 #include "core/mixture/cross_fit.h"
 #include "core/mixture/job.h"
 #include "core/mixture/linear_predictor.h"
+#include "core/mixture/variance_step.h"
 
 namespace nnmix {
 
@@ -37,12 +38,23 @@ class Mixture {
   Value outputs() const;  // each expert's, with the offset and the shared effects
   Value state() const;
 
+  // Each scored group's weighted log-likelihood, under variances that were fitted without it.
+  std::vector<double> held_out_scores();
+
+  // All the parameters of a mixture of linear parts, on scales without bounds.
+  std::vector<double> parameters();
+  void set_parameters(const std::vector<double>& values);
+
  private:
   WeightedResponse expert_target(Index j, RowSpan rows) const;
   template <class Visit>
   void for_each_member(Visit visit);
   void update_offset();
   void improve_shared(Index effort);
+  void weigh_classes();
+  void improve_means(Index effort);
+  void improve_variances(VarianceStep& step, RowSpan rows, Index effort);
+  std::vector<Matrix*> linear_coefficients();
   void sum_log_densities(Index j);
   void fill_log_shares();
 
@@ -51,7 +63,7 @@ class Mixture {
   Host& host_;
   std::shared_ptr<const Outcome> outcome_;
   std::vector<double> group_weights_;
-  std::vector<double> row_weights_;
+  std::vector<double> row_weights_;  // the group's weight times the row's frequency
   FoldPlan group_plan_;
   FoldPlan row_plan_;
   double total_rows_ = 0;
@@ -64,10 +76,11 @@ class Mixture {
   std::vector<double> shares_;
   std::optional<LinearPredictor> shared_;
   Matrix offset_;  // the user's offset plus the shared effects
+  VarianceStep variance_step_;
 
   Matrix responsibilities_;
   Matrix posterior_;      // the next responsibilities
-  Matrix class_weights_;  // rows by classes
+  Matrix class_weights_;  // of the rows' terms, by classes
   Matrix log_densities_;  // groups by classes
   Matrix log_shares_;     // groups by classes
   std::vector<double> part_scores_;

@@ -35,18 +35,28 @@ MixtureData::MixtureData(const Value& settings, const MatrixView& x, const Matri
       groups(settings["groups"].count(1, rows)),
       family(make_family(settings["family"].text(), settings["labels"].count())),
       spread_output(settings["spread_output"].flag() && family->has_spread()),
-      group(settings["group"].row_numbers(groups)),
-      row_weights(settings["row_weights"].numbers(rows)),
+      panel(settings),
       offset(settings["offset"].numbers(settings["offset"].is_null() ? 0 : rows)),
-      outcome(read_outcome(settings["y"])),
       experts(x, settings["experts"], rows, kernels),
       gate(gate_x, settings["gate"], groups, kernels),
-      shared(shared_x, settings["shared"], rows, kernels) {}
+      shared(shared_x, settings["shared"], rows, kernels),
+      y_(settings["y"]),
+      row_weights_(settings["row_weights"]),
+      outcome_(read_outcome(y_, row_weights_)) {}
 
-std::shared_ptr<const Outcome> MixtureData::read_outcome(const Value& y) const {
-  Outcome read{Matrix(rows, family->response_columns(), y), std::vector<double>(groups)};
+std::shared_ptr<const Outcome> MixtureData::outcome_of(const EmJob& job) const {
+  if (job.y.is_null() && job.row_weights.is_null()) return outcome_;
+  return read_outcome(job.y.is_null() ? y_ : job.y,
+                      job.row_weights.is_null() ? row_weights_ : job.row_weights);
+}
+
+std::shared_ptr<const Outcome> MixtureData::read_outcome(const Value& y,
+                                                         const Value& row_weights) const {
+  Outcome read{Matrix(rows, family->response_columns(), y), row_weights.numbers(rows),
+               std::vector<double>(groups)};
   for (Index i = 0; i < rows; ++i) {
-    read.constants[group[i]] += row_weights[i] * family->constant(read.y.column(0) + i, rows);
+    read.constants[panel.group[i]] +=
+        read.frequencies[i] * family->constant(read.y.column(0) + i, rows);
   }
   family->transform(read.y.column(0), rows);
   return std::make_shared<const Outcome>(std::move(read));

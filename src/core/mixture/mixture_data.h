@@ -6,6 +6,7 @@
 
 #include "core/mixture/design.h"
 #include "core/mixture/family.h"
+#include "core/mixture/job.h"
 #include "core/train/engine.h"
 
 namespace nnmix {
@@ -28,18 +29,20 @@ class Predictors {
 };
 
 struct Outcome {
-  Matrix y;
-  std::vector<double> constants;  // the part of each group's log-likelihood that no class changes
+  Matrix y;                         // after the family's transform
+  std::vector<double> frequencies;  // how often each row occurs within its group
+  std::vector<double> constants;    // the part of each group's log-likelihood that no class changes
 };
 
 // What every job of one call reads and none writes.
 struct MixtureData {
-  // `settings` holds `family`, `y`, `labels`, `group`, `groups`, `row_weights`, `offset`,
-  // `spread_output`, and the settings of `experts`, `gate` and `shared`.
+  // `settings` holds `family`, `y`, `labels`, `row_weights`, `offset`, `spread_output`, what
+  // Panel reads, and the settings of `experts`, `gate` and `shared`.
   MixtureData(const Value& settings, const MatrixView& x, const MatrixView& gate_x,
               const MatrixView& shared_x, const Engines& available);
 
-  std::shared_ptr<const Outcome> read_outcome(const Value& y) const;
+  // The data's own, unless the job replaces a part of it.
+  std::shared_ptr<const Outcome> outcome_of(const EmJob& job) const;
 
   Engines engines;
   const KernelSet& kernels;
@@ -47,13 +50,18 @@ struct MixtureData {
   Index groups;
   std::unique_ptr<Family> family;
   bool spread_output;
-  RowList group;                    // of each row
-  std::vector<double> row_weights;  // how often each row occurs within its group
-  std::vector<double> offset;       // may be empty
-  std::shared_ptr<const Outcome> outcome;
+  Panel panel;
+  std::vector<double> offset;  // may be empty
   Predictors experts;
   Predictors gate;  // a row for each group
   Predictors shared;
+
+ private:
+  std::shared_ptr<const Outcome> read_outcome(const Value& y, const Value& row_weights) const;
+
+  Value y_;
+  Value row_weights_;
+  std::shared_ptr<const Outcome> outcome_;
 };
 
 }  // namespace nnmix

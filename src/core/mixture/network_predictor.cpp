@@ -7,8 +7,8 @@ namespace {
 
 class ComponentObjective : public Objective<float> {
  public:
-  ComponentObjective(const WeightedResponse& target, const KernelSet& kernels)
-      : component_(make_component(target.response, kernels.for_double)),
+  ComponentObjective(const WeightedResponse& target, const KernelSet& kernels, bool full_batch)
+      : component_(make_component(target.response, kernels.for_double, {false, full_batch, true})),
         kernels_(kernels.for_double),
         weights_(target.weights),
         outputs_(target.response.outputs()) {}
@@ -69,6 +69,16 @@ NetworkPredictor::NetworkPredictor(const Value& specification, const Value& stat
   if (state["weights"].is_null() && !specification["initial_bias"].is_null()) {
     calm_output_layer(trainer_.network(), specification["initial_bias"].numbers());
   }
+  if (trainer_.network().anchored()) {
+    anchor_ = state[state["anchor"].is_null() ? "weights" : "anchor"];
+    trainer_.network().set_anchor(anchor_);
+  }
+}
+
+Value NetworkPredictor::state() const {
+  Value state = trainer_.state(Detail::without_curvature);
+  if (!anchor_.is_null()) state.add("anchor", anchor_);
+  return state;
 }
 
 // Mini-batch optimisers run whole epochs until they have taken enough steps.
@@ -85,8 +95,9 @@ void NetworkPredictor::improve(const WeightedResponse& target, Index effort, Hos
     }
   }
   if (rows.empty()) return;
-  ComponentObjective objective(target, kernels_);
-  const Task<float> task{inputs_, objective, rows, target.total_rows, batch_size_, true};
+  ComponentObjective objective(target, kernels_, trainer_.full_batch());
+  Task<float> task{inputs_, objective, rows, target.total_rows, batch_size_, true};
+  task.units = target.response.units();
   const Index last = trainer_.progress().steps + steps_ * effort;
   while (trainer_.progress().steps < last) {
     const Index left = last - trainer_.progress().steps;

@@ -9,13 +9,14 @@ namespace nnmix {
 class NetworkPredictor : public Predictor {
  public:
   // `specification` is a network's, with `m_steps`, `batch_size` and, for a new network whose
-  // output bias should start near the data, `initial_bias`.
+  // output bias should start near the data, `initial_bias`. An anchored network is drawn to the
+  // `anchor` of its state or, the first time, to the `weights` there.
   NetworkPredictor(const Value& specification, const Value& state, const Inputs<float>& inputs,
                    Index outputs, const Engines& engines);
 
   void improve(const WeightedResponse& target, Index effort, Host& host) override;
   void predict(RowSpan rows, Matrix& outputs, Host& host) override;
-  Value state() const override { return trainer_.state(Detail::without_curvature); }
+  Value state() const override;
 
  private:
   const Inputs<float>& inputs_;
@@ -23,6 +24,7 @@ class NetworkPredictor : public Predictor {
   Index steps_;
   Index batch_size_;
   Trainer<float> trainer_;
+  Value anchor_;
 };
 
 }  // namespace nnmix

@@ -11,7 +11,7 @@ namespace nnmix {
 struct WeightedResponse {
   Response response;
   RowSpan rows;
-  const double* weights;  // by row number
+  const double* weights;  // of each row's term, by row number
   double total_rows;      // of the whole mixture: the penalties' divisor
 };
 
@@ -25,6 +25,9 @@ class Predictor {
 
   // Writes those rows of `outputs`, and no others.
   virtual void predict(RowSpan rows, Matrix& outputs, Host& host) = 0;
+
+  // A linear model's coefficients, which may be changed. Null for any other.
+  virtual Matrix* coefficients() { return nullptr; }
 
   virtual Value state() const = 0;
 };

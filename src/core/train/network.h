@@ -9,15 +9,19 @@ namespace nnmix {
 
 // The penalty of net_mlp(), on the scale of the loss summed over rows: `ridge` times the sum of the
 // squared kernel weights, plus `lasso` times the sum of the sizes of those in the first layer.
+// `anchor` times the squared distance from some given weights, the output's bias apart, is added.
 struct Shrinkage {
   double ridge;
   double lasso;
+  double anchor;
 
   // The lasso's corner is rounded over this width, so that L-BFGS can work with it.
   static constexpr double kRounding = 0.03;
 
   explicit Shrinkage(const Value& value)
-      : ridge(value["ridge"].number_or(0)), lasso(value["lasso"].number_or(0)) {}
+      : ridge(value["ridge"].number_or(0)),
+        lasso(value["lasso"].number_or(0)),
+        anchor(value["anchor"].number_or(0)) {}
 };
 
 // Layers and their weights, on the specification's `engine` and `device`.
@@ -88,10 +92,16 @@ class Network {
     return block.l1 != 0 || block.l2 != 0 || (shrunk && block.role != WeightBlock::Role::other);
   }
 
+  bool anchored() const { return shrinkage_.anchor != 0; }
+  void set_anchor(const Value& weights) {
+    anchor_ = Array<T>(*space_, layout_.size(), weights);
+    distance_ = Array<T>(*space_, layout_.size());
+  }
+
   // The penalty that goes with the mean loss over `total_rows`. Adds its gradient, unless null.
   double penalty(double total_rows, T* gradient) {
-    if (!penalized_) return 0;
-    double sum = 0;
+    double sum = anchor_.empty() ? 0 : pull_to_anchor(shrinkage_.anchor / total_rows, gradient);
+    if (!penalized_) return sum;
     double lasso = shrinkage_.lasso / total_rows;
     for (const WeightBlock& block : layout_.blocks()) {
       const T* weights = weights_.data() + block.offset;
@@ -116,6 +126,21 @@ class Network {
   }
 
  private:
+  double pull_to_anchor(double strength, T* gradient) {
+    const Index size = layout_.size();
+    distance_.copy_from(weights_);
+    space_->add_scaled(-1, anchor_.data(), distance_.data(), size);
+    const auto& blocks = layout_.blocks();
+    const auto bias = std::find_if(blocks.rbegin(), blocks.rend(), [](const WeightBlock& block) {
+      return block.role == WeightBlock::Role::other;
+    });
+    if (bias != blocks.rend()) space_->fill(0, distance_.data() + bias->offset, bias->size);
+    if (gradient != nullptr) {
+      space_->add_scaled(static_cast<T>(2 * strength), distance_.data(), gradient, size);
+    }
+    return strength * space_->dot(distance_.data(), distance_.data(), size);
+  }
+
   const Kernels<T>& kernels_;
   WeightLayout layout_;
   Index inputs_;
@@ -128,6 +153,8 @@ class Network {
   std::unique_ptr<Layers<T>> layers_;
   std::unique_ptr<CustomLoss<T>> custom_loss_;
   Array<T> weights_;
+  Array<T> anchor_;
+  Array<T> distance_;
 };
 
 }  // namespace nnmix

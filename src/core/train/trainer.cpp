@@ -123,25 +123,26 @@ double Trainer<T>::update(const Task<T>& task, RowSpan batch, double* metric_sum
 
 template <class T>
 double Trainer<T>::minimize(const Task<T>& task, Index iterations, Host& host) {
-  const Index block_rows = network_.block_rows();
   const Index size = network_.layout().size();
-  const Index numbers = padded(task.rows.count) * network_.inputs();
   const Space<T>& space = network_.space();
+  // Each block, with its place in the cache.
+  std::vector<std::pair<RowSpan, Index>> blocks;
+  Index numbers = 0;
+  for (Index start = 0; start < task.rows.count; start += blocks.back().first.count) {
+    blocks.emplace_back(task.rows.whole_units(start, network_.block_rows(), task.units), numbers);
+    numbers += padded(blocks.back().first.count) * network_.inputs();
+  }
   const bool cached = network_.native() && numbers <= kLargestBlockCache;
-  const auto cached_block = [&](Index start) { return &blocks_[start * network_.inputs()]; };
   if (cached) {
     workspace(blocks_, numbers);
-    for (Index start = 0; start < task.rows.count; start += block_rows) {
-      task.inputs.gather(task.rows.part(start, block_rows), cached_block(start));
-    }
+    for (const auto& [block, place] : blocks) task.inputs.gather(block, &blocks_[place]);
   }
   const auto objective = [&](T* gradient) {
     space.fill(0, gradient, size);
     double sum = 0;
-    for (Index start = 0; start < task.rows.count; start += block_rows) {
-      if (!cached || start == 0) host.poll();
-      const RowSpan block = task.rows.part(start, block_rows);
-      const Batch<T> batch{task.inputs, block, cached ? cached_block(start) : nullptr};
+    for (const auto& [block, place] : blocks) {
+      if (!cached || place == 0) host.poll();
+      const Batch<T> batch{task.inputs, block, cached ? &blocks_[place] : nullptr};
       sum += learn(task, batch, 1 / task.total_rows, nullptr, {});
       space.add_scaled(1, gradient_.data(), gradient, size);
     }
@@ -170,15 +171,34 @@ void Trainer<T>::open_epoch(const Task<T>& task) {
     positions_seed_.reset();
   }
   if (lbfgs_ || !task.shuffle || positions_seed_ == progress_.order_seed) return;
+  positions_seed_ = progress_.order_seed;
+  if (task.units != nullptr) return shuffle_units(task);
   positions_.resize(task.rows.count);
   Random::permutation(progress_.order_seed, positions_.data(), task.rows.count);
-  positions_seed_ = progress_.order_seed;
+}
+
+template <class T>
+void Trainer<T>::shuffle_units(const Task<T>& task) {
+  std::vector<RowSpan> units;
+  for (Index start = 0; start < task.rows.count; start += units.back().count) {
+    units.push_back(task.rows.whole_units(start, 1, task.units));
+  }
+  positions_.resize(units.size());
+  Random::permutation(progress_.order_seed, positions_.data(), length(units));
+  shuffled_units_.clear();
+  for (const Row position : positions_) {
+    const RowSpan unit = units[position];
+    shuffled_units_.insert(shuffled_units_.end(), unit.rows, unit.rows + unit.count);
+  }
 }
 
 // The batch at `cursor`, held in `list` if need be.
 template <class T>
 RowSpan Trainer<T>::line_up(const Task<T>& task, Index cursor, RowList& list) {
-  if (!task.shuffle) return task.rows.part(cursor, task.batch_size);
+  if (!task.shuffle) return task.rows.whole_units(cursor, task.batch_size, task.units);
+  if (task.units != nullptr) {
+    return RowSpan(shuffled_units_).whole_units(cursor, task.batch_size, task.units);
+  }
   RowSpan batch = RowSpan(positions_.data(), task.rows.count).part(cursor, task.batch_size);
   if (!task.from_zero) {
     list.resize(batch.count);

@@ -23,6 +23,9 @@ struct Task {
   Index batch_size;
   bool shuffle;
   bool from_zero = false;  // rows.from_zero(), which saves looking each row up
+  // If the objective takes rows only in units, each row's unit. A unit's rows are then side by
+  // side in `rows`, and they stay so, and in order, in every batch.
+  const Row* units = nullptr;
 };
 
 // How far training has come. It is enough to resume in the middle of an epoch.
@@ -81,6 +84,7 @@ class Trainer {
  private:
   void require_inputs(const Inputs<T>& inputs) const;
   void open_epoch(const Task<T>& task);
+  void shuffle_units(const Task<T>& task);
   // These two fetch the `coming` rows from memory as they go.
   double learn(const Task<T>& task, const Batch<T>& batch, double scale, double* metric_sums,
                RowSpan coming);
@@ -95,7 +99,8 @@ class Trainer {
   std::optional<Lbfgs<T>> lbfgs_;
   Index lbfgs_iterations_ = 0;
   Progress progress_;
-  Buffer<Row> positions_;  // the epoch's order, as positions in the task's rows
+  Buffer<Row> positions_;   // the epoch's order, as positions in the task's rows
+  RowList shuffled_units_;  // or, with units, as rows
   std::optional<std::int64_t> positions_seed_;
   std::array<RowList, 2> batch_rows_;
   Buffer<T> blocks_;

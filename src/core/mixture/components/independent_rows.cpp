@@ -5,33 +5,19 @@
 #include "core/kernels/scalar.h"
 
 namespace nnmix {
-namespace {
-
-void add_by_row(const double* by_row, RowSpan rows, double* line) {
-  for (Index i = 0; by_row != nullptr && i < rows.count; ++i) line[i] += by_row[rows[i]];
-}
-
-}  // namespace
 
 // Says whether the spread differs between rows.
 bool IndependentRows::fill_spreads(RowSpan block, const Outputs& outputs, double* log_spread,
                                    double* precision) {
   const Family& family = *response_.family;
   if (!family.has_spread()) return false;
-  std::fill_n(log_spread, block.count, response_.variance.log_spread);
-  if (!response_.spread_output && response_.spread_offset == nullptr) {
+  if (!response_.spread_output && response_.spread_offset == nullptr &&
+      response_.structure.spread_effects == 0) {
+    std::fill_n(log_spread, block.count, response_.variance.log_spread);
     std::fill_n(precision, block.count, scalar::exp(-2 * response_.variance.log_spread));
     return false;
   }
-  add_by_row(response_.spread_offset, block, log_spread);
-  if (response_.spread_output) {
-    outputs.read(family.means(), block.count, precision);
-    kernels_.add_scaled(1, precision, log_spread, block.count);
-  }
-  const double lowest = family.lowest_log_spread();
-  for (Index i = 0; i < block.count; ++i) {
-    log_spread[i] = std::clamp(log_spread[i], lowest, kHighestLogSpread);
-  }
+  fill_log_spreads(response_, block, outputs, log_spread, precision);
   kernels_.affine(-2, 0, log_spread, precision, block.count);
   kernels_.exp(precision, precision, block.count);
   return true;
@@ -52,7 +38,9 @@ const FamilyBatch& IndependentRows::evaluate_family(RowSpan block, const Outputs
     Outputs(*response_.y, block).read(line, block.count, y + line * lanes);
   }
   for (Index line = 0; line < means; ++line) outputs.read(line, block.count, eta + line * lanes);
-  add_by_row(response_.offset, block, eta);
+  for (Index i = 0; response_.offset != nullptr && i < block.count; ++i) {
+    eta[i] += response_.offset[block[i]];
+  }
   const bool varies = fill_spreads(block, outputs, log_spread, precision);
 
   batch_.emplace(FamilyBatch{kernels_, block.count, lanes, y, eta, log_spread, precision,
@@ -67,7 +55,24 @@ const FamilyBatch& IndependentRows::evaluate_family(RowSpan block, const Outputs
 
 Terms IndependentRows::evaluate(RowSpan block, const Outputs& outputs) {
   const FamilyBatch& batch = evaluate_family(block, outputs);
-  return {batch.lanes, batch.log_density, batch.score};
+  return {batch.lanes, batch.log_density, batch.score,
+          needs_.variance_score ? variance_score(block) : nullptr};
+}
+
+const double* IndependentRows::variance_score(RowSpan block) {
+  const Family& family = *response_.family;
+  const Index lanes = batch_->lanes;
+  const Index lines = response_.structure.others() + 2;
+  double* scores = workspace(variance_score_, lines * lanes);
+  std::fill_n(scores, lines * lanes, 0);
+  if (family.has_spread()) std::copy_n(batch_->score + family.means() * lanes, block.count, scores);
+  for (Index c = 0; c < response_.structure.spread_effects; ++c) {
+    double* line = scores + (c + 1) * lanes;
+    Outputs(response_.panel->dispersion, block).read(c, block.count, line);
+    kernels_.multiply(line, scores, line, block.count);
+  }
+  if (family.has_shape()) family.shape_score(*batch_, scores + (lines - 1) * lanes);
+  return scores;
 }
 
 bool IndependentRows::choose_information(Index a, Index b, const double* weights) {
@@ -80,6 +85,13 @@ bool IndependentRows::choose_information(Index a, Index b, const double* weights
 
 void IndependentRows::apply_information(const double* line, double* out) {
   kernels_.multiply(information_.data(), line, out, batch_->lanes);
+}
+
+Forecast IndependentRows::forecast(RowSpan block, const Outputs& outputs) {
+  Forecast forecast(block.count, 1, 0);
+  fill_log_spreads(response_, block, outputs, forecast.log_spread.column(0),
+                   workspace(memory_, block.count));
+  return forecast;
 }
 
 }  // namespace nnmix

@@ -79,6 +79,14 @@ class Student : public Family {
     }
     return true;
   }
+
+  void shape_score(const FamilyBatch& b, double* out) const override {
+    const double df = b.shape;
+    const double height = scalar::digamma((df + 1) / 2) - scalar::digamma(df / 2);
+    for (Index i = 0; i < b.rows; ++i) {
+      out[i] = (df * (height - b.scratch[i]) + b.score[b.lanes + i]) / 2;
+    }
+  }
 };
 
 // Log link. The spread is the coefficient of variation, so `precision` is the gamma shape.

@@ -1,0 +1,86 @@
+# What print() and summary() say in words.
+
+#' Lines that describe how rows vary within a class, or `NULL` if there is nothing to say
+#' @param x A mixture.
+#' @noRd
+structure_lines <- function(x) {
+  structure <- x$structure
+  within <- x$model$within
+  if (is_plain(structure) && length(within$open) == 0) {
+    return(NULL)
+  }
+  time <- x$reader$time_name
+  effects <- sub(
+    "(Intercept)",
+    "intercept",
+    within$random$names[seq_len(structure$random)],
+    fixed = TRUE
+  )
+  parts <- c(
+    if (structure$fixed_effects) "a fixed effect for each group",
+    if (structure$random > 0) paste0("random effects (", listed(effects, ""), ")"),
+    if (structure$serial) paste("an AR(1) process in", time),
+    if (!ties_rows(structure)) "independent rows",
+    if (structure$spread_effects > 0) {
+      by <- if (within$dispersion$from_time) time else listed(within$dispersion$names, "")
+      paste("a spread that changes with", by)
+    }
+  )
+  common <- names(which(structure$common))
+  lines <- c(
+    paste("Within a class:", paste(parts, collapse = "; ")),
+    if (x$k > 1 && length(common) > 0) paste("Common to the classes:", listed(common, "")),
+    if (length(within$open) > 0) {
+      paste("Chosen on held-out groups:", listed(setdiff(within$open, if (x$k == 1) "common"), ""))
+    }
+  )
+  strwrap(lines, exdent = 2)
+}
+
+#' Sentences that tell a reader how far to trust a mixture's classes
+#' @param x A mixture.
+#' @param held_out A named numeric vector of log-likelihoods a row, or `NULL`.
+#' @param groups A numeric vector: how many groups each class holds. Or `NULL` if that is not known.
+#' @noRd
+mixture_advice <- function(x, held_out, groups) {
+  # A gain below this a row, or below two in all for each further class, is within the noise.
+  least_gain <- max(0.01, 2 * (x$k - 1) / x$nobs)
+  # A resample of fewer groups than this too often leaves most of them out.
+  fewest_groups <- 10
+  if (x$k == 1) {
+    return(character())
+  }
+  agreed <- sum(x$starts$agrees)
+  small <- which(groups < fewest_groups)
+  unit <- if (x$reader$grouped) "group" else "row"
+  c(
+    character(),
+    classes_add_nothing = if (
+      isTRUE(held_out[["mixture"]] - held_out[["one_class"]] < least_gain)
+    ) {
+      paste0(
+        "The classes add nothing: one class with the same freedom predicts held-out ",
+        unit,
+        "s as well. Do not read them as real kinds, and try `k = 1`."
+      )
+    },
+    few_starts = if (nrow(x$starts) >= 4 && agreed < 3) {
+      paste0(
+        "Few starts agreed (",
+        agreed,
+        " of ",
+        nrow(x$starts),
+        "), so another seed may give other classes. Raise `restarts`, or lower `k`."
+      )
+    },
+    few_groups = if (length(small) > 0) {
+      paste0(
+        if (length(small) == 1) "Class " else "Each of classes ",
+        listed(small, ""),
+        " rests on fewer than ",
+        counted(fewest_groups, unit),
+        ", which is too few for its bootstrap band to mean anything."
+      )
+    }
+  )
+}

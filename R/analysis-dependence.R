@@ -1,0 +1,62 @@
+#' What to say if a linear mixture's rows depend on each other within groups, which it denies
+#' @param mixture A mixture.
+#' @param rows A list of rows.
+#' @param classified A list from `classify_groups()`.
+#' @return A string, or `NULL`.
+#' @noRd
+dependence_note <- function(mixture, rows, classified) {
+  # The statistic is standard normal with many groups, and has a longer right tail with few.
+  threshold <- 3.3
+  tested <- !is.null(rows$group) &&
+    all(linear_experts(mixture$model)) &&
+    !ties_rows(mixture$structure)
+  z <- if (tested) dependence_statistic(mixture, rows, classified)
+  if (!isTRUE(z > threshold)) {
+    return(NULL)
+  }
+  paste0(
+    "The rows of a group are not independent within its class (score test, z = ",
+    format(z, digits = 2),
+    "), as linear experts assume. So classes may stand in for the groups' own levels, and ",
+    "standard errors and p-values are too small. Model the dependence with `random`, as in ",
+    "`random = ~1`, or ask `vcov()`, `confint()` or `tidy()` for `robust = TRUE`."
+  )
+}
+
+#' A score test of independence within groups
+#'
+#' The score for the variance of a random intercept, at zero, sums the products of the scores of
+#' every two rows of a group (Commenges and Jacqmin-Gadda, 1997). It is set against its standard
+#' deviation when the rows' signs are independent, which needs no family to be right. With `time`,
+#' the products of neighbouring rows alone are tested too.
+#' @inheritParams dependence_note
+#' @return The largest of the tests' z values.
+#' @noRd
+dependence_statistic <- function(mixture, rows, classified) {
+  index <- classified$index
+  weights <- classified$posterior * classified$weights
+  used <- which(row_weights(rows) > 0)
+  order <- if (!is.null(rows$time)) used[order(index[used], rows$time[used])]
+  follows <- which(diff(index[order]) == 0)
+  terms <- lapply(class_parts(mixture, rows), class_terms, mixture = mixture, rows = rows)
+  statistics <- lapply(family_of(mixture)$free_outputs, function(line) {
+    scores <- matrix(
+      vapply(terms, function(one) one[, 1 + line], numeric(length(index))),
+      length(index)
+    )
+    scores <- scores * row_weights(rows)
+    scores[!is.finite(scores) | !(weights[index, ] > 0)] <- 0
+    # Each class is measured in its own spread, so that a tight one does not drown the rest.
+    sizes <- colSums(weights[index, , drop = FALSE] * scores^2) / colSums(weights * tabulate(index))
+    scores <- scores / rep(pmax(sqrt(sizes), 1e-300), each = length(index))
+    sums <- function(power) sum_by_group(scores^power, index)
+    neighbours <- take_rows(scores, order[follows]) * take_rows(scores, order[follows + 1])
+    neighbour_weights <- take_rows(weights, index[order[follows]])
+    c(
+      sum(weights * (sums(1)^2 - sums(2))) / sqrt(2 * abs(sum(weights * (sums(2)^2 - sums(4))))),
+      sum(neighbour_weights * neighbours) / sqrt(sum(neighbour_weights * neighbours^2))
+    )
+  })
+  statistics <- unlist(statistics)
+  max(statistics[is.finite(statistics)], 0)
+}

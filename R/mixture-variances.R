@@ -1,0 +1,152 @@
+#' Add to a mixture what depends on its classes' rows: the root mean squares of its `spreads`, and
+#' under fixed effects its `levels`, which put each class's curve among its own groups
+#' @param mixture A mixture.
+#' @param rows A list of rows.
+#' @param weights A matrix, rows by classes.
+#' @noRd
+with_class_averages <- function(mixture, rows, weights) {
+  panel <- panel_design(mixture$model, rows)
+  parts <- class_parts(mixture, rows)
+  average <- function(values, j) {
+    weighted_total(values, weights[, j]) / sum(weights[, j], na.rm = TRUE)
+  }
+  spreads <- lapply(parts, row_log_spreads, mixture = mixture, panel = panel)
+  root_mean_squares <- function(kind) {
+    if (length(spreads[[1]][[kind]]) > 0) {
+      vapply(seq_along(parts), function(j) sqrt(average(exp(2 * spreads[[j]][[kind]]), j)), 0)
+    }
+  }
+  mixture$spreads <- lapply(c(noise = "noise", serial = "serial"), root_mean_squares)
+  if (mixture$structure$fixed_effects) {
+    level <- function(part, j) average(class_forecast(mixture, rows, part)$effects[, 1], j)
+    mixture$levels <- unlist(Map(level, parts, seq_along(parts)))
+  }
+  mixture
+}
+
+#' One spread a class: that of its noise, as a root mean square where it varies
+#' @inheritParams with_class_averages
+#' @noRd
+class_spreads <- function(mixture) mixture[["spreads"]]$noise %||% exp(mixture$log_spread)
+
+#' The map from the core's random effects to those of the user's columns
+#' @inheritParams with_class_averages
+#' @noRd
+effect_map <- function(mixture) {
+  recipe <- mixture$model$within$random
+  scaling <- recipe$scaling
+  map <- diag(c(if (recipe$intercept) 1, 1 / as.double(scaling$scale)), length(recipe$names))
+  if (recipe$intercept) {
+    map[1, -1] <- -as.double(scaling$center) / as.double(scaling$scale)
+  }
+  used <- seq_len(mixture$structure$random)
+  `rownames<-`(map[used, used, drop = FALSE], recipe$names[used])
+}
+
+# Each class's covariance matrix of the random effects.
+effect_covariances <- function(mixture) {
+  lapply(mixture$variances, function(variance) {
+    tcrossprod(effect_map(mixture) %*% random_root(variance) * mixture$link_scaling$scale)
+  })
+}
+
+#' A mixture's variance components, besides the noise
+#' @inheritParams with_class_averages
+#' @return A data frame with a row for each class and a column for each component.
+#' @noRd
+variance_table <- function(mixture) {
+  table <- data.frame(class = seq_len(mixture$k))
+  if (mixture$structure$random > 0) {
+    random <- lapply(effect_covariances(mixture), function(covariance) {
+      names <- rownames(covariance)
+      spreads <- sqrt(diag(covariance))
+      below <- lower.tri(covariance)
+      pairs <- outer(names, names, function(row, column) paste0("cor__", column, ".", row))
+      values <- c(spreads, (covariance / outer(spreads, spreads))[below])
+      stats::setNames(values, c(paste0("sd__", names), pairs[below]))
+    })
+    table <- cbind(table, do.call(rbind, random))
+  }
+  if (mixture$structure$serial) {
+    rates <- vapply(mixture$variances, function(variance) exp(variance$serial[2]), 0)
+    table$sd__serial <- mixture$spreads$serial
+    table$range__serial <- mixture$model$within$time$scale / rates
+  }
+  table
+}
+
+# lintr cannot tell that these are methods of generics which are not imported.
+# nolint start: object_name_linter.
+
+#' A mixture's random effects and their covariance
+#'
+#' These are methods for the generics of nlme, which lme4 uses too. [tidy()][summary.nnmix_mixture]
+#' lists the same variances with those of the serial process: `sd__serial`, and `range__serial`, the
+#' stretch of `time` over which its correlation falls to `exp(-1)`.
+#'
+#' @param object,x A mixture with random effects, from [fit_mixture()].
+#' @param newdata A data frame of groups with their responses, or `NULL` for the training rows.
+#' @param sigma Not used.
+#' @param ... For new rows of `ranef()`: `y`, `group`, `gate`, `offset` and `time`, as in
+#'   [predict()][predict.nnmix_mixture].
+#' @return `ranef()` returns a data frame with a row for each group and a column for each effect:
+#'   its expected value given the group's rows, averaged over the classes by their posterior.
+#'   `VarCorr()` returns a list with a covariance matrix for each class, which has the attributes
+#'   `stddev` and `correlation`.
+#' @examples
+#' m <- fit_mixture(weight ~ Time + (1 + Time | Chick), ChickWeight,
+#'   k = 1, expert = net_linear(), seed = 1, workers = 1
+#' )
+#' if (requireNamespace("nlme", quietly = TRUE)) {
+#'   print(head(nlme::ranef(m)))
+#'   nlme::VarCorr(m)
+#' }
+#' @exportS3Method nlme::ranef
+ranef.nnmix_mixture <- function(object, newdata = NULL, ...) {
+  object <- open_with_effects(object)
+  rows <- mixture_rows(object, newdata, new_row_values("ranef", ...), c("y", "group", "structure"))
+  posterior <- classify_groups(object, rows)$posterior
+  first <- !duplicated(group_index(rows))
+  effects <- Map(
+    function(part, j) posterior[, j] * take_rows(class_forecast(object, rows, part)$effects, first),
+    class_parts(object, rows),
+    seq_len(object$k)
+  )
+  effects <- Reduce(`+`, effects) %*% t(effect_map(object))
+  data.frame(effects, row.names = make.unique(as.character(rows$group[first])), check.names = FALSE)
+}
+
+#' @rdname ranef.nnmix_mixture
+#' @exportS3Method nlme::VarCorr
+VarCorr.nnmix_mixture <- function(x, sigma = 1, ...) {
+  x <- open_with_effects(x)
+  covariances <- lapply(effect_covariances(x), function(covariance) {
+    spreads <- sqrt(diag(covariance))
+    structure(covariance, stddev = spreads, correlation = covariance / outer(spreads, spreads))
+  })
+  structure(covariances, names = class_names(x$k), class = "nnmix_covariances")
+}
+
+# nolint end
+
+#' @export
+print.nnmix_covariances <- function(x, ...) {
+  for (name in names(x)) {
+    covariance <- x[[name]]
+    correlations <- replace(attr(covariance, "correlation"), !lower.tri(covariance), NA)
+    table <- cbind(Variance = diag(covariance), Std.Dev. = attr(covariance, "stddev"), correlations)
+    writeLines(paste0(name, ":"))
+    print(table[, -ncol(table), drop = FALSE], digits = 4, na.print = "")
+  }
+  invisible(x)
+}
+
+#' @param object Any value.
+#' @noRd
+open_with_effects <- function(object) {
+  object <- open_mixture(object)
+  if (object$structure$random == 0) {
+    abort("The mixture has no random effects. Ask for them with `random`, as in `random = ~1`.")
+  }
+  object
+}

@@ -1,0 +1,142 @@
+# A `structure` says how rows vary about their class's mean. It is the core's Structure:
+#   random          how many of the leading columns of the random design have random effects
+#   fixed_effects   whether each group has a free level
+#   serial          whether there is a serial process
+#   spread_effects  how many of the leading columns of the spread's design act on the noise
+#   serial_effects  as many again if the serial process has effects of its own, else 0
+#   common          for random, serial and dispersion: whether all classes have the same
+#
+# A model's `within` holds the `structure` that the user set, the parts of it that are `open` to
+# choice, and the recipes of the designs: `time`, `random` and `dispersion`, each perhaps NULL.
+
+#' Independent rows, with one spread in each class
+#' @noRd
+plain_structure <- function() {
+  list(
+    random = 0L,
+    fixed_effects = FALSE,
+    serial = FALSE,
+    spread_effects = 0L,
+    serial_effects = 0L,
+    common = c(random = FALSE, serial = FALSE, dispersion = FALSE)
+  )
+}
+
+plain_within <- function() {
+  list(
+    structure = plain_structure(),
+    open = character(),
+    time = NULL,
+    random = NULL,
+    dispersion = NULL
+  )
+}
+
+#' Whether a group's rows depend on each other
+#' @param structure A list: see above.
+#' @noRd
+ties_rows <- function(structure) {
+  structure$random > 0 || structure$fixed_effects || structure$serial
+}
+
+is_plain <- function(structure) {
+  !ties_rows(structure) && structure$spread_effects == 0 && !structure$common[["dispersion"]]
+}
+
+#' The lengths of the parts of a class's variance, besides its log spread and its shape
+#' @inheritParams ties_rows
+#' @noRd
+variance_lengths <- function(structure) {
+  c(
+    spread_effects = structure$spread_effects,
+    serial = 2 * structure$serial,
+    serial_effects = structure$serial_effects,
+    random = structure$random * (structure$random + 1) / 2
+  )
+}
+
+#' For each of a class's variance parameters, in the core's order, the part that it belongs to
+#' @inheritParams ties_rows
+#' @return A character vector. Its names say which of `common` can make that parameter common.
+#' @noRd
+variance_parts <- function(structure) {
+  lengths <- c(log_spread = 1, variance_lengths(structure), shape = 1)
+  kinds <- c("dispersion", "dispersion", "serial", "serial", "random", "dispersion")
+  stats::setNames(rep(names(lengths), lengths), rep(kinds, lengths))
+}
+
+#' The names of the parts of a mixture's variances that are estimated
+#' @inheritParams ties_rows
+#' @param model A list from `specify_mixture()`.
+#' @noRd
+free_variance_parts <- function(structure, model) {
+  family <- family_of(model)
+  absent <- c(
+    if (!has_spread(family) || model$spread_output) "log_spread",
+    if (is.null(family$shape)) "shape"
+  )
+  setdiff(variance_parts(structure), absent)
+}
+
+# The number of parameters in those parts.
+count_variances <- function(structure, model) {
+  parts <- variance_parts(structure)
+  counts <- ifelse(structure$common[names(parts)], 1, length(model$experts))
+  sum(counts[parts %in% free_variance_parts(structure, model)])
+}
+
+#' The core's account of a mixture's rows within their groups
+#' @inheritParams free_variance_parts
+#' @param rows A list of rows. A design whose source they lack is left out.
+#' @noRd
+panel_design <- function(model, rows) {
+  within <- model$within
+  index <- group_index(rows)
+  # As with the response, networks see rounded numbers, so that units cannot change their search.
+  scaled <- function(x, scaling) {
+    x <- (x - rep(scaling$center, each = NROW(x))) / rep(scaling$scale, each = NROW(x))
+    if (is_exact(model)) x else round(x * 2^24) / 2^24
+  }
+  design <- function(recipe, columns) if (!is.null(columns)) scaled(columns, recipe$scaling)
+  slopes <- design(within$random, random_columns(within$random, rows))
+  list(
+    group = index,
+    groups = max(index, 0L),
+    time = if (!is.null(within$time) && !is.null(rows$time)) scaled(rows$time, within$time),
+    random = cbind(if (isTRUE(within$random$intercept)) rep(1, length(index)), slopes),
+    dispersion = design(within$dispersion, dispersion_columns(within$dispersion, rows))
+  )
+}
+
+#' The unscaled columns of a design
+#' @param recipe A list from a model's `within`, or `NULL`.
+#' @inheritParams panel_design
+#' @noRd
+random_columns <- function(recipe, rows) {
+  if (isTRUE(recipe$from_time)) cbind(rows$time) else rows$random
+}
+
+# A spread that nnmix chooses is a polynomial in time (Legendre's), and is flat outside the times
+# that it was fitted to.
+dispersion_columns <- function(recipe, rows) {
+  if (!isTRUE(recipe$from_time)) {
+    return(rows$dispersion)
+  }
+  if (!is.null(rows$time)) {
+    u <- pmin(pmax(2 * (rows$time - recipe$range[1]) / diff(recipe$range) - 1, -1), 1)
+    unname(cbind(u, u * u, u * (u * u - 0.6))[, seq_along(recipe$names), drop = FALSE])
+  }
+}
+
+#' Which of a mixture's rows' parts its structure reads
+#' @inheritParams free_variance_parts
+#' @noRd
+structure_needs <- function(structure, model) {
+  within <- model$within
+  source <- function(name) if (within[[name]]$from_time) "time" else name
+  unique(c(
+    if (structure$serial) "time",
+    if (structure$random > isTRUE(within$random$intercept)) source("random"),
+    if (structure$spread_effects > 0) source("dispersion")
+  ))
+}

@@ -1,0 +1,186 @@
+#' Check what a call says about how rows vary within a class, and see what it leaves to be chosen
+#' @param given A list of the arguments of `fit_mixture()`.
+#' @param rows A list of rows.
+#' @param reader A list: the mixture's.
+#' @param family A list from `new_family()`.
+#' @param chooses A flag: whether what is left `NULL` is to be chosen.
+#' @return A model's `within`: see `plain_structure()`.
+#' @noRd
+specify_within <- function(given, rows, reader, family, chooses) {
+  structure <- plain_structure()
+  structure$fixed_effects <- check_flag(given$fixed_effects, name = "fixed_effects")
+  structure$serial <- isTRUE(check_flag(given$serial, optional = TRUE, name = "serial"))
+  structure$common[check_common(given$common)] <- TRUE
+  wants_random <- inherits(given$random, "formula")
+  check_within_suits(structure, wants_random, rows, family)
+
+  weights <- row_weights(rows)
+  observed <- weights > 0
+  repeats <- !is.null(rows$group) && anyDuplicated(group_index(rows)[observed]) > 0
+  gap <- if (!is.null(rows$time)) typical_gap(rows$time[observed], group_index(rows)[observed])
+  check_within_identified(structure, wants_random, repeats, gap, rows, family)
+  open <- c(
+    random = is.null(given$random) && !structure$fixed_effects && family$takes_offset && repeats,
+    serial = is.null(given$serial) && family$normal_errors && !is.null(gap),
+    dispersion = is.null(given$dispersion) && has_spread(family) && !is.null(gap)
+  )
+  open <- names(which(open & chooses))
+
+  within <- plain_within()
+  if (!is.null(gap)) {
+    within$time <- list(center = min(rows$time[observed]), scale = gap)
+  }
+  if (wants_random) {
+    within$random <- given_random(given$random, rows, reader, family)
+    structure$random <- length(within$random$names)
+  } else if ("random" %in% open) {
+    slope <- family$normal_errors && !is.null(gap)
+    within$random <- list(
+      intercept = TRUE,
+      from_time = slope,
+      names = c("(Intercept)", if (slope) reader$time_name),
+      scaling = if (slope) column_scaling(rows$time, weights)
+    )
+  }
+  if (!is.null(rows$dispersion)) {
+    within$dispersion <- list(from_time = FALSE, names = reader$blueprints$dispersion$names)
+    structure$spread_effects <- ncol(rows$dispersion)
+  } else if ("dispersion" %in% open) {
+    times <- rows$time[observed]
+    degrees <- seq_len(min(3, length(unique(times)) - 1))
+    within$dispersion <- list(
+      from_time = TRUE,
+      names = paste("degree", degrees),
+      range = range(times)
+    )
+  }
+  if (!is.null(within$dispersion)) {
+    within$dispersion$scaling <- column_scaling(
+      dispersion_columns(within$dispersion, rows),
+      weights
+    )
+  }
+  if (chooses && is.null(given$common) && (length(open) > 0 || !is_plain(structure))) {
+    open <- c(open, "common")
+  }
+  within[c("structure", "open")] <- list(structure, open)
+  within
+}
+
+#' @param common Any value: the argument.
+#' @noRd
+check_common <- function(common) {
+  parts <- names(plain_structure()$common)
+  if (is.null(common) || isFALSE(common)) {
+    return(character())
+  }
+  if (!is.character(common) || !all(common %in% parts)) {
+    abort("`common` must be among ", listed(parts, "\""), ", not ", described(common), ".")
+  }
+  common
+}
+
+#' @inheritParams specify_within
+#' @param structure A list: what the call's flags ask for.
+#' @param wants_random A flag: whether it gives `random` a formula.
+#' @noRd
+check_within_suits <- function(structure, wants_random, rows, family) {
+  asked <- c(random = wants_random, unlist(structure[c("serial", "fixed_effects")]))
+  if (is.null(rows$group) && any(asked)) {
+    abort(listed(names(which(asked))), " needs groups, as in `y ~ x | id`.")
+  }
+  if (wants_random && structure$fixed_effects) {
+    abort("A group's level is either fixed or random. Leave out `random` or `fixed_effects`.")
+  }
+  if (structure$serial && is.null(rows$time)) {
+    abort("`serial = TRUE` needs `time`, which places each group's rows.")
+  }
+  if (!family$normal_errors && any(asked[-1])) {
+    abort(
+      listed(names(which(asked[-1]))),
+      " needs Gaussian errors, which the ",
+      family$name,
+      " family lacks.",
+      if (family$takes_offset) " It can have a random intercept: `random = ~1`."
+    )
+  }
+  if (wants_random && !family$takes_offset) {
+    abort("The ", family$name, " family has several linear predictors, so it takes no `random`.")
+  }
+  if (!has_spread(family) && (!is.null(rows$dispersion) || structure$common[["dispersion"]])) {
+    abort(
+      "The ",
+      family$name,
+      " family has no spread, so it has no `dispersion` to model or share."
+    )
+  }
+}
+
+#' @inheritParams check_within_suits
+#' @param repeats A flag: whether some group has several rows.
+#' @param gap A number from `typical_gap()`, or `NULL`.
+#' @noRd
+check_within_identified <- function(structure, wants_random, repeats, gap, rows, family) {
+  # Counts can show an effect on a single row, as more spread than their family allows.
+  shows_alone <- !has_spread(family) && !(family$labelled && all(family$trials(rows$y) <= 1))
+  if (!repeats && (structure$fixed_effects || wants_random && !shows_alone)) {
+    abort(
+      "Every group has one row, so a group's effect cannot be told from the noise. Leave out `",
+      if (wants_random) "random" else "fixed_effects",
+      "`, or check the grouping variable."
+    )
+  }
+  if (structure$serial && is.null(gap)) {
+    abort("No group has two different values of `time`, so `serial` has nothing to go by.")
+  }
+}
+
+#' The median of the steps in time within groups, or `NULL` if there are none
+#' @param time A numeric vector.
+#' @param index An integer vector: each row's group.
+#' @noRd
+typical_gap <- function(time, index) {
+  order <- order(index, time)
+  steps <- diff(time[order])[diff(index[order]) == 0]
+  if (any(steps > 0)) stats::median(steps[steps > 0])
+}
+
+#' The recipe of the random design that the user wrote
+#' @param formula A one-sided formula.
+#' @inheritParams specify_within
+#' @noRd
+given_random <- function(formula, rows, reader, family) {
+  blueprint <- reader$blueprints$random
+  intercept <- attr(blueprint$terms %||% stats::terms(formula), "intercept") == 1
+  names <- c(if (intercept) "(Intercept)", blueprint$names)
+  if (length(names) == 0) {
+    abort("`random` has no effects. For none, use `random = FALSE`.")
+  }
+  if (!family$normal_errors && !identical(names, "(Intercept)")) {
+    abort("The ", family$name, " family takes a random intercept only: `random = ~1`.")
+  }
+  if (length(names) > 12) {
+    abort("`random` has ", length(names), " columns, and a covariance can be fitted to 12 at most.")
+  }
+  recipe <- list(intercept = intercept, from_time = FALSE, names = names, scaling = NULL)
+  if (!is.null(blueprint)) {
+    recipe$scaling <- column_scaling(rows$random, row_weights(rows), intercept)
+    if (intercept) warn_of_idle_slopes(rows, blueprint$names)
+  }
+  recipe
+}
+
+#' @inheritParams specify_within
+#' @param names A character vector: the random slopes' columns.
+#' @noRd
+warn_of_idle_slopes <- function(rows, names) {
+  idle <- names[colSums(within_groups(rows$random, rows) != 0) == 0]
+  if (length(idle) > 0) {
+    warn(
+      listed(idle),
+      " in `random` does not vary within any group, so no group can show its slope. It only lets ",
+      "the variance of the groups' levels depend on that column.",
+      kind = "unidentified"
+    )
+  }
+}

@@ -1,0 +1,45 @@
+#include "core/mixture/extrapolation.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace nnmix {
+
+bool Extrapolation::note(Mixture& mixture) {
+  if (iterates_.size() == 3) iterates_.clear();
+  iterates_.push_back(mixture.parameters());
+  return iterates_.size() == 3;
+}
+
+void Extrapolation::leap(Mixture& mixture, double score) {
+  constexpr double kGrowth = 4;
+  constexpr int kMostTrials = 3;
+  const std::vector<double>& first = iterates_[0];
+  std::vector<double> step(first.size());
+  std::vector<double> bend(first.size());
+  double step_size = 0;
+  double bend_size = 0;
+  for (Index i = 0; i < length(first); ++i) {
+    step[i] = iterates_[1][i] - first[i];
+    bend[i] = iterates_[2][i] - iterates_[1][i] - step[i];
+    step_size += step[i] * step[i];
+    bend_size += bend[i] * bend[i];
+  }
+  // A reach of one gives the third iterate.
+  double reach = std::min(std::sqrt(step_size / bend_size), longest_);
+  if (!(reach > 1.1)) return;
+  for (int trial = 0; trial < kMostTrials && reach > 1.1; ++trial, reach = (reach + 2) / 3) {
+    std::vector<double> point = first;
+    for (Index i = 0; i < length(first); ++i) point[i] += reach * (2 * step[i] + reach * bend[i]);
+    mixture.set_parameters(point);
+    if (mixture.e_step(true) >= score) {
+      if (reach == longest_) longest_ *= kGrowth;
+      return;
+    }
+  }
+  longest_ = std::max(longest_ / kGrowth, kGrowth);
+  mixture.set_parameters(iterates_[2]);
+  mixture.e_step(true);
+}
+
+}  // namespace nnmix

@@ -1,0 +1,52 @@
+#include "core/mixture/structure.h"
+
+#include <algorithm>
+
+#include "core/base/keys.h"
+
+namespace nnmix {
+namespace {
+
+Matrix read_columns(const Value& values, Index rows) {
+  return {rows, rows == 0 ? 0 : length(values.numbers()) / rows, values};
+}
+
+}  // namespace
+
+Panel::Panel(const Value& settings)
+    : group(settings["group"].row_numbers(settings["groups"].count())),
+      time(settings["time"].numbers(settings["time"].is_null() ? 0 : length(group))),
+      random(read_columns(settings["random"], length(group))),
+      dispersion(read_columns(settings["dispersion"], length(group))) {}
+
+void Panel::sort(RowList& rows) const {
+  const auto before = [this](Row a, Row b) {
+    return group[a] != group[b] ? group[a] < group[b] : !time.empty() && time[a] < time[b];
+  };
+  if (!std::is_sorted(rows.begin(), rows.end(), before)) {
+    std::stable_sort(rows.begin(), rows.end(), before);
+  }
+}
+
+Structure::Structure(const Value& settings, const Panel& panel) {
+  if (settings.is_null()) return;
+  Keys keys(settings, "a mixture's structure");
+  random = keys.required("random").count(0, std::min(panel.random.columns(), kMostEffects));
+  fixed_effects = keys.required("fixed_effects").flag();
+  serial = keys.required("serial").flag();
+  spread_effects = keys.required("spread_effects").count(0, panel.dispersion.columns());
+  serial_effects = keys.required("serial_effects").count(0, serial ? spread_effects : 0);
+  const Value& common = keys.required("common");
+  common_random = common.numbers(3)[0] != 0;
+  common_serial = common.numbers(3)[1] != 0;
+  common_dispersion = common.numbers(3)[2] != 0;
+  if (const Value& prior = keys.optional("pooling"); !prior.is_null()) {
+    const Value::Numbers& spreads = prior.numbers(4);
+    pooling = {spreads[0], spreads[1], spreads[2], spreads[3]};
+  }
+  keys.refuse_unread();
+  if (fixed_effects && random > 0) damaged("a mixture has both fixed and random effects");
+  if (serial && panel.time.empty()) damaged("a serial process has no times");
+}
+
+}  // namespace nnmix
