@@ -11,8 +11,10 @@ shared_rows_at <- 16
 #' map the file into memory, so they hold one copy between them, and it may be larger than memory.
 #'
 #' A new file replaces an old one only once it is complete, and appended rows count only once they
-#' are all written. A handle keeps to the rows that the file had when the handle was made. Only one
-#' process may write to a file at a time. On Windows each process reads its own copy.
+#' are all written. A handle keeps to the rows that the file had when the handle was made. Processes
+#' that write to one file take turns, through a hidden lock file beside it. If another program
+#' overwrites a file, a call that is using it ends with an error. On Windows each process reads its
+#' own copy.
 #'
 #' @param x A numeric matrix or array, rows first. To reopen a file, leave it out or give the path.
 #' @param y A numeric vector, matrix or array, or labels (a factor, or a character or logical
@@ -51,7 +53,10 @@ shared_data <- function(
     return(read_shared_header(check_string(x %||% path, name = "path")))
   }
   path <- path.expand(check_string(path))
-  old <- if (check_flag(append) && file.exists(path)) read_shared_header(path)
+  append <- check_flag(append)
+  lock <- lock_shared_file(path)
+  on.exit(filelock::unlock(lock))
+  old <- if (append && file.exists(path)) read_shared_header(path)
   piece <- shared_piece(x, y, weights, group, old$layout$labels)
   piece$layout$precision <- old$layout$precision %||% check_choice(precision, c("single", "double"))
   if (is.null(old)) {
@@ -63,6 +68,24 @@ shared_data <- function(
     append_records(piece, old)
   }
   read_shared_header(path)
+}
+
+#' Wait for this process's turn to write a shared data file
+#' @param path A string: the file, which need not exist.
+#' @return A lock, for `filelock::unlock()`.
+#' @noRd
+lock_shared_file <- function(path) {
+  target <- normalizePath(path, mustWork = FALSE)
+  seconds <- getOption("nnmix.timeout", 86400)
+  take_lock(file.path(dirname(target), paste0(".", basename(target), ".lock")), seconds, path) %||%
+    abort(
+      "Another process has been writing the shared data file ",
+      path,
+      " for over ",
+      counted(seconds, "second"),
+      ". Stop it, or raise `options(nnmix.timeout = )`.",
+      kind = "shared_data"
+    )
 }
 
 #' Check some rows, and say how they will be laid out
@@ -233,6 +256,10 @@ open_shared <- function(handle, y = NULL) {
   if (!is.null(y)) {
     abort("Shared data hold their own response, so leave `y` out, and name the other arguments.")
   }
+  # The core holds the file to this header. It is read first, so that no change can slip between.
+  header <- if (utils::file_test("-f", handle$path)) {
+    readBin(handle$path, "raw", shared_prefix_bytes)
+  }
   current <- read_shared_header(handle$path)
   grown <- current$rows > handle$rows
   if (
@@ -251,6 +278,7 @@ open_shared <- function(handle, y = NULL) {
     structure(
       class = "nnmix_mapped",
       handle = handle,
+      header = header,
       list(
         path = handle$path,
         dim = as.integer(c(handle$rows, shape)),

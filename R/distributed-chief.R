@@ -14,6 +14,8 @@
 #' @noRd
 lead_training <- function(layout, options, crew, backend) {
   job <- layout$job
+  lock_checkpoint(backend)
+  on.exit(unlock_checkpoint(backend))
   checkpoint <- open_checkpoint(
     backend,
     list(recorded_fields(layout$data, "data"), layout$key),
@@ -28,7 +30,7 @@ lead_training <- function(layout, options, crew, backend) {
     job <- resumed_job(job, saved)
   }
   chief <- new_chief(job, layout, options, file)
-  on.exit(cpp_session_close(chief$handle))
+  on.exit(cpp_session_close(chief$handle), add = TRUE)
   # A fit made at any moment is the core's last word with the latest round in it.
   finish <- function(job, result) with_rounds(finish_fit(job, result), chief)
   handle_event <- event_handler(job, finish)
@@ -134,7 +136,7 @@ shard_order <- function(chief, j) {
   core$state <- c(chief$states[[j]], list(weights = chief$weights))
   core$plan <- c(
     core$plan[c("batch_size", "shuffle", "class_weights")],
-    list(rows = source$rows, one_pass = chief$layout$dealt)
+    list(rows = source$rows, one_pass = chief$layout$dealt, weight_unit = core$plan$weight_unit)
   )
   reader <- if (!is.null(source$file)) {
     chief$job$fit[setdiff(names(chief$job$fit), c("state", "weights"))]
@@ -216,6 +218,7 @@ absorb_round <- function(chief, replies, steps) {
 #' @noRd
 log_round <- function(chief, replies, tallies) {
   progress <- chief$progress
+  unit <- chief$job$core$specification$loss$unit * (chief$job$core$plan$weight_unit %||% 1)
   workers <- vapply(replies, `[[`, "", "worker")
   for (worker in unique(workers)) {
     own <- which(workers == worker)
@@ -230,10 +233,7 @@ log_round <- function(chief, replies, tallies) {
         loss = 0
       )
     rows <- line$rows + sum(tallies[own, 1])
-    loss <- (line$loss *
-      line$rows +
-      sum(tallies[own, 2]) * chief$job$core$specification$loss$unit) /
-      max(rows, 1)
+    loss <- (line$loss * line$rows + sum(tallies[own, 2]) * unit) / max(rows, 1)
     chief$log[[key]] <- replace(
       line,
       c("steps", "rows", "loss"),

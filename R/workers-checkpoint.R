@@ -32,7 +32,41 @@ call_seed <- function(seed, backend) {
   backend$seed
 }
 
+#' Whether a call resumes a folder in format 1, whose jobs must be made as they were then
+#' @param backend An environment from `new_backend()`.
+#' @noRd
+resumes_format_1 <- function(backend) isTRUE(read_manifest(backend$folder)$format_version == 1)
+
+#' Keep other processes out of a call's checkpoint folder, until `unlock_checkpoint()`
+#' @param backend An environment from `new_backend()`.
+#' @noRd
+lock_checkpoint <- function(backend) {
+  folder <- backend$folder
+  # Finished work can still be read from a folder that cannot be written to.
+  if (is.null(folder) || dir.exists(folder) && file.access(folder, 2) != 0) {
+    return(invisible())
+  }
+  backend$lock <- take_lock(file.path(folder, ".nnmix-lock"), 0, folder) %||%
+    abort(
+      "The checkpoint in ",
+      folder,
+      " is in use by another process. Wait for that to end, or use another folder.",
+      kind = "checkpoint"
+    )
+}
+
+#' @param backend An environment from `new_backend()`.
+#' @noRd
+unlock_checkpoint <- function(backend) {
+  if (!is.null(backend$lock)) {
+    filelock::unlock(backend$lock)
+  }
+  backend$lock <- NULL
+}
+
 #' Claim a checkpoint folder for a call, or check that it is this call's
+#'
+#' The caller holds `lock_checkpoint()`.
 #' @param backend An environment from `new_backend()`.
 #' @param data,settings Any values: the records of the call's data, and of all else about it.
 #' @return A list: the `folder`, its `format`, and the `owner` that its files are sealed for. `NULL`

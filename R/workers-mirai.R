@@ -7,6 +7,10 @@
 #' @return As `open_nodes()`.
 #' @noRd
 mirai_nodes <- function(cluster, timeout) {
+  # A live cluster has an address, even before its nodes connect.
+  if (!is.character(mirai::status(cluster)$daemons)) {
+    abort("The mirai cluster has been stopped. Make a new one with `mirai::make_cluster()`.")
+  }
   running <- list()
   lost <- FALSE
   expression <- quote(do.call(work, arguments, quote = TRUE))

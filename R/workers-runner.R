@@ -17,8 +17,10 @@
 #'   there is a checkpoint.
 #' @noRd
 with_runner <- function(backend, task, data, settings, use, records = fit_records(data)) {
+  lock_checkpoint(backend)
+  on.exit(unlock_checkpoint(backend))
   checkpoint <- open_checkpoint(backend, records$data, settings)
-  on.exit(if (backend$kind == "cluster") release_cluster(backend))
+  on.exit(if (backend$kind == "cluster") release_cluster(backend), add = TRUE)
   use(function(jobs, label) {
     files <- if (!is.null(checkpoint)) lapply(lapply(jobs, records$job), job_file, checkpoint)
     results <- if (is.null(files)) vector("list", length(jobs)) else read_work(files)

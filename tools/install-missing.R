@@ -4,11 +4,13 @@
 needs <- list(
   package = c(
     cli = "3.2.0",
+    filelock = "1.0.2",
     generics = "0.1.0",
     parallelly = "1.26.0",
     Rcpp = "1.0.10",
     RcppEigen = "0.3.3",
-    RcppParallel = "5.1.0"
+    RcppParallel = "5.1.0",
+    utf8 = "1.1.0"
   ),
   test = c(
     callr = "0",

@@ -112,6 +112,16 @@ MatrixView view_of_columns(SEXP list) {
   return view;
 }
 
+// The byte after the last row's values. `layout` is as in Views::of_records().
+Index records_end(SEXP layout) {
+  const Shape extents = read_shape(from_r(field(layout, "dim")));
+  const auto bytes = [layout](const char* name) { return from_r(field(layout, name)).number(); };
+  const auto columns = static_cast<double>(size_of({extents.begin() + 1, extents.end()}));
+  const double end = bytes("offset") + columns * (bytes("width") == 4 ? 4 : 8) +
+                     static_cast<double>(extents[0] - 1) * bytes("record");
+  return Value(end).count();
+}
+
 }  // namespace
 
 bool is_columns(SEXP object) {
@@ -150,7 +160,9 @@ MatrixView Views::of(SEXP array) {
     SEXP bytes = field(array, "bytes");
     if (TYPEOF(bytes) == RAWSXP) return of_records(array, RAW(bytes), Rf_xlength(bytes), "A shard");
     const std::string path = from_r(field(array, "path")).text();
-    const MappedFile& file = *files_.emplace_back(std::make_unique<MappedFile>(path));
+    const Value header = from_r(Rf_getAttrib(array, Rf_install("header")));
+    const MappedFile& file = *files_.emplace_back(std::make_unique<MappedFile>(
+        path, header.is_raw() ? header.bytes() : std::string(), records_end(array)));
     return of_records(array, file.bytes(), file.size(), "The shared data file " + path);
   }
   if (TYPEOF(array) == REALSXP) {
@@ -186,9 +198,7 @@ MatrixView Views::of_records(SEXP layout, const void* bytes, std::size_t size,
   view.by_row = true;
   if (offset % width != 0 || record % width != 0) damaged("its shared data are misaligned");
 
-  const double end = static_cast<double>(offset + view.columns * width) +
-                     static_cast<double>(view.rows - 1) * static_cast<double>(record);
-  if (end > static_cast<double>(size)) {
+  if (records_end(layout) > static_cast<Index>(size)) {
     throw Error(name + " is truncated. Write it again.");
   }
   const void* first = static_cast<const char*>(bytes) + offset;

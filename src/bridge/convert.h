@@ -43,11 +43,26 @@ class Views {
 
 Rcpp::RObject failure(const char* message, const char* kind);
 
+// Runs `body`. If a file was overwritten meanwhile, that error replaces whatever came of it.
+template <class Body>
+Rcpp::RObject with_files_checked(Body body) {
+  MappedFile::forget_closed();
+  Rcpp::RObject result;
+  try {
+    result = body();
+  } catch (const Error&) {
+    MappedFile::check_closed();
+    throw;
+  }
+  MappedFile::check_closed();
+  return result;
+}
+
 // Runs `body`. A fault in the core comes back as a value, which R's native() raises.
 template <class Body>
 Rcpp::RObject guarded(Body body) {
   try {
-    return Rcpp::RObject(body());
+    return with_files_checked(body);
   } catch (const Error& error) {
     return failure(error.what(), error.kind());
   } catch (const std::bad_alloc&) {

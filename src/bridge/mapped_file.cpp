@@ -1,48 +1,127 @@
 #include "bridge/mapped_file.h"
 
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <list>
+#include <utility>
+
 #ifdef _WIN32
 #include <fstream>
 #else
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include "bridge/bus_guard.h"
 #endif
 
 namespace nnmix::bridge {
 namespace {
+
+// Places in the header; see docs/formats.md. An append changes the count of rows and their running
+// fingerprint, and nothing else.
+constexpr Index kRowsAt = 16;
+constexpr Index kContentAt = 24;
+constexpr Index kDescriptionAt = 32;
+constexpr Index kHeaderBytes = 64;
+constexpr Index kTailBytes = 1024;
+
+std::list<const MappedFile*> open_files;
+std::string closed_overwritten;  // a path, or empty
 
 [[noreturn]] void unreadable(const std::string& path) {
   throw Error("The shared data file " + path +
               " is missing or cannot be read. Every worker must find it at that path.");
 }
 
+[[noreturn]] void overwritten(const std::string& path) {
+  throw Error("The shared data file " + path +
+                  " was overwritten or truncated while it was in use. Leave it as it is until the "
+                  "call ends. To use the new rows, reopen it with `shared_data(path = )`.",
+              "shared_data");
+}
+
+double rows_in(const char* header) {
+  double rows = 0;
+  std::memcpy(&rows, header + kRowsAt, sizeof rows);
+  return rows;
+}
+
 }  // namespace
 
 #ifdef _WIN32
 
-MappedFile::MappedFile(const std::string& path) {
+MappedFile::Mapping::Mapping(const std::string& path) {
   std::ifstream file(path, std::ios::binary | std::ios::ate);
   if (!file) unreadable(path);
-  size_ = file.tellg();
-  memory_ = ::operator new(size_);
-  size_ = file.seekg(0).read(static_cast<char*>(memory_), size_).gcount();
+  size = file.tellg();
+  bytes = static_cast<char*>(::operator new(size));
+  size = file.seekg(0).read(bytes, size).gcount();
 }
 
-MappedFile::~MappedFile() { ::operator delete(memory_); }
+MappedFile::Mapping::~Mapping() { ::operator delete(bytes); }
 
 #else
 
-MappedFile::MappedFile(const std::string& path) {
+MappedFile::Mapping::Mapping(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) unreadable(path);
-  size_ = lseek(descriptor, 0, SEEK_END);
-  memory_ = size_ > 0 ? mmap(nullptr, size_, PROT_READ, MAP_SHARED, descriptor, 0) : MAP_FAILED;
+  size = lseek(descriptor, 0, SEEK_END);
+  void* memory = size > 0 ? mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0) : MAP_FAILED;
   close(descriptor);
-  if (memory_ == MAP_FAILED) unreadable(path);
+  if (size == 0) overwritten(path);
+  if (memory == MAP_FAILED) unreadable(path);
+  bytes = static_cast<char*>(memory);
+  guard_mapping(bytes, size);
 }
 
-MappedFile::~MappedFile() { munmap(memory_, size_); }
+MappedFile::Mapping::~Mapping() {
+  release_mapping(bytes);
+  munmap(bytes, size);
+}
 
 #endif
+
+MappedFile::MappedFile(std::string path, std::string header, Index end)
+    : path_(std::move(path)), mapping_(path_), header_(std::move(header)) {
+  if (end < kHeaderBytes || size() < end) overwritten(path_);
+  if (length(header_) != kHeaderBytes) header_.assign(bytes(), kHeaderBytes);
+  tail_start_ = std::max(kHeaderBytes, end - kTailBytes);
+  tail_.assign(bytes() + tail_start_, end - tail_start_);
+  if (!intact()) overwritten(path_);
+  open_files.push_back(this);
+}
+
+MappedFile::~MappedFile() {
+  open_files.remove(this);
+  if (!intact()) closed_overwritten = std::move(path_);
+}
+
+// The header fingerprints every row, and a copy starts by emptying the file.
+bool MappedFile::intact() const {
+  const auto same = [this](Index from, Index to) {
+    return std::memcmp(bytes() + from, header_.data() + from, to - from) == 0;
+  };
+  // An append raises the count before it changes the fingerprint, so they are read the other way.
+  const bool same_content = same(kContentAt, kDescriptionAt);
+  std::atomic_thread_fence(std::memory_order_acquire);
+  const double added = rows_in(bytes()) - rows_in(header_.data());
+  return (added > 0 || (added == 0 && same_content)) && same(0, kRowsAt) &&
+         same(kDescriptionAt, kHeaderBytes) &&
+         std::memcmp(bytes() + tail_start_, tail_.data(), tail_.size()) == 0;
+}
+
+void MappedFile::check_closed() {
+  if (!closed_overwritten.empty()) overwritten(std::exchange(closed_overwritten, {}));
+}
+
+void MappedFile::check_open() {
+  for (const MappedFile* file : open_files) {
+    if (!file->intact()) overwritten(file->path_);
+  }
+}
+
+void MappedFile::forget_closed() { closed_overwritten.clear(); }
 
 }  // namespace nnmix::bridge

@@ -7,11 +7,13 @@ namespace nnmix::bridge {
 
 // Lets a run reach R. `hooks` may hold the functions notify(job, event) and finished(job, result).
 // An interrupt or an R error unwinds the C++ stack, threads and all, before R goes on with it.
+// So does an overwritten data file, before anything that was made from it reaches a hook.
 class ROwner : public Owner {
  public:
   explicit ROwner(SEXP hooks = R_NilValue) : hooks_(hooks) {}
 
   void tick() override {
+    MappedFile::check_open();
     Rcpp::unwindProtect([] {
       R_CheckUserInterrupt();
       return R_NilValue;
@@ -24,6 +26,7 @@ class ROwner : public Owner {
 
  private:
   Rcpp::RObject call(const char* hook, Index job, const Value& argument) const {
+    MappedFile::check_open();
     SEXP function = field(hooks_, hook);
     if (Rf_isNull(function)) return R_NilValue;
     const Rcpp::RObject converted = to_r(argument);

@@ -180,3 +180,21 @@ test_that("a killed or silent mirai node gives an error, not a hang", {
     expect_s3_class(result$value, "nnmix_worker_lost")
   }
 })
+
+test_that("a stopped cluster is said to be stopped", {
+  skip_without("mirai")
+  errors <- in_subprocess({
+    clusters <- list(mirai::make_cluster(1), parallel::makeCluster(1))
+    lapply(clusters, parallel::stopCluster)
+    uses <- list(
+      function(...) nnmix::fit_many(nnmix::net_mlp(), mpg ~ wt, mtcars, ...),
+      function(...) nnmix::fit_distributed(nnmix::net_mlp(), mpg ~ wt, mtcars, ...),
+      toy_mixture
+    )
+    Map(function(use, cluster) caught(use(workers = cluster))$value, rep(uses, each = 2), clusters)
+  })
+  expect_length(errors, 6)
+  for (error in errors) {
+    expect_refusal(stop(error), "stopped")
+  }
+})
