@@ -31,15 +31,27 @@ label_codes <- function(y, labels, name) {
   codes <- match(as.character(y), as.character(labels)) - 1L
   unknown <- is.na(codes) & !is.na(y)
   if (any(unknown)) {
+    new <- unique(as.character(y[unknown]))
     abort(
       "`",
       name,
       "` has labels that were not there at first: ",
-      listed(unique(as.character(y[unknown])), "\""),
+      listed(new, "\""),
       ". The known ones are ",
       listed(labels, "\""),
-      "."
+      ".",
+      if (any(normal_form(new) %in% normal_form(as.character(labels)))) {
+        " Some differ only by Unicode normal form: see `utf8::utf8_normalize()`."
+      }
     )
   }
   codes
+}
+
+#' Text with one spelling for each accented letter. What is not valid text is left as it is.
+#' @param text A character vector.
+#' @noRd
+normal_form <- function(text) {
+  valid <- which(utf8::utf8_valid(text))
+  replace(text, valid, utf8::utf8_normalize(text[valid]))
 }

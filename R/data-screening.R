@@ -72,10 +72,14 @@ doubt_about_labels <- function(values) {
     return("has blank labels, which count as one label. If they are missing values, make them NA.")
   }
   folded <- tolower(trimws(gsub("[[:space:]\u00a0]+", " ", values)))
-  if (anyDuplicated(folded)) {
+  normal <- normal_form(folded)
+  if (anyDuplicated(normal)) {
+    alike <- normal == normal[anyDuplicated(normal)]
     paste0(
-      "has labels that differ only by case or spaces, such as ",
-      listed(values[folded == folded[anyDuplicated(folded)]], "\""),
+      "has labels that differ only by case or spaces, ",
+      if (length(unique(folded[alike])) > 1) "or by Unicode normal form, ",
+      "such as ",
+      listed(values[alike], "\""),
       ". They are kept apart. Clean them, or use `factor()` in the formula if they do differ."
     )
   }
