@@ -25,6 +25,10 @@ cpp_first_bad_cell <- function(x, lowest, highest, whole) {
     .Call(`_nnmix_cpp_first_bad_cell`, x, lowest, highest, whole)
 }
 
+cpp_row_keys <- function(x) {
+    .Call(`_nnmix_cpp_row_keys`, x)
+}
+
 cpp_moments <- function(x, row_weights, channels) {
     .Call(`_nnmix_cpp_moments`, x, row_weights, channels)
 }

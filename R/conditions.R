@@ -34,6 +34,19 @@ with_context <- function(code, context) {
   })
 }
 
+#' Give each of nnmix's warnings once, however often some code raises it
+#' @param code An expression.
+#' @noRd
+with_distinct_warnings <- function(code) {
+  given <- character()
+  withCallingHandlers(code, nnmix_warning = function(warning) {
+    if (conditionMessage(warning) %in% given) {
+      invokeRestart("muffleWarning")
+    }
+    given <<- c(given, conditionMessage(warning))
+  })
+}
+
 #' List some values in a message
 #' @param values An atomic vector.
 #' @param quote A string to put around each.

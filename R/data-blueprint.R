@@ -41,35 +41,72 @@ new_blueprint <- function(frame, variables, drop_levels) {
   blueprint
 }
 
+#' Whether a formula's `- 1` changes the model. A factor's columns can stand in for an intercept.
+#' @param blueprint A list from `new_blueprint()`, or `NULL`.
+#' @noRd
+drops_intercept <- function(blueprint) {
+  if (is.null(blueprint) || attr(blueprint$terms, "intercept") == 1) {
+    return(FALSE)
+  }
+  uses <- attr(blueprint$terms, "factors")
+  alone <- if (length(uses) > 0) rowSums(uses[, attr(blueprint$terms, "order") == 1, drop = FALSE])
+  levels <- lapply(names(blueprint$kinds)[alone > 0], variable_levels, blueprint = blueprint)
+  all(lengths(levels) == 0)
+}
+
+#' Say that a model with biases cannot do as `drops_intercept()` asks
+#' @param argument A string: the formula's argument.
+#' @noRd
+warn_intercept_kept <- function(argument) {
+  warn(
+    "`",
+    argument,
+    "` removes the intercept, but the network has biases, so it keeps one. Leave out the `- 1` or ",
+    "`0 +`, or use `net_linear()`.",
+    kind = "intercept"
+  )
+}
+
+#' One of a model frame's variables, with the kind, units and levels that it had in training
+#' @param blueprint A list from `new_blueprint()`.
+#' @param column A vector or matrix.
+#' @param name A string: the variable's name.
+#' @noRd
+conformed_column <- function(blueprint, column, name) {
+  kind <- blueprint$kinds[[name]]
+  if (is.logical(column) && all(is.na(column)) && kind != "TRUE or FALSE") {
+    column <- as.double(column)
+  } else if (column_kind(column) != kind) {
+    abort(
+      "Column `",
+      name,
+      "` held ",
+      kind,
+      " in training, but now holds ",
+      if (is.character(column)) "text" else column_kind(column),
+      "."
+    )
+  }
+  if (name %in% names(blueprint$units) && inherits(column, "difftime")) {
+    units(column) <- blueprint$units[[name]]
+  }
+  labels <- blueprint$levels[[name]]
+  if (is.null(labels)) {
+    return(column)
+  }
+  codes <- label_codes(column, labels, name)
+  if (length(labels) > 1) labels[codes + 1L] else as.double(codes)
+}
+
 #' A model frame's matrix, without the intercept
 #' @param blueprint A list from `new_blueprint()`.
 #' @param frame A model frame.
 #' @noRd
 expand_frame <- function(blueprint, frame) {
   for (name in names(frame)) {
-    kind <- blueprint$kinds[[name]]
-    if (is.logical(frame[[name]]) && all(is.na(frame[[name]])) && kind != "TRUE or FALSE") {
-      frame[[name]] <- as.double(frame[[name]])
-    } else if (column_kind(frame[[name]]) != kind) {
-      abort(
-        "Column `",
-        name,
-        "` held ",
-        kind,
-        " in training, but now holds ",
-        if (is.character(frame[[name]])) "text" else column_kind(frame[[name]]),
-        "."
-      )
-    }
-    if (name %in% names(blueprint$units) && inherits(frame[[name]], "difftime")) {
-      units(frame[[name]]) <- blueprint$units[[name]]
-    }
-    labels <- blueprint$levels[[name]]
-    if (is.null(labels)) {
-      next
-    }
-    codes <- label_codes(frame[[name]], labels, name)
-    frame[[name]] <- if (length(labels) > 1) labels[codes + 1L] else as.double(codes)
+    column <- conformed_column(blueprint, frame[[name]], name)
+    # Assigning to a data frame is slow, and most columns need no change.
+    if (!identical(column, frame[[name]])) frame[[name]] <- column
   }
   # model.matrix() is slow on many rows, and plain numbers need nothing of it.
   plain <- all(vapply(frame, is_plain_double, NA))
@@ -97,9 +134,10 @@ expand_frame <- function(blueprint, frame) {
 #' @param data A data frame.
 #' @param name A string: the argument's name.
 #' @param expand A function: `expand_frame()` or `expand_predictors()`.
+#' @param shares A list from `level_shares()`, or `NULL`.
 #' @return What `expand` gives, with any offset of the formula as an attribute.
 #' @noRd
-apply_blueprint <- function(blueprint, data, name, expand = expand_frame) {
+apply_blueprint <- function(blueprint, data, name, expand = expand_frame, shares = NULL) {
   absent <- setdiff(blueprint$columns, names(data))
   if (length(absent) > 0) {
     abort("`", name, "` lacks the column ", listed(absent), ".")
@@ -108,14 +146,19 @@ apply_blueprint <- function(blueprint, data, name, expand = expand_frame) {
     return(matrix(0, 0, max(length(blueprint$names), 1)))
   }
   check_table_size(nrow(data), length(blueprint$names), 2.5, paste0("`", name, "`"))
+  frame <- blueprint_frame(blueprint, data)
+  x <- average_empty_levels(expand(blueprint, frame), blueprint, frame, shares)
+  attr(x, "offset") <- stats::model.offset(frame)
+  x
+}
+
+#' The model frame of new data that have the blueprint's columns
+#' @inheritParams apply_blueprint
+#' @noRd
+blueprint_frame <- function(blueprint, data) {
   data <- plain_frame(data[blueprint$columns])
   # poly() of several variables mistakes one row for a degree.
   padded <- if (nrow(data) == 1) data[c(1, 1), , drop = FALSE] else data
   frame <- model_frame(blueprint$terms, padded, blueprint$constants)
-  if (nrow(data) == 1) {
-    frame <- frame[1, , drop = FALSE]
-  }
-  x <- expand(blueprint, frame)
-  attr(x, "offset") <- stats::model.offset(frame)
-  x
+  if (nrow(data) == 1) frame[1, , drop = FALSE] else frame
 }

@@ -193,6 +193,9 @@ model_frame <- function(terms, data, constants, training = FALSE) {
   )
   if (training) {
     screen_codes(frame)
+    attr(frame, "terms") <- learn_summaries(frame, data, environment(terms))
+  } else {
+    screen_row_dependence(frame, terms)
   }
   for (j in which(vapply(frame, function(column) is.object(column) || !is.numeric(column), NA))) {
     frame[[j]] <- plain_column(frame[[j]], names(frame)[j])

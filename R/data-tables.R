@@ -81,16 +81,17 @@ expand_predictors <- function(blueprint, frame) {
 #' The scaling of some rows, without a copy of them all if `x` is columns
 #' @param x A matrix, or columns.
 #' @param rows An integer vector.
+#' @param center A flag: whether to centre as well.
 #' @noRd
-scaling_of_rows <- function(x, rows) {
+scaling_of_rows <- function(x, rows, center = TRUE) {
   ones <- rep(1, length(rows))
   if (is_all_rows(rows, x)) {
-    return(column_scaling(x, ones))
+    return(column_scaling(x, ones, center))
   }
   if (!is_columns(x)) {
-    return(column_scaling(take_rows(x, rows), ones))
+    return(column_scaling(take_rows(x, rows), ones, center))
   }
-  each <- lapply(unname(unclass(x)), function(column) column_scaling(column[rows], ones))
+  each <- lapply(unname(unclass(x)), function(column) column_scaling(column[rows], ones, center))
   lapply(c(center = "center", scale = "scale"), function(part) vapply(each, `[[`, 0, part))
 }
 

@@ -17,6 +17,7 @@ are_files <- function(value) {
 #'   `data` and `rows`, or its `file`.
 #' @noRd
 row_layout <- function(object, data, shards, options, seed) {
+  data$shards <- if (is.list(shards)) shards
   job <- new_fit_job(object, data, options, seed)
   encoded <- fit_job_data(list(job), data, options)$data
   rows <- job$core$plan[["rows"]] %||% seq_len(NROW(data$x))
@@ -83,12 +84,15 @@ file_layout <- function(object, shards, options, seed, crew) {
   # The chief binds the network to one blank row of the right form.
   blank <- function(shape) array(0, c(1, shape))
   data <- array_data(blank(layout$x), layout$labels[1] %||% blank(layout$extras$y), NULL)
+  data$shards <- cpp_fingerprint(lapply(files, `[`, c("rows", "stamp", "content")))
+  totals <- Reduce(`+`, lapply(files, attr, "weight"))
+  data$unit <- totals[["sum"]] / totals[["rows"]]
   job <- new_fit_job(object, data, options, seed)
   list(
     job = job,
     data = fit_job_data(list(job), data, options)$data,
     sizes = vapply(files, `[[`, 0, "rows"),
-    key = cpp_fingerprint(lapply(files, `[`, c("rows", "stamp", "content"))),
+    key = data$shards,
     source = function(j) list(file = files[[j]])
   )
 }

@@ -2,15 +2,18 @@
 # ones, named by number.
 
 #' @param files A list of paths and handles.
-#' @return A list with a handle for each that this process can open, and `NULL` for the others.
+#' @return A list with a handle for each that this process can open, and `NULL` for the others. A
+#'   handle's attribute `weight` has the `sum` of its weights, and the `rows` that have any.
 #' @noRd
 reach_files <- function(files) {
-  lapply(files, function(file) {
-    if (is.character(file)) {
-      return(tryCatch(read_shared_header(path.expand(file)), error = function(error) NULL))
-    }
-    if (can_reach(file)) file
-  })
+  reach <- function(file) {
+    handle <- if (is.character(file)) read_shared_header(path.expand(file)) else file
+    weights <- open_shared(handle)$weights
+    weights <- if (!is.null(weights)) read_rows(weights)
+    totals <- if (is.null(weights)) rep(handle$rows, 2) else c(sum(weights), sum(weights > 0))
+    structure(handle, weight = stats::setNames(totals, c("sum", "rows")))
+  }
+  lapply(files, function(file) tryCatch(reach(file), error = function(error) NULL))
 }
 
 #' @param store An environment.

@@ -3,7 +3,8 @@
 #' These follow Keras 3. Each acts after every epoch or, with `every_n_steps`, after every so many
 #' updates; `patience` then counts those checks, and `loss` is the mean over the epoch so far.
 #'
-#' Fitting a fit with the same callbacks and response carries on with their best values and counts.
+#' Fitting a fit with the same callbacks and data carries on with their best values and counts. If
+#' the predictors, response, weights or validation data change, they start again.
 #'
 #' R code runs only on R's own thread. In [fit_many()] on threads, a job waits while that thread
 #' runs its callback. On a cluster or a foreach backend the callback runs in the worker, so its
@@ -219,8 +220,8 @@ check_callbacks <- function(callbacks) {
 #' @param parts A list from `check_callbacks()`.
 #' @param object A network or a fit.
 #' @param validated A flag: whether there are validation rows.
-#' @param response A string that tells one response from another. A best loss on other data would
-#'   stop fine-tuning at once, so the state is kept for the same response only.
+#' @param response A string that tells one response from another. It is part of the name under
+#'   which a state is stored.
 #' @noRd
 bind_callbacks <- function(parts, object, validated, response) {
   if (length(parts) == 0) {

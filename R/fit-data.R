@@ -6,7 +6,7 @@
 #' @param blueprint A list: an earlier fit's, or `NULL`.
 #' @param na_action A function, its name, or `NULL`.
 #' @return A list: `x` (checked), `y` (not yet), `weights`, `y_name`, and for a formula its
-#'   `blueprint`, the rows `kept`, and how many `rows` there were.
+#'   `blueprint`, its model `frame`, the rows `kept`, and how many `rows` there were.
 #' @noRd
 training_data <- function(x, y, formula, data, sample_weight, blueprint, na_action = NULL) {
   if (inherits(x, "formula")) {
@@ -59,7 +59,12 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
     names(data),
     c(all.vars(response), all.vars(blueprint$terms %||% terms))
   )])
-  y <- evaluate_response(response, data, constants, is.null(blueprint))
+  y <- evaluate_response(
+    blueprint$fixed_response %||% response,
+    data,
+    constants,
+    is.null(blueprint)
+  )
   frame <- model_frame(blueprint$terms %||% terms, data, constants, is.null(blueprint))
   y_name <- deparse1(response)
   kept <- complete_rows(
@@ -71,9 +76,11 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
   used <- take_rows(y, kept)
   if (is.null(blueprint)) {
     screen_column(used, y_name, "response")
+    blueprint <- new_blueprint(frame, variables, FALSE)
+    blueprint$response <- stats::makepredictcall(y, response)
+    fixed <- row_wise_call(blueprint$response, y, data, formula_environment(constants))
+    blueprint$fixed_response <- if (!identical(fixed, blueprint$response)) fixed
   }
-  blueprint <- blueprint %||%
-    c(new_blueprint(frame, variables, FALSE), list(response = stats::makepredictcall(y, response)))
   x <- expand_predictors(blueprint, frame)
   check_cells(x, "data", highest = .Machine$double.xmax, row_names = kept)
   list(
@@ -81,6 +88,7 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
     y = used,
     y_name = y_name,
     blueprint = blueprint,
+    frame = frame,
     kept = as.vector(kept),
     weights = check_weights(sample_weight, nrow(data), "sample_weight")[kept],
     rows = nrow(data)
@@ -109,15 +117,17 @@ network_terms <- function(formula, data) {
 #' Rows to score a network on, or to take a step with, in the core's form
 #' @param object A network whose shapes are known.
 #' @param x,y,sample_weight As the user gave them.
+#' @param shares A list from `level_shares()`, to take an empty level as an average one. Or `NULL`.
 #' @noRd
-scoring_data <- function(object, x, y, sample_weight = NULL) {
+scoring_data <- function(object, x, y, sample_weight = NULL, shares = NULL) {
   blueprint <- object$blueprint
   data <- if (is.null(blueprint)) {
     array_data(match_columns(x, object$input_names), y, sample_weight)
   } else if (is.data.frame(x) && !is.null(y)) {
-    array_data(apply_blueprint(blueprint, x, "x", expand_predictors), y, sample_weight)
+    array_data(apply_blueprint(blueprint, x, "x", expand_predictors, shares), y, sample_weight)
   } else {
-    training_data(x, y, NULL, NULL, sample_weight, blueprint)
+    data <- training_data(x, y, NULL, NULL, sample_weight, blueprint)
+    replace(data, "x", list(average_empty_levels(data$x, blueprint, data$frame, shares)))
   }
   check_input_shape(object, row_shape(data$x))
   y <- encode_response(object, data$y, NROW(data$x), data$y_name)

@@ -29,7 +29,7 @@ evaluate.nnmix_network <- function(
   }
   unlist(native(cpp_session_evaluate(
     model$source,
-    scoring_data(model$fit, newdata, y, sample_weight)
+    scoring_data(model$fit, newdata, y, sample_weight, model$fit$level_shares)
   )))
 }
 

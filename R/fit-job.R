@@ -1,6 +1,7 @@
 #' Check the arguments that say how to train
 #' @inheritParams fit.nnmix_network
 #' @param caller A string: the user's function.
+#' @return A list. Its flag `format_1` is for a caller to set from `resumes_format_1()`.
 #' @noRd
 training_options <- function(
   caller,
@@ -48,34 +49,9 @@ training_options <- function(
     engine = place$engine,
     device = place$device,
     na_action = na.action,
+    format_1 = FALSE,
     callbacks = c(check_callbacks(callbacks), if (check_flag(verbose)) list(callback_print()))
   )
-}
-
-#' Split a job's rows into those to train on and those to validate on
-#' @param rows An integer vector.
-#' @param split A number: the share held out.
-#' @param seed An integer, to hold out rows at random; `NULL` takes the last ones.
-#' @noRd
-split_rows <- function(rows, split, seed) {
-  if (split == 0) {
-    return(list(rows = rows))
-  }
-  count <- floor(length(rows) * (1 - split))
-  if (count == 0 || count == length(rows)) {
-    abort(
-      "`validation_split = ",
-      split,
-      "` of ",
-      counted(length(rows), "row"),
-      " leaves none to train on or none to validate on."
-    )
-  }
-  kept <- seq_len(count)
-  if (!is.null(seed)) {
-    kept <- sort(draw_order(length(rows), seed, "validation")[kept])
-  }
-  list(rows = rows[kept], validation_rows = rows[-kept])
 }
 
 #' Fit a network to the shapes, labels and scales of its data
@@ -88,8 +64,13 @@ bind_network <- function(object, data, rows, options) {
   if (is.null(data$y)) {
     abort("`y` is missing: give the response.")
   }
+  through_origin <- is.null(object$blueprint) &&
+    !options$format_1 &&
+    drops_intercept(data$blueprint)
   if (!is.null(object$template)) {
-    object <- complete_template(object, data$x, data$y, length(rows), !is.null(options$batch_size))
+    object$relative_weights <- if (!options$format_1 && takes_relative_weights(object)) TRUE
+    mini_batch <- !is.null(options$batch_size)
+    object <- complete_template(object, data$x, data$y, length(rows), mini_batch, through_origin)
   }
   object <- bind_shape(object, row_shape(data$x))
   check_compiled(object)
@@ -98,19 +79,32 @@ bind_network <- function(object, data, rows, options) {
   object$precision <- options$precision %||% object$precision %||% "single"
   check_training_size(object, min(options$batch_size %||% 128, length(rows)), data$x)
   if (is.null(data$blueprint) || !is.null(object$blueprint)) {
-    return(object)
+    return(bind_levels(object, data, rows, first = FALSE))
   }
+  bind_formula(object, data, rows, through_origin)
+}
+
+#' Give a network the blueprint and scales of its first formula
+#' @inheritParams bind_network
+#' @param through_origin A flag: whether the formula asks for no intercept.
+#' @noRd
+bind_formula <- function(object, data, rows, through_origin) {
   if (NROW(object$history) > 0) {
     abort("The network was fitted to a matrix, so it cannot go on with a formula.")
   }
   object$blueprint <- data$blueprint
   ones <- rep(1, length(rows))
-  object$scaling <- scaling_of_rows(data$x, rows)
+  # Centring would bring the intercept back.
+  center <- !through_origin || has_layer(object$layers, function(layer) layer_has(layer, "shifts"))
+  if (through_origin && center) {
+    warn_intercept_kept("formula")
+  }
+  object$scaling <- scaling_of_rows(data$x, rows, center)
   if (is.numeric(data$y)) {
     check_cells(data$y, data$y_name, highest = .Machine$double.xmax, row_names = data$kept)
-    object$response_scaling <- response_scaling(object, take_rows(data$y, rows), ones)
+    object$response_scaling <- response_scaling(object, take_rows(data$y, rows), ones, center)
   }
-  object
+  bind_levels(object, data, rows, first = TRUE)
 }
 
 #' Where training starts: the core's state for a network or a fit
@@ -141,12 +135,17 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
   if (splits_at_random(data, options)) {
     object$split_seed <- object$split_seed %||% object$seed
   }
+  own <- rows %||% seq_len(NROW(data$x))
   parts <- split_rows(
-    rows %||% seq_len(NROW(data$x)),
+    own,
     options$validation_split,
-    object$split_seed
+    object$split_seed,
+    row_copies(data, own, options)
   )
   object <- bind_network(object, data, parts$rows, options)
+  object <- bind_callback_data(object, data, parts, options)
+  by_label <- class_weights(options$class_weight, object)
+  unit <- weight_unit(object, data, parts$rows, by_label)
   if (is.null(rows) && options$validation_split == 0) {
     parts <- list()
   }
@@ -163,12 +162,13 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
       steps = options$steps,
       batch_size = options$batch_size %||% 32L,
       shuffle = options$shuffle,
-      class_weights = class_weights(options$class_weight, object),
+      class_weights = by_label,
       callbacks = lapply(callbacks, `[[`, "core"),
       log_learning_rate = "reduce_lr_on_plateau" %in%
         vapply(callbacks, function(one) one$core$type, "")
     )
   )
+  plan$weight_unit <- unit
   core <- list(
     specification = network_specification(object, options = options),
     state = starting_state(object, seed),
@@ -199,16 +199,6 @@ reseeded_job <- function(job, seed, number) {
     job$number <- number
   }
   job
-}
-
-#' @param y The response, as the user gave it.
-#' @param rows An integer vector, or `NULL` for all.
-#' @noRd
-response_fingerprint <- function(y, rows) {
-  if (!is.numeric(y) && !inherits(y, "nnmix_mapped") && !is.null(labels_of(y))) {
-    y <- label_codes(y, labels_of(y), "y")
-  }
-  cpp_fingerprint(read_rows(check_array(y, "y"), rows %||% seq_len(NROW(y))))
 }
 
 #' The data of some jobs, in the core's form

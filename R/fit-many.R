@@ -11,7 +11,8 @@
 #' @param ... Further arguments of [fit()][fit.nnmix_network], by name, for every job.
 #' @param rows A list with an integer (or logical) vector for each job: the rows that it trains on,
 #'   with repeats for a resample. With a formula, each job is standardised by its own rows, but
-#'   factor levels and the bases of `poly()` and splines come from all.
+#'   factor levels and the bases of `poly()` and splines come from all. A `validation_split` keeps
+#'   a row's repeats on one side.
 #' @param seed One whole number, from which the jobs' seeds are derived, or one for each job. `NULL`
 #'   draws one from R's generator.
 #' @param workers A whole number of threads; `"foreach"` for the registered foreach backend; or a
@@ -46,6 +47,7 @@ fit_many <- function(
 ) {
   options <- training_options("fit_many", ...)
   backend <- new_backend(workers, checkpoint, timeout)
+  options$format_1 <- resumes_format_1(backend)
   if (inherits(networks, "nnmix_network")) {
     networks <- list(networks)
   }
@@ -84,9 +86,11 @@ fit_many <- function(
   }
   # Restarts differ in their seed alone, unless it also picks their validation rows.
   restarts <- length(networks) == 1 && length(rows) <= 1 && !splits_at_random(data, options)
-  first <- new_job(1L)
-  others <- lapply(seq_len(count)[-1], function(i) {
-    if (restarts) reseeded_job(first, seeds[[i]], i) else new_job(i)
+  with_distinct_warnings({
+    first <- new_job(1L)
+    others <- lapply(seq_len(count)[-1], function(i) {
+      if (restarts) reseeded_job(first, seeds[[i]], i) else new_job(i)
+    })
   })
   jobs <- c(list(first), others)
   stats::setNames(run_fit_jobs(jobs, data, options, backend), labels)

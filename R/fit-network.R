@@ -5,7 +5,8 @@
 #'
 #' Matrices and arrays are taken as they are: rows first, channels last. A formula expands factors
 #' and standardises the predictors, and the response too for a regression with a linear output.
-#' Predictions, losses and metrics are always on the user's scale.
+#' Predictions, losses and metrics are always on the user's scale. `y ~ x - 1` removes the
+#' intercept of [net_linear()], as in [stats::lm()]; a network with biases gives a warning.
 #'
 #' Fitting a fit goes on from its weights, optimiser state, callback state, scaling and (unless
 #' `seed` is given) random stream. So four epochs and then six give the same bits as ten. An epoch
@@ -19,10 +20,12 @@
 #' @param steps A whole number: stop after this many updates, even in the middle of an epoch.
 #' @param batch_size A whole number: rows in each update. The default is 32.
 #' @param validation_split A number from 0 to below 1: the share of rows held out. They are a
-#'   matrix's last rows, as in Keras, and a data frame's at random.
+#'   matrix's last rows, as in Keras, and a data frame's at random. If the rows look like a
+#'   resample, the copies of a row stay on one side.
 #' @param validation_data A list of `x`, `y` and perhaps weights; after a formula, a data frame.
 #' @param sample_weight A numeric vector that multiplies each row's loss. As in Keras, the sum is
-#'   divided by the number of rows, not by the sum of the weights.
+#'   divided by the number of rows, not by the sum of the weights. Only their relative sizes matter
+#'   to [net_mlp()] with its default penalty, and to [net_linear()] with its default optimiser.
 #' @param shuffle A flag: whether each epoch takes the rows in a new random order.
 #' @param callbacks A list of callbacks, such as [callback_early_stopping()].
 #' @param seed A whole number that fixes everything random and leaves R's generator alone. `NULL`

@@ -5,7 +5,8 @@
 #'
 #' @param object A fit or a session.
 #' @param newdata,x A numeric matrix or array, or a [shared_data()] handle; after a formula fit, a
-#'   data frame. A row of a data frame with a missing value is predicted as `NA`.
+#'   data frame. A row of a data frame with a missing value is predicted as `NA`. A factor level
+#'   that had no training rows is predicted as an average level, with a warning.
 #' @param type A string: `"response"` for the output, or `"class"` for the likeliest label.
 #' @param batch_size,verbose Numbers, accepted for Keras's sake. Neither can change the result:
 #'   nnmix picks its own blocks of rows, and prints nothing.
@@ -114,7 +115,8 @@ prediction_inputs <- function(fit, x, name) {
     abort("`", name, "` is missing. A fit keeps no data, so give the rows to predict.")
   }
   if (!is.null(fit$blueprint)) {
-    x <- apply_blueprint(fit$blueprint, check_data_frame(x, name), name, expand_predictors)
+    x <- check_data_frame(x, name)
+    x <- apply_blueprint(fit$blueprint, x, name, expand_predictors, fit$level_shares)
     return(fill_gaps(x, name))
   }
   if (inherits(x, "nnmix_shared_data")) {

@@ -112,7 +112,8 @@ network_specification <- function(object, training = TRUE, options = list()) {
       optimizer = object$optimizer %||% optimizer_rmsprop(),
       loss = loss_specification(object$loss, scale),
       metrics = lapply(object$metrics, metric_specification, object, scale)
-    )
+    ),
+    relative_weights = object$relative_weights
   )
 }
 

@@ -35,6 +35,13 @@ check_fit_intact <- function(fit) {
     scaling = is_scaling(fit[["scaling"]], prod(fit$input_shape)),
     response_scaling = is_scaling(fit$response_scaling, prod(fit$output_shape)),
     blueprint = is_blueprint(fit$blueprint, prod(fit$input_shape)),
+    level_shares = vapply(
+      names(fit$level_shares),
+      function(name) {
+        are_numbers(fit$level_shares[[name]], length(variable_levels(fit$blueprint, name)))
+      },
+      NA
+    ),
     history = is.null(fit$history) || is.data.frame(fit$history),
     state = is.null(fit$state) || is.list(fit$state)
   )

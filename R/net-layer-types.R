@@ -14,6 +14,7 @@
 #'   weights do is not known.
 #' @param varies A flag, or a function of a layer that returns one: whether it acts differently in
 #'   training.
+#' @param shifts Such a flag or function: whether it can add a learnt constant, as a bias does.
 #' @noRd
 new_layer_type <- function(
   trace,
@@ -24,7 +25,8 @@ new_layer_type <- function(
   normalizes = FALSE,
   nests = FALSE,
   scripted = FALSE,
-  varies = FALSE
+  varies = FALSE,
+  shifts = FALSE
 ) {
   mget(names(formals()))
 }
@@ -35,7 +37,8 @@ layer_types <- list(
       weights <- map_weights(layer, c(channels_of(input), layer$units))
       traced_layer(layer, c(input[-length(input)], layer$units), weights)
     },
-    fully_connected = TRUE
+    fully_connected = TRUE,
+    shifts = function(layer) layer$use_bias
   ),
   activation = new_layer_type(
     function(layer, input) traced_layer(layer, input),
@@ -52,7 +55,8 @@ layer_types <- list(
       traced_layer(layer, input, rep(list(channels_of(input)), 2 + layer$center + layer$scale))
     },
     normalizes = TRUE,
-    varies = TRUE
+    varies = TRUE,
+    shifts = TRUE
   ),
   flatten = new_layer_type(function(layer, input) traced_layer(layer, prod(input))),
   reshape = new_layer_type(function(layer, input) {
@@ -65,7 +69,8 @@ layer_types <- list(
       weights <- map_weights(layer, c(layer$kernel_size, channels_of(input), layer$filters))
       traced_layer(layer, c(window_places(layer, layer$kernel_size, input), layer$filters), weights)
     },
-    takes_images = TRUE
+    takes_images = TRUE,
+    shifts = function(layer) layer$use_bias
   ),
   max_pooling_2d = new_layer_type(
     function(layer, input) trace_pooling(layer, input),
@@ -83,7 +88,8 @@ layer_types <- list(
   torchscript = new_layer_type(
     function(layer, input) trace_module(layer, input),
     scripted = TRUE,
-    varies = function(layer) isTRUE(layer[["varies"]])
+    varies = function(layer) isTRUE(layer[["varies"]]),
+    shifts = TRUE
   )
 )
 

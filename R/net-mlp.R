@@ -16,6 +16,7 @@
 #' @param dropout A number from 0 to below 1: the dropout rate after each hidden layer.
 #' @param penalty A non-negative number. This times the sum of the squared weights, biases apart, is
 #'   added to the loss summed over the rows. So its pull fades as the data grow, like a prior's.
+#'   In [fit()], only the default grows with the mean of the rows' weights.
 #' @param skip A flag: whether the inputs also reach the output directly, through a linear map.
 #' @inheritParams net_sequential
 #' @return A network, of class `nnmix_network`.
@@ -97,14 +98,25 @@ with_output_activation <- function(layers, activation) {
   c(layers, list(list(type = "activation", name = activation, activation = activation)))
 }
 
+#' Whether the size of a template's sample weights is to make no difference
+#'
+#' That is so where nnmix chooses what their size would act on: the penalty, or for a linear model
+#' the optimiser. What the user set works on Keras's loss.
+#' @param object A network with a template.
+#' @noRd
+takes_relative_weights <- function(object) {
+  is.null(object$template$penalty) || object$template$linear && is.null(object$optimizer)
+}
+
 #' Give a template its layers, loss and optimiser, for `fit()`
 #' @param object A network with a template.
 #' @param x The predictors, a checked array.
 #' @param y The response, as the user gave it.
 #' @param rows A number: how many rows will be trained on.
 #' @param mini_batch A flag: whether the user asked for batches.
+#' @param through_origin A flag: whether a linear model is to have no intercept.
 #' @noRd
-complete_template <- function(object, x, y, rows, mini_batch) {
+complete_template <- function(object, x, y, rows, mini_batch, through_origin) {
   template <- fill_template(
     object$template,
     list(hidden = 16L, activation = "silu", penalty = 0.1, skip = FALSE)
@@ -125,10 +137,11 @@ complete_template <- function(object, x, y, rows, mini_batch) {
     )
   outputs <- template_outputs(object$loss, y, labels)
   activation <- if (isTRUE(object$loss$from_logits)) "linear" else loss_activation(object$loss)
-  object$layers <- with_output_activation(
-    template_layers(template, row_shape(x), outputs),
-    activation
-  )
+  layers <- template_layers(template, row_shape(x), outputs)
+  if (template$linear && through_origin) {
+    layers[[length(layers)]]$use_bias <- FALSE
+  }
+  object$layers <- with_output_activation(layers, activation)
   object$shrinkage <- list(ridge = template$penalty)
   object$template <- NULL
   object <- bind_shape(object, row_shape(x))

@@ -130,13 +130,14 @@ check_response_shape <- function(y, shape, loss, name, module) {
 #' @param object A network with a loss.
 #' @param y A numeric array.
 #' @param weights A numeric vector, one a row.
+#' @param center A flag: whether to centre, and not only scale.
 #' @return A scaling, or `NULL` where the loss or the last activation fixes the units.
 #' @noRd
-response_scaling <- function(object, y, weights) {
+response_scaling <- function(object, y, weights, center = TRUE) {
   if (!is_regression(object)) {
     return(NULL)
   }
-  scaling <- column_scaling(y, weights)
+  scaling <- column_scaling(y, weights, center)
   scaling$scale[] <- sqrt(mean(scaling$scale^2))
   scaling
 }

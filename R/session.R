@@ -133,6 +133,15 @@ session_step <- function(s, x = NULL, y = NULL, sample_weight = NULL) {
     fit <- bind_labels(fit, y, "y")
   }
   loss <- native(cpp_session_step(handle, scoring_data(fit, x, y, sample_weight)))
+  if (!is.null(fit$level_shares)) {
+    frame <- suppressWarnings(blueprint_frame(fit$blueprint, x))
+    fit <- bind_levels(
+      fit,
+      list(frame = frame, weights = sample_weight),
+      which(stats::complete.cases(frame)),
+      FALSE
+    )
+  }
   s$fit <- fit
   s$last_batch <- if (is.null(fit$input_names)) c(list(form = form), response_range(fit))
   loss

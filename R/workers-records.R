@@ -15,7 +15,8 @@ fit_record_fields <- list(
     "response_scaling",
     "optimizer",
     "loss",
-    "metrics"
+    "metrics",
+    "relative_weights"
   ),
   state = c("optimizer", "progress", "random", "seed", "weights"),
   plan = c(
@@ -27,7 +28,8 @@ fit_record_fields <- list(
     "shuffle",
     "class_weights",
     "callbacks",
-    "log_learning_rate"
+    "log_learning_rate",
+    "weight_unit"
   )
 )
 

@@ -101,7 +101,8 @@ These follow Keras 3. Each acts after every epoch or, with \code{every_n_steps},
 updates; \code{patience} then counts those checks, and \code{loss} is the mean over the epoch so far.
 }
 \details{
-Fitting a fit with the same callbacks and response carries on with their best values and counts.
+Fitting a fit with the same callbacks and data carries on with their best values and counts. If
+the predictors, response, weights or validation data change, they start again.
 
 R code runs only on R's own thread. In \code{\link[=fit_many]{fit_many()}} on threads, a job waits while that thread
 runs its callback. On a cluster or a foreach backend the callback runs in the worker, so its

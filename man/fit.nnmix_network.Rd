@@ -43,12 +43,14 @@ vector). Numeric labels start at 0. After a formula, the data frame.}
 \item{batch_size}{A whole number: rows in each update. The default is 32.}
 
 \item{validation_split}{A number from 0 to below 1: the share of rows held out. They are a
-matrix's last rows, as in Keras, and a data frame's at random.}
+matrix's last rows, as in Keras, and a data frame's at random. If the rows look like a
+resample, the copies of a row stay on one side.}
 
 \item{validation_data}{A list of \code{x}, \code{y} and perhaps weights; after a formula, a data frame.}
 
 \item{sample_weight}{A numeric vector that multiplies each row's loss. As in Keras, the sum is
-divided by the number of rows, not by the sum of the weights.}
+divided by the number of rows, not by the sum of the weights. Only their relative sizes matter
+to \code{\link[=net_mlp]{net_mlp()}} with its default penalty, and to \code{\link[=net_linear]{net_linear()}} with its default optimiser.}
 
 \item{shuffle}{A flag: whether each epoch takes the rows in a new random order.}
 
@@ -89,7 +91,8 @@ sent back from a worker, or trained further. It is safe to call in any parallel 
 \details{
 Matrices and arrays are taken as they are: rows first, channels last. A formula expands factors
 and standardises the predictors, and the response too for a regression with a linear output.
-Predictions, losses and metrics are always on the user's scale.
+Predictions, losses and metrics are always on the user's scale. \code{y ~ x - 1} removes the
+intercept of \code{\link[=net_linear]{net_linear()}}, as in \code{\link[stats:lm]{stats::lm()}}; a network with biases gives a warning.
 
 Fitting a fit goes on from its weights, optimiser state, callback state, scaling and (unless
 \code{seed} is given) random stream. So four epochs and then six give the same bits as ten. An epoch

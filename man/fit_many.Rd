@@ -32,7 +32,8 @@ vector). Numeric labels start at 0. After a formula, the data frame.}
 
 \item{rows}{A list with an integer (or logical) vector for each job: the rows that it trains on,
 with repeats for a resample. With a formula, each job is standardised by its own rows, but
-factor levels and the bases of \code{poly()} and splines come from all.}
+factor levels and the bases of \code{poly()} and splines come from all. A \code{validation_split} keeps
+a row's repeats on one side.}
 
 \item{seed}{One whole number, from which the jobs' seeds are derived, or one for each job. \code{NULL}
 draws one from R's generator.}

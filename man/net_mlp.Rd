@@ -24,7 +24,8 @@ net_linear(...)
 \item{dropout}{A number from 0 to below 1: the dropout rate after each hidden layer.}
 
 \item{penalty}{A non-negative number. This times the sum of the squared weights, biases apart, is
-added to the loss summed over the rows. So its pull fades as the data grow, like a prior's.}
+added to the loss summed over the rows. So its pull fades as the data grow, like a prior's.
+In \code{\link[=fit]{fit()}}, only the default grows with the mean of the rows' weights.}
 
 \item{skip}{A flag: whether the inputs also reach the output directly, through a linear map.}
 

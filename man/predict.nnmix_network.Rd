@@ -21,7 +21,8 @@ layer_outputs(object, x)
 \item{object}{A fit or a session.}
 
 \item{newdata, x}{A numeric matrix or array, or a \code{\link[=shared_data]{shared_data()}} handle; after a formula fit, a
-data frame. A row of a data frame with a missing value is predicted as \code{NA}.}
+data frame. A row of a data frame with a missing value is predicted as \code{NA}. A factor level
+that had no training rows is predicted as an average level, with a warning.}
 
 \item{type}{A string: \code{"response"} for the output, or \code{"class"} for the likeliest label.}
 

@@ -52,7 +52,8 @@ all as one batch.}
 \item{steps}{A whole number: stop after this many updates, even in the middle of an epoch.}
 
 \item{sample_weight}{A numeric vector that multiplies each row's loss. As in Keras, the sum is
-divided by the number of rows, not by the sum of the weights.}
+divided by the number of rows, not by the sum of the weights. Only their relative sizes matter
+to \code{\link[=net_mlp]{net_mlp()}} with its default penalty, and to \code{\link[=net_linear]{net_linear()}} with its default optimiser.}
 }
 \value{
 \code{session_open()} returns a session; \code{session_train()} the same session, invisibly;

@@ -74,6 +74,16 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_row_keys
+SEXP cpp_row_keys(SEXP x);
+RcppExport SEXP _nnmix_cpp_row_keys(SEXP xSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type x(xSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_row_keys(x));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_moments
 SEXP cpp_moments(SEXP x, SEXP row_weights, int channels);
 RcppExport SEXP _nnmix_cpp_moments(SEXP xSEXP, SEXP row_weightsSEXP, SEXP channelsSEXP) {
@@ -339,6 +349,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_torch_describe", (DL_FUNC) &_nnmix_cpp_torch_describe, 2},
     {"_nnmix_cpp_send_promptly", (DL_FUNC) &_nnmix_cpp_send_promptly, 1},
     {"_nnmix_cpp_first_bad_cell", (DL_FUNC) &_nnmix_cpp_first_bad_cell, 4},
+    {"_nnmix_cpp_row_keys", (DL_FUNC) &_nnmix_cpp_row_keys, 1},
     {"_nnmix_cpp_moments", (DL_FUNC) &_nnmix_cpp_moments, 3},
     {"_nnmix_cpp_read_rows", (DL_FUNC) &_nnmix_cpp_read_rows, 2},
     {"_nnmix_cpp_bind_columns", (DL_FUNC) &_nnmix_cpp_bind_columns, 1},

@@ -126,6 +126,28 @@ SEXP cpp_first_bad_cell(SEXP x, double lowest, double highest, bool whole) {
   });
 }
 
+// A 52-bit hash of each row's values, so that equal rows can be found as equal numbers.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_row_keys(SEXP x) {
+  return guarded([&] {
+    Views views;
+    const MatrixView view = views.of(x);
+    std::vector<std::uint64_t> hashes(view.rows, 1);
+    for_each_run(view, [&](Index start, Index end, Index /*column*/, auto value_at) {
+      for (Index row = start; row < end; ++row) {
+        const double value = value_at(row) + 0.0;  // -0 becomes 0
+        std::uint64_t word = 0;
+        std::memcpy(&word, &value, sizeof word);
+        word = (hashes[row] ^ word ^ (word >> 32)) * 0x9e3779b97f4a7c15ULL;
+        hashes[row] = word ^ (word >> 29);
+      }
+    });
+    Value::Numbers keys(view.rows);
+    for (Index row = 0; row < view.rows; ++row) keys[row] = static_cast<double>(hashes[row] >> 12);
+    return to_r(Value(std::move(keys)));
+  });
+}
+
 // Weighted means and root mean square deviations, pooling every `channels`-th column. A constant
 // channel gets its value and exactly zero.
 // [[Rcpp::export(rng = false)]]

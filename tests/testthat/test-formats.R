@@ -134,3 +134,24 @@ test_that("a half-finished checkpoint in format 1 keeps its files, and checks th
   expect_match(second$warnings, "1 damaged file", all = FALSE)
   expect_identical(second$value, first$value)
 })
+
+test_that("a checkpoint in format 1 is finished under the rules that began it", {
+  folder <- withr::local_tempdir()
+  file.copy(list.files(stored("resamples"), full.names = TRUE), folder)
+  resumed <- caught(fit_many(
+    list(net_mlp(2), net_linear(), net_mlp(2), net_linear()),
+    dist ~ speed - 1,
+    cars,
+    rows = lapply(1:4, function(first) c(first:40, 1:20)),
+    sample_weight = 1:50 / 500,
+    validation_split = 0.2,
+    callbacks = callback_early_stopping(),
+    steps = 5,
+    seed = 1,
+    workers = 1,
+    checkpoint = folder
+  ))
+  expect_match(resumed$warnings, "begun by nnmix version 0.2.1")
+  expect_close(lapply(resumed$value, predict, cars), readRDS(stored("resamples.rds")), 1e-2)
+  expect_length(list.files(folder, "^job"), 4)
+})

@@ -30,7 +30,7 @@ class SessionIn : public Session {
     const RowSpan rows = plan["rows"].is_null() ? data.rows : chosen;
     const auto& [x, y] = data.shared<T>();
     Inputs<T> inputs = x && x->scaled_by(specification_["scaling"]) ? *x : inputs_of(source.x);
-    Supervised<T> objective(specification_, trainer_.network(), source, plan["class_weights"]);
+    Supervised<T> objective(specification_, trainer_.network(), source, plan);
     if (y && y->scaled_by(specification_["response_scaling"])) objective.targets() = *y;
     // Beside the copies that jobs share, only small data are worth some for each thread.
     const bool affordable = !x || source.x.rows * source.x.columns <= kSmallData;
@@ -52,7 +52,8 @@ class SessionIn : public Session {
                                        : plan["validation_rows"].row_numbers(source.x.rows);
     const Inputs<T> held_inputs = separate ? inputs_of(data.validation.x) : inputs;
     Supervised<T> held_objective = objective_of(separate ? data.validation : source);
-    const Task<T> held{held_inputs, held_objective, held_rows, total, 0, false};
+    const double held_total = total / weight_unit(separate ? data.validation : source, held_rows);
+    const Task<T> held{held_inputs, held_objective, held_rows, held_total, 0, false};
     const Task<T>* validation = held_rows.empty() ? nullptr : &held;
     return TrainingRun<T>(trainer_, specification_, plan, training, validation, host).run();
   }
@@ -60,10 +61,12 @@ class SessionIn : public Session {
   double step(const Dataset& batch, Host& host) override {
     const FloatMode mode;
     const RowList rows = all_rows(batch.x.rows);
-    Supervised<T> objective = objective_of(batch);
+    const double unit = weight_unit(batch, rows);
+    Supervised<T> objective(specification_, trainer_.network(), batch,
+                            Value::list().add("weight_unit", unit));
     const auto count = static_cast<double>(rows.size());
     const double loss = trainer_.step({inputs_of(batch.x), objective, rows, count, 0, false}, host);
-    return loss * specification_["loss"]["unit"].number_or(1);
+    return loss * unit * specification_["loss"]["unit"].number_or(1);
   }
 
   Value evaluate(const Dataset& data, Host& host) override {
@@ -71,7 +74,8 @@ class SessionIn : public Session {
     const RowList rows = all_rows(data.x.rows);
     Supervised<T> objective = objective_of(data);
     const double trained_on = static_cast<double>(trainer_.progress().epoch_rows);
-    const double total = trained_on > 0 ? trained_on : static_cast<double>(rows.size());
+    const double total =
+        (trained_on > 0 ? trained_on : static_cast<double>(rows.size())) / weight_unit(data, rows);
     Value logs;
     add_logs(specification_, "",
              trainer_.evaluate({inputs_of(data.x), objective, rows, total, 0, false}, host), logs);
@@ -110,6 +114,20 @@ class SessionIn : public Session {
   void set_weights(const Value& weights) override { trainer_.network().weights().write(weights); }
 
  private:
+  // With `relative_weights`, the penalty that goes with some rows' loss grows with the mean of
+  // their weights above zero. A task's `total_rows` divides the penalty.
+  double weight_unit(const Dataset& data, const RowList& rows) const {
+    if (data.weights.empty() || !specification_["relative_weights"].flag()) return 1;
+    double sum = 0;
+    double count = 0;
+    for (const Row row : rows) {
+      const double weight = data.weights.at(row, 0);
+      sum += weight;
+      count += weight > 0 ? 1 : 0;
+    }
+    return count > 0 ? sum / count : 1;
+  }
+
   Inputs<T> inputs_of(const MatrixView& x) const {
     return {x, specification_["scaling"], trainer_.network().kernels()};
   }

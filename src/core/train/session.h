@@ -44,7 +44,7 @@ class Session {
   virtual ~Session() = default;
 
   // `plan` holds `epochs`, `steps`, `batch_size`, `shuffle`, `rows`, `validation_rows`,
-  // `class_weights`, `callbacks` and `chief`. See TrainingRun for the result.
+  // `class_weights`, `weight_unit`, `callbacks` and `chief`. See TrainingRun for the result.
   virtual Value train(const TrainingData& data, const Value& plan, Host& host) = 0;
   virtual double step(const Dataset& batch, Host& host) = 0;
   virtual Value evaluate(const Dataset& data, Host& host) = 0;

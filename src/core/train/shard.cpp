@@ -19,7 +19,7 @@ class ShardIn : public Shard {
                                       : plan_["rows"].row_numbers(data_.x.rows)),
         trainer_(job["specification"], job["state"], engines),
         inputs_(data_.x, job["specification"]["scaling"], engines.kernels.get<T>()),
-        objective_(job["specification"], trainer_.network(), data_, plan_["class_weights"]) {
+        objective_(job["specification"], trainer_.network(), data_, plan_) {
     if (trainer_.optimizer() == nullptr) damaged("a shard has no mini-batch optimiser");
     inputs_.cache();
   }

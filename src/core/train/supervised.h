@@ -20,17 +20,19 @@ struct Dataset {
 };
 
 // A compiled network's loss and metrics. As in Keras, sample weights scale each row's loss, and
-// leave the divisor and the metrics alone.
+// leave the divisor and the metrics alone. Training's `plan` may add `class_weights`, and a
+// `weight_unit` that divides every row's weight.
 template <class T>
 class Supervised : public Objective<T> {
  public:
   Supervised(const Value& specification, const Network<T>& network, const Dataset& data,
-             Value class_weights = Value())
+             const Value& plan = Value())
       : outputs_(network.outputs()),
         custom_loss_(network.custom_loss()),
         targets_(data.y, specification["response_scaling"], network.kernels()),
         weights_(data.weights),
-        class_weights_(std::move(class_weights)) {
+        class_weights_(plan["class_weights"]),
+        weight_unit_(plan["weight_unit"].number_or(1)) {
     const bool sparse = data.y.columns != outputs_;
     const std::string& activation = network.structure().last_activation();
     if (custom_loss_ == nullptr) loss_.emplace(specification["loss"], outputs_, sparse, activation);
@@ -57,12 +59,13 @@ class Supervised : public Objective<T> {
       custom_loss_->evaluate(output, batch_targets_.data(), targets_.columns(), !weights_.empty(),
                              pass, values, gradient);
     }
-    const bool weighted = !weights_.empty() || !class_weights_.is_null();
+    const bool weighted = !weights_.empty() || !class_weights_.is_null() || weight_unit_ != 1;
     T* factors = weighted ? workspace(factors_, pass.lanes) : nullptr;
     double sum = weighted ? 0 : total(values, rows.count);
     for (Index i = 0; weighted && i < rows.count; ++i) {
       double weight = weights_.empty() ? 1 : weights_.at(rows[i], 0);
       if (!class_weights_.is_null()) weight *= class_weights_.numbers().at(label_of(i, pass));
+      weight /= weight_unit_;
       sum += weight * values[i];
       factors[i] = static_cast<T>(weight * scale);
     }
@@ -122,6 +125,7 @@ class Supervised : public Objective<T> {
   Inputs<T> targets_;
   const MatrixView& weights_;
   Value class_weights_;
+  double weight_unit_;
   Buffer<T> batch_targets_;
   Buffer<T> values_;
   Buffer<T> factors_;

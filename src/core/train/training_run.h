@@ -105,7 +105,9 @@ class TrainingRun : public TrainingControl {
   // Gives the current epoch its line in the history, in place of any earlier one.
   void record() {
     logs_ = Value::list().add_count("epoch", epoch());
-    add_logs(specification_, "", trainer_.epoch_figures(training_, host_), logs_);
+    std::vector<double> figures = trainer_.epoch_figures(training_, host_);
+    figures[0] *= plan_["weight_unit"].number_or(1);
+    add_logs(specification_, "", figures, logs_);
     if (validation_ != nullptr) {
       add_logs(specification_, "val_", trainer_.evaluate(*validation_, host_), logs_);
     }

@@ -1,0 +1,79 @@
+# Which rows a network trains on, and how much each counts.
+
+#' Split a job's rows into those to train on and those to validate on
+#' @param rows An integer vector.
+#' @param split A number: the share held out.
+#' @param seed An integer, to hold out rows at random; `NULL` takes the last ones.
+#' @param copies A vector like `rows`, with one value for those that stay together. Or `NULL`.
+#' @noRd
+split_rows <- function(rows, split, seed, copies) {
+  if (split == 0) {
+    return(list(rows = rows))
+  }
+  count <- floor(length(rows) * (1 - split))
+  originals <- if (is.null(copies)) seq_along(rows) else match(copies, unique(copies))
+  distinct <- max(originals, 0)
+  if (count == 0 || count == length(rows) || distinct == 1) {
+    abort(
+      "`validation_split = ",
+      split,
+      "` of ",
+      counted(distinct, if (distinct < length(rows)) "distinct row" else "row"),
+      " leaves none to train on or none to validate on."
+    )
+  }
+  turns <- if (is.null(seed)) seq_len(distinct) else draw_order(distinct, seed, "validation")
+  taken <- max(1, sum(cumsum(tabulate(originals)[turns]) <= count))
+  kept <- replace(logical(distinct), turns[seq_len(taken)], TRUE)[originals]
+  list(rows = rows[kept], validation_rows = rows[!kept])
+}
+
+#' Which of a job's rows are copies, and would flatter the validation loss if they were parted
+#' @inheritParams bind_network
+#' @param rows An integer vector: the job's rows, validation included.
+#' @return A vector like `rows`, in which copies share a value. Or `NULL`, if there are none.
+#' @noRd
+row_copies <- function(data, rows, options) {
+  if (options$format_1) {
+    return(NULL)
+  }
+  # A response that is missing or too short gets its message later.
+  found <- if (NROW(data$y) == NROW(data$x)) {
+    resampled_copies(data$x, response_numbers(data$y), rows)
+  }
+  found %||% if (is.unsorted(rows, strictly = TRUE)) rows
+}
+
+#' The size of a typical row's weight, by which training divides them all
+#'
+#' It is the mean of those above zero, since a row with no weight is as good as absent. Files on
+#' other hosts report theirs, as `data$unit`.
+#' @inheritParams bind_network
+#' @param by_label A numeric vector from `class_weights()`, or `NULL`.
+#' @return A number, or `NULL` if the weights are taken as they are.
+#' @noRd
+weight_unit <- function(object, data, rows, by_label) {
+  if (!isTRUE(object$relative_weights) || is.null(data$weights %||% by_label %||% data$unit)) {
+    return(NULL)
+  }
+  weights <- if (is.null(data$weights)) 1 else read_rows(data$weights, rows)
+  if (!is.null(by_label) && is.null(data$unit)) {
+    y <- read_rows(encode_response(object, data$y, NROW(data$x), data$y_name), rows)
+    weights <- weights * by_label[if (ncol(y) > 1) max.col(y, "first") else floor(y + 1.5)]
+  }
+  unit <- data$unit %||% mean(weights[weights > 0])
+  if (isTRUE(unit != 1)) unit
+}
+
+#' Note in a network the factor levels that training on some rows leaves empty
+#' @inheritParams bind_network
+#' @param first A flag: whether the network has not been trained before.
+#' @noRd
+bind_levels <- function(object, data, rows, first) {
+  if (is.null(data$frame) || !first && is.null(object$level_shares)) {
+    return(object)
+  }
+  weights <- tabulate(rows, nrow(data$frame)) * as.vector(data$weights %||% 1)
+  object$level_shares <- level_shares(object$blueprint, data$frame, weights, object$level_shares)
+  object
+}
