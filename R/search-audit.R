@@ -232,8 +232,8 @@ audit_score <- function(plan, runs) {
         shifts,
         function(shift) {
           widen <- function(part) {
-            part$log_spread <- part$log_spread + shift
-            replace(part, "variance", list(widened(part$variance, shift, family)))
+            wider <- widened(c(part["log_spread"], part$variance), shift, family)
+            revised(part, log_spread = wider$log_spread, variance = wider[-1])
           }
           classify_groups(mixture, rows, prior, lapply(parts, widen))$total
         },

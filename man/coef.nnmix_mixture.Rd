@@ -9,9 +9,9 @@
 \usage{
 \method{coef}{nnmix_mixture}(object, ...)
 
-\method{vcov}{nnmix_mixture}(object, ...)
+\method{vcov}{nnmix_mixture}(object, ..., robust = FALSE)
 
-\method{confint}{nnmix_mixture}(object, parm, level = 0.95, ...)
+\method{confint}{nnmix_mixture}(object, parm, level = 0.95, ..., robust = FALSE)
 
 \method{sigma}{nnmix_mixture}(object, ...)
 }
@@ -20,6 +20,10 @@
 
 \item{...}{Not used. Anything given here is refused by name.}
 
+\item{robust}{A flag: whether to give errors that are clustered by group (or by row, if there are
+no groups). They hold even if a group's rows depend on each other in ways that the model
+lacks, but need some dozens of groups. With them, \code{group_weights} count as survey weights.}
+
 \item{parm}{A character or integer vector: which coefficients. All, if missing.}
 
 \item{level}{A number between 0 and 1.}
@@ -27,12 +31,15 @@
 \value{
 A named vector, a covariance matrix, and a matrix of lower and upper limits. \code{sigma()}
 gives each class's spread: a standard deviation, Student's scale, the gamma's coefficient of
-variation, or \code{1 / sqrt(theta)}.
+variation, the standard deviation of the logs, or one over the root of theta or of the beta's
+precision. It is that of the independent noise alone, and where that changes between rows, its
+root mean square over the class's rows.
 }
 \description{
 \code{coef()} gives the coefficients of every linear part, on the user's scale: the experts that are
-\code{\link[=net_linear]{net_linear()}} (named \code{class1:x}, or just \code{x} if \code{k = 1}), the \code{shared} effects, and a linear
-gate, whose first class is the reference. An aliased column has \code{NA}. For a network's weights,
+\code{\link[=net_linear]{net_linear()}} (named \code{class1:x}, or just \code{x} if \code{k = 1}), the \code{shared} effects, a linear
+gate, whose first class is the reference, and those of a \code{dispersion} formula on the log of the
+spread (named \code{spread:x}). An aliased column has \code{NA}. For a network's weights,
 use \code{\link[=get_weights]{get_weights()}} on \code{\link[=get_expert]{get_expert()}}.
 }
 \details{

@@ -16,7 +16,8 @@
   group = NULL,
   gate = NULL,
   offset = NULL,
-  weights = NULL
+  weights = NULL,
+  time = NULL
 )
 
 \method{logLik}{nnmix_mixture}(
@@ -27,7 +28,9 @@
   group = NULL,
   gate = NULL,
   offset = NULL,
-  weights = NULL
+  weights = NULL,
+  time = NULL,
+  group_weights = NULL
 )
 }
 \arguments{
@@ -43,11 +46,12 @@
 \item{probs}{A numeric vector of probabilities, for \code{type = "quantile"}.}
 
 \item{given}{Earlier rows of the same groups, with their responses: a data frame or, for the
-matrix form, a list of \code{x}, \code{y}, \code{group} and any \code{gate} and \code{offset}. Each group's shares are
-then its posterior from those rows, which makes the forecast for a unit with a history.}
+matrix form, a list of \code{x}, \code{y}, \code{group} and any \code{gate}, \code{offset} and \code{time}. The forecast for
+a group then allows for what those rows say of its class, its effects and its recent errors.
+Under \code{fixed_effects} a group has no forecast without them.}
 
-\item{y, group, gate, offset, weights}{Vectors (\code{gate} a matrix) with a value for each row of
-\code{newdata}, where no column of it supplies them.}
+\item{y, group, gate, offset, weights, time, group_weights}{Vectors (\code{gate} a matrix) with a value for
+each row of \code{newdata}, where no column of it supplies them.}
 }
 \value{
 A vector, matrix or array: see the table. \code{logLik()} gives the total log-likelihood, with
