@@ -18,7 +18,7 @@ in_subprocess <- function(code, ..., .timeout = 120, .env = character()) {
   )
 }
 
-shared_helpers <- c("toy_data", "toy_network", "toy_mixture", "caught")
+shared_helpers <- c("toy_data", "toy_network", "toy_mixture", "caught", "as_independent")
 
 toy_data <- function(rows = 200, columns = 4, seed = 1) {
   withr::with_seed(seed, .rng_kind = "Mersenne-Twister", {
@@ -62,9 +62,20 @@ caught <- function(code) {
   list(value = value, warnings = warnings)
 }
 
+# Most tests take real panels as the classical model does, so its warning about them is muffled.
 linear_mixture <- function(formula, data, k, ..., seed = 1) {
-  fit_mixture(formula, data, k, expert = net_linear(), seed = seed, workers = 1, ...)
+  as_independent(fit_mixture(
+    formula,
+    data,
+    k,
+    expert = net_linear(),
+    seed = seed,
+    workers = 1,
+    ...
+  ))
 }
+
+as_independent <- function(code) suppressWarnings(code, classes = "nnmix_dependence")
 
 package_data <- function(name, package) {
   testthat::skip_if(!nzchar(system.file(package = package)), paste(package, "is not installed"))

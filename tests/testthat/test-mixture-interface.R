@@ -1,10 +1,18 @@
 test_that("arguments work in any order, and update() keeps the groups", {
   formula <- weight ~ Time | Chick
-  m <- fit_mixture(formula, ChickWeight, 2, expert = net_linear(), seed = 1, workers = 1)
+  m <- as_independent(fit_mixture(
+    formula,
+    ChickWeight,
+    2,
+    expert = net_linear(),
+    seed = 1,
+    workers = 1
+  ))
   piped <- ChickWeight |>
-    fit_mixture(formula = formula, k = 2, expert = net_linear(), seed = 1, workers = 2)
+    fit_mixture(formula = formula, k = 2, expert = net_linear(), seed = 1, workers = 2) |>
+    as_independent()
   expect_identical(coef(piped), coef(m))
-  larger <- update(piped, . ~ . + I(Time^2), k = 3, workers = 1)
+  larger <- as_independent(update(piped, . ~ . + I(Time^2), k = 3, workers = 1))
   expect_identical(deparse(larger$formula), "weight ~ Time + I(Time^2) | Chick")
   expect_identical(larger$k, 3L)
   expect_identical(
@@ -130,7 +138,7 @@ test_that("unnamed arguments fill the places that are left, also through a wrapp
 })
 
 test_that("formulas and arguments that would be misread are refused", {
-  expect_refusal(linear_mixture(mpg ~ wt + (1 | cyl), mtcars, 2), "Groups go last")
+  expect_refusal(linear_mixture(mpg ~ wt * (1 | cyl), mtcars, 2), "Groups go last")
   expect_refusal(linear_mixture(mpg ~ wt | cyl / gear, mtcars, 2), "interaction")
   expect_refusal(linear_mixture(mpg ~ mpg + wt, mtcars, 2), "response cannot")
   expect_refusal(linear_mixture(mpg ~ wt, mtcars, 2, gate = "cyl"), "`gate`")

@@ -146,7 +146,8 @@ test_that("the matrix form is the formula form", {
     expert = net_linear(),
     seed = 1,
     workers = 1
-  )
+  ) |>
+    as_independent()
   expect_equal(unname(coef(m)), unname(coef(chicks)))
   expect_equal(
     logLik(m, x, y = ChickWeight$weight, group = ChickWeight$Chick, gate = gate),

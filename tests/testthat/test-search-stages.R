@@ -123,7 +123,13 @@ test_that("curves that touch are proposed as curves that cross", {
   search <- search_after("starts", y ~ x, crossed, 2)
   progress <- search$progress
   touching <- 1L + (crossed$y > 0)
-  job <- em_job(search$plan, with_new_networks(progress$runs[[1]], search$plan), 9, start = touching, fixed = 8)
+  job <- em_job(
+    search$plan,
+    with_new_networks(progress$runs[[1]], search$plan),
+    9,
+    start = touching,
+    fixed = 8
+  )
   data <- mixture_job_data(search$plan$model, search$plan$rows)
   progress$runs <- list(as_run(job, execute_jobs("mixtures", data, list(job), 1)[[1]]))
   agreement <- function(progress) {
