@@ -35,10 +35,7 @@ found_mixture <- function(search) {
     abort("Every start failed. ", conditionMessage(search$progress$error), kind = "diverged")
   }
   best <- search$progress$runs[[1]]
-  best$state$classes <- lapply(best$state$classes, function(class) {
-    shift <- sum(search$progress$spread_shift)
-    revised(class, variance = widened(class$variance, shift, family_of(search$plan$model)))
-  })
+  best$state$classes <- corrected_classes(search$plan, best, sum(search$progress$spread_shift))
   new_mixture(search$plan$model, best, search$plan$seed)
 }
 

@@ -39,6 +39,7 @@ is_structure_intact <- function(m) {
   is_recipe <- function(recipe, count) {
     is.null(recipe) ||
       is_flag(recipe$from_time) &&
+        (!recipe$from_time || are_numbers(recipe$range, 2)) &&
         is_scaling(recipe$scaling, count) &&
         (count == 0 || !is.null(recipe$scaling))
   }
@@ -53,7 +54,6 @@ is_structure_intact <- function(m) {
     is_scaling(within$time, 1) && !(structure$serial && is.null(within$time)),
     is_recipe(within$random, length(within$random$names) - isTRUE(within$random$intercept)),
     is_recipe(within$dispersion, length(within$dispersion$names)),
-    !isTRUE(within$dispersion$from_time) || are_numbers(within$dispersion$range, 2),
     is.null(m$levels) || are_numbers(m$levels, m$k),
     length(m$variances) == m$k,
     vapply(

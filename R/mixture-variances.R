@@ -36,7 +36,8 @@ effect_map <- function(mixture) {
   recipe <- mixture$model$within$random
   scaling <- recipe$scaling
   map <- diag(c(if (recipe$intercept) 1, 1 / as.double(scaling$scale)), length(recipe$names))
-  if (recipe$intercept) {
+  # An intercept that nnmix chose stays at the mean time, since the origin may be far from the data.
+  if (recipe$intercept && !recipe$from_time) {
     map[1, -1] <- -as.double(scaling$center) / as.double(scaling$scale)
   }
   used <- seq_len(mixture$structure$random)

@@ -166,7 +166,12 @@ part_specification <- function(part, choice, mini_batch, control) {
   shrinkage <- if (!is.null(choice$anchor)) {
     list(anchor = choice$anchor)
   } else if ("penalty" %in% part$open) {
-    list(ridge = choice$penalty / 5, lasso = choice$penalty)
+    # Beyond this, a penalty is there to silence the hidden units, and the skip is spared it.
+    heavy <- 25
+    c(
+      list(ridge = choice$penalty / 5, lasso = choice$penalty),
+      if (choice$penalty > heavy) list(shortcut = 0.5)
+    )
   } else {
     list(ridge = part$network$template$penalty)
   }

@@ -113,19 +113,33 @@ panel_design <- function(model, rows) {
 #' @inheritParams panel_design
 #' @noRd
 random_columns <- function(recipe, rows) {
-  if (isTRUE(recipe$from_time)) cbind(rows$time) else rows$random
+  if (!isTRUE(recipe$from_time)) {
+    return(rows$random)
+  }
+  if (!is.null(rows$time)) {
+    curves <- time_curves(rows$time, recipe$range, length(recipe$names) - 1)
+    cbind(rows$time, curves[, -1, drop = FALSE])
+  }
 }
 
-# A spread that nnmix chooses is a polynomial in time (Legendre's), and is flat outside the times
-# that it was fitted to.
+# A spread that nnmix chooses is flat outside the times that it was fitted to.
 dispersion_columns <- function(recipe, rows) {
   if (!isTRUE(recipe$from_time)) {
     return(rows$dispersion)
   }
   if (!is.null(rows$time)) {
-    u <- pmin(pmax(2 * (rows$time - recipe$range[1]) / diff(recipe$range) - 1, -1), 1)
-    unname(cbind(u, u * u, u * (u * u - 0.6))[, seq_along(recipe$names), drop = FALSE])
+    inside <- pmin(pmax(rows$time, recipe$range[1]), recipe$range[2])
+    time_curves(inside, recipe$range, length(recipe$names))
   }
+}
+
+#' Legendre's polynomials, but for their constants, which centring takes away
+#' @param time,range Numeric vectors: some times, and the first and last in training.
+#' @param degree A number from 1 to 3.
+#' @noRd
+time_curves <- function(time, range, degree) {
+  u <- 2 * (time - range[1]) / diff(range) - 1
+  unname(cbind(u, u * u, u * (u * u - 0.6))[, seq_len(degree), drop = FALSE])
 }
 
 #' Which of a mixture's rows' parts its structure reads

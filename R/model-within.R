@@ -27,32 +27,28 @@ specify_within <- function(given, rows, reader, family, chooses) {
   open <- names(which(open & chooses))
 
   within <- plain_within()
+  curves <- NULL
   if (!is.null(gap)) {
-    within$time <- list(center = min(rows$time[observed]), scale = gap)
+    times <- rows$time[observed]
+    within$time <- list(center = min(times), scale = gap)
+    names <- paste0(c("", "quadratic(", "cubic("), reader$time_name, c("", ")", ")"))
+    names <- utils::head(names, length(unique(times)) - 1)
+    curves <- list(from_time = TRUE, names = names, range = range(times))
   }
   if (wants_random) {
     within$random <- given_random(given$random, rows, reader, family)
     structure$random <- length(within$random$names)
   } else if ("random" %in% open) {
-    slope <- family$normal_errors && !is.null(gap)
-    within$random <- list(
-      intercept = TRUE,
-      from_time = slope,
-      names = c("(Intercept)", if (slope) reader$time_name),
-      scaling = if (slope) column_scaling(rows$time, weights)
-    )
+    recipe <- (if (family$normal_errors) curves) %||% list(from_time = FALSE)
+    recipe[c("intercept", "names")] <- list(TRUE, c("(Intercept)", recipe$names))
+    recipe$scaling <- if (recipe$from_time) column_scaling(random_columns(recipe, rows), weights)
+    within$random <- recipe
   }
   if (!is.null(rows$dispersion)) {
     within$dispersion <- list(from_time = FALSE, names = reader$blueprints$dispersion$names)
     structure$spread_effects <- ncol(rows$dispersion)
   } else if ("dispersion" %in% open) {
-    times <- rows$time[observed]
-    degrees <- seq_len(min(3, length(unique(times)) - 1))
-    within$dispersion <- list(
-      from_time = TRUE,
-      names = paste("degree", degrees),
-      range = range(times)
-    )
+    within$dispersion <- curves
   }
   if (!is.null(within$dispersion)) {
     within$dispersion$scaling <- column_scaling(

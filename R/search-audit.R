@@ -24,11 +24,13 @@ audit_stage <- function() {
       jobs$single <- single_job(plan, progress$single)
       jobs$common <- common_curve_job(plan, progress)
       if (length(progress$linear) > 0) {
+        run <- new_run(plan, progress, plan$choices)
         jobs$linear <- em_job(
           linear_plan(plan),
-          new_run(plan, progress, best$choices),
+          run,
           search_policy$audit$linear_iterations,
-          start = progress$linear[[1]]$posterior
+          start = progress$linear[[1]]$posterior,
+          validate = !is_plain(run$structure)
         )
       }
       jobs
@@ -55,7 +57,7 @@ audit_job <- function(fold, plan, progress, best) {
   job <- em_job(
     plan,
     with_new_networks(best, plan),
-    policy$iterations,
+    iterations_under(policy, best$structure),
     start = best$posterior[!out[plan$sample], , drop = FALSE],
     fixed = 1,
     patience = 0,
@@ -73,7 +75,7 @@ audit_job <- function(fold, plan, progress, best) {
     job$core <- revised(
       job$core,
       state = new_run(plan, progress, best$choices, best$structure)$state,
-      iterations = search_policy$sharing$iterations,
+      iterations = search_policy$sharing$audit_iterations,
       effort = 1,
       first_effort = budget(plan, "first_effort"),
       members = plan$folds$members,
@@ -243,4 +245,39 @@ audit_score <- function(plan, runs) {
   )
   rows <- sum(frequencies(plan$rows)$rows * plan$sample_weights[plan$index])
   list(score = scores[shifts == 0] / rows, shift = shifts[which.max(scores)])
+}
+
+#' A run's classes, with variances that are right for new groups
+#'
+#' Where a network's rows are tied, many variance parameters rest on few groups, and fit those too
+#' well. All spreads are then widened by at least the parameters' share of the rows. The random
+#' effects' covariance is also scaled as a regression's residual variance must be, to predict from
+#' as many terms as there are effects. Linear experts keep their maximum-likelihood estimates.
+#' @inheritParams audit_folds
+#' @param run A run.
+#' @param shift A number: the audit's correction of the log spreads.
+#' @noRd
+corrected_classes <- function(plan, run, shift) {
+  family <- family_of(plan$model)
+  structure <- run$structure
+  factor <- 1
+  if (ties_rows(structure) && family$normal_errors && !plan$in_sample && !is_exact(plan$model)) {
+    # The prior pools the classes' parameters, so those beyond one class's count by half.
+    counts <- vapply(
+      list(plan$model, with_classes(plan$model, 1)),
+      count_variances,
+      0,
+      structure = structure
+    )
+    shift <- max(shift, min(mean(counts) / sum(run$sizes), search_policy$most_widening))
+    terms <- (structure$random + 1) / sum(plan$weights)
+    factor <- sqrt((1 + terms) / max(1 - terms, 0.5))
+  }
+  lapply(run$state$classes, function(class) {
+    variance <- widened(class$variance, shift, family)
+    if (!is.null(variance$random)) {
+      variance$random <- variance$random * factor
+    }
+    revised(class, variance = variance)
+  })
 }

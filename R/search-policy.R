@@ -46,7 +46,7 @@ search_policy <- list(
 
   # The linear mixtures that give networks some of their starts: how many are tried and for how
   # long, how many are kept, and the gap in log-likelihood that makes two of them different.
-  twin = list(restarts = 10L, iterations = 40, kept = 2, gap = 1),
+  twin = list(restarts = 10L, iterations = 40, tied_iterations = 15, kept = 2, gap = 1),
   # After the starts, this share goes on, or this many.
   race = list(one_in = 3, fewest = 3),
   # Linear runs on a sample have still to be run on all rows, which is what costs.
@@ -69,10 +69,20 @@ search_policy <- list(
   ),
   # Prior standard deviations of a network class's variance parameters about the classes' mean, as
   # the core's Pooling lists them. A class of ten groups cannot pin them down alone.
-  pooling = c(spread = 1, effects = 0.25, serial = 0.7, random = 0.5),
-  # Classes that share a network are drawn to it with these strengths, at which a weight strays by
-  # about 0.01, 0.07 and 0.3. Each begins from the best start's classes, and from these kinds.
-  sharing = list(pulls = c(5000, 100, 5), starts = c("spread", "trend"), iterations = 20),
+  pooling = c(spread = 1, effects = 0.12, serial = 0.4, random = 0.25, size = 1),
+  # Classes that share a network are drawn to it by a `pull`, under which a weight strays by about
+  # 0.01 to 0.1. The rivals differ in spread alone, in both mean and spread, and in mean alone. Each
+  # begins from the best start's classes and from others. They start near their answer, so a few
+  # iterations do.
+  sharing = list(
+    rivals = list(
+      list(pull = 3000, common = FALSE, starts = "spread"),
+      list(pull = 30, common = FALSE, starts = c("spread", "trend")),
+      list(pull = 100, common = TRUE, starts = "trend")
+    ),
+    iterations = 15,
+    audit_iterations = 10
+  ),
 
   settle_iterations = 30,
   # With a tuned penalty it is safe to converge on all rows. Otherwise stopping early was the
@@ -81,7 +91,9 @@ search_policy <- list(
 
   audit = list(
     # Each fold is fitted from scratch, for long enough to undo classes that chance made.
+    # Where rows are tied, a group's class is seldom in doubt, and that takes less time.
     iterations = 40,
+    tied_iterations = 15,
     effort = 2,
     first_effort = 10,
     linear_iterations = 10,
@@ -100,10 +112,21 @@ search_policy <- list(
   # briefly, so that they cannot drift apart by self-agreement.
   common_curve = list(reach = 0.4, iterations = 5),
 
+  # The most that log spreads are widened for having been fitted to few rows.
+  most_widening = 0.2,
+
   # A class this much tighter than the rest may be a spike, and one this much has no spread.
   spike_ratio = 0.25,
   no_spread_ratio = 1e-6
 )
+
+#' The iterations that an entry of `search_policy` allows under a structure
+#' @param policy A list.
+#' @param structure A list: see `plain_structure()`.
+#' @noRd
+iterations_under <- function(policy, structure) {
+  if (ties_rows(structure)) policy$tied_iterations else policy$iterations
+}
 
 #' @param plan A list from `new_plan()`.
 #' @param name A string: a row of `search_budgets`.

@@ -41,7 +41,7 @@ pilot_stage <- function() {
         restarts = twin$restarts,
         folds = no_folds()
       )
-      c(list(pilot), start_jobs(linear, progress, twin$iterations))
+      c(list(pilot), start_jobs(linear, progress, iterations_under(twin, pilot$run$structure)))
     },
     absorb = function(plan, progress, runs) {
       linear <- Filter(function(run) is.null(run$error) && run$lost == 0, ranked(runs[-1]))

@@ -10,25 +10,21 @@ sharing_stage <- function() {
       if (!can_share(plan, progress)) {
         return(NULL)
       }
-      best <- progress$runs[[1]]
       features <- start_features(plan, progress$pilot)
       seed <- draw_seeds(1, plan$seed, "starts")
-      starts <- c(
-        list(best$posterior),
-        lapply(policy$starts, start_classes, 1, features, plan, seed)
+      rivals <- Filter(
+        function(rival) !rival$common || "common" %in% plan$model$within$open,
+        policy$rivals
       )
-      grid <- expand.grid(start = seq_along(starts), pull = seq_along(policy$pulls))
-      Map(
-        function(start, pull) {
-          choice <- c(progress$single$choices[[1]], anchor = policy$pulls[pull])
-          choices <- replace(best$choices, seq_len(plan$k), list(choice))
-          run <- new_run(plan, progress, choices, progress$single$structure)
-          run$start <- nrow(progress$starts) + pull
-          em_job(plan, run, policy$iterations, start = starts[[start]])
-        },
-        grid$start,
-        grid$pull
-      )
+      jobs <- lapply(seq_along(rivals), function(i) {
+        run <- rival_run(rivals[[i]], plan, progress)
+        run$start <- nrow(progress$starts) + i
+        starts <- lapply(rivals[[i]]$starts, start_classes, 1, features, plan, seed)
+        lapply(c(list(progress$runs[[1]]$posterior), starts), function(start) {
+          em_job(plan, run, policy$iterations, start = start)
+        })
+      })
+      do.call(c, jobs)
     },
     absorb = function(plan, progress, runs) {
       sound <- ranked(Filter(function(run) run_status(run, plan) == "alive", runs))
@@ -37,6 +33,19 @@ sharing_stage <- function() {
       revised(progress, rivals = numbered)
     }
   )
+}
+
+#' @param rival A list: one of the policy's.
+#' @inheritParams can_share
+#' @noRd
+rival_run <- function(rival, plan, progress) {
+  choice <- c(progress$single$choices[[1]], anchor = rival$pull)
+  structure <- progress$single$structure
+  if (rival$common) {
+    structure$common[] <- TRUE
+  }
+  choices <- replace(progress$runs[[1]]$choices, seq_len(plan$k), list(choice))
+  new_run(plan, progress, choices, tidy_structure(structure, plan))
 }
 
 #' @param plan,progress Lists: a search's.

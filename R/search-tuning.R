@@ -28,9 +28,16 @@ suited_choices <- function(choices, structure, k) {
   choices
 }
 
-# Each round is a list of changes to the present choice. A `penalty` is a factor.
+# Each round is a list of changes to the present choice. A `penalty` is a factor. The change
+# that is only for `tied` rows leaves little but the skip, and so is the linear expert.
 tuning_rounds <- list(
-  penalty = list(list(penalty = 1 / 4), list(penalty = 3), list(penalty = 8), list(penalty = 25)),
+  penalty = list(
+    list(penalty = 1 / 4),
+    list(penalty = 3),
+    list(penalty = 8),
+    list(penalty = 25),
+    list(penalty = 1000, tied = TRUE)
+  ),
   shape = list(
     list(hidden = 32L),
     list(hidden = c(16L, 16L)),
@@ -52,7 +59,8 @@ tuning_stage <- function(round) {
       }
       best <- progress$runs[[1]]
       present <- suited_choices(best$choices, best$structure, plan$k)
-      changed <- lapply(round, function(change) lapply(present, changed_choice, change))
+      tried <- Filter(function(change) is.null(change$tied) || ties_rows(best$structure), round)
+      changed <- lapply(tried, function(change) lapply(present, changed_choice, change))
       changed <- setdiff(changed, list(present))
       if (length(changed) == 0) {
         return(NULL)

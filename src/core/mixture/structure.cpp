@@ -41,8 +41,8 @@ Structure::Structure(const Value& settings, const Panel& panel) {
   common_serial = common.numbers(3)[1] != 0;
   common_dispersion = common.numbers(3)[2] != 0;
   if (const Value& prior = keys.optional("pooling"); !prior.is_null()) {
-    const Value::Numbers& spreads = prior.numbers(4);
-    pooling = {spreads[0], spreads[1], spreads[2], spreads[3]};
+    const Value::Numbers& spreads = prior.numbers(5);
+    pooling = {spreads[0], spreads[1], spreads[2], spreads[3], spreads[4]};
   }
   keys.refuse_unread();
   if (fixed_effects && random > 0) damaged("a mixture has both fixed and random effects");

@@ -27,6 +27,7 @@ struct Pooling {
   double effects = 0;  // of the predictors' effects on a log spread
   double serial = 0;   // of the logs of the serial process's spread and rate
   double random = 0;   // of the random effects' factor, as a share of its size
+  double size = 0;     // of the predictors' effects about zero, for a spread that nearly vanishes
 };
 
 // How rows vary about their class's mean. The default is independent rows with one spread.

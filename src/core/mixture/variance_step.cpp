@@ -103,7 +103,23 @@ void VarianceStep::choose_prior(const std::vector<ClassTarget>& targets) {
   for (const double spread : spreads) prior_precision_.push_back(1 / (spread * spread));
 }
 
+// Draws the predictors' effects on the spreads towards zero. A common one takes its prior once.
+void VarianceStep::shrink_effects(Point& point, Matrix* curvature) const {
+  const double precision = 1 / (structure_.pooling.size * structure_.pooling.size);
+  for (Index other = 0; other < structure_.random_at(); ++other) {
+    if (other >= structure_.serial_at() && other < structure_.serial_effects_at()) continue;
+    for (Index j = 0; j < (is_common(other + 1) ? 1 : length(places_)); ++j) {
+      const Index place = places_[j][other + 1];
+      point.value -= precision * point.position[place] * point.position[place] / 2;
+      point.slope[place] -= precision * point.position[place];
+      if (curvature != nullptr) (*curvature)(place, place) += precision;
+    }
+  }
+}
+
 void VarianceStep::add_prior(Point& point, Matrix* curvature) const {
+  if (prior_precision_.empty()) return;
+  shrink_effects(point, curvature);
   const auto classes = static_cast<double>(places_.size());
   for (Index p = 0; p < length(prior_precision_); ++p) {
     if (places_[0][p] < 0 || is_common(p)) continue;

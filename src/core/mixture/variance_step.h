@@ -35,6 +35,7 @@ class VarianceStep {
   void choose_prior(const std::vector<ClassTarget>& targets);
   Variance variance_at(const std::vector<double>& position, Index j, Variance variance) const;
   Point evaluate(std::vector<double> position, std::vector<ClassTarget>& targets, Host& host);
+  void shrink_effects(Point& point, Matrix* curvature) const;
   void add_prior(Point& point, Matrix* curvature) const;
   std::vector<double> direction(const Point& point, const Variance& example) const;
   bool search_line(Point& point, std::vector<ClassTarget>& targets, Host& host);

@@ -9,10 +9,12 @@ namespace nnmix {
 
 // The penalty of net_mlp(), on the scale of the loss summed over rows: `ridge` times the sum of the
 // squared kernel weights, plus `lasso` times the sum of the sizes of those in the first layer.
+// A skip's weights have the ridge `shortcut`, if that is given.
 // `anchor` times the squared distance from some given weights, the output's bias apart, is added.
 struct Shrinkage {
   double ridge;
   double lasso;
+  double shortcut;
   double anchor;
 
   // The lasso's corner is rounded over this width, so that L-BFGS can work with it.
@@ -21,6 +23,7 @@ struct Shrinkage {
   explicit Shrinkage(const Value& value)
       : ridge(value["ridge"].number_or(0)),
         lasso(value["lasso"].number_or(0)),
+        shortcut(value["shortcut"].number_or(ridge)),
         anchor(value["anchor"].number_or(0)) {}
 };
 
@@ -113,7 +116,8 @@ class Network {
       };
       double l2 = block.l2;
       if (block.role != WeightBlock::Role::other) {
-        l2 += shrinkage_.ridge / total_rows;
+        const bool skip = block.role == WeightBlock::Role::shortcut;
+        l2 += (skip ? shrinkage_.shortcut : shrinkage_.ridge) / total_rows;
         add_absolute(lasso, Shrinkage::kRounding);
         lasso = 0;
       }

@@ -31,25 +31,27 @@ void with_count(Index effects, Use use) {
   if (effects == 0) return use(std::integral_constant<Index, 0>());
   if (effects == 1) return use(std::integral_constant<Index, 1>());
   if (effects == 2) return use(std::integral_constant<Index, 2>());
+  if (effects == 3) return use(std::integral_constant<Index, 3>());
+  if (effects == 4) return use(std::integral_constant<Index, 4>());
   use(effects);
 }
 
 template <class Count>
-double dot(const double* x, const double* y, Count q) {
+[[gnu::always_inline]] inline double dot(const double* x, const double* y, Count q) {
   double sum = 0;
   for (Index c = 0; c < q; ++c) sum += x[c] * y[c];
   return sum;
 }
 
 template <class Count>
-Vector<Count> times(const double* square, const double* x, Count q) {
+[[gnu::always_inline]] inline Vector<Count> times(const double* square, const double* x, Count q) {
   Vector<Count> out{};
   for (Index r = 0; r < q; ++r) out[r] = dot(square + r * q, x, q);
   return out;
 }
 
 template <class Count>
-Square<Count> product(const double* a, const double* b, Count q) {
+[[gnu::always_inline]] inline Square<Count> product(const double* a, const double* b, Count q) {
   Square<Count> out{};
   for (Index r = 0; r < q; ++r) {
     for (Index m = 0; m < q; ++m) {
