@@ -36,8 +36,9 @@
 #' @param k A whole number: how many classes. With a list of experts it can be left out.
 #' @param family A string or a `stats` family: `"gaussian"`, `"student"`, `"gamma"`, `"lognormal"`,
 #'   `"beta"` (proportions), `"poisson"`, `"negative_binomial"`, `"binomial"` (0 or 1, logical, two
-#'   labels, or `cbind(yes, no)`) or `"multinomial"`. `NULL` means Gaussian for numbers, and
-#'   binomial or multinomial for labels. The link is the identity for the first two, the logit for
+#'   labels, `cbind(yes, no)`, or proportions with their trials as `weights`) or `"multinomial"`.
+#'   `NULL` means Gaussian for numbers, and binomial or multinomial for labels or, with a warning,
+#'   for several columns. The link is the identity for the first two, the logit for
 #'   proportions and labels, and otherwise the log. A lognormal expert models the mean of the log.
 #' @param expert A network for all classes, or a list of `k`. nnmix adds the output layer that the
 #'   family needs, unless the network was compiled with a loss; its last layer must then suit the

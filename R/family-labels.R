@@ -1,15 +1,21 @@
 #' Successes and failures
 #' @param labels A vector: what users call a failure and a success. `NULL` for numbers.
+#' @param proportions A flag: whether users give shares of successes, with the trials as weights.
 #' @noRd
-binomial_family <- function(labels) {
+binomial_family <- function(labels, proportions = FALSE) {
   label_family(
     "binomial",
     loss = "bce",
     find_labels = function(y, experts) if (NCOL(y) == 1 && !is.numeric(y)) used_labels(y),
+    find_settings = function(y, weights) {
+      shares <- !is.null(weights) && is.numeric(y) && NCOL(y) == 1 && any(y > 0 & y < 1)
+      if (isTRUE(shares)) list(proportions = TRUE)
+    },
+    prepare = function(rows, name) if (proportions) weights_as_trials(rows, name) else rows,
     encode = function(y, name, row_names = NULL) encode_binomial(y, labels, name, row_names),
     decode = function(y, counts) {
       if (counts) {
-        return(y)
+        return(if (proportions) y[, 1] / rowSums(y) else y)
       }
       if (is.null(labels)) y[, 1] else labels[y[, 1] + 1]
     },
@@ -26,6 +32,33 @@ binomial_family <- function(labels) {
       cbind(successes, p$trials - successes, deparse.level = 0)
     }
   )
+}
+
+#' Turn proportions and their weights into successes and failures, as `glm()` reads them
+#' @param rows A list of rows.
+#' @param name A string: what to call the response.
+#' @noRd
+weights_as_trials <- function(rows, name) {
+  trials <- as.vector(rows$weights) %||%
+    abort("`", name, "` holds proportions, so give each row's number of trials as `weights`.")
+  shares <- response_matrix(rows$y, name, "binomial", 1)
+  check_response(shares, name, "binomial", NULL, "proportions from 0 to 1", 0, 1, FALSE)
+  check_label_counts(matrix(trials), "weights", "binomial", NULL)
+  successes <- round(shares * trials)
+  rounded <- which(abs(successes - shares * trials) > 1e-3)
+  if (length(rounded) > 0) {
+    warn(
+      "`",
+      name,
+      "` times `weights` is not a whole number of successes in row ",
+      rounded[1],
+      ", and is rounded.",
+      kind = "family"
+    )
+  }
+  rows$y <- cbind(successes, trials - successes)
+  rows$weights <- NULL
+  rows
 }
 
 #' A count for each label. The first is a linear expert's reference.
@@ -131,7 +164,8 @@ encode_binomial <- function(y, labels, name, row_names) {
   if (ncol(y) == 2) {
     return(check_label_counts(y, name, "binomial", row_names))
   }
-  check_response(y, name, "binomial", row_names, "0 or 1, or be `cbind(yes, no)`,", 0, 1, TRUE)
+  wanted <- "0 or 1, or be `cbind(yes, no)` or proportions with their trials as `weights`,"
+  check_response(y, name, "binomial", row_names, wanted, 0, 1, TRUE)
   cbind(y, 1 - y)
 }
 

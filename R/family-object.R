@@ -21,6 +21,9 @@
 #' @param free_outputs An integer vector: the outputs that a linear expert estimates.
 #' @param takes_offset A flag: whether an offset or shared effects can be added to `eta`.
 #' @param find_labels A function of the user's response and the experts: its labels, or `NULL`.
+#' @param find_settings A function of that response and the rows' weights: a list of the further
+#'   arguments of the family's constructor that the data settle, or `NULL`.
+#' @param prepare A function of a list of rows and the response's name: the rows, ready to encode.
 #' @param encode A function of that response, its name and its rows' names: the core's matrix. Rows
 #'   with a missing value keep it.
 #' @param decode A function of `y`: the response as users write it. Its second argument says
@@ -54,6 +57,8 @@ new_family <- function(
   free_outputs = 1,
   takes_offset = TRUE,
   find_labels = function(y, experts) NULL,
+  find_settings = function(y, weights) NULL,
+  prepare = function(rows, name) rows,
   encode = number_encoder(name, "finite numbers", -.Machine$double.xmax),
   decode = function(y, counts) y[, 1],
   start = function(y, weights, offset) 0,

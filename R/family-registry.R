@@ -1,4 +1,4 @@
-#' Each family's constructor, which takes the response's labels
+#' Each family's constructor, which takes the response's labels and then any settings
 #' @noRd
 family_registry <- function() {
   list(
@@ -14,23 +14,27 @@ family_registry <- function() {
   )
 }
 
-#' The family of a mixture or a model, which store its name and labels and no functions
-#' @param owner A list with `family` and `labels`.
+#' The family of a mixture or a model, which store its name, labels and settings and no functions
+#' @param owner A list with `family`, `labels` and perhaps `family_settings`.
 #' @noRd
-family_of <- function(owner) family_registry()[[owner$family]](owner$labels)
+family_of <- function(owner) {
+  do.call(family_registry()[[owner$family]], c(list(owner$labels), owner$family_settings))
+}
 
 #' The family that a call means
 #' @param family A string, a `stats` family or the function that makes one, or `NULL`.
 #' @param y The response, as the user gave it.
 #' @param experts A list of networks, whose loss can settle it.
+#' @param response A string: what to call `y`.
+#' @param weights A numeric vector, or `NULL`.
 #' @return A list for `family_of()`.
 #' @noRd
-resolve_family <- function(family, y, experts) {
+resolve_family <- function(family, y, experts, response = "y", weights = NULL) {
   if (is.function(family)) {
     family <- with_context(family(), "`family` is not a family")
   }
   name <- if (is.null(family)) {
-    default_family(y, experts)
+    default_family(y, experts, response)
   } else if (inherits(family, "family")) {
     stats_family_name(family)
   } else {
@@ -40,12 +44,17 @@ resolve_family <- function(family, y, experts) {
       "family"
     )
   }
-  list(family = name, labels = family_of(list(family = name))$find_labels(y, experts))
+  blank <- family_of(list(family = name))
+  list(
+    family = name,
+    labels = blank$find_labels(y, experts),
+    family_settings = blank$find_settings(y, weights)
+  )
 }
 
 #' @inheritParams resolve_family
 #' @noRd
-default_family <- function(y, experts) {
+default_family <- function(y, experts, response) {
   losses <- unlist(lapply(experts, function(expert) {
     if (!is.null(expert$loss)) loss_activation(expert$loss)
   }))
@@ -54,7 +63,27 @@ default_family <- function(y, experts) {
     return(unname(by_loss))
   }
   outcomes <- if (is.null(labels_of(y))) NCOL(y) else max(length(unique(y)), 2)
-  c("gaussian", "binomial", "multinomial")[min(outcomes, 3)]
+  name <- c("gaussian", "binomial", "multinomial")[min(outcomes, 3)]
+  if (is.numeric(y) && NCOL(y) > 1 && !shows_trials(y, response)) {
+    warn(
+      "`",
+      response,
+      "` is read as counts of ",
+      if (outcomes == 2) "successes and failures" else "labels",
+      ". To confirm that, give `family = \"",
+      name,
+      "\"`. If its columns are separate measurements, give `family = \"mvnormal\"`.",
+      kind = "family"
+    )
+  }
+  name
+}
+
+#' Whether columns are plainly shares of some trials: `cbind(y, n - y)`, or with one total
+#' @inheritParams resolve_family
+#' @noRd
+shows_trials <- function(y, response) {
+  grepl("^cbind\\((.+), .+ - \\1\\)$", response) || length(unique(rowSums(y))) == 1
 }
 
 #' @param family A `stats` family.

@@ -39,6 +39,9 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
   if (!is.null(object$gate) && ncol(rows$gate) != object$gate$input_shape) {
     abort("`gate` must have ", counted(object$gate$input_shape, "column"), ", as in training.")
   }
+  if ("y" %in% needs) {
+    rows <- family_of(object)$prepare(rows, reader$name)
+  }
   rows$y <- if ("y" %in% needs) family_of(object)$encode(rows$y, reader$name)
   rows[setdiff(c("group", "time"), needs)] <- NULL
   rows <- Filter(Negate(is.null), rows)

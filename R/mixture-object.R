@@ -41,6 +41,7 @@ new_mixture <- function(model, run, seed, averaged = FALSE) {
     shared = NULL,
     model = model
   )
+  mixture$family_settings <- model$family_settings
   if (!is.null(model$inputs$shared)) {
     scaling <- model$inputs$shared$scaling
     effects <- state$shared$coefficients * model$link_scaling$scale / scaling$scale

@@ -1,5 +1,5 @@
 # A `model` is all that a mixture's fit depends on besides its rows and its seed:
-#   family, labels, spread_output, reader, control
+#   family, labels, family_settings, spread_output, reader, control
 #   experts  a part for each class, and `named`: whether the user gave them as a list
 #   gate     a part, or NULL
 #   within   how rows vary about their class's mean: see `plain_structure()`
@@ -26,9 +26,10 @@ specify_mixture <- function(input, given, k) {
   if (!is.null(given$place$engine)) {
     control[c("engine", "device")] <- given$place
   }
-  stored <- resolve_family(given$family, rows$y, experts)
+  stored <- resolve_family(given$family, rows$y, experts, reader$name, rows$weights)
   family <- family_of(stored)
   reader$numbered_labels <- is.numeric(stored$labels) && NCOL(rows$y) == 1
+  rows <- family$prepare(rows, reader$name)
   rows$y <- family$encode(rows$y, reader$name, input$kept)
   check_row_extras(rows)
   reader$counts_trials <- any(family$trials(rows$y) != 1)
@@ -79,6 +80,7 @@ specify_mixture <- function(input, given, k) {
       new_part(experts[[j]], row_shape(rows$x), bias, family, name)
     })
   )
+  model$family_settings <- stored$family_settings
   if (!is.null(given$gate_net)) {
     check_part_network(given$gate_net, "gate_net")
     if (is.null(given$gate)) abort("`gate_net` needs a `gate`: the predictors of the class shares.")

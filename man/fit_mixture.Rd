@@ -51,8 +51,9 @@ work in any order, so \code{data |> fit_mixture(formula = f, k = 2)} does too.}
 
 \item{family}{A string or a \code{stats} family: \code{"gaussian"}, \code{"student"}, \code{"gamma"}, \code{"lognormal"},
 \code{"beta"} (proportions), \code{"poisson"}, \code{"negative_binomial"}, \code{"binomial"} (0 or 1, logical, two
-labels, or \code{cbind(yes, no)}) or \code{"multinomial"}. \code{NULL} means Gaussian for numbers, and
-binomial or multinomial for labels. The link is the identity for the first two, the logit for
+labels, \code{cbind(yes, no)}, or proportions with their trials as \code{weights}) or \code{"multinomial"}.
+\code{NULL} means Gaussian for numbers, and binomial or multinomial for labels or, with a warning,
+for several columns. The link is the identity for the first two, the logit for
 proportions and labels, and otherwise the log. A lognormal expert models the mean of the log.}
 
 \item{expert}{A network for all classes, or a list of \code{k}. nnmix adds the output layer that the

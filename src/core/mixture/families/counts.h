@@ -2,14 +2,20 @@
 
 #include <algorithm>
 
+#include "core/kernels/special.h"
 #include "core/mixture/families/continuous.h"
 
 namespace nnmix {
 
+// From here on, a count's density is worked out in a form whose terms stay small. The usual terms
+// grow as y log(y) and cancel, which leaves the optimisers nothing but rounding to compare.
+constexpr double kLargeCount = 1e4;
+
 class Poisson : public Family {
  public:
   double constant(const double* y, Index /*stride*/) const override {
-    return -scalar::log_factorial(*y);
+    if (*y < kLargeCount) return -scalar::log_factorial(*y);
+    return -(scalar::kLogTwoPi + scalar::log(*y)) / 2 - 1 / (12 * *y);  // Stirling's series
   }
 
   void evaluate(const FamilyBatch& b) const override {
@@ -18,6 +24,10 @@ class Poisson : public Family {
     for (Index i = 0; i < b.rows; ++i) {
       b.log_density[i] = b.y[i] * b.eta[i] - mean[i];
       b.score[i] = b.y[i] - mean[i];
+      if (b.y[i] < kLargeCount) continue;
+      const double gap = b.eta[i] - scalar::log(b.y[i]);
+      b.score[i] = -b.y[i] * special::expm1(gap);
+      b.log_density[i] = b.y[i] * gap + b.score[i];
     }
   }
 
@@ -32,6 +42,9 @@ class NegativeBinomial : public Poisson {
  public:
   bool has_spread() const override { return true; }
   double lowest_log_spread() const override { return -7; }
+  double constant(const double* y, Index /*stride*/) const override {
+    return *y < kLargeCount ? -scalar::log_factorial(*y) : 0;
+  }
 
   void evaluate(const FamilyBatch& b) const override {
     double* log_odds = b.scratch;
@@ -49,6 +62,15 @@ class NegativeBinomial : public Poisson {
       const double rising_slope = y == 0 ? 0 : scalar::digamma(y + size) - digamma(size);
       b.log_density[i] = rising + y * log_odds[i] - (y + size) * gap[i];
       b.score[i] = y - (y + size) * share[i];
+      if (y >= kLargeCount) {
+        // log(gamma(y + size) / y!), by Stirling's series.
+        const double ratio = (y + 0.5) * special::log1p((size - 1) / (y + 1)) +
+                             (size - 1) * (scalar::log(y + size) - 1) +
+                             (1 / (y + size) - 1 / (y + 1)) / 12;
+        const double log_share = -special::softplus(-log_odds[i]);
+        b.log_density[i] = ratio - log_gamma(size) + y * log_share - size * gap[i];
+        b.score[i] = -y * special::expm1(log_share) - size * share[i];
+      }
       b.score[b.lanes + i] = 2 * (b.score[i] - size * (rising_slope - gap[i]));
     }
   }
