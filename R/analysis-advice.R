@@ -84,3 +84,14 @@ mixture_advice <- function(x, held_out, groups) {
     }
   )
 }
+
+repeat_readings <- c(
+  copies = paste(
+    "Repeated and weighted rows were read as copies, such as a resample makes,",
+    "and were held out together."
+  ),
+  ties = paste(
+    "Repeated and weighted rows were read as ties that the design has by nature,",
+    "and were held out one by one."
+  )
+)

@@ -91,7 +91,8 @@ one_class_fewer <- function(object, backend) {
       run
     )[[1]]
   })
-  smaller <- describe_fit(found_mixture(search), search)
+  smaller <- found_mixture(search)
+  smaller <- describe_fit(smaller, search, object$rows, classify_groups(smaller, object$rows))
   smaller$rows <- object$rows
   smaller
 }

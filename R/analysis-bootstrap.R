@@ -50,21 +50,24 @@ bootstrap_mixture <- function(
   seed <- call_seed(seed, backend)
   classified <- classify_groups(m, rows)
   seeds <- draw_seeds(check_count(times, 2), seed)
-  refits <- with_mixture_runner(backend, m, list(seed, m$log_lik), function(run) {
+  setup <- with_searched_rows(m[c("model", "rows")])
+  check_bootstrap_size(m, times, backend)
+  weights <- frequencies(setup$searched$rows)$groups
+  refits <- with_mixture_runner(backend, setup, list(seed, m$log_lik), function(run) {
     in_waves(seeds, function(seeds) {
       plans <- lapply(seeds, function(seed) {
         new_plan(
           m$model,
-          rows,
+          setup$searched$rows,
           seed,
-          resample_groups(classified$weights, seed),
-          start = classified$posterior,
+          resample_groups(weights, seed),
+          start = for_searched_groups(classified$posterior, setup),
           choices = m$choices,
           structure = m$structure,
           shrinks = FALSE
         )
       })
-      lapply(search_mixtures(plans, run), aligned_refit, classified)
+      lapply(search_mixtures(plans, run), aligned_refit, rows, classified)
     })
   })
   refits <- Filter(Negate(is.null), refits)
@@ -108,12 +111,38 @@ bootstrap_mixture <- function(
   )
 }
 
+#' Refuse at once a bootstrap that memory cannot hold
+#' @inheritParams bootstrap_mixture
+#' @param backend An environment from `new_backend()`.
+#' @noRd
+check_bootstrap_size <- function(m, times, backend) {
+  workers <- min(local_workers(backend), times)
+  groups <- length(frequencies(m$rows)$groups)
+  # Each refit keeps its parameters and its groups' classes. Those of one wave also hold weights,
+  # folds and responsibilities, and each worker holds one fit's workspace.
+  kept <- as.double(utils::object.size(m[c("experts", "gate")])) + 16 * groups
+  in_wave <- 8 * groups * (6 + 4 * m$k)
+  check_memory(
+    times * kept + min(times, wave_size) * in_wave + workers * mixture_bytes(m$model, m$rows),
+    paste(
+      "A bootstrap of",
+      counted(times, "resample"),
+      "of",
+      counted(NROW(m$rows$x), "row"),
+      "on",
+      counted(workers, "worker")
+    )
+  )
+}
+
+wave_size <- 100
+
 #' Work through many seeds a hundred at a time, so that memory does not grow with them
 #' @param seeds An integer vector.
 #' @param work A function that gives a list with an entry for each of some seeds.
 #' @noRd
 in_waves <- function(seeds, work) {
-  do.call(c, lapply(unname(split(seeds, (seq_along(seeds) - 1) %/% 100)), work))
+  do.call(c, lapply(unname(split(seeds, (seq_along(seeds) - 1) %/% wave_size)), work))
 }
 
 #' How often each group is drawn
@@ -122,20 +151,44 @@ in_waves <- function(seeds, work) {
 #' @noRd
 resample_groups <- function(weights, seed) {
   draws <- max(round(sum(weights)), sum(weights > 0))
+  if (draws > max(1e5, 4 * length(weights))) {
+    return(split_draws(draws, weights, seed) * (sum(weights) / draws))
+  }
   chosen <- findInterval(draw_uniform(draws, seed, "resample") * sum(weights), cumsum(weights)) + 1
   tabulate(chosen, length(weights)) * sum(weights) / draws
 }
 
+#' Multinomial counts, at a cost that does not grow with the number of draws
+#'
+#' The groups are halved again and again, and each half's draws are binomial.
+#' @param draws A number.
+#' @inheritParams resample_groups
+#' @noRd
+split_draws <- function(draws, weights, seed) {
+  totals <- list(c(weights, numeric(2^ceiling(log2(length(weights))) - length(weights))))
+  while (length(totals[[1]]) > 1) {
+    totals <- c(list(colSums(matrix(totals[[1]], 2))), totals)
+  }
+  uniform <- draw_uniform(length(totals[[length(totals)]]), seed, "resample")
+  for (level in seq_along(totals)[-1]) {
+    share <- totals[[level]][c(TRUE, FALSE)] / pmax(totals[[level - 1]], 1e-300)
+    first <- stats::qbinom(uniform[length(draws) - 1 + seq_along(draws)], draws, pmin(share, 1))
+    draws <- c(rbind(first, draws - first))
+  }
+  draws[seq_along(weights)]
+}
+
 #' @param search A list from `search_mixtures()`.
-#' @param original A list from `classify_groups()`.
+#' @param rows A list of rows: the user's.
+#' @param original A list from `classify_groups()`, for those.
 #' @return A list: the `mixture`, and its `classes` for the original groups. `NULL` if it failed.
 #' @noRd
-aligned_refit <- function(search, original) {
+aligned_refit <- function(search, rows, original) {
   if (!is.null(search$progress$dead_end)) {
     return(NULL)
   }
   mixture <- found_mixture(search)
-  posterior <- classify_groups(mixture, search$plan$rows)$posterior
+  posterior <- classify_groups(mixture, rows)$posterior
   order <- seq_len(mixture$k)
   if (!search$plan$model$named) {
     overlap <- vapply(
@@ -145,7 +198,10 @@ aligned_refit <- function(search, original) {
     )
     order <- best_matching(matrix(overlap, mixture$k))
   }
-  mixture <- describe_fit(reorder_classes(mixture, order), search)
+  mixture <- reorder_classes(mixture, order)
+  plan <- search$plan
+  classified <- classify_groups(mixture, plan$rows)
+  mixture <- describe_fit(mixture, search, plan$rows, classified, plan$weights)
   list(mixture = mixture, classes = max.col(posterior[, order, drop = FALSE], "first"))
 }
 

@@ -10,17 +10,67 @@ dependence_note <- function(mixture, rows, classified) {
   tested <- !is.null(rows$group) &&
     all(linear_experts(mixture$model)) &&
     !ties_rows(mixture$structure)
-  z <- if (tested) dependence_statistic(mixture, rows, classified)
-  if (!isTRUE(z > threshold)) {
+  if (!tested) {
+    return(NULL)
+  }
+  z <- dependence_statistic(mixture, rows, classified)
+  finding <- if (z > threshold) {
+    paste0(
+      "The rows of a group are not independent within its class (score test, z = ",
+      format(z, digits = 2),
+      "), as linear experts assume."
+    )
+  } else if (levels_explain_classes(mixture, rows, threshold)) {
+    "One class in which each group has a random level fits better than these classes, by AIC."
+  }
+  if (is.null(finding)) {
     return(NULL)
   }
   paste0(
-    "The rows of a group are not independent within its class (score test, z = ",
-    format(z, digits = 2),
-    "), as linear experts assume. So classes may stand in for the groups' own levels, and ",
+    finding,
+    " So classes may stand in for the groups' own levels, and ",
     "standard errors and p-values are too small. Model the dependence with `random`, as in ",
     "`random = ~1`, or ask `vcov()`, `confint()` or `tidy()` for `robust = TRUE`."
   )
+}
+
+#' Whether one class with a random intercept is the better model
+#'
+#' Enough classes can take up the groups' levels so well that their residuals show nothing. In data
+#' larger than the search's sample, the residuals do show it.
+#' @inheritParams dependence_note
+#' @param threshold A number: the z above which that one class's rows count as dependent.
+#' @noRd
+levels_explain_classes <- function(mixture, rows, threshold) {
+  model <- with_classes(mixture$model, 1)
+  possible <- mixture$k > 1 &&
+    is_exact(mixture$model) &&
+    family_of(model)$takes_offset &&
+    anyDuplicated(rows$group) > 0 &&
+    NROW(rows$x) <= model$control$search_rows
+  if (!possible) {
+    return(FALSE)
+  }
+  model$within$random <- list(intercept = TRUE, from_time = FALSE, names = "(Intercept)")
+  model$within$structure$random <- 1L
+  model$control[c("max_iterations", "tolerance", "assignment")] <- list(30L, 1e-6, "soft")
+  search <- with_mixture_runner(
+    new_backend(1),
+    list(model = model, rows = rows),
+    NULL,
+    function(run) {
+      search_mixtures(list(new_plan(model, rows, mixture$seed)), run)[[1]]
+    }
+  )
+  if (!is.null(search$progress$dead_end)) {
+    return(FALSE)
+  }
+  one <- found_mixture(search)
+  classified <- classify_groups(one, rows)
+  better <- classified$total - count_parameters(one) > mixture$log_lik - mixture$df
+  one$structure <- mixture$structure
+  one$variances[[1]]$random <- NULL
+  isTRUE(better) && dependence_statistic(one, rows, classified) > threshold
 }
 
 #' A score test of independence within groups

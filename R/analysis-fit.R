@@ -143,12 +143,13 @@ fit_mixture <- function(
     abort("`k` must be one number. To choose among several, use `select_mixture()`.")
   }
   seed <- call_seed(seed, backend)
+  setup <- with_searched_rows(setup)
   plan <- new_plan(
     setup$model,
-    setup$rows,
+    setup$searched$rows,
     seed,
     restarts = setup$restarts,
-    start = setup$start
+    start = for_searched_groups(setup$start, setup)
   )
   search <- with_mixture_runner(
     backend,

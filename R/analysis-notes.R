@@ -3,9 +3,12 @@
 #' @param mixture A mixture.
 #' @param rows A list of rows.
 #' @param classified A list from `classify_groups()`.
+#' @param row_names A vector: what to call each row, or `NULL`.
 #' @return A character vector, named by kind.
 #' @noRd
-mixture_notes <- function(mixture, rows, classified, search, asked) {
+mixture_notes <- function(mixture, rows, classified, search, asked, row_names) {
+  response <- if (asked > 1) response_notes(search$plan$model, rows, row_names)
+  alike <- alike_classes(mixture, rows, classified)
   fates <- table(search$plan$first_attempt$status)
   variances <- lapply(search$progress$runs[[1]]$state$classes, `[[`, "variance")
   tightest <- min(vapply(variances, typical_log_spread, 0))
@@ -16,6 +19,18 @@ mixture_notes <- function(mixture, rows, classified, search, asked) {
   aliased <- aliased_columns(mixture)
   c(
     character(),
+    response,
+    identical_classes = if (!is.null(alike)) {
+      paste0(
+        "Classes ",
+        alike[1],
+        " and ",
+        alike[2],
+        " are practically the same, so the data show fewer than ",
+        mixture$k,
+        " classes to this model. Try a smaller `k`."
+      )
+    },
     fewer_classes = if (mixture$k < asked) {
       paste0(
         "No start kept ",
@@ -27,7 +42,7 @@ mixture_notes <- function(mixture, rows, classified, search, asked) {
         if (!is.null(search$plan$survivors)) {
           paste(": experts", listed(search$plan$survivors, ""), "of the list")
         },
-        if ("lost a class" %in% names(fates)) {
+        if ("lost a class" %in% names(fates) && length(response) == 0) {
           paste0(
             ". A class needs ",
             smallest_class(search$plan$model),
@@ -37,7 +52,9 @@ mixture_notes <- function(mixture, rows, classified, search, asked) {
         "."
       )
     },
-    no_spread = if (length(exact) > 0 && mixture$k > 1 && family_of(mixture)$standardized) {
+    no_spread = if (
+      length(exact) > 0 && length(response) == 0 && mixture$k > 1 && family_of(mixture)$standardized
+    ) {
       paste0(
         "The rows of class ",
         listed(exact, ""),
@@ -66,6 +83,20 @@ mixture_notes <- function(mixture, rows, classified, search, asked) {
       paste0("Aliased with other columns, and left out: ", listed(aliased), ".")
     }
   )
+}
+
+#' The first two classes that give every group nearly the same likelihood, or `NULL`
+#' @inheritParams mixture_notes
+#' @noRd
+alike_classes <- function(mixture, rows, classified) {
+  # On average, the two likelihoods of a group are within this of each other on the log scale.
+  least_gap <- 0.02
+  # The posterior and the prior of a few thousand groups tell that ratio well enough.
+  groups <- utils::head(which(classified$weights > 0), 5000)
+  first <- take_mixture_rows(rows, match(groups, classified$index))
+  ratios <- log(classified$posterior[groups, , drop = FALSE]) - log_shares(mixture, first)
+  pairs <- if (mixture$k > 1) utils::combn(mixture$k, 2, simplify = FALSE)
+  Find(function(pair) isTRUE(mean(abs(ratios[, pair[1]] - ratios[, pair[2]])) < least_gap), pairs)
 }
 
 #' @param mixture A mixture.

@@ -10,13 +10,13 @@ finish_mixture <- function(search, setup, asked = setup$k) {
   order <- if (search$plan$model$named) seq_along(parts) else standard_order(mixture, parts)
   mixture <- reorder_classes(mixture, order)
   classified <- classify_groups(mixture, rows, parts = parts[order])
-  mixture <- describe_fit(mixture, search, classified)
+  mixture <- describe_fit(mixture, search, rows, classified)
   reported <- list(
     call = setup$call,
     formula = setup$input$formula,
     na.action = setup$input$omitted,
     starts = start_table(search),
-    notes = mixture_notes(mixture, rows, classified, search, asked)
+    notes = mixture_notes(mixture, rows, classified, search, asked, setup$input$kept)
   )
   mixture[names(reported)] <- reported
   if (search$plan$model$control$keep_data) {
@@ -41,18 +41,20 @@ found_mixture <- function(search) {
 
 #' Add to a mixture the figures of its fit
 #' @inheritParams mixture_notes
+#' @param weights A numeric vector, one a group.
 #' @noRd
-describe_fit <- function(mixture, search, classified = classify_groups(mixture, search$plan$rows)) {
+describe_fit <- function(mixture, search, rows, classified, weights = classified$weights) {
   best <- search$progress$runs[[1]]
-  used <- search$plan$weights > 0
-  sizes <- sum_by_group(frequencies(search$plan$rows)$rows, search$plan$index) * search$plan$weights
+  used <- weights > 0
+  counts <- frequencies(rows)$rows
+  sizes <- sum_by_group(counts, classified$index) * weights
   weighted <- if (min(sizes) == 1 && max(sizes) == 1) {
     classified$posterior
   } else {
     classified$posterior * sizes
   }
   figures <- list(
-    log_lik = weighted_total(classified$log_lik, search$plan$weights),
+    log_lik = weighted_total(classified$log_lik, weights),
     df = count_parameters(mixture),
     nobs = sum(sizes),
     groups = sum(used),
@@ -64,13 +66,11 @@ describe_fit <- function(mixture, search, classified = classify_groups(mixture, 
     restarts = search$plan$arguments$restarts
   )
   mixture[names(figures)] <- figures
-  weights <- classified$posterior[classified$index, , drop = FALSE] *
-    (frequencies(search$plan$rows)$rows * search$plan$weights[search$plan$index])
   if (is_plain(mixture$structure)) {
-    mixture
-  } else {
-    with_class_averages(mixture, search$plan$rows, weights)
+    return(mixture)
   }
+  by_class <- (classified$posterior * weights)[classified$index, , drop = FALSE] * counts
+  with_class_averages(mixture, rows, by_class)
 }
 
 #' @param search A list from `search_mixtures()`.

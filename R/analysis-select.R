@@ -43,7 +43,7 @@ select_mixture <- function(
   formals(receive) <- formals(fit_mixture)
   call <- match.call(receive, match.call())
   call[intersect(c("folds", "criterion"), names(call))] <- NULL
-  arguments <- receive(x, y, k, ...)
+  arguments <- receive(x, y, k, ..., seed = seed)
   eval(quote(refuse_dots("select_mixture", ...)), arguments)
   setup <- mixture_setup(arguments, call, names(match.call(function(...) NULL)), parent.frame())
   exact <- is_exact(setup$model)
@@ -59,11 +59,17 @@ select_mixture <- function(
   }
   seed <- call_seed(seed, backend)
   k <- sort(unique(setup$k))
+  setup <- with_searched_rows(setup, validated = TRUE)
   with_mixture_runner(backend, setup, list(seed, k, folds, setup$restarts), function(run) {
     fit_all_rows <- function(k) {
       search_mixtures(
         lapply(k, function(k) {
-          new_plan(with_classes(setup$model, k), setup$rows, seed, restarts = setup$restarts)
+          new_plan(
+            with_classes(setup$model, k),
+            setup$searched$rows,
+            seed,
+            restarts = setup$restarts
+          )
         }),
         run
       )

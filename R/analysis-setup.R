@@ -24,7 +24,9 @@ mixture_setup <- function(arguments, call, named, env) {
     "random",
     "serial",
     "common",
-    "fixed_effects"
+    "fixed_effects",
+    "restarts",
+    "seed"
   )
   given <- c(stats::setNames(mget(places, arguments), names(places)), mget(others, arguments))
   given$place <- check_engine(if ("engine" %in% names(call)) arguments$engine, arguments$device)
@@ -72,6 +74,7 @@ mixture_setup <- function(arguments, call, named, env) {
   }
   check_mixture_size(setup$model, setup$rows)
   warn_if_unidentified(setup$model, setup$rows)
+  warn_of_uneven_weights(setup$model, setup$rows)
   start <- given_start(given$control$start, setup$rows, input, max(k))
   setup$model$control$start <- NULL
   input[c("rows", "reader")] <- NULL
@@ -82,7 +85,12 @@ mixture_setup <- function(arguments, call, named, env) {
       k = k,
       restarts = check_count(arguments$restarts, optional = TRUE, name = "restarts"),
       start = start,
-      call = portable_call(call, input$formula, setup$model$control$keep_data)
+      call = portable_call(
+        call,
+        call_settings(given, setup$model),
+        input$formula,
+        setup$model$control$keep_data
+      )
     )
   )
 }
@@ -150,39 +158,12 @@ read_array_call <- function(given) {
     rows = rows,
     reader = list(
       name = "y",
+      weights = if (any(rows$weights != rows$weights[1])) NA,
       time_name = "time",
       time_kind = time_kind(given$time),
       columns = lapply(rows[c("x", "gate")], function(x) if (length(dim(x)) == 2) colnames(x))
     )
   )
-}
-
-#' The call to keep. Where the work ran is left out, so that every backend gives an identical value.
-#' @param call A matched call.
-#' @param formula A formula, or `NULL`.
-#' @param keep_data A flag.
-#' @noRd
-portable_call <- function(call, formula, keep_data) {
-  call[[1]] <- quote(fit_mixture)
-  call[intersect(c("workers", "checkpoint", "timeout"), names(call))] <- NULL
-  if (!is.null(formula)) {
-    call$formula <- formula
-  }
-  for (name in names(call)[-1]) {
-    # Through do.call(), values arrive in place of names: environments, data and all.
-    value <- call[[name]]
-    by_row <- name %in% c("x", "y", "data", "group", "gate", row_arguments)
-    if (inherits(value, "formula")) {
-      call[[name]] <- as.call(as.list(value))
-    } else if (is.function(value)) {
-      call[[name]] <- unhitched(value)
-    } else if (is.call(value) && identical(value[[1]], quote(`function`))) {
-      call[[name]] <- value[1:3]
-    } else if (!keep_data && by_row && !is.language(value) && !is.null(value)) {
-      call[[name]] <- as.name(paste0("<", name, " left out>"))
-    }
-  }
-  call
 }
 
 #' @param model A list.

@@ -25,6 +25,10 @@ print.nnmix_mixture <- function(x, ...) {
 #' as chosen; so it is a little kinder than [select_mixture()], which repeats the search.
 #' Where the fit did not need these figures, `summary()` works them out.
 #'
+#' Rows or groups that are repeated, or have a weight of two or more, are either copies that a
+#' resample made, which are held out together, or ties that a discrete design has by nature, which
+#' are not. `repeats` says which reading was taken.
+#'
 #' For networks, `AIC()` and `BIC()` count weights, which overstates a penalised network's freedom
 #' and can pick the wrong `k`. They warn of this.
 #'
@@ -76,6 +80,8 @@ summary.nnmix_mixture <- function(object, workers = NULL, ...) {
       report$separation <- 1 -
         posterior_entropy(classified) / (sum(classified$weights) * log(object$k))
     }
+    object <- with_searched_rows(object, validated = TRUE)
+    report$repeats <- object$searched$reading
     report$held_out <- report$held_out %||% audit_mixture(object, workers)
     groups <- colSums(posterior * (classified$weights > 0), na.rm = TRUE)
     if (!object$reader$grouped) groups <- object$sizes
@@ -139,17 +145,19 @@ print.summary.nnmix_mixture <- function(x, ...) {
       "  ",
       format(round(figures, 3), nsmall = 3)
     ))
+    writeLines(strwrap(repeat_readings[x$repeats]))
   }
   writeLines(c(if (length(x$advice) > 0) "", strwrap(c(x$advice, notes))))
   invisible(x)
 }
 
 #' The held-out figures of a mixture whose fit did not need them
+#' @param object A mixture, from `with_searched_rows()`.
 #' @inheritParams summary.nnmix_mixture
 #' @noRd
 audit_mixture <- function(object, workers) {
-  rows <- object$rows
-  if (object$groups < object$model$control$folds || object$groups < 2) {
+  rows <- object$searched$rows
+  if (sum(frequencies(rows)$groups > 0) < max(object$model$control$folds, 2)) {
     return(NULL)
   }
   start <- classify_groups(object, rows)$posterior

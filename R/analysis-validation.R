@@ -8,7 +8,7 @@
 #' @return The table of `select_mixture()`.
 #' @noRd
 cross_validate <- function(setup, k, folds, seed, run) {
-  rows <- setup$rows
+  rows <- setup$searched$rows
   units <- if (is.null(rows$fold_by)) group_units(setup, max(k), folds) else value_units(rows)
   folds <- min(folds, length(units$size))
   fold <- rep_len(seq_len(folds), length(units$size))[draw_order(
@@ -59,7 +59,7 @@ cross_validate <- function(setup, k, folds, seed, run) {
 #'   of `new_plan()` that leave some units out; and `score(mixture, held)`, their log-likelihoods.
 #' @noRd
 group_units <- function(setup, most, folds) {
-  rows <- setup$rows
+  rows <- setup$searched$rows
   weights <- frequencies(rows)
   index <- group_index(rows)
   groups <- which(weights$groups > 0)
@@ -76,7 +76,11 @@ group_units <- function(setup, most, folds) {
   }
   list(
     size = sum_by_group(weights$rows, index)[groups] * weights$groups[groups],
-    frequency = weights$groups[groups],
+    # Copies say no more about new data than one of them does.
+    frequency = pmin(
+      weights$groups[groups],
+      if (identical(setup$searched$reading, "copies")) 1 else Inf
+    ),
     training = function(held) list(rows = rows, weights = replace(weights$groups, groups[held], 0)),
     score = function(mixture, held) {
       classified <- classify_groups(

@@ -110,3 +110,18 @@ stats_family_name <- function(family) {
   }
   name
 }
+
+#' In a message, the families that suit a response with few values
+#' @param values A numeric vector: those values.
+#' @noRd
+discrete_family_advice <- function(values) {
+  if (length(values) == 2) {
+    return("`family = \"binomial\"`")
+  }
+  labels <- intersect(c("ordinal", "multinomial"), names(family_registry()))
+  counts <- if (is_whole(values) && min(values) == 0) "poisson"
+  paste0("`family = \"", c(labels, counts), "\"`", collapse = " or ")
+}
+
+# And the one that suits outliers.
+robust_family_advice <- function() "`family = \"student\"`"

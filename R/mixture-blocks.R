@@ -54,7 +54,7 @@ linear_blocks <- function(object) {
       object$gate,
       j,
       column_names(object, "gate"),
-      TRUE,
+      object$model$inputs$gate$intercept,
       list(center = 0, scale = 1)
     )
     c(block, list(part = "gate", class = j, source = "gate"))

@@ -112,7 +112,13 @@ new_frame_rows <- function(reader, data, given, needs, name) {
   blueprints[setdiff(c("random", "dispersion"), needs)] <- NULL
   rows <- Map(
     function(blueprint, part) {
-      apply_blueprint(blueprint, data, name, if (part == "x") expand_predictors else expand_frame)
+      apply_blueprint(
+        blueprint,
+        data,
+        name,
+        if (part == "x") expand_predictors else expand_frame,
+        reader$level_shares[[part]]
+      )
     },
     blueprints,
     names(blueprints)

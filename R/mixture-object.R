@@ -132,7 +132,7 @@ count_parameters <- function(mixture) {
   gate <- if (is.null(mixture$gate)) {
     free_shares
   } else {
-    count(mixture$gate, model$gate$linear, free_shares, TRUE)
+    count(mixture$gate, model$gate$linear, free_shares, model$inputs$gate$intercept)
   }
   sum(unlist(experts)) +
     gate +

@@ -157,6 +157,19 @@ logLik.nnmix_mixture <- function(
         kind = "missing"
       )
     }
+    unweighted <- c(weights = is.null(rows$weights), group_weights = is.null(rows$copies))
+    for (name in names(which(unweighted))) {
+      if (identical(object$reader[[name]], NA)) {
+        warn(
+          "The mixture was fitted with `",
+          name,
+          "` that are not a column of the data, so the rows of `newdata` count once each. Give `",
+          name,
+          "` for them too.",
+          kind = "weights"
+        )
+      }
+    }
     object$log_lik <- classify_groups(object, rows)$total
     object$nobs <- sum(total_weights(rows))
   }

@@ -57,21 +57,24 @@ standard_outcome <- function(model, y) {
 #' @param rows A list of rows.
 #' @noRd
 check_mixture_size <- function(model, rows) {
-  part <- model$experts[[1]]
-  count <- NROW(rows$x)
-  columns <- prod(part$shape)
-  k <- length(model$experts)
-  linear <- any(linear_experts(model))
-  design <- if (linear) count * columns + 3 * (columns * part$outputs)^2 else 0
   check_memory(
-    8 * (design + count * k * (8 + part$outputs)),
+    mixture_bytes(model, rows),
     paste(
       "A mixture of",
-      counted(k, "class", "classes"),
+      counted(length(model$experts), "class", "classes"),
       "on",
-      counted(count, "row"),
+      counted(NROW(rows$x), "row"),
       "and",
-      counted(columns, "column")
+      counted(prod(model$experts[[1]]$shape), "column")
     )
   )
+}
+
+# About what one job on all rows takes.
+mixture_bytes <- function(model, rows) {
+  part <- model$experts[[1]]
+  count <- as.double(NROW(rows$x))
+  columns <- prod(part$shape)
+  design <- if (any(linear_experts(model))) count * columns + 3 * (columns * part$outputs)^2 else 0
+  8 * (design + count * length(model$experts) * (8 + part$outputs))
 }

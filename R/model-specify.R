@@ -2,6 +2,7 @@
 #   family, labels, family_settings, spread_output, reader, control
 #   experts  a part for each class, and `named`: whether the user gave them as a list
 #   gate     a part, or NULL
+#   heap     a response value that very many rows have, or NULL: see `find_heap()`
 #   within   how rows vary about their class's mean: see `plain_structure()`
 #   link_scaling, and for `x`, `gate` and `shared` the `inputs`: their scaling and intercept
 
@@ -53,6 +54,9 @@ specify_mixture <- function(input, given, k) {
   }
   linear <- all(vapply(experts, function(expert) isTRUE(expert$template$linear), NA))
   intercept <- is.null(blueprint) || attr(blueprint$terms, "intercept") == 1 || !linear
+  if (!linear && drops_intercept(blueprint)) {
+    warn_intercept_kept("formula")
+  }
   within <- specify_within(
     given,
     rows,
@@ -71,6 +75,7 @@ specify_mixture <- function(input, given, k) {
     response_columns = ncol(rows$y),
     spread_output = spread_output,
     within = within,
+    heap = find_heap(rows, family),
     reader = reader,
     control = control,
     named = length(experts) > 1,
@@ -94,7 +99,7 @@ specify_mixture <- function(input, given, k) {
     c(x = "x", gate = "gate", shared = "shared")
   )
   model$inputs <- lapply(parts, function(part) {
-    centred <- intercept || part == "gate"
+    centred <- if (part == "gate") has_gate_intercept(model) else intercept
     scaled <- control$standardize || part == "shared"
     list(
       scaling = if (scaled) column_scaling(rows[[part]], weights, centred),
@@ -102,6 +107,20 @@ specify_mixture <- function(input, given, k) {
     )
   })
   list(model = with_classes(model, k), rows = Filter(Negate(is.null), rows))
+}
+
+#' Whether a model's gate has an intercept. A network keeps one, with a warning if it was removed.
+#' @param model A list.
+#' @noRd
+has_gate_intercept <- function(model) {
+  blueprint <- model$reader$blueprints$gate
+  if (isTRUE(model$gate_net$template$linear)) {
+    return(is.null(blueprint) || attr(blueprint$terms, "intercept") == 1)
+  }
+  if (drops_intercept(blueprint)) {
+    warn_intercept_kept("gate")
+  }
+  TRUE
 }
 
 #' @param rows A list of rows.

@@ -83,21 +83,21 @@ within_groups <- function(x, rows) {
 #' @param ids,known Vectors of text, labels, numbers, 64-bit integers or dates.
 #' @noRd
 match_ids <- function(ids, known) {
-  is_number_id <- function(x) is.numeric(x) && !inherits(x, "integer64")
-  as_text <- function(x) if (is_number_id(x)) sprintf("%.0f", x) else as.character(x)
-  if (identical(class(ids), class(known)) && !inherits(ids, "integer64")) {
+  is_double_id <- function(x) is.numeric(x) && !inherits(x, "integer64")
+  if (is_double_id(ids) && is_double_id(known)) {
     return(match(ids, known))
   }
-  if (inherits(ids, "integer64") || inherits(known, "integer64")) {
-    return(match(as_text(ids), as_text(known)))
+  # Beside numbers, text such as "007" means a number. Beside text, only R's own "1e+05" does.
+  numeric <- is.numeric(ids) || is.numeric(known)
+  spelt_out <- function(x) {
+    text <- as.character(x)
+    plain <- grepl("^-?[1-9][0-9]*$", text)
+    wanted <- which(!plain & (numeric | grepl("^-?[1-9](\\.[0-9]+)?e\\+[0-9]+$", text)))
+    value <- if (is_double_id(x)) x[wanted] else suppressWarnings(as.double(text[wanted]))
+    spelling <- ifelse(value == round(value), sprintf("%.0f", value), as.character(value))
+    replace(text, wanted[!is.na(value)], spelling[!is.na(value)])
   }
-  if (is_number_id(ids) || is_number_id(known)) {
-    # Text holds 15 digits, and what is no number matches none.
-    as_number <- function(x) suppressWarnings(as.double(as.character(x)))
-    as_value <- if (is_text(ids) || is_text(known)) as_number else as.double
-    return(match(as_value(ids), as_value(known), incomparables = NA))
-  }
-  match(as.character(ids), as.character(known))
+  match(spelt_out(ids), spelt_out(known))
 }
 
 #' @param values A numeric vector or matrix, with a row for each row.

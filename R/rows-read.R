@@ -48,16 +48,17 @@ read_mixture_formula <- function(given, env) {
   extras <- Filter(Negate(is.null), extras[names(extras) != "subset"])
   reader[c("time_name", "time_kind")] <- list(deparse1(given[["time"]]), time_kind(extras$time))
   for (name in names(extras)) {
-    extras[[name]] <- check_row_values(extras[[name]], name, nrow(frame))
-    # New data can supply it only if it came from the columns.
-    used <- all.vars(given[[name]])
-    from_columns <- length(used) > 0 && all(used %in% names(data))
-    reader[[name]] <- if (from_columns) given[[name]] else NA
-    if (from_columns) frame[used] <- data[used]
+    value <- extras[[name]]
+    extras[[name]] <- check_row_values(value, name, nrow(frame))
+    source <- row_source(given[[name]], value, data %||% frame)
+    reader[[name]] <- source %||% if (name != "weights" || any(value != value[1], na.rm = TRUE)) NA
+    frame[all.vars(source)] <- (data %||% frame)[all.vars(source)]
   }
   frames <- lapply(terms, model_frame, frame, reader$constants, TRUE)
   y <- evaluate_response(reader$response, frame, reader$constants, TRUE)
   reader$response <- stats::makepredictcall(y, reader$response)
+  env <- formula_environment(reader$constants)
+  reader$response <- row_wise_call(reader$response, y, frame, env) %||% reader$response
   group <- if (!is.null(reader$group)) evaluate_column(reader$group, frame, reader$constants)
   gate <- if (is.null(terms$gate)) gate_matrix(given$gate, nrow(frame))
   columns <- c(
@@ -85,6 +86,10 @@ read_mixture_formula <- function(given, env) {
     expand <- if (part == "x") expand_predictors else expand_frame
     rows[[part]] <- expand(reader$blueprints[[part]], used)
     check_cells(rows[[part]], "data", highest = .Machine$double.xmax, row_names = kept)
+    if (any(rows$weights == 0) || any(rows$copies == 0)) {
+      weights <- (rows$weights %||% 1) * (rows$copies %||% 1)
+      reader$level_shares[[part]] <- level_shares(reader$blueprints[[part]], used, weights)
+    }
     rows["offset"] <- list(add_offsets(rows$offset, stats::model.offset(used)))
   }
   if (!is.null(frames$shared)) {
@@ -120,6 +125,25 @@ subset_rows <- function(subset, count) {
     abort("`subset` leaves no rows.")
   }
   rows
+}
+
+#' How new data can supply one of `row_arguments`: an expression of their columns, or `NULL`
+#' @param expression A call or a name: what the user wrote.
+#' @param value A vector: what that gave.
+#' @param data A data frame.
+#' @noRd
+row_source <- function(expression, value, data) {
+  used <- all.vars(expression)
+  if (length(used) > 0 && all(used %in% names(data))) {
+    return(row_wise_call(expression, value, data, formula_environment(list())) %||% expression)
+  }
+  # Such as `farms$size`, which is the column by another name.
+  named <- intersect(
+    c(used, if (is.call(expression)) Filter(is_string, as.list(expression))),
+    names(data)
+  )
+  column <- Find(function(name) identical(data[[name]], value), named)
+  if (!is.null(column)) as.name(column)
 }
 
 #' One of `row_arguments`, as numbers. Dates and times become days.

@@ -34,7 +34,7 @@ new_plan <- function(
 ) {
   control <- model$control
   k <- length(model$experts)
-  in_sample <- !(validated %||% (!is_exact(model) && control$folds > 1))
+  in_sample <- !(validated %||% holds_out(model))
   index <- group_index(rows)
   # One start of an exact model takes all rows, in no order.
   whole <- in_sample &&

@@ -4,12 +4,16 @@
 
 #' Run jobs on a mixture's data
 #' @inheritParams with_runner
-#' @param setup A list with a `model` and its `rows`.
+#' @param setup A list from `with_searched_rows()`.
 #' @noRd
 with_mixture_runner <- function(backend, setup, settings, use) {
-  data <- mixture_job_data(setup$model, setup$rows)
-  records <- list(data = mixture_data_record(data), job = em_job_record, upgrade = upgrade_result)
-  with_runner(backend, "mixtures", data, list(settings, model_record(setup$model)), use, records)
+  data <- mixture_job_data(setup$model, setup$searched$rows %||% setup$rows)
+  # The call is known by the user's rows, whatever form the search gives them.
+  records <- function() {
+    record <- mixture_data_record(mixture_job_data(setup$model, setup$rows))
+    list(data = record, job = em_job_record, upgrade = upgrade_result)
+  }
+  with_runner(backend, "mixtures", data, list(settings, model_record(setup$model)), use, records())
 }
 
 #' @param data A list from `mixture_job_data()`.

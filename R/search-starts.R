@@ -7,6 +7,7 @@
 #   subset     a few random groups for each class: tight classes, for linear experts
 #   predictor  bands of a predictor: regimes
 #   crossing   residual bands, reversed beyond some value of a predictor
+#   heap       the groups at a value that very many rows have, and bands of the rest's residual
 #   linear     the posterior of a mixture of linear experts
 
 #' The kind of each start
@@ -48,6 +49,9 @@ start_kinds <- function(plan) {
     kinds[max(which(kinds[1:10] %in% c("response", "residual")))] <- "trend"
   }
   own <- if (!is.null(plan$start)) "given"
+  if (!is.null(plan$model$heap)) {
+    kinds <- c("heap", kinds)
+  }
   c(own, rep_len(kinds, plan$restarts - length(own)))
 }
 
@@ -78,6 +82,9 @@ start_features <- function(plan, pilot) {
   tied <- !is.null(pilot$structure) && ties_rows(pilot$structure)
   time <- within(panel_design(plan$model, plan$rows)$time[rows] %||% numeric(length(rows)))
   list(
+    heap = if (!is.null(plan$model$heap)) {
+      mean_by_group(0 + (y[, 1] == standard_outcome(plan$model, plan$model$heap$value))) == 1
+    },
     trend = mean_by_group(time * residual) / pmax(mean_by_group(time * time), 1e-9),
     response = mean_by_group(response),
     residual = mean_by_group(residual),
@@ -141,6 +148,11 @@ start_classes <- function(kind, turn, features, plan, seed) {
     residual = ,
     spread = bands(features[[kind]]),
     predictor = bands(predictor),
+    heap = {
+      rest <- which(!features$heap)
+      place <- order(order(features$residual[rest], noise[rest]))
+      replace(rep(k, count), rest, as.integer(ceiling(place * (k - 1) / length(rest))))
+    },
     crossing = {
       beyond <- predictor > stats::quantile(predictor, 0.25 + draws[count + k + 2] / 2)
       bands(features$residual * (1 - 2 * beyond))

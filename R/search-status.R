@@ -26,7 +26,12 @@ run_status <- function(run, plan) {
       return("spike")
     }
   }
-  if (any(log_ratio < log(search_policy$no_spread_ratio))) "no spread" else "alive"
+  # Where very many rows have one value, a class without spread is the truth.
+  if (is.null(model$heap) && any(log_ratio < log(search_policy$no_spread_ratio))) {
+    "no spread"
+  } else {
+    "alive"
+  }
 }
 
 #' Whether a class is tight only because it is small

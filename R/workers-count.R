@@ -27,3 +27,16 @@ new_backend <- function(workers, checkpoint = NULL, timeout = getOption("nnmix.t
   }
   backend
 }
+
+#' How many of a backend's workers may share this machine's memory
+#' @param backend An environment from `new_backend()`.
+#' @noRd
+local_workers <- function(backend) {
+  count <- switch(
+    backend$kind,
+    threads = return(backend$threads),
+    cluster = length(backend$cluster),
+    foreach = if (requireNamespace("foreach", quietly = TRUE)) foreach::getDoParWorkers() else 1
+  )
+  min(count, parallel::detectCores(), na.rm = TRUE)
+}

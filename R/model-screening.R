@@ -1,0 +1,135 @@
+# What a mixture of measurements is easily misled by: ties, outliers and a few heavy weights.
+
+#' A response value that far more rows have than rounding would explain, or `NULL`
+#' @param rows A list of rows.
+#' @param family A list from `new_family()`.
+#' @return A list: the `value`, and its `share` of the rows.
+#' @noRd
+find_heap <- function(rows, family) {
+  # It has a tenth of the rows, and ten times as many as a typical value.
+  least_share <- 0.1
+  least_ratio <- 10
+  if (family$discrete || ncol(rows$y) > 1 || !anyDuplicated(rows$y[, 1]) && is.null(rows$weights)) {
+    return(NULL)
+  }
+  counts <- value_counts(rows)
+  top <- which.max(counts$weight)
+  share <- counts$weight[top] / sum(counts$weight)
+  typical <- stats::median(counts$weight[-top])
+  if (isTRUE(share >= least_share && counts$weight[top] >= least_ratio * max(typical, 1))) {
+    list(value = counts$value[top], share = share)
+  }
+}
+
+# The distinct responses, and the total weight of each.
+value_counts <- function(rows) {
+  weights <- total_weights(rows)
+  y <- rows$y[weights > 0, 1]
+  list(value = unique(y), weight = as.vector(rowsum(weights[weights > 0], match(y, y))))
+}
+
+#' Notes on a response that will mislead a mixture of several classes
+#' @param model A list from `specify_mixture()`.
+#' @inheritParams find_heap
+#' @param row_names A vector: what to call each row, or `NULL`.
+#' @return A character vector, named by kind.
+#' @noRd
+response_notes <- function(model, rows, row_names) {
+  family <- family_of(model)
+  if (family$discrete || ncol(rows$y) > 1) {
+    return(character())
+  }
+  name <- paste0("`", model$reader$name, "`")
+  # A rating scale has at most eleven points. Looking at a few rows first spares most data the rest.
+  most_values <- 11
+  few <- length(unique(utils::head(rows$y[, 1], 1000))) <= most_values
+  counts <- if (few) value_counts(rows)
+  if (few && length(counts$value) <= min(most_values, sum(counts$weight) / 4)) {
+    return(c(
+      few_values = paste0(
+        name,
+        " takes only ",
+        counted(length(counts$value), "value"),
+        ", so a class can sit on one of them with no spread, and the likelihood of the ",
+        family$name,
+        " family means little. Use ",
+        discrete_family_advice(counts$value),
+        "."
+      )
+    ))
+  }
+  outliers <- if (family$standardized && family$normal_errors) find_outliers(rows)
+  c(
+    character(),
+    ties = if (!is.null(model$heap)) {
+      paste0(
+        round(100 * model$heap$share),
+        "% of the values of ",
+        name,
+        " are exactly ",
+        format(model$heap$value, digits = 15),
+        ". A class that holds them has no spread, so the likelihood has no maximum, and AIC, BIC ",
+        "and held-out figures mean little. If that value is a floor or a code, model it apart."
+      )
+    },
+    outliers = if (length(outliers) > 0) {
+      paste0(
+        name,
+        " is far from all its other values in ",
+        if (length(outliers) == 1) "row " else "rows ",
+        listed(row_names[outliers] %||% outliers, "", 5),
+        " (",
+        listed(signif(rows$y[outliers, 1], 6), "", 5),
+        "), which can take up a whole class. If that is an error or a code for a missing value, ",
+        "mend it. If not, use ",
+        robust_family_advice(),
+        "."
+      )
+    }
+  )
+}
+
+#' The rows whose response lies several times as far out as any but the furthest hundredth
+#' @inheritParams find_heap
+#' @noRd
+find_outliers <- function(rows) {
+  least_ratio <- 5
+  fewest_rows <- 20
+  used <- which(total_weights(rows) > 0)
+  y <- (rows$y[, 1] - as.vector(rows$offset %||% 0))[used]
+  if (length(y) < fewest_rows) {
+    return(integer())
+  }
+  distances <- abs(y - stats::median(y))
+  rank <- length(y) - max(2, length(y) %/% 100)
+  edge <- sort(distances, partial = rank)[rank]
+  used[distances > least_ratio * edge & edge > 0]
+}
+
+#' Warn of weights so uneven that a few rows decide the fit
+#' @inheritParams response_notes
+#' @noRd
+warn_of_uneven_weights <- function(model, rows) {
+  least_range <- 1000
+  least_share <- 0.2
+  weights <- if (!is.null(rows$weights %||% rows$copies)) total_weights(rows)
+  weights <- weights[weights > 0] / max(weights, 0)
+  if (length(weights) == 0 || min(weights) > 1 / least_range) {
+    return(invisible())
+  }
+  effective <- sum(weights)^2 / sum(weights^2)
+  # A table of frequencies is uneven by nature, and has as many observations as it says.
+  is_table <- function() is_whole(total_weights(rows)) && !predictors_identify(row_keys(rows))
+  if (effective < least_share * length(weights) && !is_table()) {
+    warn(
+      "The weights span ",
+      round(-log10(min(weights))),
+      " orders of magnitude, so a few rows decide the fit: the effective sample size is ",
+      format(signif(effective, 2), big.mark = ",", scientific = FALSE),
+      " of ",
+      counted(length(weights), "row"),
+      ". Weights are frequencies. Trim the largest, or check that they are meant.",
+      kind = "weights"
+    )
+  }
+}
