@@ -59,7 +59,7 @@ can_share <- function(plan, progress) {
     length(audit_folds(plan)) > 0
 }
 
-#' Whether the user has left it possible for every class to begin as the one-class network
+#' Whether the model and the data leave it possible for every class to begin as the one-class network
 #' @inheritParams can_share
 #' @noRd
 classes_can_be_alike <- function(plan, progress) {
@@ -67,6 +67,7 @@ classes_can_be_alike <- function(plan, progress) {
   !is.null(progress$single) &&
     !model$spread_output &&
     !model$named &&
+    is.null(model$heap) &&
     !plan$costly &&
     !is.null(model$experts[[1]]$network$template) &&
     !is_exact(model) &&
