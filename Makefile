@@ -53,7 +53,8 @@ bench: $(INSTALLED)
 	NNMIX_PYTHON=$(PYTHON) Rscript inst/bench/speed.R $(SECTIONS)
 
 quality: $(INSTALLED)
-	Rscript inst/bench/quality.R $(UCI)
+	Rscript tools/install-missing.R quality
+	Rscript inst/bench/quality.R $(UCI) $(SECTIONS)
 
 clean:
 	rm -rf build

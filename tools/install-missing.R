@@ -1,5 +1,5 @@
 # Installs what is missing, from R's configured repositories, into the first library on the path.
-# Usage: Rscript tools/install-missing.R package|test|backends|lint|bench
+# Usage: Rscript tools/install-missing.R package|test|backends|lint|bench|quality
 
 needs <- list(
   package = c(
@@ -38,6 +38,7 @@ needs <- list(
     sandwich = "0"
   ),
   bench = c(doParallel = "0", flexmix = "0", nnet = "0"),
+  quality = c(AER = "0", flexmix = "0", lcmm = "0", mixtools = "0", plm = "0"),
   lint = c(codetools = "0", lintr = "3.0.0")
 )
 

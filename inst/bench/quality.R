@@ -7,6 +7,7 @@
 library(nnmix)
 bench_file <- function(name) system.file("bench", name, package = "nnmix")
 source(bench_file("tasks.R"))
+source(bench_file("quality-panels.R"))
 arguments <- commandArgs(trailingOnly = TRUE)
 uci_folder <- Filter(dir.exists, arguments)
 
@@ -133,6 +134,7 @@ sections <- list(
     }))
   }
 )
+sections <- c(sections, panel_sections)
 
 chosen <- intersect(arguments, names(sections))
 if (length(chosen) == 0) {

@@ -3,7 +3,7 @@
 library(nnmix)
 
 cat("Fitting on", nnmix_info()$workers, "threads with the", nnmix_info()$kernels, "kernels\n\n")
-chicks <- fit_mixture(weight ~ Time | Chick, data = ChickWeight, k = 3, seed = 1)
+chicks <- fit_mixture(weight ~ Time | Chick, ChickWeight, k = 3, time = Time, seed = 1)
 print(summary(chicks))
 
 path <- c(commandArgs(trailingOnly = TRUE), "demo.png")[1]
