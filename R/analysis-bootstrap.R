@@ -1,8 +1,8 @@
 #' Bootstrap a mixture
 #'
 #' Resamples whole groups, refits the mixture from its own classes with the networks' settings and
-#' the structure as they were chosen, and numbers each refit's classes to agree best with the original's. Copies of a
-#' group share a fold. A refit that loses a class is left out and counted.
+#' the structure as they were chosen, and numbers each refit's classes to agree best with the
+#' original's. Copies of a group share a fold. A refit that loses a class is left out and counted.
 #'
 #' The bands show how the curves vary from sample to sample. They do not cover the bias of a
 #' penalised network.

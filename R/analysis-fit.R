@@ -7,9 +7,9 @@
 #' @section Units that differ within a class:
 #' A unit's rows are seldom independent, even within its class. `random`, `serial` and `dispersion`
 #' model how they vary together, so that the classes are not spent on the units' levels. For
-#' networks, whichever of these and `common` is left `NULL` is chosen on held-out groups, and is none
-#' where none helps. Slopes, serial errors and a changing spread are tried only if `time` is given.
-#' With `tune = FALSE` or `folds = 1`, nothing is chosen.
+#' networks, whichever of these and `common` is left `NULL` is chosen on held-out groups, and is
+#' none where none helps. Slopes, serial errors and a changing spread are tried only if `time` is
+#' given. With `tune = FALSE` or `folds = 1`, nothing is chosen.
 #'
 #' Linear experts choose nothing: unasked, they are the classical model with independent rows. If
 #' their residuals deny that, they give a warning of class `nnmix_dependence`.

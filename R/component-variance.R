@@ -26,7 +26,7 @@ typical_log_spread <- function(variance) {
 #' A variance whose spreads are all wider by one factor
 #' @inheritParams random_root
 #' @param shift A number: the log of that factor.
-#' @param family A list from `new_family()`. Only with normal errors do effects and noise share a scale.
+#' @param family A list from `new_family()`. With normal errors, effects are widened too.
 #' @noRd
 widened <- function(variance, shift, family) {
   variance$log_spread <- variance$log_spread + shift

@@ -59,7 +59,7 @@ can_share <- function(plan, progress) {
     length(audit_folds(plan)) > 0
 }
 
-#' Whether the model and the data leave it possible for every class to begin as the one-class network
+#' Whether the model and the data let every class begin as the one-class network
 #' @inheritParams can_share
 #' @noRd
 classes_can_be_alike <- function(plan, progress) {

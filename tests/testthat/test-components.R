@@ -62,7 +62,7 @@ class_under <- function(settings, data) {
   m
 }
 
-test_that("the Gaussian likelihood is that of the dense covariance, and weights are repeated rows", {
+test_that("the Gaussian likelihood is the dense covariance's, and weights are repeated rows", {
   for (i in seq_along(gaussian_structures)) {
     data <- awkward_panel(i)
     set.seed(i)
