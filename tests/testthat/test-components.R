@@ -93,11 +93,20 @@ test_that("a forecast is the Gaussian conditional, before, between and after the
     past <- data[data$id == 8, ]
     new <- data.frame(id = 8, t = c(9, -1, past$t[1], mean(past$t)), x = rnorm(4), y = 30)
     both <- rbind(past[names(new)], new)
-    covariance <- dense_covariance(m, both) + if (m$structure$fixed_effects) 1e9 else 0
-    old <- seq_len(nrow(past))
-    gain <- covariance[-old, old] %*% solve(covariance[old, old])
     mean <- class_parts(m, mixture_rows(m, both))[[1]]$eta[, 1]
-    centre <- mean[-old] + gain %*% (past$y - mean[old])
+    residuals <- both$y - mean
+    covariance <- dense_covariance(m, both)
+    # A free level leaves only the differences from one row, here the first.
+    anchor <- if (m$structure$fixed_effects) residuals[1] else 0
+    old <- seq_len(nrow(past))
+    if (m$structure$fixed_effects) {
+      differences <- cbind(-1, diag(nrow(both) - 1))
+      covariance <- differences %*% covariance %*% t(differences)
+      residuals <- differences %*% residuals
+      old <- seq_len(nrow(past) - 1)
+    }
+    gain <- covariance[-old, old] %*% solve(covariance[old, old])
+    centre <- tail(mean, 4) + anchor + gain %*% residuals[old]
     spread <- sqrt(diag(covariance[-old, -old] - gain %*% covariance[old, -old]))
     expect_close(predict(m, new, given = data), centre, 1e-4)
     expect_close(predict(m, new, "quantile", probs = pnorm(1), given = data), centre + spread, 1e-4)

@@ -46,9 +46,25 @@ test_that("a network is not clearly worse than a linear expert where the truth i
     data <- task_one_population(groups, seed)$data
     transform(data, y = y - sin(1.5 * x1) + x1 + 0.5 * id %% 2, treated = id %% 2)
   }
-  network <- panel_fit(y ~ . | id, draw(40, 1), 1, time = time)
-  linear <- linear_mixture(y ~ . | id, draw(40, 1), 1, time = time, random = ~1, serial = TRUE)
-  expect_gt(logLik(network, draw(500, 2)) / 4000, logLik(linear, draw(500, 2)) / 4000 - 0.02)
+  test <- draw(500, 9)
+  gaps <- sapply(1:4, function(seed) {
+    data <- draw(40, seed)
+    linear <- linear_mixture(y ~ . | id, data, 1, time = time, random = ~1, serial = TRUE)
+    told <- panel_fit(
+      y ~ . | id,
+      data,
+      1,
+      time = time,
+      random = ~1,
+      serial = TRUE,
+      dispersion = "constant"
+    )
+    untold <- panel_fit(y ~ . | id, data, 1, time = time)
+    (c(logLik(told, test), logLik(untold, test)) - logLik(linear, test)) / 4000
+  })
+  expect_gt(min(gaps[1, ]), -0.01)
+  # The linear expert is told the true structure, which forty groups do not always reveal.
+  expect_gt(mean(gaps[2, ]), -0.02)
 })
 
 test_that("counts get a random intercept, in full batches and in mini-batches of whole groups", {
