@@ -75,7 +75,7 @@ summary.nnmix_mixture <- function(object, workers = NULL, ...) {
     if (object$reader$grouped) {
       classes$groups <- colSums(won)
     }
-    classes$certainty <- colSums(won * posterior) / colSums(won)
+    classes$certainty <- ifelse(colSums(won) > 0, colSums(won * posterior) / colSums(won), NA)
     if (object$k > 1) {
       report$separation <- 1 -
         posterior_entropy(classified) / (sum(classified$weights) * log(object$k))
@@ -104,8 +104,7 @@ print.summary.nnmix_mixture <- function(x, ...) {
     writeLines(sprintf("Separation of the classes: %.2f (0 is none, 1 is perfect)", x$separation))
   }
   if (NCOL(x$variances) > 1) {
-    writeLines(c("", "Variance components:"))
-    print_table(x$variances)
+    print_variances(x$variances)
   }
   notes <- x$mixture$notes
   if (nrow(x$coefficients) > 0) {
@@ -149,6 +148,18 @@ print.summary.nnmix_mixture <- function(x, ...) {
   }
   writeLines(c(if (length(x$advice) > 0) "", strwrap(c(x$advice, notes))))
   invisible(x)
+}
+
+#' Variance components with a column for each class. Many correlations would hide the spreads.
+#' @param table A data frame from `variance_table()`.
+#' @noRd
+print_variances <- function(table) {
+  values <- t(`rownames<-`(table[-1], class_names(nrow(table))))
+  correlations <- startsWith(rownames(values), "cor__")
+  many <- sum(correlations) > 1
+  writeLines(c("", paste0("Variance components", if (many) " (`VarCorr()` has the rest)", ":")))
+  values <- values[!(many & correlations), , drop = FALSE]
+  print.default(formatC(values, digits = 3, format = "g"), quote = FALSE, right = TRUE)
 }
 
 #' The held-out figures of a mixture whose fit did not need them

@@ -155,3 +155,15 @@ test_that("a checkpoint in format 1 is finished under the rules that began it", 
   expect_close(lapply(resumed$value, predict, cars), readRDS(stored("resamples.rds")), 1e-2)
   expect_length(list.files(folder, "^job"), 4)
 })
+
+test_that("mixtures in format 2 forecast, print and refit as they did", {
+  kept <- readRDS(test_path("fixtures", "format-2", "mixtures.rds"))
+  past <- subset(ChickWeight, Time <= 14)
+  future <- subset(ChickWeight, Time > 14)
+  for (one in kept) {
+    expect_close(predict(one$mixture, future, "log_density", given = past), one$forecasts, 1e-3)
+    expect_output(print(one$mixture), "Within a class")
+    refits <- suppressWarnings(bootstrap_mixture(one$mixture, 2, seed = 1, workers = 1))$fits
+    expect_identical(refits[[1]]$structure, one$mixture$structure)
+  }
+})
