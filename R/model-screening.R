@@ -6,17 +6,21 @@
 #' @return A list: the `value`, and its `share` of the rows.
 #' @noRd
 find_heap <- function(rows, family) {
-  # It has a tenth of the rows, and ten times as many as a typical value.
+  # It has a tenth of the rows, and ten times as many as a typical value. Rounding makes several
+  # values common, so it also stands well above the third; the second may be another heap.
   least_share <- 0.1
-  least_ratio <- 10
+  least_ratios <- c(typical = 10, third = 3)
   if (family$discrete || ncol(rows$y) > 1 || !anyDuplicated(rows$y[, 1]) && is.null(rows$weights)) {
     return(NULL)
   }
   counts <- value_counts(rows)
   top <- which.max(counts$weight)
   share <- counts$weight[top] / sum(counts$weight)
-  typical <- stats::median(counts$weight[-top])
-  if (isTRUE(share >= least_share && counts$weight[top] >= least_ratio * max(typical, 1))) {
+  others <- sort(counts$weight[-top], decreasing = TRUE)
+  rivals <- pmax(c(stats::median(others), others[2]), 1, na.rm = TRUE)
+  if (
+    length(others) > 0 && share >= least_share && all(counts$weight[top] >= least_ratios * rivals)
+  ) {
     list(value = counts$value[top], share = share)
   }
 }

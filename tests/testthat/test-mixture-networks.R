@@ -89,7 +89,7 @@ test_that("every family learns two curves with network experts", {
   )
   for (family in names(responses)) {
     data$y <- responses[[family]]
-    formula <- if (families[[family]]$link == "log") {
+    formula <- if (family_of(list(family = family))$link == "log") {
       y ~ x + offset(log(exposure)) | id
     } else {
       y ~ x | id
