@@ -175,8 +175,9 @@ part_specification <- function(part, choice, mini_batch, control) {
   } else {
     list(ridge = part$network$template$penalty)
   }
+  engine <- engine_fields(network$layers, control)
   specification <- list(
-    layers = quick_averages(network$layers),
+    layers = quick_layers(network$layers, is.null(engine$engine)),
     input_shape = network$input_shape,
     optimizer = optimizer,
     shrinkage = shrinkage,
@@ -184,19 +185,25 @@ part_specification <- function(part, choice, mini_batch, control) {
     batch_size = control$batch_size %||% if (mini_batch) 128L else 32L,
     initial_bias = part$bias
   )
-  c(specification, engine_fields(network$layers, control))
+  c(specification, engine)
 }
 
-#' Let batch normalisation's moving averages catch up within one M-step, since the E-step uses them
+#' Layers as EM trains them
+#'
+#' Batch normalisation's moving averages catch up within one M-step, since the E-step uses them.
 #' @param layers A list of layers.
+#' @param native A flag: whether the engine is ours, which has a quicker tanh.
 #' @noRd
-quick_averages <- function(layers) {
+quick_layers <- function(layers, native) {
   lapply(layers, function(layer) {
     if (layer_has(layer, "normalizes")) {
       layer$momentum <- min(layer$momentum, 0.9)
     }
+    if (native && identical(layer[["activation"]], "tanh")) {
+      layer$activation <- "quick_tanh"
+    }
     if (layer_has(layer, "nests")) {
-      layer$layers <- quick_averages(layer$layers)
+      layer$layers <- quick_layers(layer$layers, native)
     }
     layer
   })

@@ -17,7 +17,19 @@ using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
 constexpr Index kFlagsInWord = 32;
 constexpr Index flag_words(Index size) { return padded((size + kFlagsInWord - 1) / kFlagsInWord); }
 
-enum class Activation { relu, leaky_relu, elu, gelu, silu, tanh, sigmoid, softplus, exponential };
+// `quick_tanh` is within 4e-7 of tanh in single precision, and takes half the work.
+enum class Activation {
+  relu,
+  leaky_relu,
+  elu,
+  gelu,
+  silu,
+  tanh,
+  quick_tanh,
+  sigmoid,
+  softplus,
+  exponential
+};
 
 // C = A B, plus either what C held or one bias for each row. A may have any strides. Each line of
 // B must be readable up to a multiple of kLaneGroup columns. Every element is summed in the order

@@ -23,7 +23,7 @@ class Outputs {
   // Writes the first `count` numbers of a line.
   void read(Index line, Index count, double* out) const {
     if (floats_ != nullptr) {
-      std::copy_n(floats_ + line * stride_, count, out);
+      widen(floats_ + line * stride_, count, out);
     } else if (rows_ == nullptr) {
       std::copy_n(doubles_ + line * stride_, count, out);
     } else {
@@ -32,6 +32,15 @@ class Outputs {
   }
 
  private:
+  // Runs of a fixed length are vectorised at any level of optimisation.
+  static void widen(const float* in, Index count, double* out) {
+    Index done = 0;
+    for (; done + kLaneGroup <= count; done += kLaneGroup) {
+      for (Index i = 0; i < kLaneGroup; ++i) out[done + i] = in[done + i];
+    }
+    std::copy(in + done, in + count, out + done);
+  }
+
   const float* floats_ = nullptr;
   const double* doubles_ = nullptr;
   Index stride_;

@@ -146,8 +146,8 @@ NNMIX_INLINE V activation(V x, V& slope) {
     const V gate = vector_sigmoid(x);
     slope = fused(x * gate, one - gate, gate);
     return x * gate;
-  } else if constexpr (Kind == Activation::tanh) {
-    const V y = vector_tanh(x);
+  } else if constexpr (Kind == Activation::tanh || Kind == Activation::quick_tanh) {
+    const V y = Kind == Activation::tanh ? vector_tanh(x) : vector_quick_tanh(x);
     slope = fused(-y, y, one);
     return y;
   } else if constexpr (Kind == Activation::sigmoid) {

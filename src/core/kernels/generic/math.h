@@ -125,6 +125,22 @@ NNMIX_INLINE V vector_tanh(V x) {
   return x < V{} ? negative : -negative;
 }
 
+// 1 + a u + b u^2 + c u^3 + d u^4
+template <class V, class T = Element<V>>
+NNMIX_INLINE V quartic(V u, double a, double b, double c, double d) {
+  const V high = fused(fused(splat(T(d)), u, splat(T(c))), u, splat(T(b)));
+  return fused(fused(high, u, splat(T(a))), u, splat(T(1)));
+}
+
+// The ratio of quartics with the least relative error up to 8.5, where a float's tanh is 1.
+template <class V, class T = Element<V>>
+NNMIX_INLINE V vector_quick_tanh(V x) {
+  if constexpr (!kSingle<T>) return vector_tanh(x);
+  x = at_most(at_least(x, splat(T(-8.5))), splat(T(8.5)));
+  return x * quartic(x * x, 0.134158596, 0.00353707877, 2.12993877e-05, 1.43330286e-08) /
+         quartic(x * x, 0.467491859, 0.0260344919, 0.000335377273, 8.17189006e-07);
+}
+
 template <class V, class T = Element<V>>
 NNMIX_INLINE V vector_sigmoid(V x) {
   return T(1) / (T(1) + vector_exp(-x));

@@ -140,8 +140,58 @@ void dots_from(const Dots<T>& d, Index first) {
   }
 }
 
+// Lines of A from `top` against lines of B from `left`, as many pairs as one fold can total.
+template <int Columns, class T>
+void dots_square(const Dots<T>& d, Index top, Index left) {
+  constexpr int kRows = kWidth<T> / Columns;
+  const T* a = d.a + top * d.lanes;
+  const T* b = d.b + left * d.lanes;
+  PartialSums<T> sums[kWidth<T>];  // NOLINT(modernize-avoid-c-arrays)
+  NNMIX_UNROLL
+  for (int part = 0; part < kParts; ++part) {
+    Vector<T> own[kWidth<T>] = {};  // NOLINT(modernize-avoid-c-arrays)
+    for (Index at = Index{part} * kWidth<T>; at < d.lanes; at += Index{kParts} * kWidth<T>) {
+      Vector<T> right[Columns];  // NOLINT(modernize-avoid-c-arrays)
+      NNMIX_UNROLL
+      for (int j = 0; j < Columns; ++j) right[j] = load_once(b + j * d.lanes + at);
+      NNMIX_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        const Vector<T> factor = load_once(a + i * d.lanes + at);
+        NNMIX_UNROLL
+        for (int j = 0; j < Columns; ++j)
+          own[i * Columns + j] = fused(factor, right[j], own[i * Columns + j]);
+      }
+    }
+    NNMIX_UNROLL
+    for (int i = 0; i < kWidth<T>; ++i) sums[i].parts[part] = own[i];
+  }
+  Vector<T> square[kWidth<T>];  // NOLINT(modernize-avoid-c-arrays)
+  NNMIX_UNROLL
+  for (int i = 0; i < kWidth<T>; ++i) square[i] = joined(sums[i]);
+  const Vector<T> totals =
+      fold_together<kWidth<T> / 2>(square, std::make_integer_sequence<int, kWidth<T>>{});
+  NNMIX_UNROLL
+  for (int i = 0; i < kWidth<T>; ++i) {
+    d.c[(top + i / Columns) * d.c_stride + left + i % Columns] = T(0) + totals[i];
+  }
+}
+
+// Covers C with such tiles, of which the last in each direction overlaps the one before.
+template <int Columns, class T>
+bool dots_by_squares(const Dots<T>& d) {
+  constexpr int kRows = kWidth<T> / Columns;
+  if (d.accumulate || d.a_lines < kRows || d.b_lines < Columns) return false;
+  for (Index top = 0; top < d.a_lines; top += kRows) {
+    for (Index left = 0; left < d.b_lines; left += Columns) {
+      dots_square<Columns>(d, smaller(top, d.a_lines - kRows), smaller(left, d.b_lines - Columns));
+    }
+  }
+  return true;
+}
+
 template <class T>
 void dots(const Dots<T>& d) {
+  if (dots_by_squares<(kWidth < T >> 4 ? 4 : 2)>(d)) return;
   Index first = 0;
   for (; first + kWidth<T> <= d.b_lines; first += kWidth<T>) {
     for (Index i = 0; i < d.a_lines; ++i) {

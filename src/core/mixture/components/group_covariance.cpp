@@ -25,6 +25,8 @@ using Vector = std::array<double, room<Count>()>;
 template <class Count>
 using Square = std::array<double, room<Count>() * room<Count>()>;
 
+#define NNMIX_UNROLL_EFFECTS _Pragma("GCC unroll 4")
+
 // The usual numbers of effects become constants, so that their loops are unrolled.
 template <class Use>
 void with_count(Index effects, Use use) {
@@ -37,24 +39,33 @@ void with_count(Index effects, Use use) {
 }
 
 template <class Count>
-[[gnu::always_inline]] inline double dot(const double* x, const double* y, Count q) {
+[[gnu::always_inline]] inline double dot(const double* x, const double* y, Count count) {
+  const Index q = count;
   double sum = 0;
+  NNMIX_UNROLL_EFFECTS
   for (Index c = 0; c < q; ++c) sum += x[c] * y[c];
   return sum;
 }
 
 template <class Count>
-[[gnu::always_inline]] inline Vector<Count> times(const double* square, const double* x, Count q) {
+[[gnu::always_inline]] inline Vector<Count> times(const double* square, const double* x,
+                                                  Count count) {
+  const Index q = count;
   Vector<Count> out{};
-  for (Index r = 0; r < q; ++r) out[r] = dot(square + r * q, x, q);
+  NNMIX_UNROLL_EFFECTS
+  for (Index r = 0; r < q; ++r) out[r] = dot(square + r * q, x, count);
   return out;
 }
 
 template <class Count>
-[[gnu::always_inline]] inline Square<Count> product(const double* a, const double* b, Count q) {
+[[gnu::always_inline]] inline Square<Count> product(const double* a, const double* b, Count count) {
+  const Index q = count;
   Square<Count> out{};
+  NNMIX_UNROLL_EFFECTS
   for (Index r = 0; r < q; ++r) {
+    NNMIX_UNROLL_EFFECTS
     for (Index m = 0; m < q; ++m) {
+      NNMIX_UNROLL_EFFECTS
       for (Index c = 0; c < q; ++c) out[r * q + c] += a[r * q + m] * b[m * q + c];
     }
   }
@@ -63,17 +74,22 @@ template <class Count>
 
 // Replaces `right` by a^-1 right, for a positive definite `a`, and returns the determinant.
 template <class Count>
-double eliminate(Square<Count> a, double* right, Count q) {
+[[gnu::always_inline]] inline double eliminate(Square<Count> a, double* right, Count count) {
+  const Index q = count;
   double determinant = 1;
+  NNMIX_UNROLL_EFFECTS
   for (Index pivot = 0; pivot < q; ++pivot) {
     determinant *= a[pivot * q + pivot];
     const double inverse = 1 / a[pivot * q + pivot];
+    NNMIX_UNROLL_EFFECTS
     for (Index c = 0; c < q; ++c) {
       a[pivot * q + c] *= inverse;
       right[pivot * q + c] *= inverse;
     }
+    NNMIX_UNROLL_EFFECTS
     for (Index r = 0; r < q; ++r) {
       const double factor = r == pivot ? 0 : a[r * q + pivot];
+      NNMIX_UNROLL_EFFECTS
       for (Index c = 0; c < q; ++c) {
         a[r * q + c] -= factor * a[pivot * q + c];
         right[r * q + c] -= factor * right[pivot * q + c];
@@ -121,10 +137,13 @@ void GroupCovariance::fill_steps(const Response& response, RowSpan block, const 
 
 // Leaves in `constants_` numbers whose logs sum to the log-determinant.
 template <class Count>
-void GroupCovariance::factor_groups(const Response& response, RowSpan block, Count q) {
+void GroupCovariance::factor_groups(const Response& response, RowSpan block, Count count) {
+  const Index q = count;
   const Matrix& z = response.panel->random;
   Square<Count> turned{};  // L'
+  NNMIX_UNROLL_EFFECTS
   for (Index r = 0; r < q; ++r) {
+    NNMIX_UNROLL_EFFECTS
     for (Index c = 0; c < q; ++c) turned[r * q + c] = root_[c * q + r];
   }
   for (Index g = 0; g + 1 < length(starts_); ++g) {
@@ -143,32 +162,38 @@ void GroupCovariance::factor_groups(const Response& response, RowSpan block, Cou
       variance = step.prior * step.noise * inverse;
       constants_[i] = total;
       occurrences += step.weight;
-      double* innovation = z_innovation_.data() + i * q;
+      Vector<Count> innovation{};
+      NNMIX_UNROLL_EFFECTS
       for (Index c = 0; c < q; ++c) {
         expected[c] *= step.decay;
         z_expected_[i * q + c] = expected[c];
         innovation[c] = (fixed_ ? 1 : z(block[i], c)) - step.amplitude * expected[c];
+        z_innovation_[i * q + c] = innovation[c];
         expected[c] += step.gain * innovation[c];
       }
+      NNMIX_UNROLL_EFFECTS
       for (Index r = 0; r < q; ++r) {
+        NNMIX_UNROLL_EFFECTS
         for (Index c = 0; c < q; ++c) {
           products[r * q + c] += step.precision * innovation[r] * innovation[c];
         }
       }
     }
     Square<Count> inner =
-        product(turned.data(), product(products.data(), root_.data(), q).data(), q);
+        product(turned.data(), product(products.data(), root_.data(), count).data(), count);
     // A fixed effect that no row informs is left at zero.
     const bool flat = fixed_ && occurrences > 0;
-    for (Index c = 0; !flat && c < q; ++c) inner[c * q + c] += 1;
-    double* to_standard = to_standard_.data() + g * q * q;
-    std::copy_n(turned.data(), q * q, to_standard);
-    const double determinant = eliminate(inner, to_standard, q);
+    NNMIX_UNROLL_EFFECTS
+    for (Index c = 0; c < q; ++c) inner[c * q + c] += flat ? 0 : 1;
+    Square<Count> to_standard = turned;
+    const double determinant = eliminate(inner, to_standard.data(), count);
     // Orthonormal contrasts: one fewer than the rows, each with the Gaussian's constant.
     constexpr double kTwoPi = 6.283185307179586477;
     constants_[starts_[g]] *= flat ? determinant / (occurrences * kTwoPi) : determinant;
     std::copy_n(products.data(), q * q, products_.data() + g * q * q);
-    std::copy_n(product(root_.data(), to_standard, q).data(), q * q, posterior_.data() + g * q * q);
+    std::copy_n(to_standard.data(), q * q, to_standard_.data() + g * q * q);
+    std::copy_n(product(root_.data(), to_standard.data(), count).data(), q * q,
+                posterior_.data() + g * q * q);
   }
 }
 
@@ -198,7 +223,8 @@ void GroupCovariance::factor(const Response& response, RowSpan block, const doub
 
 template <class Count>
 void GroupCovariance::solve_groups(const double* residuals, Solution& solution, double* out,
-                                   double* log_density, Count q) const {
+                                   double* log_density, Count count) const {
+  const Index q = count;
   double* innovation = solution.innovation.data();
   double* expected = solution.expected.data();
   for (Index g = 0; g + 1 < length(starts_); ++g) {
@@ -213,26 +239,27 @@ void GroupCovariance::solve_groups(const double* residuals, Solution& solution, 
         level = expected[i] + step.gain * innovation[i];
       }
       const double scaled = step.precision * innovation[i];
+      NNMIX_UNROLL_EFFECTS
       for (Index c = 0; c < q; ++c) pull[c] += scaled * z_innovation_[i * q + c];
     }
-    const Vector<Count> standard = times(to_standard_.data() + g * q * q, pull.data(), q);
-    const Vector<Count> effects = times(root_.data(), standard.data(), q);
+    const Vector<Count> standard = times(to_standard_.data() + g * q * q, pull.data(), count);
+    const Vector<Count> effects = times(root_.data(), standard.data(), count);
     std::copy_n(effects.data(), q, solution.effects.data() + g * q);
     double later = 0;  // the pull of the later rows on u
     for (Index i = starts_[g + 1] - 1; i >= starts_[g]; --i) {
       const Step& step = steps_[i];
-      innovation[i] -= dot(effects.data(), z_innovation_.data() + i * q, q);
+      innovation[i] -= dot(effects.data(), z_innovation_.data() + i * q, count);
       const double scaled = step.precision * innovation[i];
       if (log_density != nullptr) log_density[i] = constants_[i] - scaled * innovation[i] / 2;
       out[i] = scaled;
       if (serial_) {
-        expected[i] -= dot(effects.data(), z_expected_.data() + i * q, q);
+        expected[i] -= dot(effects.data(), z_expected_.data() + i * q, count);
         out[i] -= step.gain * later;
         later = step.decay * (later + step.amplitude * out[i]);
       }
     }
     if (log_density != nullptr && !fixed_) {
-      log_density[starts_[g]] -= dot(standard.data(), standard.data(), q) / 2;
+      log_density[starts_[g]] -= dot(standard.data(), standard.data(), count) / 2;
     }
   }
 }
@@ -249,7 +276,8 @@ void GroupCovariance::solve(const double* residuals, Solution& solution, double*
 // are at their optimum, so they can be held still.
 template <class Count>
 void GroupCovariance::score_groups(const Structure& structure, const Solution& solution,
-                                   Index lanes, double* scores, Count q) const {
+                                   Index lanes, double* scores, Count count) const {
+  const Index q = count;
   double* by_log_amplitude = scores + (1 + structure.serial_at()) * lanes;
   double* by_log_rate = by_log_amplitude + lanes;
   for (Index g = 0; g + 1 < length(starts_); ++g) {
@@ -263,20 +291,22 @@ void GroupCovariance::score_groups(const Structure& structure, const Solution& s
       const double a = step.amplitude;
       const double* z = z_innovation_.data() + i * q;
       const double scaled = step.precision * solution.innovation[i];
-      const Vector<Count> unsure = times(posterior, z, q);
+      const Vector<Count> unsure = times(posterior, z, count);
+      NNMIX_UNROLL_EFFECTS
       for (Index c = 0; c < q; ++c) pull[c] += scaled * z[c];
       double by_total = (scaled * scaled - step.precision +
-                         step.precision * step.precision * dot(z, unsure.data(), q)) /
+                         step.precision * step.precision * dot(z, unsure.data(), count)) /
                         2;
       // The share of the innovation's variance that is noise.
       const double rest = 1 - a * step.gain;
       double by_log_noise = 0;
       if (serial_) {
-        const double by_gain = by_level * solution.innovation[i] + dot(by_z_level.data(), z, q);
+        const double by_gain = by_level * solution.innovation[i] + dot(by_z_level.data(), z, count);
         const double by_innovation = step.gain * by_level - scaled;
         double by_a = by_gain * step.prior * step.precision - by_innovation * solution.expected[i];
         by_level -= a * by_innovation;
         double by_log_decay = by_level * solution.expected[i];
+        NNMIX_UNROLL_EFFECTS
         for (Index c = 0; c < q; ++c) {
           const double by_z = step.gain * by_z_level[c] - step.precision * unsure[c];
           by_a -= by_z * z_expected_[i * q + c];
@@ -303,9 +333,10 @@ void GroupCovariance::score_groups(const Structure& structure, const Solution& s
     for (Index r = 0; r < structure.random; ++r) {
       for (Index c = 0; c <= r; ++c, by_root += lanes) {
         double along = 0;
+        NNMIX_UNROLL_EFFECTS
         for (Index m = 0; m < q; ++m) along += pull[m] * root_[m * q + c];
         *by_root = pull[r] * along - dot(products_.data() + (g * q + r) * q,
-                                         to_standard_.data() + (g * q + c) * q, q);
+                                         to_standard_.data() + (g * q + c) * q, count);
       }
     }
   }

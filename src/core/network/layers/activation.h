@@ -13,8 +13,9 @@ class Elementwise : public Layer<T> {
  public:
   Elementwise(const std::string& name, const Shape& input) : Layer<T>(input) {
     // In the order of the Activation enumeration.
-    constexpr std::array<std::string_view, 9> kNames{
-        "relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid", "softplus", "exponential"};
+    constexpr std::array<std::string_view, 10> kNames{
+        "relu", "leaky_relu", "elu",     "gelu",     "silu",
+        "tanh", "quick_tanh", "sigmoid", "softplus", "exponential"};
     const Index position = std::find(kNames.begin(), kNames.end(), name) - kNames.begin();
     if (position == length(kNames)) damaged("there is no activation \"" + name + "\"");
     kind_ = static_cast<Activation>(position);
