@@ -43,12 +43,18 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     smallest_class = class_floor(plan, everyone),
     keep_spreads = FALSE,
     keep_means = FALSE,
-    accelerate = solved && control$assignment == "soft" && !is_plain(run$structure),
+    accelerate = solved && control$assignment == "soft" && has_ridges(model, run$structure),
     validate = FALSE,
     with_outputs = FALSE
   )
   list(core = revised(core, ...), run = run[c("start", "choices", "structure", "trace")])
 }
+
+#' Whether EM takes turns at parameters that can stand in for each other, which makes it crawl
+#' @param model A list from `specify_mixture()`.
+#' @param structure A list: see `plain_structure()`.
+#' @noRd
+has_ridges <- function(model, structure) !is_plain(structure) || !is.null(model$inputs$shared)
 
 #' A run that has not begun
 #'

@@ -81,8 +81,10 @@ void GaussianRegressions::choose_rows(const EmJob& job) {
 
 // Scattered rows are slower to gather, so more of them are worth keeping.
 void GaussianRegressions::keep_lines() {
+  constexpr Index kWideRank = 64;
   const Index numbers = design_.rank() * padded(length(rows_));
-  kept_ = numbers <= (length(rows_) == data_.rows ? 1 << 17 : 1 << 21);
+  wide_ = design_.rank() >= kWideRank && classes() > 1 && numbers <= 1 << 22;
+  kept_ = wide_ || numbers <= (length(rows_) == data_.rows ? 1 << 17 : 1 << 21);
   lines_.resize(kept_ ? numbers : design_.rank() * kCrossLanes);
   for (Index start = 0; kept_ && start < length(rows_); start += kCrossLanes) {
     design_.gather(RowSpan(rows_).part(start, kCrossLanes), &lines_[start * design_.rank()]);
@@ -109,8 +111,10 @@ void GaussianRegressions::for_each_block(Use use) {
 }
 
 GaussianRegressions::Sums GaussianRegressions::no_sums() const {
-  return {Matrix((design_.rank() + 1) * (design_.rank() + 1), classes()),
-          std::vector<double>(classes(), 0)};
+  const Index side = wide_ ? 0 : design_.rank() + 1;
+  const Index kept = wide_ ? classes() * padded(length(rows_)) : 0;
+  return {Matrix(side * side, classes()), std::vector<double>(classes(), 0), Buffer<double>(kept),
+          Buffer<double>(kept)};
 }
 
 // What the block from `start` will read. Fetched during the block before, it costs almost no time.
@@ -142,6 +146,11 @@ void GaussianRegressions::add_sums(Index start, Index count, const double* error
     double size = 0;
     kernels_.sum_lines(weights, 1, lanes, &size);
     sums.sizes[j] += size;
+    if (wide_) {
+      std::copy_n(weights, lanes, &sums.weights[start * classes() + j * lanes]);
+      std::copy_n(errors + j * lanes, lanes, &sums.errors[start * classes() + j * lanes]);
+      continue;
+    }
     block_lines_[rank] = errors + j * lanes;
     kernels_.cross_products(block_lines_.data(), rank + 1, weights, lanes, sums.products.column(j),
                             next);
@@ -151,37 +160,48 @@ void GaussianRegressions::add_sums(Index start, Index count, const double* error
 // Weighted least squares, as a step from the present coefficients. The new sum of squares is the
 // old one less the step's gain; the result says whether that difference kept enough of its digits.
 bool GaussianRegressions::solve() {
-  const Index rank = design_.rank();
   if (!sums_) {
     sums_ = no_sums();
     for_each_block([this](Index start, Index count, const double* errors) {
       add_sums(start, count, errors, *sums_);
     });
   }
-  const auto [sums, sizes] = *std::exchange(sums_, std::nullopt);
-  for (Index j = 0; j < classes(); ++j) {
-    shares_[j] = group_of_.empty() ? sizes[j]
-                                   : kernels_.dot(group_weights_.data(),
-                                                  responsibilities_.column(j), length(groups_));
-  }
+  const Sums sums = *std::exchange(sums_, std::nullopt);
+  const std::vector<Squares> squares =
+      wide_ ? lower_squares({length(rows_), lines_.data(), sums.weights.data(), sums.errors.data()},
+                            coefficients_, kernels_, host_)
+            : solve_normal_equations(sums);
   bool accurate = true;
   for (Index j = 0; j < classes(); ++j) {
-    if (!(sizes[j] > 0)) continue;
-    Matrix information(rank, rank);
-    for (Index i = 0; i < rank; ++i)
-      std::copy_n(sums.column(j) + i * (rank + 1), i + 1, information.column(i));
-    const double* last = sums.column(j) + rank * (rank + 1);
-    const std::vector<double> step = newton_step(information, {last, last + rank});
-    const double gain = kernels_.dot(step.data(), last, rank);
-    if (!std::isfinite(gain)) continue;
-    kernels_.add_scaled(-1, step.data(), coefficients_.column(j), rank);
-    const double squares = std::max(last[rank] - gain, 0.0);
-    accurate = accurate && squares >= 1e-3 * last[rank];
+    shares_[j] = group_of_.empty() ? sums.sizes[j]
+                                   : kernels_.dot(group_weights_.data(),
+                                                  responsibilities_.column(j), length(groups_));
+    if (!(sums.sizes[j] > 0 && std::isfinite(squares[j].gain))) continue;
+    const double left = std::max(squares[j].before - squares[j].gain, 0.0);
+    accurate = accurate && left >= 1e-3 * squares[j].before;
     if (keep_spreads_) continue;
-    log_spreads_[j] = std::clamp(scalar::log(squares / sizes[j]) / 2,
+    log_spreads_[j] = std::clamp(scalar::log(left / sums.sizes[j]) / 2,
                                  data_.family->lowest_log_spread(), kHighestLogSpread);
   }
   return accurate;
+}
+
+std::vector<Squares> GaussianRegressions::solve_normal_equations(const Sums& sums) {
+  const Index rank = design_.rank();
+  std::vector<Squares> squares(classes());
+  for (Index j = 0; j < classes(); ++j) {
+    if (!(sums.sizes[j] > 0)) continue;
+    Matrix information(rank, rank);
+    for (Index i = 0; i < rank; ++i)
+      std::copy_n(sums.products.column(j) + i * (rank + 1), i + 1, information.column(i));
+    const double* last = sums.products.column(j) + rank * (rank + 1);
+    const std::vector<double> step = newton_step(information, {last, last + rank});
+    squares[j] = {last[rank], kernels_.dot(step.data(), last, rank)};
+    if (std::isfinite(squares[j].gain)) {
+      kernels_.add_scaled(-1, step.data(), coefficients_.column(j), rank);
+    }
+  }
+  return squares;
 }
 
 void GaussianRegressions::m_step(Index /*effort*/) {

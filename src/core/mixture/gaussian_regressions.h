@@ -6,6 +6,7 @@
 #include "core/base/host.h"
 #include "core/mixture/job.h"
 #include "core/mixture/mixture_data.h"
+#include "core/mixture/wide_regressions.h"
 
 namespace nnmix {
 
@@ -43,6 +44,9 @@ class GaussianRegressions {
   struct Sums {
     Matrix products;  // for each class, those of the design's lines and its errors
     std::vector<double> sizes;
+    // A wide design has these in place of the products, laid out as WideRegressions has them.
+    Buffer<double> weights;
+    Buffer<double> errors;
   };
 
   Sums no_sums() const;
@@ -53,6 +57,7 @@ class GaussianRegressions {
   template <class Use>
   void for_each_block(Use use);
   bool solve();
+  std::vector<Squares> solve_normal_equations(const Sums& sums);
   double normalize(Index start, Index count, double* joint, bool reassign);
 
   const MixtureData& data_;
@@ -62,6 +67,7 @@ class GaussianRegressions {
   bool keep_spreads_;
 
   RowList rows_;  // those with weight
+  bool wide_ = false;
   bool kept_ = false;
   Buffer<double> lines_;        // of the design: every block if they are kept, else the present one
   Buffer<double> y_;            // less the offset

@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "core/mixture/newton.h"
-
 namespace nnmix {
 
 LinearPredictor::LinearPredictor(const Design& design, const Value& state,
@@ -40,7 +38,7 @@ void LinearPredictor::add_derivatives(Component& component, const Terms& terms, 
     const Index a_start = (a - derivatives.first_line) * rank;
     kernels_.multiply(terms.score + a * lanes, weights_.data(), factor, rows);
     kernels_.dots({1, rank, lanes, factor, x_.data(), &derivatives.score[a_start], 0, true});
-    for (Index b = derivatives.first_line; b <= a; ++b) {
+    for (Index b = derivatives.first_line; derivatives.information.rows() > 0 && b <= a; ++b) {
       if (!component.choose_information(a, b, weights_.data())) continue;
       const Index b_start = (b - derivatives.first_line) * rank;
       for (Index j = 0; j < rank; ++j) {
@@ -79,28 +77,49 @@ void LinearPredictor::improve_all(const std::vector<WeightedResponse>& targets, 
   constexpr Index kStepsPerEffort = 2;
   constexpr int kMostHalvings = 40;
   constexpr double kNoGain = 1e-18;
+  // With this many coefficients the information is most of a step's cost, so it is used again for
+  // as long as it predicts the steps' gains.
+  constexpr Index kCostlySize = 40;
+  constexpr Index kMostReuses = 30;
+  constexpr double kMostMiss = 0.3;
   const Response& response = targets.front().response;
   const Index first_line = response.family->means() > 1 ? 1 : 0;
   const Index size = (coefficients_.columns() - first_line) * design_.rank();
   const bool quadratic = response.family->is_gaussian() && !response.spread_output;
   for (Index taken = 0; size > 0 && taken < kStepsPerEffort * effort; ++taken) {
-    Derivatives derivatives{first_line, std::vector<double>(size), Matrix(size, size)};
+    const bool fresh = size < kCostlySize || !curvature_ || steps_since_fresh_ >= kMostReuses;
+    const Index side = fresh ? size : 0;
+    Derivatives derivatives{first_line, std::vector<double>(size), Matrix(side, side)};
     const double before = log_likelihood(targets, &derivatives, host);
-    const std::vector<double> step = newton_step(derivatives.information, derivatives.score);
+    if (fresh) curvature_.emplace(derivatives.information);
+    steps_since_fresh_ = fresh ? 0 : steps_since_fresh_ + 1;
+    const std::vector<double> step = curvature_->step(derivatives.score);
     const double promised = kernels_.dot(step.data(), derivatives.score.data(), size);
-    if (!(promised > kNoGain && std::isfinite(promised))) return;
-    const Matrix start = coefficients_;
+    if (!(promised > kNoGain && std::isfinite(promised))) return curvature_.reset();
     // A step so small that rounding hides its gain is safe without a check.
-    const bool safe = quadratic || promised < 1e-11 * (1 + std::abs(before));
-    double fraction = 1;
-    for (int halvings = 0;; ++halvings, fraction /= 2) {
-      if (halvings == kMostHalvings) return;
-      kernels_.add_scaled(fraction, step.data(), coefficients_.column(first_line), size);
-      if (safe) return;
-      if (log_likelihood(targets, nullptr, host) >= before) break;
-      coefficients_ = start;
+    if (fresh && (quadratic || promised < 1e-11 * (1 + std::abs(before)))) {
+      return kernels_.add_scaled(1, step.data(), coefficients_.column(first_line), size);
     }
+    const double gain = climb(targets, step, before, fresh ? kMostHalvings : 1, host);
+    // Where the curvature is right, a full step gains half of what its slope promises.
+    if (!(std::abs(gain / promised - 0.5) < kMostMiss)) curvature_.reset();
+    if (fresh ? gain < 0 : quadratic && curvature_) return;
   }
+}
+
+// Takes the step, halved until it does no harm. Returns the gain, or -1 if it took none.
+double LinearPredictor::climb(const std::vector<WeightedResponse>& targets,
+                              const std::vector<double>& step, double before, int trials,
+                              Host& host) {
+  const Matrix start = coefficients_;
+  double* free = coefficients_.column(coefficients_.columns() - length(step) / design_.rank());
+  for (double fraction = 1; trials > 0; --trials, fraction /= 2) {
+    kernels_.add_scaled(fraction, step.data(), free, length(step));
+    const double reached = log_likelihood(targets, nullptr, host);
+    if (reached >= before) return reached - before;
+    std::copy(start.values().begin(), start.values().end(), coefficients_.column(0));
+  }
+  return -1;
 }
 
 void LinearPredictor::predict(RowSpan rows, Matrix& outputs, Host& /*host*/) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/mixture/design.h"
+#include "core/mixture/newton.h"
 #include "core/mixture/predictor.h"
 
 namespace nnmix {
@@ -29,7 +31,7 @@ class LinearPredictor : public Predictor {
   struct Derivatives {
     Index first_line;
     std::vector<double> score;
-    Matrix information;
+    Matrix information;  // empty if it is not wanted
   };
 
   const double* apply(RowSpan block);
@@ -37,10 +39,14 @@ class LinearPredictor : public Predictor {
                         Host& host);
   void add_derivatives(Component& component, const Terms& terms, Index rows,
                        Derivatives& derivatives);
+  double climb(const std::vector<WeightedResponse>& targets, const std::vector<double>& step,
+               double before, int trials, Host& host);
 
   const Design& design_;
   const Kernels<double>& kernels_;
   Matrix coefficients_;  // rank by outputs
+  std::optional<Curvature> curvature_;
+  Index steps_since_fresh_ = 0;
   Buffer<double> x_;
   Buffer<double> eta_;
   Buffer<double> weights_;

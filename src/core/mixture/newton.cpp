@@ -4,13 +4,22 @@
 
 namespace nnmix {
 
-std::vector<double> newton_step(const Matrix& information, const std::vector<double>& score) {
+struct Curvature::Factors : Eigen::LDLT<Eigen::MatrixXd, Eigen::Upper> {
+  using LDLT::LDLT;
+};
+
+Curvature::Curvature(const Matrix& information) {
   constexpr double kDamping = 1e-12;
-  const Index size = length(score);
+  const Index size = information.rows();
   Eigen::MatrixXd damped = Eigen::Map<const Eigen::MatrixXd>(information.column(0), size, size);
   damped.diagonal().array() += kDamping * damped.diagonal().mean();
+  factors_ = std::make_shared<const Factors>(damped);
+}
+
+std::vector<double> Curvature::step(const std::vector<double>& score) const {
+  const Index size = length(score);
   const Eigen::VectorXd target = Eigen::Map<const Eigen::VectorXd>(score.data(), size);
-  const Eigen::VectorXd step = Eigen::LDLT<Eigen::MatrixXd, Eigen::Upper>(damped).solve(target);
+  const Eigen::VectorXd step = factors_->solve(target);
   return {step.data(), step.data() + size};
 }
 

@@ -1,0 +1,118 @@
+#include "core/mixture/wide_regressions.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace nnmix {
+namespace {
+
+// Products of the design with a column for each regression.
+class Passes {
+ public:
+  Passes(const WideRegressions& regressions, Index rank, Index count,
+         const Kernels<double>& kernels)
+      : regressions_(regressions),
+        rank_(rank),
+        count_(count),
+        kernels_(kernels),
+        lines_(std::max(rank, count) * kCrossLanes) {}
+
+  // X'W e, and e'W e in `squares`.
+  Matrix slopes(std::vector<Squares>& squares) {
+    return sum_blocks([&](const double* x, Index at, Index lanes, Matrix& sums) {
+      const double* errors = regressions_.errors + at;
+      kernels_.multiply(errors, regressions_.weights + at, lines_.data(), count_ * lanes);
+      for (Index j = 0; j < count_; ++j) {
+        squares[j].before += kernels_.dot(errors + j * lanes, &lines_[j * lanes], lanes);
+      }
+      add_dots(lines_.data(), x, lanes, sums);
+    });
+  }
+
+  // The diagonal of X'W X.
+  Matrix diagonals() {
+    return sum_blocks([&](const double* x, Index at, Index lanes, Matrix& sums) {
+      kernels_.multiply(x, x, lines_.data(), rank_ * lanes);
+      add_dots(regressions_.weights + at, lines_.data(), lanes, sums);
+    });
+  }
+
+  // X'W X d.
+  Matrix curvatures(const Matrix& directions) {
+    return sum_blocks([&](const double* x, Index at, Index lanes, Matrix& sums) {
+      kernels_.product(
+          {count_, lanes, rank_, directions.column(0), rank_, 1, x, lanes, lines_.data(), lanes});
+      kernels_.multiply(lines_.data(), regressions_.weights + at, lines_.data(), count_ * lanes);
+      add_dots(lines_.data(), x, lanes, sums);
+    });
+  }
+
+ private:
+  template <class Add>
+  Matrix sum_blocks(Add add) const {
+    Matrix sums(rank_, count_);
+    for (Index start = 0; start < regressions_.rows; start += kCrossLanes) {
+      const Index lanes = padded(std::min(kCrossLanes, regressions_.rows - start));
+      add(regressions_.design + start * rank_, start * count_, lanes, sums);
+    }
+    return sums;
+  }
+
+  void add_dots(const double* by_regression, const double* by_column, Index lanes,
+                Matrix& sums) const {
+    kernels_.dots({count_, rank_, lanes, by_regression, by_column, sums.column(0), rank_, true});
+  }
+
+  const WideRegressions& regressions_;
+  Index rank_;
+  Index count_;
+  const Kernels<double>& kernels_;
+  Buffer<double> lines_;
+};
+
+}  // namespace
+
+std::vector<Squares> lower_squares(const WideRegressions& regressions, Matrix& coefficients,
+                                   const Kernels<double>& kernels, Host& host) {
+  // EM changes the weights after each solution, so a step that adds less than this share to the
+  // gain so far is the last.
+  constexpr double kLeastShare = 0.03;
+  constexpr int kMostSteps = 30;
+  const Index rank = coefficients.rows();
+  const Index count = coefficients.columns();
+  Passes passes(regressions, rank, count, kernels);
+  std::vector<Squares> squares(count);
+  Matrix slopes = passes.slopes(squares);
+  const Matrix diagonals = passes.diagonals();
+
+  Matrix directions(rank, count);
+  std::vector<double> scaled(rank);
+  std::vector<double> sizes(count);  // of each slope, in the diagonal's metric
+  bool gaining = true;
+  for (int step = 0; step < kMostSteps && gaining; ++step) {
+    host.poll();
+    for (Index j = 0; j < count; ++j) {
+      for (Index i = 0; i < rank; ++i)
+        scaled[i] = diagonals(i, j) > 0 ? slopes(i, j) / diagonals(i, j) : 0;
+      const double size = kernels.dot(scaled.data(), slopes.column(j), rank);
+      double* direction = directions.column(j);
+      kernels.affine(sizes[j] > 0 ? size / sizes[j] : 0, 0, direction, direction, rank);
+      kernels.add_scaled(1, scaled.data(), direction, rank);
+      sizes[j] = size;
+    }
+    const Matrix curvatures = passes.curvatures(directions);
+    gaining = false;
+    for (Index j = 0; j < count; ++j) {
+      const double length =
+          sizes[j] / kernels.dot(directions.column(j), curvatures.column(j), rank);
+      if (!(length > 0 && std::isfinite(length))) continue;
+      kernels.add_scaled(-length, directions.column(j), coefficients.column(j), rank);
+      kernels.add_scaled(-length, curvatures.column(j), slopes.column(j), rank);
+      gaining = gaining || length * sizes[j] > kLeastShare * squares[j].gain;
+      squares[j].gain += length * sizes[j];
+    }
+  }
+  return squares;
+}
+
+}  // namespace nnmix
