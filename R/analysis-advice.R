@@ -27,12 +27,11 @@ structure_lines <- function(x) {
     }
   )
   common <- names(which(structure$common))
+  chosen <- setdiff(within$open, if (x$k == 1) "common")
   lines <- c(
     paste("Within a class:", paste(parts, collapse = "; ")),
     if (x$k > 1 && length(common) > 0) paste("Common to the classes:", listed(common, "")),
-    if (length(within$open) > 0) {
-      paste("Chosen on held-out groups:", listed(setdiff(within$open, if (x$k == 1) "common"), ""))
-    }
+    if (length(chosen) > 0) paste("Chosen on held-out groups:", listed(chosen, ""))
   )
   strwrap(lines, exdent = 2)
 }

@@ -85,6 +85,8 @@ levels_explain_classes <- function(mixture, rows, threshold) {
 dependence_statistic <- function(mixture, rows, classified) {
   index <- classified$index
   weights <- classified$posterior * classified$weights
+  # A group that counts twice is no more evidence than one that counts once.
+  squared <- weights * classified$weights
   used <- which(row_weights(rows) > 0)
   order <- if (!is.null(rows$time)) used[order(index[used], rows$time[used])]
   follows <- which(diff(index[order]) == 0)
@@ -101,10 +103,11 @@ dependence_statistic <- function(mixture, rows, classified) {
     scores <- scores / rep(pmax(sqrt(sizes), 1e-300), each = length(index))
     sums <- function(power) sum_by_group(scores^power, index)
     neighbours <- take_rows(scores, order[follows]) * take_rows(scores, order[follows + 1])
-    neighbour_weights <- take_rows(weights, index[order[follows]])
+    pairs <- index[order[follows]]
     c(
-      sum(weights * (sums(1)^2 - sums(2))) / sqrt(2 * abs(sum(weights * (sums(2)^2 - sums(4))))),
-      sum(neighbour_weights * neighbours) / sqrt(sum(neighbour_weights * neighbours^2))
+      sum(weights * (sums(1)^2 - sums(2))) / sqrt(2 * abs(sum(squared * (sums(2)^2 - sums(4))))),
+      sum(take_rows(weights, pairs) * neighbours) /
+        sqrt(sum(take_rows(squared, pairs) * neighbours^2))
     )
   })
   statistics <- unlist(statistics)

@@ -3,11 +3,10 @@
 #' @param mixture A mixture.
 #' @param rows A list of rows.
 #' @param classified A list from `classify_groups()`.
-#' @param row_names A vector: what to call each row, or `NULL`.
+#' @param response A character vector from `response_notes()`, or `NULL`.
 #' @return A character vector, named by kind.
 #' @noRd
-mixture_notes <- function(mixture, rows, classified, search, asked, row_names) {
-  response <- if (asked > 1) response_notes(search$plan$model, rows, row_names)
+mixture_notes <- function(mixture, rows, classified, search, asked, response) {
   alike <- alike_classes(mixture, rows, classified)
   fates <- table(search$plan$first_attempt$status)
   variances <- lapply(search$progress$runs[[1]]$state$classes, `[[`, "variance")
@@ -62,6 +61,13 @@ mixture_notes <- function(mixture, rows, classified, search, asked, row_names) {
         "Tied responses can cause this."
       )
     },
+    no_noise = if (copies_silence_noise(mixture, rows)) {
+      paste(
+        "The noise beside the serial process has fallen to zero, because some rows are repeated or",
+        "have `weights` above one. Such copies agree exactly at one time, so the likelihood has no",
+        "maximum. Remove the copies, or weight whole groups with `group_weights`."
+      )
+    },
     not_converged = if (
       is_exact(search$plan$model) &&
         search$plan$in_sample &&
@@ -83,6 +89,15 @@ mixture_notes <- function(mixture, rows, classified, search, asked, row_names) {
       paste0("Aliased with other columns, and left out: ", listed(aliased), ".")
     }
   )
+}
+
+#' Whether copies of rows have driven a class's noise to zero, which is otherwise a sound answer
+#' @inheritParams mixture_notes
+#' @noRd
+copies_silence_noise <- function(mixture, rows) {
+  mixture$structure$serial &&
+    any(mixture$spreads$noise < 1e-4 * mixture$spreads$serial, na.rm = TRUE) &&
+    (any(rows$weights > 1) || anyDuplicated(cbind(group_index(rows), rows$time)) > 0)
 }
 
 #' The first two classes that give every group nearly the same likelihood, or `NULL`

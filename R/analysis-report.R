@@ -11,12 +11,13 @@ finish_mixture <- function(search, setup, asked = setup$k) {
   mixture <- reorder_classes(mixture, order)
   classified <- classify_groups(mixture, rows, parts = parts[order])
   mixture <- describe_fit(mixture, search, rows, classified)
+  response <- if (max(setup$k) > 1) response_notes(search$plan$model, rows, setup$input$kept)
   reported <- list(
     call = setup$call,
     formula = setup$input$formula,
     na.action = setup$input$omitted,
     starts = start_table(search),
-    notes = mixture_notes(mixture, rows, classified, search, asked, setup$input$kept)
+    notes = mixture_notes(mixture, rows, classified, search, asked, response)
   )
   mixture[names(reported)] <- reported
   if (search$plan$model$control$keep_data) {

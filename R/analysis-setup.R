@@ -40,6 +40,11 @@ mixture_setup <- function(arguments, call, named, env) {
   }
   k <- check_counts(given$k, name = "k")
 
+  if (!is.null(given$formula)) {
+    for (name in intersect(row_arguments, names(call))) {
+      call[name] <- list(with_settings_in_place(call[[name]], names(given$data), env))
+    }
+  }
   split <- split_random(given$formula, given$random)
   if (!identical(split$random, given$random)) {
     call$random <- split$random
@@ -159,6 +164,7 @@ read_array_call <- function(given) {
     reader = list(
       name = "y",
       weights = if (any(rows$weights != rows$weights[1])) NA,
+      group_weights = if (any(rows$copies != rows$copies[1])) NA,
       time_name = "time",
       time_kind = time_kind(given$time),
       columns = lapply(rows[c("x", "gate")], function(x) if (length(dim(x)) == 2) colnames(x))

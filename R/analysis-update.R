@@ -33,6 +33,28 @@ portable_call <- function(call, settings, formula, keep_data) {
   call
 }
 
+#' Put their values in the place of the settings in an expression, such as `s` in `sex == s`
+#' @param code Any value: one of `row_arguments`, as the user wrote it.
+#' @param columns A character vector: the data's names.
+#' @param env An environment: the caller's.
+#' @noRd
+with_settings_in_place <- function(code, columns, env) {
+  # Anything longer is taken for data.
+  longest <- 20
+  if (!is.call(code) || deparse1(code[[1]]) %in% c("$", "@", "function", "with", "~", "::")) {
+    return(code)
+  }
+  for (i in seq_along(code)[-1]) {
+    if (is.call(code[[i]])) {
+      code[[i]] <- with_settings_in_place(code[[i]], columns, env)
+    } else if (is.name(code[[i]]) && !as.character(code[[i]]) %in% c(columns, "")) {
+      value <- get0(as.character(code[[i]]), env)
+      if (is.atomic(value) && length(value) %in% seq_len(longest)) code[[i]] <- value
+    }
+  }
+  code
+}
+
 #' The values of a call's arguments that are neither data nor have a value for each row
 #' @param given A list of the arguments of `fit_mixture()`.
 #' @param model A list from `specify_mixture()`.
@@ -97,6 +119,9 @@ update.nnmix_mixture <- function(
       split_group(eval(call("~", quote(.), change[[2]])))
     }
     formula <- stats::update(old$formula, new$formula)
+    if (!is.null(split_random(formula, NULL)$random)) {
+      call$random <- NULL
+    }
     group <- if (is.null(new$group) || identical(new$group, quote(.))) old$group else new$group
     call$formula <- call(
       "~",

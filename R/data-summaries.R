@@ -91,14 +91,22 @@ same_values <- function(found, wanted) {
 screen_row_dependence <- function(frame, terms) {
   trained <- attr(terms, "row_dependent")
   for (name in names(trained)) {
-    if (cpp_fingerprint(as.vector(frame[[name]])) != trained[[name]]) {
-      warn(
-        "`",
-        name,
-        "` depends on the other rows, and is worked out from the new data alone, so it may not ",
-        "mean what it did in training. Make it a column of the data before fitting.",
-        kind = "column"
-      )
-    }
+    warn_if_row_dependent(name, frame[[name]], trained[[name]])
+  }
+}
+
+#' @param name A string: the variable, as the user wrote it.
+#' @param values A vector or matrix: what it gave for new data.
+#' @param trained The fingerprint of its training values, or `NULL` if it depends on one row only.
+#' @noRd
+warn_if_row_dependent <- function(name, values, trained) {
+  if (!is.null(trained) && cpp_fingerprint(as.vector(values)) != trained) {
+    warn(
+      "`",
+      name,
+      "` depends on the other rows, and is worked out from the new data alone, so it may not ",
+      "mean what it did in training. Make it a column of the data before fitting.",
+      kind = "column"
+    )
   }
 }

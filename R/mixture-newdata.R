@@ -100,11 +100,11 @@ new_frame_rows <- function(reader, data, given, needs, name) {
     absent <- setdiff(all.vars(expression), c(names(data), names(reader$constants)))
     if (length(absent) == 0) {
       evaluate <- if (part == "group") evaluate_column else evaluate_response
-      return(evaluate(
-        expression,
-        plain_frame(data[intersect(all.vars(expression), names(data))]),
-        reader$constants
-      ))
+      used <- plain_frame(data[intersect(all.vars(expression), names(data))])
+      values <- evaluate(expression, used, reader$constants)
+      trained <- reader$row_dependent[[if (part == "y") "response" else part]]
+      warn_if_row_dependent(deparse1(expression), values, trained)
+      return(values)
     }
     if (needed) abort("`", name, "` lacks the column ", listed(absent), ", which this needs.")
   }

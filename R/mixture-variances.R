@@ -115,7 +115,7 @@ ranef.nnmix_mixture <- function(object, newdata = NULL, ...) {
     seq_len(object$k)
   )
   effects <- Reduce(`+`, effects) %*% t(effect_map(object))
-  data.frame(effects, row.names = make.unique(as.character(rows$group[first])), check.names = FALSE)
+  data.frame(effects, row.names = make.unique(id_text(rows$group[first])), check.names = FALSE)
 }
 
 #' @rdname ranef.nnmix_mixture

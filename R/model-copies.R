@@ -19,22 +19,52 @@ foldable_rows <- function(model, rows) {
   used <- weights$groups > 0
   by_group <- function(key) sum_by_group(key %% 2^36 * weights$rows, index)
   group_keys <- if (is.null(rows$group)) keys else lapply(keys, by_group)
-  # Two groups of measurements do not agree in every row by chance.
-  measured <- !family_of(model)$discrete && length(index) > length(used)
-  copies <- measured || predictors_identify(lapply(group_keys, `[`, used))
-  repeated <- anyDuplicated(group_keys$whole[used]) > 0 || any(weights$groups >= 2)
+  # Two groups of varying measurements do not agree in every row by chance.
+  varies <- rowSums(rows$y != rows$y[match(index, index), , drop = FALSE], na.rm = TRUE)
+  measured <- !family_of(model)$discrete & sum_by_group(varies, index) > 0
+  copied <- measured | predictors_identify(lapply(group_keys, `[`, used))
+  repeated <- weights$groups >= 2
+  repeated[used] <- repeated[used] | duplicated(group_keys$whole[used])
   foldable <- list(rows = rows, source = seq_along(used), reading = NULL)
-  if (repeated) {
-    foldable <- if (copies) merge_groups(rows, group_keys$whole) else split_groups(rows)
-    foldable$reading <- if (copies) "copies" else "ties"
+  if (any(repeated)) {
+    merged <- merge_groups(rows, ifelse(copied, group_keys$whole, -seq_along(used)))
+    foldable <- split_groups(merged$rows, !copied[merged$source])
+    foldable$source <- merged$source[foldable$source]
+    foldable$reading <- if (any(repeated & copied)) "copies" else "ties"
   }
-  if (!is.null(rows$group) && predictors_identify(keys)) {
-    merged <- merge_rows_in_groups(foldable$rows)
-    if (NROW(merged$x) < NROW(foldable$rows$x)) {
-      foldable[c("rows", "reading")] <- list(merged, foldable$reading %||% "copies")
-    }
+  if (is.null(rows$group)) foldable else with_copies_in_groups(foldable, model, keys)
+}
+
+#' Merge the copies of a row within its group
+#'
+#' Where a network's rows may be tied, a copy would also pass for a second look at its group, with
+#' no noise between the two. The group then takes over its rows' mean weight.
+#' @param foldable A list like that from `foldable_rows()`.
+#' @inheritParams foldable_rows
+#' @param keys A list from `row_keys()`: those of the user's rows.
+#' @noRd
+with_copies_in_groups <- function(foldable, model, keys) {
+  rows <- foldable$rows
+  within <- model$within
+  tied <- !is_exact(model) &&
+    (ties_rows(within$structure) || any(c("random", "serial") %in% within$open))
+  in_group <- function(key) native(cpp_row_keys(cbind(key, group_index(rows))))
+  copies <- predictors_identify(keys) ||
+    tied && !family_of(model)$discrete && predictors_identify(lapply(row_keys(rows), in_group))
+  if (!copies) {
+    return(foldable)
   }
-  foldable
+  merged <- merge_rows_in_groups(rows)
+  if (NROW(merged$x) < NROW(rows$x) || any(merged$weights >= 2)) {
+    foldable$reading <- foldable$reading %||% "copies"
+  }
+  if (tied && !is.null(merged$weights)) {
+    index <- group_index(merged)
+    counts <- sum_by_group(0 + (merged$weights > 0), index)
+    means <- ifelse(counts > 0, sum_by_group(merged$weights, index) / counts, 1)[index]
+    merged[c("weights", "copies")] <- list(merged$weights / means, (merged$copies %||% 1) * means)
+  }
+  replace(foldable, "rows", list(merged))
 }
 
 #' Numbers that are equal where rows are: in their `predictors`, and in the `whole` row
@@ -71,12 +101,15 @@ merge_groups <- function(rows, keys) {
   reweighted_groups(rows, source, as.vector(rowsum(weights, first)))
 }
 
-# Each group becomes as many as its weight says or, if that would be too many, fewer heavier ones.
-split_groups <- function(rows) {
+#' Make each group as many as its weight says or, if that would be too many, fewer heavier ones
+#' @inheritParams foldable_rows
+#' @param wanted A logical vector: the groups to split.
+#' @noRd
+split_groups <- function(rows, wanted) {
   most_rows <- 4000
   weights <- frequencies(rows)$groups
   total <- sum(weights * tabulate(group_index(rows)))
-  pieces <- pmax(pmin(floor(weights), ceiling(weights * most_rows / total)), 1)
+  pieces <- pmax(pmin(floor(weights), ceiling(weights * most_rows / total)) * wanted, 1)
   source <- rep(seq_along(weights), pieces)
   if (length(source) == length(weights)) {
     return(list(rows = rows, source = source))

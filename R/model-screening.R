@@ -93,7 +93,9 @@ response_notes <- function(model, rows, row_names) {
   )
 }
 
-#' The rows whose response lies several times as far out as any but the furthest hundredth
+#' The rows whose response lies several times as far out as any but the furthest few
+#'
+#' A code for a missing value may be in more rows than those few, so its repeats count once.
 #' @inheritParams find_heap
 #' @noRd
 find_outliers <- function(rows) {
@@ -105,7 +107,9 @@ find_outliers <- function(rows) {
     return(integer())
   }
   distances <- abs(y - stats::median(y))
-  rank <- length(y) - max(2, length(y) %/% 100)
+  furthest <- y == y[which.max(distances)]
+  repeats <- if (mean(furthest) < 0.1) sum(furthest) - 1 else 0
+  rank <- length(y) - repeats - max(min(2 + length(y) %/% 50, 5), length(y) %/% 100)
   edge <- sort(distances, partial = rank)[rank]
   used[distances > least_ratio * edge & edge > 0]
 }

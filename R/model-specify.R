@@ -57,6 +57,9 @@ specify_mixture <- function(input, given, k) {
   if (!linear && drops_intercept(blueprint)) {
     warn_intercept_kept("formula")
   }
+  if (linear && drops_intercept(blueprint)) {
+    warn_of_level_at_zero(reader$blueprints$shared)
+  }
   within <- specify_within(
     given,
     rows,
@@ -107,6 +110,24 @@ specify_mixture <- function(input, given, k) {
     )
   })
   list(model = with_classes(model, k), rows = Filter(Negate(is.null), rows))
+}
+
+#' Without an intercept, `lm()` would give a factor's first level a coefficient of its own
+#' @param blueprint A list: that of the shared effects. Or `NULL`.
+#' @noRd
+warn_of_level_at_zero <- function(blueprint) {
+  factors <- Filter(
+    function(name) length(variable_levels(blueprint, name)) > 0,
+    names(blueprint$kinds)
+  )
+  if (length(factors) > 0 && attr(blueprint$terms, "intercept") == 1) {
+    warn(
+      "`formula` has no intercept, so the first level of `",
+      factors[1],
+      "` in `shared` is held at zero. To estimate every level, write `0 +` in `shared` too.",
+      kind = "intercept"
+    )
+  }
 }
 
 #' Whether a model's gate has an intercept. A network keeps one, with a warning if it was removed.

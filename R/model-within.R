@@ -19,6 +19,9 @@ specify_within <- function(given, rows, reader, family, chooses) {
   repeats <- !is.null(rows$group) && anyDuplicated(group_index(rows)[observed]) > 0
   gap <- if (!is.null(rows$time)) typical_gap(rows$time[observed], group_index(rows)[observed])
   check_within_identified(structure, wants_random, repeats, gap, rows, family)
+  if (wants_random || ties_rows(structure)) {
+    check_weights_count_rows(rows, structure$fixed_effects)
+  }
   open <- c(
     random = is.null(given$random) && !structure$fixed_effects && family$takes_offset && repeats,
     serial = is.null(given$serial) && family$normal_errors && !is.null(gap),
@@ -47,6 +50,7 @@ specify_within <- function(given, rows, reader, family, chooses) {
   if (!is.null(rows$dispersion)) {
     within$dispersion <- list(from_time = FALSE, names = reader$blueprints$dispersion$names)
     structure$spread_effects <- ncol(rows$dispersion)
+    check_dispersion_rank(rows$dispersion, within$dispersion$names)
   } else if ("dispersion" %in% open) {
     within$dispersion <- curves
   }
@@ -128,6 +132,38 @@ check_within_identified <- function(structure, wants_random, repeats, gap, rows,
   }
   if (structure$serial && is.null(gap)) {
     abort("No group has two different values of `time`, so `serial` has nothing to go by.")
+  }
+}
+
+#' Weights say how often a row was seen, so under small ones a group shows less than it has
+#' @inheritParams specify_within
+#' @param fixed_effects A flag. Each group's level then takes up one whole row.
+#' @noRd
+check_weights_count_rows <- function(rows, fixed_effects) {
+  seen <- row_weights(rows) > 0
+  mean <- mean(row_weights(rows)[seen])
+  if (mean >= 0.9) {
+    return(invisible())
+  }
+  nothing_left <- fixed_effects && mean * sum(seen) <= length(unique(rows$group[seen]))
+  (if (nothing_left) abort else warn)(
+    "`weights` are frequencies, and these average ",
+    signif(mean, 2),
+    ", so each group counts as having fewer rows than it has, and the variances within groups come ",
+    "out wrong. Divide them by their mean, or give `group_weights`.",
+    kind = "weights"
+  )
+}
+
+#' Refuse predictors of the spread that add nothing to its intercept and to each other
+#' @param x A numeric matrix.
+#' @param names A character vector: its columns'.
+#' @noRd
+check_dispersion_rank <- function(x, names) {
+  factors <- qr(cbind(1, x - rep(colMeans(x), each = nrow(x))))
+  if (factors$rank <= ncol(x)) {
+    aliased <- names[factors$pivot[-seq_len(factors$rank)] - 1]
+    abort(listed(aliased), " in `dispersion` is constant, or repeats other columns. Leave it out.")
   }
 }
 

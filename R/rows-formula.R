@@ -86,6 +86,10 @@ mixture_terms <- function(parts, given, data) {
   for (name in c("gate", "random", "dispersion")) {
     if (inherits(given[[name]], "formula")) terms[[name]] <- one_sided(given[[name]], name)
   }
+  if (identical(attr(terms$dispersion, "intercept"), 0L)) {
+    warn("A log spread always has an intercept, so `dispersion` keeps one.", kind = "intercept")
+    attr(terms$dispersion, "intercept") <- 1L
+  }
   if (!is.null(given$shared)) {
     terms$shared <- one_sided(given$shared, "shared")
   }

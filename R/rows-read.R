@@ -53,13 +53,13 @@ read_mixture_formula <- function(given, env) {
     source <- row_source(given[[name]], value, data %||% frame)
     reader[[name]] <- source %||% if (name != "weights" || any(value != value[1], na.rm = TRUE)) NA
     frame[all.vars(source)] <- (data %||% frame)[all.vars(source)]
+    reader <- with_learnt_column(reader, name, value, frame)
   }
   frames <- lapply(terms, model_frame, frame, reader$constants, TRUE)
   y <- evaluate_response(reader$response, frame, reader$constants, TRUE)
-  reader$response <- stats::makepredictcall(y, reader$response)
-  env <- formula_environment(reader$constants)
-  reader$response <- row_wise_call(reader$response, y, frame, env) %||% reader$response
+  reader <- with_learnt_column(reader, "response", y, frame)
   group <- if (!is.null(reader$group)) evaluate_column(reader$group, frame, reader$constants)
+  reader <- with_learnt_column(reader, "group", group, frame)
   gate <- if (is.null(terms$gate)) gate_matrix(given$gate, nrow(frame))
   columns <- c(
     stats::setNames(list(y, group), c(reader$name, deparse1(reader$group))),
@@ -127,6 +127,26 @@ subset_rows <- function(subset, count) {
   rows
 }
 
+#' Fix the summaries in one of a reader's expressions, or note that it depends on other rows
+#' @param reader A list: the mixture's.
+#' @param name A string: the expression's field.
+#' @param value A vector or matrix: what it gave for `frame`.
+#' @param frame A data frame.
+#' @noRd
+with_learnt_column <- function(reader, name, value, frame) {
+  if (!is.call(reader[[name]])) {
+    return(reader)
+  }
+  reader[[name]] <- stats::makepredictcall(value, reader[[name]])
+  learnt <- row_wise_call(reader[[name]], value, frame, formula_environment(reader$constants))
+  if (is.null(learnt)) {
+    reader$row_dependent[[name]] <- cpp_fingerprint(as.vector(value))
+  } else {
+    reader[[name]] <- learnt
+  }
+  reader
+}
+
 #' How new data can supply one of `row_arguments`: an expression of their columns, or `NULL`
 #' @param expression A call or a name: what the user wrote.
 #' @param value A vector: what that gave.
@@ -135,7 +155,7 @@ subset_rows <- function(subset, count) {
 row_source <- function(expression, value, data) {
   used <- all.vars(expression)
   if (length(used) > 0 && all(used %in% names(data))) {
-    return(row_wise_call(expression, value, data, formula_environment(list())) %||% expression)
+    return(expression)
   }
   # Such as `farms$size`, which is the column by another name.
   named <- intersect(

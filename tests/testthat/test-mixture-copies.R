@@ -171,3 +171,45 @@ test_that("for networks, weights, order, the ids' type and units keep the qualit
     expect_close(score(fit(rescaled(data)), rescaled(fresh)), score(plain), 0.02)
   }
 })
+
+test_that("units that are always zero are ties, and not copies of one unit", {
+  set.seed(2)
+  data <- data.frame(id = rep(1:60, each = 6), t = 1:6)
+  data$y <- ifelse(data$id <= 25, 0, 3 + data$t + rnorm(360))
+  choose <- function() {
+    select_mixture(
+      y ~ t | id,
+      data,
+      1:2,
+      expert = net_linear(),
+      restarts = 4,
+      seed = 1,
+      workers = 1
+    )
+  }
+  expect_identical(suppressWarnings(choose())$best$k, 2L)
+  m <- suppressWarnings(network_mixture(y ~ t | id, data, 2, time = t))
+  expect_close(m$shares, c(35, 25) / 60, 1e-3)
+  limits <- predict(m, data[6, ], "quantile", probs = c(0.05, 0.95), given = data[1:5, ])
+  expect_close(limits, c(0, 0), 0.1)
+})
+
+test_that("copies of a row within a group do not pass for a noiseless second look at it", {
+  draw <- function(groups) {
+    data <- data.frame(id = rep(seq_len(groups), each = 8), t = 1:8)
+    serial <- ave(rnorm(nrow(data)), data$id, FUN = function(e) stats::filter(e, 0.7, "recursive"))
+    transform(data, y = t / 2 + serial / 2 + rnorm(groups)[id] + rnorm(nrow(data), sd = 0.5))
+  }
+  set.seed(1)
+  data <- draw(60)
+  fresh <- draw(500)
+  for (rows in list(rep(1:480, 5), c(1:480, 50))) {
+    m <- network_mixture(y ~ t | id, data[rows, ], 1, time = t)
+    expect_close(sigma(m), 0.5, 0.25)
+    expect_close(summary(m, workers = 1)$held_out[["mixture"]], logLik(m, fresh) / 4000, 0.1)
+  }
+  expect_warning(
+    linear_mixture(y ~ t | id, data, 1, time = t, serial = TRUE, weights = rep(2, 480)),
+    "noise beside the serial process has fallen to zero"
+  )
+})

@@ -232,3 +232,107 @@ test_that("structures that the data or the family cannot have get a message", {
   expect_refusal(predict(m, transform(data, t = Sys.Date()), "quantile"), "now holds dates")
   expect_length(predict(m, data["x"]), 120)
 })
+
+test_that("rows without a response, and no rows at all, give forecasts and empty results", {
+  m <- linear_mixture(
+    weight ~ Time | Chick,
+    ChickWeight,
+    2,
+    random = ~Time,
+    time = Time,
+    serial = TRUE,
+    dispersion = ~Time,
+    restarts = 2
+  )
+  unknown <- augment(m, transform(ChickWeight[1:2, ], weight = NA_real_))
+  expect_equal(unknown$.fitted, predict(m, ChickWeight[1:2, ]), ignore_attr = TRUE)
+  expect_true(all(is.na(unknown$.class)))
+  expect_identical(nrow(augment(m, ChickWeight[0, ])), 0L)
+  expect_identical(c(logLik(m, ChickWeight[0, ])), 0)
+  expect_identical(dim(nlme::ranef(m, ChickWeight[0, ])), c(0L, 2L))
+})
+
+test_that("the test of dependence does not change with the size of the groups' weights", {
+  set.seed(1)
+  data <- data.frame(id = rep(1:60, each = 5), x = rnorm(300), w = rep(runif(60, 1, 2), each = 5))
+  data$y <- data$x + rnorm(300) + rnorm(60)[data$id]
+  z <- sapply(c(0.01, 1, 1000), function(size) {
+    m <- linear_mixture(y ~ x | id, transform(data, w = size * w), 1, group_weights = w)
+    dependence_statistic(m, m$rows, classify_groups(m, m$rows))
+  })
+  expect_close(z, rep(z[2], 3), 1e-6)
+  expect_gt(z[2], 3.3)
+})
+
+test_that("times, groups and offsets keep their training meaning in new rows, or say so", {
+  forecast <- function(m) predict(m, ChickWeight[5:6, ], given = ChickWeight[1:4, ])
+  serial <- function(...) linear_mixture(weight ~ Time | Chick, ChickWeight, 1, serial = TRUE, ...)
+  plain <- forecast(serial(time = Time))
+  start <- 1990
+  for (m in list(
+    fit_mixture(
+      weight ~ Time | Chick,
+      ChickWeight,
+      1,
+      expert = net_linear(),
+      serial = TRUE,
+      time = scale(Time),
+      seed = 1,
+      workers = 1
+    ),
+    fit_mixture(
+      weight ~ Time | Chick,
+      ChickWeight,
+      1,
+      expert = net_linear(),
+      serial = TRUE,
+      time = Time + start,
+      seed = 1,
+      workers = 1
+    )
+  )) {
+    expect_close(forecast(m), plain, 1e-3)
+  }
+  ranked <- caught(forecast(serial(time = as.integer(factor(Time)))))
+  expect_match(ranked$warnings, "depends on the other rows")
+  m <- linear_mixture(weight ~ Time | as.integer(factor(Chick)), ChickWeight, 1, random = ~1)
+  expect_match(caught(forecast(m))$warnings, "depends on the other rows")
+})
+
+test_that("weights that cannot be counts of a group's rows, and idle terms, get a message", {
+  chicks <- function(...) linear_mixture(weight ~ Time | Chick, ChickWeight, 1, ...)
+  expect_refusal(chicks(fixed_effects = TRUE, weights = rep(1 / 578, 578)), "by their mean")
+  expect_warning(chicks(random = ~1, weights = rep(0.5, 578)), "average 0.5")
+  expect_warning(m <- chicks(dispersion = ~ 0 + Diet), "always has an intercept")
+  expect_identical(m$df, chicks(dispersion = ~Diet)$df)
+  expect_refusal(chicks(dispersion = ~ Time + I(2 * Time)), "2 \\* Time.*repeats other columns")
+  no_intercept <- function(shared) {
+    linear_mixture(weight ~ Time - 1 | Chick, ChickWeight, 1, shared = shared)
+  }
+  expect_warning(no_intercept(~Diet), "first level of `Diet`")
+  expect_close(
+    logLik(no_intercept(~ 0 + Diet)),
+    logLik(lm(weight ~ Time + Diet, ChickWeight)),
+    1e-5
+  )
+})
+
+test_that("update() keeps the subset that was meant, and takes new random effects", {
+  fits <- list()
+  for (diet in 1:2) {
+    fits[[diet]] <- fit_mixture(
+      weight ~ Time + (Time | Chick),
+      ChickWeight,
+      1,
+      expert = net_linear(),
+      subset = Diet == diet,
+      seed = 1,
+      workers = 1
+    )
+  }
+  expect_identical(coef(update(fits[[1]], workers = 1)), coef(fits[[1]]))
+  expect_identical(update(fits[[1]], . ~ Time + (1 | Chick), workers = 1)$structure$random, 1L)
+  ids <- transform(ChickWeight, Chick = 1e15 + as.integer(Chick))
+  effects <- nlme::ranef(linear_mixture(weight ~ Time | Chick, ids, 1, random = ~1))
+  expect_identical(rownames(effects), sprintf("%.0f", unique(ids$Chick)))
+})

@@ -133,3 +133,20 @@ test_that("a summary in the response, and a level without weight, are handled in
   expect_warning(value <- predict(m, iris[150, ]), "virginica")
   expect_close(value, mean(iris$Sepal.Length[1:100]), 1e-8)
 })
+
+test_that("codes for a missing value are named however many rows have them, in selection too", {
+  set.seed(1)
+  data <- data.frame(x = runif(200, -2, 2))
+  data$y <- ifelse(runif(200) < 0.5, 2 + 2 * data$x, -1 - data$x) + rnorm(200, sd = 0.5)
+  for (codes in list(999, c(850, 999, 1200), rep(-999, 10))) {
+    coded <- transform(data, y = replace(y, 16 + seq_along(codes), codes))
+    chosen <- caught(
+      select_mixture(y ~ x, coded, 1:2, expert = net_linear(), restarts = 4, seed = 1, workers = 1)
+    )
+    expect_match(chosen$warnings, "far from all its other values in rows? 17", all = FALSE)
+  }
+})
+
+test_that("values that rounding makes common are no heap", {
+  expect_no_warning(linear_mixture(accel ~ times, MASS::mcycle, 2, restarts = 4))
+})

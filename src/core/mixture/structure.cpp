@@ -31,10 +31,14 @@ void Panel::sort(RowList& rows) const {
 Structure::Structure(const Value& settings, const Panel& panel) {
   if (settings.is_null()) return;
   Keys keys(settings, "a mixture's structure");
-  random = keys.required("random").count(0, std::min(panel.random.columns(), kMostEffects));
+  // A panel without rows lacks nothing.
+  const auto supplied = [&](const Matrix& x) {
+    return panel.group.empty() ? Value::kLargestCount : x.columns();
+  };
+  random = keys.required("random").count(0, std::min(supplied(panel.random), kMostEffects));
   fixed_effects = keys.required("fixed_effects").flag();
   serial = keys.required("serial").flag();
-  spread_effects = keys.required("spread_effects").count(0, panel.dispersion.columns());
+  spread_effects = keys.required("spread_effects").count(0, supplied(panel.dispersion));
   serial_effects = keys.required("serial_effects").count(0, serial ? spread_effects : 0);
   const Value& common = keys.required("common");
   common_random = common.numbers(3)[0] != 0;
@@ -46,7 +50,7 @@ Structure::Structure(const Value& settings, const Panel& panel) {
   }
   keys.refuse_unread();
   if (fixed_effects && random > 0) damaged("a mixture has both fixed and random effects");
-  if (serial && panel.time.empty()) damaged("a serial process has no times");
+  if (serial && panel.time.size() != panel.group.size()) damaged("a serial process has no times");
 }
 
 }  // namespace nnmix
