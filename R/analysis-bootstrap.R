@@ -1,4 +1,4 @@
-#' Bootstrap a mixture
+#' Bootstrap a mixture or a network
 #'
 #' Resamples whole groups, refits the mixture from its own classes with the networks' settings and
 #' the structure as they were chosen, and numbers each refit's classes to agree best with the original's. Copies of a
@@ -7,15 +7,20 @@
 #' The bands show how the curves vary from sample to sample. They do not cover the bias of a
 #' penalised network.
 #'
-#' @param m A mixture, from [fit_mixture()], that holds its training data.
+#' A plain network is trained again from new weights on each resample of the rows of `data`, with
+#' its layers, its optimiser and as many epochs. Give its other arguments of `fit()`, such as
+#' `sample_weight`, again in `...`.
+#'
+#' @param m A mixture, from [fit_mixture()], that holds its training data. Or a fitted network.
+#' @param data For a network, the rows that it was trained on: a data frame, or a list of `x` and `y`.
 #' @param times A whole number: how many resamples.
 #' @inheritParams fit_mixture
 #' @param object A result of `bootstrap_mixture()`.
 #' @param newdata A data frame or matrix, or `NULL` for the training rows.
 #' @param type A string: a type of [predict()][predict.nnmix_mixture] that gives numbers.
 #' @inheritParams coef.nnmix_mixture
-#' @param ... For `predict()`, further arguments of [predict()][predict.nnmix_mixture]. Otherwise
-#'   not used.
+#' @param ... For `predict()`, further arguments of [predict()][predict.nnmix_mixture]. For the
+#'   bootstrap of a network, those of [fit()][fit.nnmix_network]. Otherwise not used.
 #' @return A list of class `nnmix_bootstrap`, which prints and [plots][plot.nnmix_mixture]. `$fits`
 #'   holds the refits; `$stability` each class's mean Jaccard overlap with its refits (above 0.85 is
 #'   stable, below 0.6 is not); and `$agreement` the share of refits that leave each group in its
@@ -24,6 +29,7 @@
 #'   `predict()` returns a list of `estimate`, `lower` and `upper`, each shaped like the mixture's
 #'   own prediction. `confint()` returns percentile intervals for the linear coefficients, the
 #'   shares, the spreads and the variance components.
+#' @seealso [marginal_effects()] and [partial_dependence()], which take the result.
 #' @examples
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
 #'   k = 2, expert = net_linear(), seed = 1, workers = 1
@@ -41,8 +47,15 @@ bootstrap_mixture <- function(
   seed = NULL,
   workers = NULL,
   checkpoint = NULL,
-  timeout = getOption("nnmix.timeout", 86400)
+  timeout = getOption("nnmix.timeout", 86400),
+  data = NULL
 ) {
+  if (inherits(m, "nnmix_network")) {
+    return(bootstrap_network(m, times, data, list(...), seed, workers, checkpoint, timeout))
+  }
+  if (!is.null(data)) {
+    abort("`data` is for a plain network. A mixture is resampled from the rows that it holds.")
+  }
   refuse_dots("bootstrap_mixture", ...)
   m <- open_mixture(m, "m")
   backend <- new_backend(workers, checkpoint, timeout)
@@ -52,19 +65,8 @@ bootstrap_mixture <- function(
   seeds <- draw_seeds(check_count(times, 2), seed)
   refits <- with_mixture_runner(backend, m, list(seed, m$log_lik), function(run) {
     in_waves(seeds, function(seeds) {
-      plans <- lapply(seeds, function(seed) {
-        new_plan(
-          m$model,
-          rows,
-          seed,
-          resample_groups(classified$weights, seed),
-          start = classified$posterior,
-          choices = m$choices,
-          structure = m$structure,
-          shrinks = FALSE
-        )
-      })
-      lapply(search_mixtures(plans, run), aligned_refit, classified)
+      weights <- lapply(seeds, function(seed) resample_groups(classified$weights, seed))
+      refit_mixtures(m, classified, seeds, weights, run)
     })
   })
   refits <- Filter(Negate(is.null), refits)
@@ -176,9 +178,15 @@ best_matching <- function(gain) {
 #' @rdname bootstrap_mixture
 #' @export
 predict.nnmix_bootstrap <- function(object, newdata = NULL, type = "component", level = 0.95, ...) {
+  if (!is.null(object$network)) {
+    newdata <- newdata %||% network_predictors(object$data)
+    type <- if (missing(type)) "response" else check_choice(type, c("response", "prob"))
+    predict_from <- function(fit) stats::predict(fit, newdata, type, ...)
+    return(prediction_band(object$network, object$fits, predict_from, level))
+  }
   check_choice(
     type,
-    c("component", "response", "gate", "posterior", "log_density", "cdf", "quantile")
+    c("component", "response", "prob", "gate", "posterior", "log_density", "cdf", "quantile")
   )
   object <- open_bootstrap(object)
   kept <- object$mixture[c("rows", "na.action")]
@@ -186,8 +194,17 @@ predict.nnmix_bootstrap <- function(object, newdata = NULL, type = "component", 
     fit[c("rows", "na.action")] <- kept
     stats::predict(fit, newdata, type, ...)
   }
-  estimate <- predict_from(object$mixture)
-  limits <- percentile_limits(lapply(object$fits, predict_from), level)
+  prediction_band(object$mixture, object$fits, predict_from, level)
+}
+
+#' @param model A mixture or a fit.
+#' @param refits A list of its refits.
+#' @param predict_from A function of one of these.
+#' @param level A number.
+#' @noRd
+prediction_band <- function(model, refits, predict_from, level) {
+  estimate <- predict_from(model)
+  limits <- percentile_limits(lapply(refits, predict_from), level)
   shaped <- function(values) replace(estimate, seq_along(values), values)
   list(estimate = estimate, lower = shaped(limits[, 1]), upper = shaped(limits[, 2]))
 }
@@ -195,22 +212,38 @@ predict.nnmix_bootstrap <- function(object, newdata = NULL, type = "component", 
 #' @rdname bootstrap_mixture
 #' @export
 confint.nnmix_bootstrap <- function(object, parm, level = 0.95, ...) {
-  estimates <- lapply(open_bootstrap(object)$fits, function(fit) {
-    table <- coefficient_table(fit)
-    classes <- cbind(class_table(fit), variance_table(fit)[-1])
-    others <- classes[setdiff(names(classes), c("class", "rows", "expert"))]
-    names <- outer(class_names(fit$k), names(others), paste, sep = ":")
-    stats::setNames(c(table$estimate, unlist(others)), c(table$name, names))
-  })
+  estimates <- lapply(open_bootstrap(object)$fits, refit_estimates)
   limits <- percentile_limits(estimates, level)
   rownames(limits) <- names(estimates[[1]])
   if (missing(parm)) limits else pick_coefficients(limits, parm)
+}
+
+#' The figures of a refit that can be compared with the others', as a named vector
+#' @param fit A mixture or a fit.
+#' @noRd
+refit_estimates <- function(fit) {
+  if (inherits(fit, "nnmix_network")) {
+    if (!is_linear_fit(fit)) {
+      abort("A network's weights differ freely between refits. Use `marginal_effects()`.")
+    }
+    values <- as.matrix(linear_coefficients(fit))
+    outputs <- if (ncol(values) > 1) paste0(colnames(values) %||% seq_len(ncol(values)), ":")
+    return(stats::setNames(c(values), paste0(rep(outputs, each = nrow(values)), rownames(values))))
+  }
+  table <- coefficient_table(fit)
+  classes <- cbind(class_table(fit), variance_table(fit)[-1])
+  others <- classes[setdiff(names(classes), c("class", "rows", "expert"))]
+  names <- outer(class_names(fit$k), names(others), paste, sep = ":")
+  stats::setNames(c(table$estimate, unlist(others)), c(table$name, names))
 }
 
 #' A bootstrap with its mixtures in today's layout
 #' @param object A result of `bootstrap_mixture()`.
 #' @noRd
 open_bootstrap <- function(object) {
+  if (!is.null(object$network)) {
+    return(object)
+  }
   object$mixture <- open_mixture(object$mixture)
   object$fits <- lapply(object$fits, open_mixture)
   object
@@ -229,6 +262,10 @@ percentile_limits <- function(draws, level) {
 
 #' @export
 print.nnmix_bootstrap <- function(x, ...) {
+  if (!is.null(x$network)) {
+    writeLines(paste("Bootstrap of a network:", counted(length(x$fits), "refit")))
+    return(invisible(x))
+  }
   lost <- x$times - length(x$fits)
   writeLines(c(
     paste0(

@@ -7,7 +7,8 @@
 #' @param newdata,x A numeric matrix or array, or a [shared_data()] handle; after a formula fit, a
 #'   data frame. A row of a data frame with a missing value is predicted as `NA`. A factor level
 #'   that had no training rows is predicted as an average level, with a warning.
-#' @param type A string: `"response"` for the output, or `"class"` for the likeliest label.
+#' @param type A string: `"response"` for the output, `"class"` for the likeliest label, or
+#'   `"prob"` for a column of probabilities for each label.
 #' @param batch_size,verbose Numbers, accepted for Keras's sake. Neither can change the result:
 #'   nnmix picks its own blocks of rows, and prints nothing.
 #' @inheritParams net_sequential
@@ -42,8 +43,8 @@ predict.nnmix_network <- function(
     output[attr(inputs, "incomplete"), ] <- NA
   }
   if (!identical(type, "response")) {
-    check_choice(type, c("response", "class"))
-    return(likeliest_labels(fit, output))
+    type <- check_choice(type, c("response", "class", "prob"))
+    return(if (type == "prob") label_probabilities(fit, output) else likeliest_labels(fit, output))
   }
   scaling <- fit$response_scaling
   if (!is.null(scaling)) {

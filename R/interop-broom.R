@@ -73,14 +73,3 @@ augment.nnmix_network <- function(x, newdata = data, ..., data = NULL) {
   }
   result
 }
-
-#' A column for each label, whatever the output layer
-#' @param fit A fit with labels.
-#' @param output A matrix: its predictions.
-#' @noRd
-label_probabilities <- function(fit, output) {
-  if (gives_logits(fit)) {
-    output[] <- inverse_links$logit(output)
-  }
-  `colnames<-`(if (ncol(output) > 1) output else cbind(1 - output, output), fit$labels)
-}

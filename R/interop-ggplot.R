@@ -24,7 +24,7 @@ autoplot.nnmix_mixture <- function(object, type = NULL, variables = NULL, ...) {
   type <- type %||% if (has_curves(object)) "curves" else "posterior"
   switch(
     check_choice(type, c("curves", "gate", "posterior", "trace", "calibration")),
-    curves = gg_curves(object, curve_panels(object, variables)),
+    curves = gg_model(object, variables),
     gate = gg_gate(object, variables),
     posterior = gg_posterior(object),
     trace = gg_frame(x = seq_along(object$trace), y = object$trace) +
@@ -45,8 +45,7 @@ autoplot.nnmix_mixture <- function(object, type = NULL, variables = NULL, ...) {
 #' @exportS3Method ggplot2::autoplot
 autoplot.nnmix_bootstrap <- function(object, variables = NULL, level = 0.95, ...) {
   refuse_dots("autoplot", ...)
-  object <- open_bootstrap(object)
-  gg_curves(object$mixture, curve_panels(object$mixture, variables, object$fits, level))
+  gg_model(object, variables, level)
 }
 
 #' @rdname autoplot.nnmix_mixture
@@ -111,100 +110,23 @@ gg_mapping <- function(data) {
 
 #' @param x A mixture.
 #' @param class An integer vector.
-#' @param panels A list from `curve_panels()` or `gate_panels()`.
 #' @inheritParams plot.nnmix_mixture
 #' @noRd
-gg_class <- function(x, class) factor(class_legend(x)[class], class_legend(x))
+gg_class <- function(x, class) factor(class_legend(x$shares)[class], class_legend(x$shares))
 
 gg_colours <- function(x) {
-  colours <- stats::setNames(class_colours(x$k), class_legend(x))
+  colours <- stats::setNames(class_colours(x$k), class_legend(x$shares))
   ggplot2::scale_colour_manual(NULL, values = colours, aesthetics = c("colour", "fill"))
 }
 
-gg_curves <- function(x, panels) {
-  if (length(panels) == 0) {
-    return(gg_densities(x))
-  }
-  alone <- length(panels) == 1
-  labels <- unique(vapply(panels, `[[`, "", "label"))
-  # Facets share one kind of axis, so there labels and dates are numbers, which the title explains.
-  titles <- vapply(
-    panels,
-    function(panel) {
-      named <- panel$axis$labels
-      paste0(
-        if (length(labels) > 1) paste(panel$label, "by "),
-        panel$variable,
-        if (any(as.character(named) != seq_along(named))) {
-          paste0("\n", listed(paste(seq_along(named), "=", named), "", 4))
-        }
-      )
-    },
-    ""
-  )
-  place <- if (alone) identity else as.double
-  stacked <- function(part) {
-    pieces <- Map(
-      function(panel, title) {
-        piece <- part(panel)
-        cbind(piece, panel = factor(rep(title, nrow(piece)), titles))
-      },
-      panels,
-      titles
-    )
-    do.call(rbind, unname(pieces))
-  }
-  on_grid <- function(panel, ...) data.frame(x = rep(place(panel$axis$at), x$k), ...)
-  classes <- function(panel) gg_class(x, rep(seq_len(x$k), each = length(panel$axis$at)))
-  curves <- stacked(function(panel) {
-    on_grid(panel, y = unlist(panel$curves), colour = classes(panel))
-  })
-  points <- if (!is.null(panels[[1]]$observed)) {
-    stacked(function(panel) {
-      data.frame(x = place(panel$axis$data), y = panel$observed, colour = gg_class(x, panel$class))
-    })
-  }
-  joins <- if (!all(vapply(panels, function(panel) is.null(panel$joins), NA))) {
-    stacked(function(panel) {
-      ends <- panel$joins %||% matrix(0L, 0, 2)
-      across <- place(panel$axis$data)
-      data.frame(
-        x = across[ends[, 1]],
-        y = panel$observed[ends[, 1]],
-        xend = across[ends[, 2]],
-        yend = panel$observed[ends[, 2]],
-        colour = gg_class(x, panel$class[ends[, 1]])
-      )
-    })
-  }
-  bands <- if (!is.null(panels[[1]]$bands[[1]])) {
-    stacked(function(panel) {
-      limits <- unname(do.call(rbind, panel$bands))
-      on_grid(panel, ymin = limits[, 1], ymax = limits[, 2], fill = classes(panel))
-    })
-  }
-  axis <- panels[[1]]$axis
-  ggplot2::ggplot(curves, gg_mapping(curves)) +
-    list(
-      if (!is.null(points)) gg_layer(ggplot2::geom_point, points, alpha = 0.3, size = 0.9),
-      if (!is.null(bands)) gg_layer(ggplot2::geom_ribbon, bands, alpha = 0.25),
-      ggplot2::geom_line(linewidth = 1),
-      if (!is.null(joins)) gg_layer(ggplot2::geom_segment, joins, alpha = 0.25, linewidth = 0.3),
-      if (!alone) ggplot2::facet_wrap("panel", scales = "free_x"),
-      if (alone && !is.null(axis$labels)) {
-        ggplot2::scale_x_continuous(breaks = axis$at, labels = axis$labels)
-      },
-      gg_colours(x),
-      ggplot2::labs(
-        x = if (alone) panels[[1]]$variable,
-        y = if (length(labels) == 1) labels else "Probability"
-      )
-    )
+gg_model <- function(object, variables, level = 0.95) {
+  figure <- curves_to_draw(object, variables, level)
+  if (is.null(figure)) gg_densities(explained_model(object)) else gg_curves(figure)
 }
 
 gg_gate <- function(x, variables) {
   if (!is.null(x$gate)) {
-    return(gg_curves(x, gate_panels(x, variables)) + ggplot2::coord_cartesian(ylim = 0:1))
+    return(gg_curves(model_figure(x, variables, "gate")))
   }
   gg_frame(x = factor(seq_len(x$k)), y = x$shares, fill = gg_class(x, seq_len(x$k))) +
     ggplot2::geom_col() +

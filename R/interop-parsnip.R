@@ -16,7 +16,7 @@
 #' @param epochs A whole number. The default is 10 for L-BFGS, whose epochs are of several steps on
 #'   all rows, and 100 for Adam.
 #' @param learn_rate A positive number: Adam's learning rate, by default 0.01.
-#' @param batch_size A whole number, or `NULL`.
+#' @param batch_size A whole number, or `NULL`. Give it in `set_engine()`, where it can be `tune()`.
 #' @param ... Further arguments of [fit()][fit.nnmix_network], such as `seed`, from `set_engine()`.
 #' @return A fit.
 #' @examples
@@ -66,6 +66,9 @@ fit_parsnip_mlp <- function(
 
 # parsnip is slow to load, so the engine waits for it and never loads it.
 .onLoad <- function(libname, pkgname) {
+  # marginaleffects takes only the classes that it ships with, or that this option names.
+  known <- getOption("marginaleffects_model_classes")
+  options(marginaleffects_model_classes = union(known, c("nnmix_mixture", "nnmix_network")))
   if (isNamespaceLoaded("parsnip")) {
     try(register_parsnip())
   }
@@ -118,6 +121,15 @@ register_parsnip <- function() {
       FALSE
     )
   }
+  # parsnip withholds an engine argument whose `original` name it knows, so this gets another.
+  parsnip::set_model_arg(
+    "mlp",
+    "nnmix",
+    "batch_size",
+    "rows_in_batch",
+    list(pkg = "dials", fun = "batch_size", range = c(4, 8)),
+    FALSE
+  )
   predictor <- function(mode, kind, post, ...) {
     arguments <- list(object = quote(object$fit), newdata = quote(as.data.frame(new_data)), ...)
     method <- list(pre = NULL, post = post, func = c(fun = "predict"), args = arguments)

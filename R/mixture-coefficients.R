@@ -48,28 +48,11 @@ coef.nnmix_mixture <- function(object, ...) {
 #' @export
 vcov.nnmix_mixture <- function(object, ..., robust = FALSE) {
   object <- open_mixture(object)
-  if (!is_exact(object$model)) {
-    abort(
-      "`vcov()` needs linear experts and a linear gate. For networks, use `bootstrap_mixture()`."
-    )
-  }
-  blocks <- linear_blocks(object)
-  scores <- score_function(object, blocks, training_rows(object))
-  covariance <- invert_information(observed_information(object, blocks, scores))
-  if (check_flag(robust) && !anyNA(covariance$matrix)) {
-    variance <- clustered_score_variance(scores$at(scores$point), object$rows)
-    covariance$matrix <- covariance$matrix %*% variance %*% covariance$matrix
-  }
+  covariance <- parameter_covariance(object, robust)
   table <- coefficient_table(object)
   result <- matrix(NA_real_, nrow(table), nrow(table), dimnames = list(table$name, table$name))
   if (!anyNA(covariance$matrix)) {
-    # From the coefficients of the standardised columns to those of the user's.
-    maps <- lapply(Filter(function(block) !is.null(block$terms), blocks), `[[`, "map")
-    map <- matrix(0, nrow(table), ncol(covariance$matrix))
-    for (i in seq_along(maps)) {
-      at <- function(side) sum(vapply(maps[seq_len(i - 1)], side, 0)) + seq_len(side(maps[[i]]))
-      map[at(nrow), at(ncol)] <- maps[[i]]
-    }
+    map <- coefficient_map(covariance$blocks)
     moved <- abs(map %*% covariance$flat) / sqrt(rowSums(map^2)) >
       1e-4 * rep(sqrt(colSums(covariance$flat^2)), each = nrow(map))
     unsure <- is.na(table$estimate) | rowSums(moved, na.rm = TRUE) > 0

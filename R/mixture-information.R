@@ -8,14 +8,7 @@
 #'   row's weighted share of the score: a matrix with a column for each parameter.
 #' @noRd
 score_function <- function(object, blocks, rows) {
-  designs <- lapply(blocks, function(block) {
-    if (is.null(block$source)) {
-      return(matrix(1, nrow(rows$y), max(length(block$positions), 1)))
-    }
-    x <- read_rows(rows[[block$source]])
-    x <- (x - rep(block$scaling$center, each = nrow(x))) / rep(block$scaling$scale, each = nrow(x))
-    block$unit * cbind(1, x)[, block$free, drop = FALSE]
-  })
+  designs <- lapply(blocks, block_design, rows)
   point <- list(parts = class_parts(object, rows), prior = log_shares(object, rows))
   if (!is_plain(object$structure)) {
     rows$panel <- panel_design(object$model, rows)

@@ -7,6 +7,7 @@
 #' |---|---|
 #' | `"response"` | The mixture's mean, a vector; for multinomial, rows by labels |
 #' | `"class"` | The likeliest label |
+#' | `"prob"` | Each label's probability: rows by labels |
 #' | `"component"` | Each expert's mean: rows by `k`; for multinomial, rows by labels by `k` |
 #' | `"gate"` | The class shares before the response is seen: rows by `k` |
 #' | `"posterior"` | The class probabilities after the group's responses are seen: rows by `k` |
@@ -28,6 +29,10 @@
 #'   Under `fixed_effects` a group has no forecast without them.
 #' @param y,group,gate,offset,weights,time,group_weights Vectors (`gate` a matrix) with a value for
 #'   each row of `newdata`, where no column of it supplies them.
+#' @param na.action A function for the rows of `newdata` that have a missing value. With `NULL`,
+#'   [stats::na.pass()] or [stats::na.exclude()] they get `NA`, [stats::na.omit()] leaves them out,
+#'   and [stats::na.fail()] refuses them.
+#' @param REML `FALSE`, for code that also takes mixed models: the likelihood is never restricted.
 #' @inheritParams net_sequential
 #' @return A vector, matrix or array: see the table. `logLik()` gives the total log-likelihood, with
 #'   every constant and without any penalty.
@@ -53,7 +58,8 @@ predict.nnmix_mixture <- function(
   gate = NULL,
   offset = NULL,
   weights = NULL,
-  time = NULL
+  time = NULL,
+  na.action = NULL
 ) {
   refuse_dots("predict", ...)
   object <- open_mixture(object)
@@ -62,6 +68,7 @@ predict.nnmix_mixture <- function(
     c(
       "response",
       "class",
+      "prob",
       "component",
       "gate",
       "posterior",
@@ -75,7 +82,7 @@ predict.nnmix_mixture <- function(
   observed <- classifying ||
     type %in% c("log_density", "cdf") ||
     type == "quantile" && isTRUE(object$reader$counts_trials)
-  means_only <- type %in% c("response", "class", "component")
+  means_only <- type %in% c("response", "class", "prob", "component")
   simple <- type == "gate" || means_only && mean_is_plain(object, given)
   rows <- mixture_rows(
     object,
@@ -92,7 +99,7 @@ predict.nnmix_mixture <- function(
     complete[complete] <- attr(rows, "kept")
   }
   result <- pad_rows(predict_rows(object, rows, past, type, probs), complete)
-  if (is.null(newdata)) restore_omitted(object, result) else result
+  if (is.null(newdata)) restore_omitted(object, result) else apply_na_action(result, na.action)
 }
 
 #' @inheritParams predict.nnmix_mixture
@@ -116,6 +123,7 @@ predict_rows <- function(object, rows, past, type, probs = NULL) {
     component = component_means(object, means()),
     response = mixture_mean(object, means(), exp(prior)),
     class = mixture_labels(object, mixture_mean(object, means(), exp(prior))),
+    prob = label_shares(object, mixture_mean(object, means(), exp(prior))),
     log_density = row_log_sum_exp(prior + forecast_log_densities(object, rows, past)),
     cdf = mixture_cdf(distribution(), rows$y[, 1]),
     quantile = mixture_quantiles(distribution(), probs)
@@ -135,9 +143,13 @@ logLik.nnmix_mixture <- function(
   offset = NULL,
   weights = NULL,
   time = NULL,
-  group_weights = NULL
+  group_weights = NULL,
+  REML = FALSE # nolint: object_name_linter.
 ) {
   refuse_dots("logLik", ...)
+  if (check_flag(REML)) {
+    abort("A mixture is fitted by maximum likelihood, so `REML` must be FALSE.")
+  }
   object <- open_mixture(object)
   if (!is.null(newdata)) {
     given <- list(

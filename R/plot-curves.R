@@ -1,104 +1,68 @@
-#' @param axis A list from `variable_axis()`.
-#' @param up A numeric vector: the points' heights.
-#' @param defaults A list of arguments for [plot()].
-#' @param ... The user's graphical parameters.
+#' @param object A mixture, or a result of `bootstrap_mixture()`.
+#' @inheritParams plot.nnmix_mixture
 #' @noRd
-open_panel <- function(axis, up, defaults, ...) {
-  if (!is.null(axis$labels)) {
-    defaults <- c(defaults, list(xaxt = "n", xlim = c(0.5, length(axis$at) + 0.5)))
-  }
-  draw(plot, c(list(axis$data, up), defaults), ...)
-  if (!is.null(axis$labels)) graphics::axis(1, axis$at, as.character(axis$labels))
+plot_curves <- function(object, variables, ..., level = 0.95) {
+  figure <- curves_to_draw(object, variables, level)
+  if (is.null(figure)) plot_densities(explained_model(object), ...) else draw_curves(figure, ...)
 }
 
-#' @inheritParams curve_panels
+#' @param figure A list from `curve_figure()`.
 #' @param ... Graphical parameters.
+#' @param main A string, or `NULL`.
 #' @noRd
-plot_curves <- function(x, variables, ..., refits = NULL, level = 0.95) {
-  panels <- curve_panels(x, variables, refits, level)
-  if (length(panels) == 0) {
-    return(plot_densities(x, ...))
-  }
-  colours <- class_colours(x$k)
-  with_panels(
-    length(panels),
-    for (i in seq_along(panels)) {
-      panel <- panels[[i]]
-      axis <- panel$axis
-      faint <- grDevices::adjustcolor(colours, if (length(panel$class) > 1000) 0.2 else 0.45)
-      style <- list(pch = 16, cex = if (length(panels) > 1) 0.5 else 0.8, col = faint[panel$class])
-      open_panel(axis, panel$observed, c(style, xlab = panel$variable, ylab = panel$label), ...)
-      draw_joins(panel, grDevices::adjustcolor(faint, 0.6))
-      for (j in seq_len(x$k)) {
-        draw_curve(
-          axis,
-          panel$curves[[j]],
-          panel$bands[[j]],
-          colours[j],
-          axis$data[panel$class == j]
-        )
-      }
-      if (i == 1 && x$k > 1) {
-        quiet_legend(
-          class_legend(x),
-          as.double(axis$data),
-          panel$observed,
-          col = colours,
-          lwd = 2.5
-        )
-      }
+draw_curves <- function(figure, ..., main = NULL) {
+  count <- length(figure$panels)
+  panel_of <- function(i) {
+    panel <- figure$panels[[i]]
+    own <- function(part) if (!is.null(part)) part[part$panel == i, ]
+    frame <- list(NA, xlim = panel$xlim, ylim = panel$ylim, xlab = panel$title, ylab = panel$ylab)
+    draw(plot, c(frame, xaxt = if (!is.null(panel$ticks)) "n"), ...)
+    if (!is.null(panel$ticks)) {
+      draw_axis(1, panel$ticks)
     }
-  )
-}
-
-#' @param panel A list: one of `curve_panels()`.
-#' @param colours A character vector, one a class.
-#' @noRd
-draw_joins <- function(panel, colours) {
-  if (!is.null(panel$joins)) {
-    from <- panel$joins[, 1]
-    to <- panel$joins[, 2]
-    across <- panel$axis$data
-    up <- panel$observed
-    graphics::segments(across[from], up[from], across[to], up[to], col = colours[panel$class[from]])
+    points <- own(figure$points)
+    faint <- grDevices::adjustcolor(figure$series, point_opacity(figure))
+    joins <- own(figure$joins)
+    if (NROW(joins) > 0) {
+      fainter <- grDevices::adjustcolor(faint, 0.6)[joins$series]
+      graphics::segments(joins$x, joins$y, joins$xend, joins$yend, col = fainter)
+    }
+    if (NROW(points) > 0) {
+      size <- if (count > 1) 0.5 else 0.8
+      graphics::points(points$x, points$y, pch = 16, cex = size, col = faint[points$series])
+    }
+    if (NROW(own(figure$rug)) > 0) {
+      graphics::rug(own(figure$rug)$x, col = "grey50", quiet = TRUE)
+    }
+    curves <- own(figure$curves)
+    for (curve in split(curves, curves$series)) {
+      draw_curve(curve, figure$series[curve$series[1]], panel$discrete)
+    }
   }
+  draw_panels(count, panel_of, figure$series, main, figure$note)
 }
 
-#' @param axis A list from `variable_axis()`.
-#' @param curve A numeric vector.
-#' @param band A matrix of lower and upper limits, or `NULL`.
+#' The more points a panel has, the fainter they are
+#' @inheritParams draw_curves
+#' @noRd
+point_opacity <- function(figure) {
+  min(max(8 / sqrt(NROW(figure$points) / length(figure$panels)), 0.08), 0.45)
+}
+
+#' @param curve A data frame: one series of one panel.
 #' @param colour A string.
-#' @param support A vector: where the curve's own rows lie on the axis.
+#' @param discrete A flag: whether it is at labels.
 #' @noRd
-draw_curve <- function(axis, curve, band, colour, support = axis$at) {
-  at <- axis$at
-  if (!is.null(axis$labels)) {
-    if (!is.null(band)) {
-      graphics::rect(
-        at - 0.3,
-        band[, 1],
-        at + 0.3,
-        band[, 2],
-        col = grDevices::adjustcolor(colour, 0.25),
-        border = NA
-      )
-    }
-    graphics::segments(at - 0.3, curve, at + 0.3, col = colour, lwd = 3)
-    return(invisible())
+draw_curve <- function(curve, colour, discrete) {
+  x <- curve$x
+  if (discrete || length(x) == 1) {
+    graphics::segments(x, curve$low, y1 = curve$high, col = colour, lwd = 2)
+    return(graphics::points(x, curve$y, pch = 21, bg = colour, col = "white", cex = 1.5))
   }
-  if (!is.null(band)) {
-    graphics::polygon(
-      c(at, rev(at)),
-      c(band[, 1], rev(band[, 2])),
-      col = grDevices::adjustcolor(colour, 0.25),
-      border = NA
-    )
-  }
-  graphics::lines(at, curve, col = colour, lty = 3)
-  if (length(support) > 0) {
-    inside <- at >= min(support) & at <= max(support)
-    graphics::lines(at[inside], curve[inside], col = colour, lwd = 2.5)
-  }
+  shade <- grDevices::adjustcolor(colour, 0.22)
+  graphics::polygon(c(x, rev(x)), c(curve$low, rev(curve$high)), col = shade, border = NA)
+  graphics::lines(x, curve$y, col = colour, lty = 3)
+  graphics::lines(x[curve$inside], curve$y[curve$inside], col = colour, lwd = 2.5)
 }
 
 #' @inheritParams plot.nnmix_mixture
@@ -122,7 +86,7 @@ plot_densities <- function(x, ...) {
   )
   graphics::matlines(panel$at, panel$densities, col = class_colours(x$k), lty = 1, lwd = 2.5)
   graphics::lines(panel$at, total, lty = 2)
-  quiet_legend(class_legend(x), panel$at, total, col = class_colours(x$k), lwd = 2.5)
+  legend_above(stats::setNames(class_colours(x$k), class_legend(x$shares)))
 }
 
 plot_gate <- function(x, variables, ...) {
@@ -140,21 +104,5 @@ plot_gate <- function(x, variables, ...) {
       ...
     ))
   }
-  panels <- gate_panels(x, variables)
-  with_panels(
-    length(panels),
-    for (panel in panels) {
-      axis <- panel$axis
-      style <- list(type = "n", ylim = 0:1, xlab = panel$variable, ylab = panel$label)
-      open_panel(axis, rep(0, length(axis$data)), style, ...)
-      if (is.null(axis$labels)) {
-        graphics::rug(axis$data, col = "grey60")
-      }
-      Map(draw_curve, list(axis), panel$curves, list(NULL), colours)
-      if (panel$variable == panels[[1]]$variable) {
-        labels <- paste("Class", seq_len(x$k))
-        quiet_legend(labels, as.double(axis$at), unlist(panel$curves), col = colours, lwd = 2.5)
-      }
-    }
-  )
+  draw_curves(model_figure(x, variables, "gate"), ...)
 }

@@ -34,3 +34,98 @@ draw <- function(painter, defaults, ...) {
   replaced <- nzchar(names(defaults)) & names(defaults) %in% names(given)
   do.call(painter, c(defaults[!replaced], given))
 }
+
+#' Draw a figure's panels, with its legend and notes in the margins, where they hide nothing
+#' @param count An integer.
+#' @param panel_of A function that draws the panel with some number.
+#' @param legend A vector of colours, named by their labels. One or none gives no legend.
+#' @param main A string, or `NULL`.
+#' @param notes A character vector: lines to go below.
+#' @param page A flag: whether even one panel takes the whole page.
+#' @noRd
+draw_panels <- function(count, panel_of, legend, main, notes, page = FALSE) {
+  if (count == 1 && !page) {
+    panel_of(1)
+    graphics::title(main, sub = notes, cex.sub = 0.8)
+    return(legend_above(legend))
+  }
+  keyed <- 1.6 * (length(legend) > 1)
+  wide <- graphics::par("din")[1] / graphics::par("din")[2]
+  rows <- max(round(sqrt(count / wide / 1.1)), 1)
+  old <- graphics::par(c("mfrow", "cex", "mar", "oma", "mgp", "tcl"))
+  on.exit(graphics::par(old))
+  graphics::par(
+    mfrow = c(ceiling(count / ceiling(count / rows)), ceiling(count / rows)),
+    mar = c(3.4, 3.4, 1.4, 0.8),
+    oma = c(1.4 * length(notes), 0, keyed + 2 * !is.null(main), 0),
+    mgp = c(2, 0.6, 0),
+    tcl = -0.3
+  )
+  lapply(seq_len(count), panel_of)
+  size <- max(graphics::par("cex"), 0.75)
+  if (length(notes) > 0) {
+    graphics::mtext(notes, 1, 1.3 * seq_along(notes) - 1.2, outer = TRUE, cex = size)
+  }
+  graphics::title(main, outer = TRUE, line = keyed + 0.4)
+  top <- graphics::grconvertY(1, "nic")
+  legend_above(
+    legend,
+    graphics::grconvertX(0.5, "ndc"),
+    top,
+    graphics::par("din")[1],
+    size / graphics::par("cex")
+  )
+}
+
+#' A legend in one row, by default just above the present panel
+#' @param colours A character vector, named by the labels. One or none gives no legend.
+#' @param x,y Numbers: the middle of its lower edge.
+#' @param room A number: the inches that it may take.
+#' @param size A number: the size of its text, if it fits.
+#' @param lty An integer vector: the types of line.
+#' @noRd
+legend_above <- function(
+  colours,
+  x = graphics::grconvertX(0.5, "npc"),
+  y = graphics::grconvertY(1, "npc"),
+  room = graphics::par("pin")[1],
+  size = 0.9,
+  lty = 1
+) {
+  if (length(colours) < 2) {
+    return(invisible())
+  }
+  each <- max(graphics::strwidth(names(colours), "inches")) +
+    4 * graphics::par("cxy")[1] / graphics::xinch()
+  graphics::legend(
+    x,
+    y,
+    names(colours),
+    col = colours,
+    lty = lty,
+    lwd = 3,
+    seg.len = 1.4,
+    x.intersp = 0.6,
+    y.intersp = 0.2,
+    horiz = TRUE,
+    xjust = 0.5,
+    yjust = 0,
+    bty = "n",
+    xpd = NA,
+    cex = min(size, room / (each * length(colours)))
+  )
+  invisible()
+}
+
+#' @param side An integer.
+#' @param ticks A numeric vector, named by its labels. `NULL` gives R's own.
+#' @noRd
+draw_axis <- function(side, ticks) {
+  if (is.null(ticks)) {
+    return(graphics::axis(side))
+  }
+  # R leaves out labels that would touch, so a few are shrunk to fit.
+  widest <- max(graphics::strwidth(paste0(names(ticks), "m"), "inches"), 0)
+  size <- min(max(graphics::par("pin")[side] / 1.08 / length(ticks) / widest, 0.65), 1)
+  graphics::axis(side, ticks, names(ticks), cex.axis = size, gap.axis = 0.3)
+}

@@ -8,8 +8,13 @@
 #' | `"trace"` | The winning start's log-likelihood (cross-fitted, for networks) at each step |
 #' | `"calibration"` | A normal plot of quantile residuals; for labels, observed against predicted |
 #'
-#' With several predictors, each gets a panel of partial dependence: the class's mean as that
-#' predictor varies, averaged over the class's own rows. A curve is drawn solid where its class has
+#' With several predictors, each gets a panel of [partial_dependence()]: the class's mean as that
+#' predictor varies, averaged over the class's own rows. The points are then partial residuals: the
+#' curve plus the row's residual in its class. A rug takes their place for counts and labels, and
+#' wherever they would flatten the curves. The panels share one vertical scale, and with 200 rows or
+#' more they leave out each predictor's outer 1%.
+#'
+#' A predictor that the formula logs is drawn on that scale. A curve is solid where its class has
 #' data and dotted where it has none. In the panel of `time`, a line joins each group's points.
 #' Without predictors, the densities are drawn over a histogram.
 #' Images, and matrices of more than 50 columns, have no curves, so their default is `"posterior"`.
@@ -17,7 +22,8 @@
 #' @param x A mixture that holds its training data, or a result of [bootstrap_mixture()] (curves
 #'   with bands) or of [select_mixture()] (the held-out log-likelihood of each `k`).
 #' @param type A string: see the table.
-#' @param variables A character vector: which predictors get a panel. By default the first nine.
+#' @param variables A character vector: which predictors get a panel. By default all, or if there
+#'   are more than twelve, those whose curves move most.
 #' @param level A number between 0 and 1: the coverage of the pointwise bands.
 #' @param ... Graphical parameters, such as `main` or `ylim`.
 #' @return `x`, invisibly.
@@ -58,8 +64,7 @@ plot.nnmix_mixture <- function(x, type = NULL, variables = NULL, ...) {
 #' @rdname plot.nnmix_mixture
 #' @export
 plot.nnmix_bootstrap <- function(x, variables = NULL, level = 0.95, ...) {
-  opened <- open_bootstrap(x)
-  plot_curves(opened$mixture, variables, ..., refits = opened$fits, level = level)
+  plot_curves(x, variables, ..., level = level)
   invisible(x)
 }
 
@@ -127,25 +132,4 @@ plot_calibration <- function(x, ...) {
   style <- if (family_of(x)$labelled) list(xlim = 0:1, ylim = 0:1, pch = 19) else list(pch = 20)
   draw(plot, c(calibration_points(x), style, col = class_colours(1)), ...)
   graphics::abline(0, 1, lty = 2)
-}
-
-#' A legend in the corner that hides the fewest points
-#' @param labels A character vector.
-#' @param across,up Numeric vectors: what is drawn.
-#' @param ... Arguments of [graphics::legend()].
-#' @noRd
-quiet_legend <- function(labels, across, up, ...) {
-  corners <- c("topleft", "topright", "bottomright", "bottomleft", "left", "right")
-  hidden <- vapply(
-    corners,
-    function(corner) {
-      box <- graphics::legend(corner, labels, plot = FALSE, ...)$rect
-      sum(
-        across > box$left & across < box$left + box$w & up < box$top & up > box$top - box$h,
-        na.rm = TRUE
-      )
-    },
-    0
-  )
-  graphics::legend(corners[which.min(hidden)], labels, bty = "n", ...)
 }

@@ -33,15 +33,7 @@ plot.nnmix_network <- function(x, metrics = NULL, ...) {
         ...
       )
       if (ncol(lines) > 1) {
-        corner <- if (isTRUE(lines[1, 1] < lines[nrow(lines), 1])) "bottomright" else "topright"
-        graphics::legend(
-          corner,
-          c("Training", "Validation"),
-          lty = 1:2,
-          lwd = 2,
-          col = class_colours(2),
-          bty = "n"
-        )
+        legend_above(c(Training = class_colours(2)[1], Validation = class_colours(2)[2]), lty = 1:2)
       }
     }
   )

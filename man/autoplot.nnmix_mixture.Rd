@@ -20,7 +20,8 @@ autoplot.nnmix_network(object, ...)
 
 \item{type}{A string: see the table.}
 
-\item{variables}{A character vector: which predictors get a panel. By default the first nine.}
+\item{variables}{A character vector: which predictors get a panel. By default all, or if there
+are more than twelve, those whose curves move most.}
 
 \item{...}{Graphical parameters, such as \code{main} or \code{ylim}.}
 

@@ -4,7 +4,7 @@
 \alias{bootstrap_mixture}
 \alias{predict.nnmix_bootstrap}
 \alias{confint.nnmix_bootstrap}
-\title{Bootstrap a mixture}
+\title{Bootstrap a mixture or a network}
 \usage{
 bootstrap_mixture(
   m,
@@ -13,7 +13,8 @@ bootstrap_mixture(
   seed = NULL,
   workers = NULL,
   checkpoint = NULL,
-  timeout = getOption("nnmix.timeout", 86400)
+  timeout = getOption("nnmix.timeout", 86400),
+  data = NULL
 )
 
 \method{predict}{nnmix_bootstrap}(object, newdata = NULL, type = "component", level = 0.95, ...)
@@ -21,12 +22,12 @@ bootstrap_mixture(
 \method{confint}{nnmix_bootstrap}(object, parm, level = 0.95, ...)
 }
 \arguments{
-\item{m}{A mixture, from \code{\link[=fit_mixture]{fit_mixture()}}, that holds its training data.}
+\item{m}{A mixture, from \code{\link[=fit_mixture]{fit_mixture()}}, that holds its training data. Or a fitted network.}
 
 \item{times}{A whole number: how many resamples.}
 
-\item{...}{For \code{predict()}, further arguments of \link[=predict.nnmix_mixture]{predict()}. Otherwise
-not used.}
+\item{...}{For \code{predict()}, further arguments of \link[=predict.nnmix_mixture]{predict()}. For the
+bootstrap of a network, those of \link[=fit.nnmix_network]{fit()}. Otherwise not used.}
 
 \item{seed}{A whole number that fixes everything random and leaves R's generator alone. \code{NULL}
 draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
@@ -40,6 +41,8 @@ where it stopped, with the same result. \code{NULL} saves nothing.}
 
 \item{timeout}{A number: the seconds that a node of a socket or mirai cluster may take over one
 job before it counts as lost.}
+
+\item{data}{For a network, the rows that it was trained on: a data frame, or a list of \code{x} and \code{y}.}
 
 \item{object}{A result of \code{bootstrap_mixture()}.}
 
@@ -69,6 +72,10 @@ group share a fold. A refit that loses a class is left out and counted.
 \details{
 The bands show how the curves vary from sample to sample. They do not cover the bias of a
 penalised network.
+
+A plain network is trained again from new weights on each resample of the rows of \code{data}, with
+its layers, its optimiser and as many epochs. Give its other arguments of \code{fit()}, such as
+\code{sample_weight}, again in \code{...}.
 }
 \examples{
 m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
@@ -79,4 +86,7 @@ resampled
 confint(resampled)
 predict(resampled, data.frame(Time = c(10, 20)))
 plot(resampled)
+}
+\seealso{
+\code{\link[=marginal_effects]{marginal_effects()}} and \code{\link[=partial_dependence]{partial_dependence()}}, which take the result.
 }

@@ -34,7 +34,7 @@ all rows, and 100 for Adam.}
 
 \item{learn_rate}{A positive number: Adam's learning rate, by default 0.01.}
 
-\item{batch_size}{A whole number, or \code{NULL}.}
+\item{batch_size}{A whole number, or \code{NULL}. Give it in \code{set_engine()}, where it can be \code{tune()}.}
 
 \item{...}{Further arguments of \link[=fit.nnmix_network]{fit()}, such as \code{seed}, from \code{set_engine()}.}
 }

@@ -18,7 +18,8 @@ with bands) or of \code{\link[=select_mixture]{select_mixture()}} (the held-out 
 
 \item{type}{A string: see the table.}
 
-\item{variables}{A character vector: which predictors get a panel. By default the first nine.}
+\item{variables}{A character vector: which predictors get a panel. By default all, or if there
+are more than twelve, those whose curves move most.}
 
 \item{...}{Graphical parameters, such as \code{main} or \code{ylim}.}
 
@@ -38,8 +39,13 @@ with bands) or of \code{\link[=select_mixture]{select_mixture()}} (the held-out 
 }
 }
 \details{
-With several predictors, each gets a panel of partial dependence: the class's mean as that
-predictor varies, averaged over the class's own rows. A curve is drawn solid where its class has
+With several predictors, each gets a panel of \code{\link[=partial_dependence]{partial_dependence()}}: the class's mean as that
+predictor varies, averaged over the class's own rows. The points are then partial residuals: the
+curve plus the row's residual in its class. A rug takes their place for counts and labels, and
+wherever they would flatten the curves. The panels share one vertical scale, and with 200 rows or
+more they leave out each predictor's outer 1\%.
+
+A predictor that the formula logs is drawn on that scale. A curve is solid where its class has
 data and dotted where it has none. In the panel of \code{time}, a line joins each group's points.
 Without predictors, the densities are drawn over a histogram.
 Images, and matrices of more than 50 columns, have no curves, so their default is \code{"posterior"}.

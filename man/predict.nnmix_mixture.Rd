@@ -17,7 +17,8 @@
   gate = NULL,
   offset = NULL,
   weights = NULL,
-  time = NULL
+  time = NULL,
+  na.action = NULL
 )
 
 \method{logLik}{nnmix_mixture}(
@@ -30,7 +31,8 @@
   offset = NULL,
   weights = NULL,
   time = NULL,
-  group_weights = NULL
+  group_weights = NULL,
+  REML = FALSE
 )
 }
 \arguments{
@@ -52,6 +54,12 @@ Under \code{fixed_effects} a group has no forecast without them.}
 
 \item{y, group, gate, offset, weights, time, group_weights}{Vectors (\code{gate} a matrix) with a value for
 each row of \code{newdata}, where no column of it supplies them.}
+
+\item{na.action}{A function for the rows of \code{newdata} that have a missing value. With \code{NULL},
+\code{\link[stats:na.fail]{stats::na.pass()}} or \code{\link[stats:na.fail]{stats::na.exclude()}} they get \code{NA}, \code{\link[stats:na.fail]{stats::na.omit()}} leaves them out,
+and \code{\link[stats:na.fail]{stats::na.fail()}} refuses them.}
+
+\item{REML}{\code{FALSE}, for code that also takes mixed models: the likelihood is never restricted.}
 }
 \value{
 A vector, matrix or array: see the table. \code{logLik()} gives the total log-likelihood, with
@@ -66,6 +74,7 @@ missing value. Groups in \code{newdata} count as new, unless \code{given} holds 
    \code{type} \tab What it gives \cr
    \code{"response"} \tab The mixture's mean, a vector; for multinomial, rows by labels \cr
    \code{"class"} \tab The likeliest label \cr
+   \code{"prob"} \tab Each label's probability: rows by labels \cr
    \code{"component"} \tab Each expert's mean: rows by \code{k}; for multinomial, rows by labels by \code{k} \cr
    \code{"gate"} \tab The class shares before the response is seen: rows by \code{k} \cr
    \code{"posterior"} \tab The class probabilities after the group's responses are seen: rows by \code{k} \cr

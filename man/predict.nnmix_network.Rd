@@ -24,7 +24,8 @@ layer_outputs(object, x)
 data frame. A row of a data frame with a missing value is predicted as \code{NA}. A factor level
 that had no training rows is predicted as an average level, with a warning.}
 
-\item{type}{A string: \code{"response"} for the output, or \code{"class"} for the likeliest label.}
+\item{type}{A string: \code{"response"} for the output, \code{"class"} for the likeliest label, or
+\code{"prob"} for a column of probabilities for each label.}
 
 \item{...}{Not used. Anything given here is refused by name.}
 

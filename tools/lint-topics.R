@@ -24,6 +24,7 @@ topics <- c(
   "mixture",
   "search",
   "analysis",
+  "explain",
   "plot",
   "interop",
   "nnmix"

@@ -1,0 +1,163 @@
+# Refits of a mixture or a network to resamples or folds of its rows, with nothing chosen again.
+
+#' @param m A mixture that holds its rows.
+#' @param classified A list from `classify_groups()`, at those rows.
+#' @param seeds An integer vector, one a refit.
+#' @param weights A list with the groups' weights for each refit.
+#' @param run A function from `with_runner()`.
+#' @return A list with what `aligned_refit()` gives for each.
+#' @noRd
+refit_mixtures <- function(m, classified, seeds, weights, run) {
+  plans <- Map(
+    function(seed, weights) {
+      new_plan(
+        m$model,
+        m$rows,
+        seed,
+        weights,
+        start = classified$posterior,
+        choices = m$choices,
+        structure = m$structure,
+        shrinks = FALSE
+      )
+    },
+    seeds,
+    weights
+  )
+  lapply(search_mixtures(plans, run, refit_stages()), aligned_refit, classified)
+}
+
+#' The stages of a search whose classes and penalties are known
+#'
+#' A class's penalty was chosen for networks that already had its curve and its spread. New ones
+#' start flat and with a wide spread, beside which that penalty is so heavy that they may stay flat.
+#' So they first learn the given classes under the light penalty of a search's starts.
+#' @noRd
+refit_stages <- function() {
+  stages <- search_stages()
+  start <- stages$starts$jobs
+  warm_up <- list(
+    label = "Preparing the refits",
+    jobs = function(plan, progress) {
+      light <- Map(lightened_choice, plan$choices, model_parts(plan$model), plan$costly)
+      if (identical(light, plan$choices)) {
+        return(NULL)
+      }
+      job <- start(revised(plan, choices = light), progress)[[1]]
+      job$core <- revised(job$core, iterations = 6, fixed = 6, smallest_class = 0)
+      list(job)
+    },
+    absorb = function(plan, progress, runs) {
+      revised(progress, runs = Filter(function(run) is.null(run$error), runs))
+    }
+  )
+  stages$starts$jobs <- function(plan, progress) {
+    jobs <- start(plan, progress)
+    if (length(progress$runs) > 0) {
+      jobs[[1]]$core$state <- progress$runs[[1]]$state
+    }
+    jobs
+  }
+  append(stages, list(warm_up = warm_up), match("starts", names(stages)) - 1)
+}
+
+#' @param choice A named list: what was chosen for a part.
+#' @param part A list from `new_part()`.
+#' @param costly A flag: see `new_plan()`.
+#' @noRd
+lightened_choice <- function(choice, part, costly) {
+  if (!is.null(choice$penalty) && is.null(choice$anchor)) {
+    choice$penalty <- min(choice$penalty, first_choice(part, costly)$penalty)
+  }
+  choice
+}
+
+#' Train a fit's network again from new weights
+#' @param fit A fit.
+#' @param data A data frame, or a list of `x` and `y`.
+#' @param rows A list with the rows of each refit.
+#' @param options A list of arguments of `fit()`.
+#' @param ... Further arguments of `fit_many()`.
+#' @noRd
+refit_networks <- function(fit, data, rows, options, ...) {
+  progress <- fit$state$progress
+  epochs <- max(sum(progress$epochs), 1)
+  batches <- ceiling(sum(progress$steps) / epochs)
+  usual <- list(epochs = if (is.null(options$steps)) epochs)
+  if (fit$optimizer$name != "lbfgs" && batches != ceiling(progress$epoch_rows / 32)) {
+    usual$batch_size <- ceiling(progress$epoch_rows / max(batches, 1))
+  }
+  network <- unfitted(fit)
+  network[c("state", "history", "seed", "split_seed", "level_shares")] <- NULL
+  class(network) <- "nnmix_network"
+  data <- if (is.null(fit$blueprint)) data[c("x", "y")] else list(data = data)
+  arguments <- c(list(network), data, utils::modifyList(usual, options), list(rows = rows, ...))
+  do.call(fit_many, arguments)
+}
+
+#' @param data A data frame, a list of `x` and `y`, or `NULL`.
+#' @noRd
+network_predictors <- function(data) if (is.data.frame(data)) data else data[["x"]]
+
+#' The bootstrap of a plain network
+#' @param fit A fit.
+#' @param options A list of arguments of `fit()`.
+#' @inheritParams bootstrap_mixture
+#' @noRd
+bootstrap_network <- function(fit, times, data, options, seed, workers, checkpoint, timeout) {
+  nobs.nnmix_network(fit)
+  if (is.null(data)) {
+    abort("Give `data`, the rows that the network was trained on: a fit keeps no data.")
+  }
+  if (!is.null(fit$blueprint)) {
+    data <- check_data_frame(data)
+  } else if (
+    !is.list(data) || is.data.frame(data) || is.null(data[["x"]]) || is.null(data[["y"]])
+  ) {
+    abort("The network was fitted to a matrix, so `data` must be a list of `x` and `y`.")
+  }
+  count <- NROW(network_predictors(data))
+  check_table_size(count, check_count(times, 2), 2, "The resamples")
+  seed <- call_seed(seed, new_backend(workers, checkpoint, timeout))
+  seeds <- draw_seeds(times, seed)
+  rows <- lapply(seeds, function(seed) rep(seq_len(count), resample_groups(rep(1, count), seed)))
+  fits <- refit_networks(
+    fit,
+    data,
+    rows,
+    options,
+    seed = seeds,
+    workers = workers,
+    checkpoint = checkpoint,
+    timeout = timeout
+  )
+  fits <- Filter(function(refit) !inherits(refit, "error"), fits)
+  if (length(fits) < 2) {
+    abort("Fewer than two refits could be trained.")
+  }
+  structure(
+    list(
+      network = fit,
+      fits = lapply(fits, function(refit) `[[<-`(refit, "state", NULL)),
+      data = data,
+      options = options,
+      times = times,
+      seed = seed
+    ),
+    class = "nnmix_bootstrap"
+  )
+}
+
+#' How often each refit drew each group, or each row of a network's data: groups by refits
+#' @param object A result of `bootstrap_mixture()`.
+#' @noRd
+resample_counts <- function(object) {
+  weights <- if (is.null(object$mixture)) {
+    rep(1, NROW(network_predictors(object$data)))
+  } else {
+    frequencies(object$mixture$rows)$groups
+  }
+  check_table_size(length(weights), length(object$fits), 2, "The resamples")
+  counts <- lapply(object$fits, function(fit) resample_groups(weights, fit$seed))
+  matrix(unlist(counts) / pmax(weights, 1e-300), length(weights))
+}

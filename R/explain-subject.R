@@ -1,0 +1,312 @@
+# A `subject` is a mixture or a network with the rows at which it is explained:
+#   model, refits  the fit, and the bootstrap's refits or NULL
+#   frame          the user's variables at those rows
+#   variables      a list from `describe_variable()` for each predictor
+#   classes        what is explained: classes, then NA for the whole
+#   weights        rows by `classes`
+#   outcomes       the names of the mean's columns, or NULL if it is one number
+#   label          what the mean is called on an axis
+#   input(index, values)  what the model reads at some rows, once some variables are set to `values`
+#   means(model, input)   a matrix with a column for each `target`: an outcome in one of `classes`
+#   covariance     a list from `parameter_covariance()`, for the delta method. Or NULL.
+#   counts()       how often each refit drew each group, with each row's `group`. Or NULL.
+
+#' @param object A mixture, a fit, or a result of `bootstrap_mixture()`.
+#' @param newdata A data frame or a matrix, or `NULL`.
+#' @param given A list from `new_row_values()`.
+#' @param part A string: `"expert"` for the mean, or `"gate"` for the class shares.
+#' @param type A string: `"response"` or `"link"`.
+#' @noRd
+new_subject <- function(
+  object,
+  newdata = NULL,
+  given = list(),
+  part = "expert",
+  type = "response"
+) {
+  check_choice(part, c("expert", "gate"))
+  check_choice(type, c("response", "link"))
+  resampled <- if (inherits(object, "nnmix_bootstrap")) open_bootstrap(object)
+  model <- explained_model(object)
+  if (inherits(model, "nnmix_network")) {
+    if (part != "expert" || type != "response") {
+      abort("`part` and `type` are for mixtures. A plain network has only its output.")
+    }
+    subject <- network_subject(model, newdata %||% network_predictors(resampled$data))
+  } else {
+    subject <- mixture_subject(model, newdata, given, part, type)
+  }
+  subject$refits <- resampled$fits
+  if (!is.null(resampled) && is.null(newdata)) {
+    subject$counts <- function() resample_counts(resampled)
+  }
+  subject
+}
+
+#' The mixture or the network in any object that can be explained
+#' @inheritParams new_subject
+#' @noRd
+explained_model <- function(object) {
+  if (inherits(object, "nnmix_bootstrap")) {
+    object <- object$mixture %||% object$network
+  }
+  if (inherits(object, "nnmix_network")) {
+    check_fitted(object)
+    return(object)
+  }
+  if (!inherits(object, "nnmix_mixture")) {
+    abort(
+      "`object` must be a mixture, a fitted network or a result of `bootstrap_mixture()`, not ",
+      described(object),
+      "."
+    )
+  }
+  open_mixture(object)
+}
+
+#' @param m A mixture.
+#' @inheritParams new_subject
+#' @noRd
+mixture_subject <- function(m, newdata, given, part, type) {
+  if (part == "gate" && is.null(m$gate)) {
+    abort("The mixture has no gate, so no predictor moves its shares.")
+  }
+  table <- mixture_table(m, newdata, given)
+  rows <- table$rows
+  weights <- total_weights(rows)
+  if (is.null(rows[["y"]])) {
+    membership <- exp(log_shares(m, rows))
+  } else {
+    classified <- classify_groups(m, rows)
+    membership <- classified$posterior[classified$index, , drop = FALSE]
+  }
+  if (part == "gate") {
+    membership[] <- 1
+    weights <- frequencies(rows)$groups[group_index(rows)] * !duplicated(group_index(rows))
+  }
+  whole <- part == "expert" && m$k > 1
+  used <- which(weights > 0)
+  if (length(used) == 0) {
+    abort("`newdata` has no complete row with any weight.")
+  }
+  sources <- if (part == "gate") "gate" else c("x", "shared", "gate")
+  outcomes <- if (part == "expert") mean_columns(m, type)
+  list(
+    model = m,
+    frame = take_table_rows(table$frame, used),
+    rows = take_mixture_rows(rows, used),
+    group = group_index(rows)[used],
+    variables = mixture_variables(m, table, sources),
+    classes = c(seq_len(m$k), if (whole) NA),
+    weights = unname(cbind(membership, if (whole) 1) * weights)[used, , drop = FALSE],
+    outcomes = outcomes,
+    label = if (part == "gate") "Class share" else mean_label(m, type),
+    part = part,
+    input = function(index, values = list()) changed_rows(m, table, used[index], values),
+    means = function(model, rows) {
+      if (part == "gate") exp(log_shares(model, rows)) else class_means(model, rows, type)
+    }
+  )
+}
+
+#' @inheritParams mixture_subject
+#' @noRd
+mean_columns <- function(m, type) {
+  outputs <- m$experts[[1]]$output_shape - m$spread_output
+  columns <- family_of(m)$columns
+  if (type == "response" || outputs == max(length(columns), 1)) {
+    columns
+  } else if (outputs > 1) {
+    paste0("output", seq_len(outputs))
+  }
+}
+
+#' @inheritParams mixture_subject
+#' @noRd
+mean_label <- function(m, type) {
+  if (type == "link") {
+    paste(m$reader$name, "(link scale)")
+  } else if (length(m$labels) == 2 && is.null(family_of(m)$columns)) {
+    paste0("P(", m$reader$name, " = ", m$labels[2], ")")
+  } else {
+    m$reader$name
+  }
+}
+
+#' Each class's mean, then with several classes the mixture's
+#'
+#' Random effects are integrated out. Under fixed effects, each class is at its groups' mean level.
+#' @inheritParams mixture_subject
+#' @param rows A list of rows.
+#' @noRd
+class_means <- function(m, rows, type) {
+  m$structure$fixed_effects <- FALSE
+  means <- if (type == "link") {
+    unlist(lapply(class_parts(m, rows), `[[`, "eta"))
+  } else {
+    component_means(m, forecast_rows(m, rows, means_only = TRUE))
+  }
+  means <- matrix(means, NROW(rows$x))
+  if (m$k == 1) {
+    return(means)
+  }
+  outcomes <- ncol(means) / m$k
+  shares <- exp(log_shares(m, rows))[, rep(seq_len(m$k), each = outcomes), drop = FALSE]
+  cbind(means, rowSums(array(means * shares, c(nrow(means), outcomes, m$k)), dims = 2))
+}
+
+#' A mixture's complete rows, beside the user's variables
+#' @inheritParams mixture_subject
+#' @param observed A flag: whether to read the responses and groups. By default, if they are there.
+#' @return A list: `rows`, `frame`, and for each part the `columns` of `frame` that it reads.
+#' @noRd
+mixture_table <- function(m, newdata, given, observed = has_responses(m, newdata, given)) {
+  if (length(m$experts[[1]]$input_shape) > 1) {
+    abort("The predictors are images or sequences, which have no variables to explain.")
+  }
+  needs <- c(if (observed) c("y", "group"), if (observed || !mean_is_plain(m, NULL)) "structure")
+  rows <- mixture_rows(m, newdata, given, needs)
+  blueprints <- m$reader$blueprints
+  frame <- if (is.null(blueprints)) {
+    data.frame(row.names = seq_len(NROW(rows$x)))
+  } else {
+    take_table_rows(mixture_frame(m, newdata), which(rows$complete))
+  }
+  columns <- lapply(blueprints, function(blueprint) blueprint$columns)
+  for (part in setdiff(c("x", if (!is.null(m$gate)) "gate"), names(blueprints))) {
+    x <- read_rows(rows[[part]])
+    names <- make.unique(column_names(m, part))
+    for (j in seq_along(names)) {
+      # The gate's column may have the name of another, and not be the same.
+      if (!identical(frame[[names[j]]] %||% x[, j], x[, j])) {
+        names[j] <- paste0("gate_", names[j])
+      }
+      frame[[names[j]]] <- x[, j]
+    }
+    columns[[part]] <- names
+  }
+  list(
+    rows = Filter(Negate(is.null), rows[names(rows) != "complete"]),
+    frame = frame,
+    columns = columns
+  )
+}
+
+#' @inheritParams mixture_subject
+#' @noRd
+has_responses <- function(m, newdata, given) {
+  reader <- m$reader
+  if (is.null(newdata) || is.null(reader$blueprints)) {
+    return(is.null(newdata) || !is.null(given[["y"]]))
+  }
+  wanted <- c(
+    if (is.null(given[["y"]])) reader$response,
+    if (is.null(given$group)) reader[["group"]]
+  )
+  known <- c(names(check_data_frame(newdata, "newdata")), names(reader$constants))
+  all(unlist(lapply(wanted, all.vars)) %in% known)
+}
+
+#' Some of a mixture's rows, with other values of some variables
+#' @inheritParams mixture_subject
+#' @param table A list from `mixture_table()`.
+#' @param index An integer vector: the rows, perhaps with repeats.
+#' @param values A named list with a vector like `index` for each variable that changes.
+#' @param parts A character vector: the parts that see the change.
+#' @noRd
+changed_rows <- function(m, table, index, values, parts = names(table$columns)) {
+  rows <- take_mixture_rows(table$rows, index)
+  for (part in intersect(parts, names(rows))) {
+    columns <- table$columns[[part]]
+    if (!any(names(values) %in% columns)) {
+      next
+    }
+    before <- repeated_rows(table$frame[columns], index)
+    after <- with_values(before, values)
+    blueprint <- m$reader$blueprints[[part]]
+    if (is.null(blueprint)) {
+      rows[[part]] <- unname(as.matrix(after))
+      next
+    }
+    rows[[part]] <- apply_blueprint(blueprint, after, "newdata")
+    if (!is.null(attr(rows[[part]], "offset"))) {
+      earlier <- stats::model.offset(blueprint_frame(blueprint, before))
+      rows$offset <- rows$offset + attr(rows[[part]], "offset") - earlier
+    }
+  }
+  time <- m$reader[["time"]]
+  if (!is.null(rows$time) && any(names(values) %in% all.vars(time)) && missing(parts)) {
+    frame <- with_values(repeated_rows(table$frame, index), values)
+    rows$time <- as_days(evaluate_column(time, frame, m$reader$constants))
+  }
+  rows
+}
+
+#' Rows of a data frame, without the cost of making their names unique
+#' @param frame A data frame.
+#' @inheritParams changed_rows
+#' @noRd
+repeated_rows <- function(frame, index) {
+  columns <- lapply(frame, function(column) {
+    if (is.null(dim(column))) column[index] else column[index, , drop = FALSE]
+  })
+  structure(columns, row.names = .set_row_names(length(index)), class = "data.frame")
+}
+
+#' @inheritParams repeated_rows
+#' @inheritParams changed_rows
+#' @noRd
+with_values <- function(frame, values) {
+  for (name in intersect(names(values), names(frame))) {
+    frame[[name]] <- values[[name]]
+  }
+  frame
+}
+
+#' @param fit A fit.
+#' @inheritParams new_subject
+#' @noRd
+network_subject <- function(fit, newdata) {
+  if (is.null(newdata)) {
+    abort("Give `newdata`: a fit keeps no data.")
+  }
+  if (length(fit$input_shape) > 1 && is.null(fit$blueprint) || length(fit$output_shape) > 1) {
+    abort("The network takes or gives images or sequences, which have no variables to explain.")
+  }
+  first <- network_means(fit, newdata)
+  used <- which(stats::complete.cases(first))
+  if (length(used) == 0) {
+    abort("`newdata` has no complete row.")
+  }
+  if (is.null(fit$blueprint)) {
+    frame <- as.data.frame(read_rows(prediction_inputs(fit, newdata, "newdata")))
+    names(frame) <- make.unique(fit$input_names %||% paste0("x", seq_along(frame)))
+  } else {
+    frame <- plain_frame(check_data_frame(newdata, "newdata"))[fit$blueprint$columns]
+  }
+  frame <- take_table_rows(frame, used)
+  blueprints <- if (!is.null(fit$blueprint)) list(fit$blueprint)
+  names <- if (is.null(blueprints)) names(frame) else blueprint_variables(fit$blueprint)
+  response <- deparse1(fit$blueprint$response %||% quote(y))
+  list(
+    model = fit,
+    frame = frame,
+    used = used,
+    group = used,
+    variables = describe_variables(names, frame, blueprints),
+    classes = NA_integer_,
+    weights = matrix(1, length(used)),
+    outcomes = if (ncol(first) > 1) colnames(first) %||% paste0("output", seq_len(ncol(first))),
+    label = if (length(fit$labels) == 2 && ncol(first) == 1) {
+      paste0("P(", response, " = ", fit$labels[2], ")")
+    } else {
+      response
+    },
+    part = "expert",
+    input = function(index, values = list()) {
+      rows <- with_values(repeated_rows(frame, index), values)
+      if (is.null(blueprints)) unname(as.matrix(rows)) else rows
+    },
+    means = function(model, input) unname(network_means(model, input))
+  )
+}

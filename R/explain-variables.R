@@ -1,0 +1,206 @@
+# The user's variables: which they are, and how each can be changed.
+
+#' The columns of the data that a blueprint's terms read, which leaves out those of an offset alone
+#' @param blueprint A list from `new_blueprint()`.
+#' @noRd
+blueprint_variables <- function(blueprint) {
+  intersect(all.vars(str2expression(labels(blueprint$terms))), blueprint$columns)
+}
+
+#' @param m A mixture.
+#' @param table A list from `mixture_table()`.
+#' @param parts A character vector: those whose predictors are wanted.
+#' @return A list from `describe_variables()`, in which each also has the `parts` that read it.
+#' @noRd
+mixture_variables <- function(m, table, parts) {
+  parts <- intersect(parts, names(table$columns))
+  blueprints <- m$reader$blueprints
+  read <- lapply(stats::setNames(nm = parts), function(part) {
+    if (is.null(blueprints[[part]])) {
+      table$columns[[part]]
+    } else {
+      blueprint_variables(blueprints[[part]])
+    }
+  })
+  # The training rows say best what kind of variable each is.
+  own <- if (!is.null(m[["rows"]])) mixture_table(m, NULL, list()) else table
+  used <- which(total_weights(own$rows) > 0)
+  variables <- describe_variables(
+    unique(unlist(read)),
+    take_table_rows(own$frame, used),
+    blueprints[intersect(parts, names(blueprints))]
+  )
+  group <- group_index(own$rows)[used]
+  lapply(variables, function(variable) {
+    variable$parts <- names(Filter(function(names) variable$name %in% names, read))
+    variable$between <- !is.null(own$rows$group) && is_constant_within(variable$column, group)
+    # Fixed effects absorb whatever is constant in each group.
+    if (m$structure$fixed_effects && variable$between) {
+      variable$parts <- intersect(variable$parts, "gate")
+    }
+    variable
+  })
+}
+
+#' @param column A vector or matrix.
+#' @param group An integer vector.
+#' @noRd
+is_constant_within <- function(column, group) {
+  isTRUE(all(column == take_rows(column, match(group, group))))
+}
+
+#' @param names A character vector.
+#' @param frame A data frame.
+#' @param blueprints A list of the blueprints that read them.
+#' @noRd
+describe_variables <- function(names, frame, blueprints) {
+  lapply(stats::setNames(nm = as.character(names)), describe_variable, frame, blueprints)
+}
+
+#' What kind of variable a predictor is
+#' @param name A string.
+#' @inheritParams describe_variables
+#' @return A list: its `name` and `column`; its `levels`, if it is taken as labels; whether the
+#'   formula cuts it into `steps`; and any `transform` that its axis should have.
+#' @noRd
+describe_variable <- function(name, frame, blueprints) {
+  column <- plain_column(frame[[name]], name)
+  uses <- do.call(c, unname(lapply(blueprints, variable_uses, name)))
+  labelled <- Filter(function(use) use$labelled, uses)
+  converted <- Find(
+    function(use) is.name(use$call) || called_name(use$call) %in% label_makers,
+    labelled
+  )
+  present <- if (is.null(dim(column))) sort(unique(column))
+  levels <- if (is.logical(column)) {
+    c(FALSE, TRUE)
+  } else if (!is.null(converted$levels) && (is.name(converted$call) || is_text(column))) {
+    converted$levels
+  } else if (!is.null(converted$levels) && is.numeric(column)) {
+    # New data may lack some of the numbers that were labels in training.
+    learnt <- utils::type.convert(as.character(converted$levels), as.is = TRUE)
+    if (is.numeric(learnt) && all(present %in% learnt)) learnt else present
+  } else if (is_text(column) || !is.null(converted) || identical(as.double(present), c(0, 1))) {
+    present
+  }
+  list(
+    name = name,
+    column = column,
+    levels = levels,
+    steps = is.null(levels) && length(labelled) > 0,
+    transform = if (is.null(levels) && length(uses) > 0) variable_transform(uses, name, column)
+  )
+}
+
+label_makers <- c("factor", "as.factor", "ordered", "as.ordered", "as.character", "relevel", "C")
+
+#' @param code An expression.
+#' @noRd
+called_name <- function(code) if (is.call(code)) deparse1(code[[1]]) else ""
+
+#' The variables of a blueprint's model frame that read one of the user's
+#' @inheritParams blueprint_variables
+#' @inheritParams describe_variable
+#' @return A list with each one's `call`, whether it is `labelled`, and any `levels`.
+#' @noRd
+variable_uses <- function(blueprint, name) {
+  calls <- as.list(attr(blueprint$terms, "variables"))[-1]
+  reading <- which(vapply(calls, function(call) name %in% all.vars(call), NA))
+  lapply(reading, function(i) {
+    list(
+      call = calls[[i]],
+      labelled = blueprint$kinds[[i]] %in% c(column_kind(""), column_kind(NA)),
+      levels = blueprint$levels[[names(blueprint$kinds)[i]]]
+    )
+  })
+}
+
+#' The log or root through which a formula reads a variable, as an expression; or `NULL`
+#' @param uses A list from `variable_uses()`.
+#' @inheritParams describe_variable
+#' @param column A vector.
+#' @noRd
+variable_transform <- function(uses, name, column) {
+  find <- function(code) {
+    if (called_name(code) %in% c("log", "log2", "log10", "log1p", "sqrt", "asinh")) {
+      return(if (identical(all.vars(code), name)) code)
+    }
+    if (is.call(code)) Find(Negate(is.null), lapply(as.list(code)[-1], find))
+  }
+  code <- Find(Negate(is.null), lapply(uses, function(use) find(use$call)))
+  if (is.null(code) || !is.numeric(column) || !is.null(dim(column))) {
+    return(NULL)
+  }
+  transform <- list(code = code, name = name)
+  places <- tryCatch(transformed(transform, sort(unique(column))), error = function(error) NA)
+  if (length(places) > 1 && all(is.finite(places)) && !is.unsorted(places, strictly = TRUE)) {
+    transform
+  }
+}
+
+#' @param transform A list from `variable_transform()`, or `NULL`.
+#' @param values A vector of the variable's values.
+#' @noRd
+transformed <- function(transform, values) {
+  if (is.null(transform)) {
+    return(values)
+  }
+  as.double(eval(transform$code, stats::setNames(list(values), transform$name), baseenv()))
+}
+
+#' The variables that a call asks for
+#' @param subject A list from `new_subject()`.
+#' @param variables Any value: the argument.
+#' @param matrices A flag: whether a column that is a matrix will do.
+#' @noRd
+chosen_variables <- function(subject, variables, matrices = FALSE) {
+  known <- Filter(function(one) matrices || is.null(dim(one$column)), subject$variables)
+  absorbed <- names(Filter(function(one) identical(one$parts, character()), known))
+  if (is.null(variables)) {
+    return(known[setdiff(names(known), absorbed)])
+  }
+  if (!is.character(variables) || length(variables) == 0 || !all(variables %in% names(known))) {
+    abort("`variables` must be among the predictors: ", listed(names(known)), ".")
+  }
+  if (any(variables %in% absorbed)) {
+    abort(
+      listed(intersect(variables, absorbed)),
+      " is constant within groups, so the fixed effects absorb it and it has no effect to show."
+    )
+  }
+  known[unique(variables)]
+}
+
+#' Refuse to explain a model that has nothing to vary
+#' @param variables A list from `chosen_variables()`.
+#' @noRd
+some_variables <- function(variables) {
+  if (length(variables) == 0) abort("The model has no predictors to explain.") else variables
+}
+
+#' A variable's values at a subject's rows
+#' @inheritParams chosen_variables
+#' @param variable A list from `describe_variable()`.
+#' @noRd
+variable_values <- function(subject, variable) {
+  plain_column(subject$frame[[variable$name]], variable$name)
+}
+
+#' Numbers as values of a column's own kind, such as dates
+#' @param numbers A numeric vector.
+#' @param column A vector.
+#' @noRd
+like_column <- function(numbers, column) {
+  kept <- attributes(column)[intersect(c("class", "units", "tzone"), names(attributes(column)))]
+  `attributes<-`(as.double(numbers), kept)
+}
+
+#' Quantiles that are values of the data
+#' @param values,probs Numeric vectors.
+#' @param weights A numeric vector like `values`.
+#' @noRd
+weighted_quantiles <- function(values, probs, weights = rep(1, length(values))) {
+  order <- order(values)
+  reached <- cumsum(weights[order]) / sum(weights)
+  values[order][pmin(findInterval(probs, reached, left.open = TRUE) + 1, length(values))]
+}

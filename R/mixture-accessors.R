@@ -1,0 +1,114 @@
+#' A mixture's formula, data and family
+#'
+#' These answer as they do for [stats::glm()]. `formula()` keeps any `| id`, which `terms()` leaves
+#' out. For a network, see [fitted.nnmix_network()].
+#'
+#' @param formula,object,x A mixture, from [fit_mixture()].
+#' @param data A data frame, or `NULL` for the training rows.
+#' @param part A string: whose predictors. `"expert"`, `"gate"`, `"shared"`, `"random"` or
+#'   `"dispersion"`.
+#' @param ... Not used.
+#' @return `model.frame()` gives the response, the experts' variables, those of the other parts and
+#'   the group, and then any `(weights)` and `(offset)`. `family()` gives a `stats` family, of which
+#'   those that `stats` lacks have only their name and link.
+#' @examples
+#' m <- fit_mixture(weight ~ log(Time + 1) | Chick, ChickWeight,
+#'   k = 2, expert = net_linear(), gate = ~Diet, random = ~1, seed = 1, workers = 1
+#' )
+#' head(model.frame(m))
+#' head(model.matrix(m, part = "gate"))
+#' family(m)
+#' @export
+model.frame.nnmix_mixture <- function(formula, data = NULL, ...) {
+  object <- open_mixture(formula, "formula")
+  terms <- terms.nnmix_mixture(object)
+  reader <- object$reader
+  own <- is.null(data)
+  data <- mixture_frame(object, data)
+  frame <- with_context(
+    stats::model.frame(terms, data, na.action = stats::na.pass),
+    "Cannot make the model frame"
+  )
+  for (blueprint in reader$blueprints[names(reader$blueprints) != "x"]) {
+    require_columns(blueprint$columns, data)
+    more <- blueprint_frame(blueprint, data)
+    for (name in setdiff(names(more), names(frame))) {
+      frame[[name]] <- more[[name]]
+    }
+  }
+  if (reader$grouped) {
+    frame[[deparse1(reader$group)]] <- evaluate_column(reader$group, data, reader$constants)
+  }
+  if (own) {
+    frame[["(weights)"]] <- object$rows$weights
+    frame[["(offset)"]] <- if (!is.null(reader$offset)) {
+      object$rows$offset - (stats::model.offset(frame) %||% 0)
+    }
+    attr(frame, "na.action") <- object$na.action
+  }
+  frame
+}
+
+#' @rdname model.frame.nnmix_mixture
+#' @export
+terms.nnmix_mixture <- function(x, ..., part = "expert") {
+  x <- open_mixture(x, "x")
+  blueprint <- part_blueprint(x, part)
+  blueprint_terms(blueprint, if (part == "expert") x$reader$response, x$reader$constants)
+}
+
+#' @rdname model.frame.nnmix_mixture
+#' @export
+formula.nnmix_mixture <- function(x, ...) x$formula %||% abort_no_formula()
+
+#' @rdname model.frame.nnmix_mixture
+#' @export
+model.matrix.nnmix_mixture <- function(object, data = NULL, ..., part = "expert") {
+  object <- open_mixture(object)
+  if (is.null(object$formula) && is.null(data) && identical(part, "expert")) {
+    x <- cbind(1, read_rows(training_rows(object)$x))
+    return(`colnames<-`(x, c("(Intercept)", column_names(object, "x"))))
+  }
+  blueprint_matrix(part_blueprint(object, part), mixture_frame(object, data))
+}
+
+#' @rdname model.frame.nnmix_mixture
+#' @export
+family.nnmix_mixture <- function(object, ...) as_stats_family(family_of(open_mixture(object)))
+
+abort_no_formula <- function() abort("The mixture was fitted to a matrix, so it has no formula.")
+
+#' @inheritParams model.frame.nnmix_mixture
+#' @noRd
+part_blueprint <- function(object, part) {
+  check_choice(part, c("expert", "gate", "shared", "random", "dispersion"))
+  blueprints <- object$reader$blueprints %||% abort_no_formula()
+  blueprints[[if (part == "expert") "x" else part]] %||%
+    abort("The mixture has no `", part, "` formula with predictors.")
+}
+
+#' The user's variables, at the training rows or in `data`
+#' @inheritParams model.frame.nnmix_mixture
+#' @noRd
+mixture_frame <- function(object, data = NULL) {
+  if (!is.null(data)) {
+    return(plain_frame(check_data_frame(data)))
+  }
+  training_rows(object)
+  object$frame
+}
+
+#' Each label's probability
+#' @param object A mixture.
+#' @param mean A vector or matrix from `mixture_mean()`.
+#' @noRd
+label_shares <- function(object, mean) {
+  if (is.null(family_of(object)$likeliest)) {
+    abort(
+      "`type = \"prob\"` gives the probabilities of labels, and the ",
+      object$family,
+      " family has none. For those of the latent classes, use \"posterior\" or \"gate\"."
+    )
+  }
+  if (is.matrix(mean)) mean else `colnames<-`(cbind(1 - mean, mean), object$labels %||% 0:1)
+}
