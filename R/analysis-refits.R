@@ -1,21 +1,23 @@
 # Refits of a mixture or a network to resamples or folds of its rows, with nothing chosen again.
 
 #' @param m A mixture that holds its rows.
+#' @param setup A list from `with_searched_rows()`, for those rows.
 #' @param classified A list from `classify_groups()`, at those rows.
 #' @param seeds An integer vector, one a refit.
-#' @param weights A list with the groups' weights for each refit.
+#' @param weights A list with the searched groups' weights for each refit.
 #' @param run A function from `with_runner()`.
 #' @return A list with what `aligned_refit()` gives for each.
 #' @noRd
-refit_mixtures <- function(m, classified, seeds, weights, run) {
+refit_mixtures <- function(m, setup, classified, seeds, weights, run) {
+  start <- for_searched_groups(classified$posterior, setup)
   plans <- Map(
     function(seed, weights) {
       new_plan(
         m$model,
-        m$rows,
+        setup$searched$rows,
         seed,
         weights,
-        start = classified$posterior,
+        start = start,
         choices = m$choices,
         structure = m$structure,
         shrinks = FALSE
@@ -24,7 +26,22 @@ refit_mixtures <- function(m, classified, seeds, weights, run) {
     seeds,
     weights
   )
-  lapply(search_mixtures(plans, run, refit_stages()), aligned_refit, classified)
+  lapply(search_mixtures(plans, run, refit_stages()), aligned_refit, m$rows, classified)
+}
+
+#' The weights of the searched groups, as weights of the user's
+#'
+#' Of several copies, the first has the weight of all.
+#' @param weights A numeric vector, one for each searched group.
+#' @inheritParams refit_mixtures
+#' @noRd
+for_own_groups <- function(weights, setup) {
+  source <- setup$searched$source
+  if (is.null(source)) {
+    return(weights)
+  }
+  own <- numeric(length(frequencies(setup$rows)$groups))
+  replace(own, sort(unique(source)), rowsum(weights, source))
 }
 
 #' The stages of a search whose classes and penalties are known
@@ -152,12 +169,16 @@ bootstrap_network <- function(fit, times, data, options, seed, workers, checkpoi
 #' @param object A result of `bootstrap_mixture()`.
 #' @noRd
 resample_counts <- function(object) {
-  weights <- if (is.null(object$mixture)) {
-    rep(1, NROW(network_predictors(object$data)))
-  } else {
-    frequencies(object$mixture$rows)$groups
+  setup <- if (!is.null(object$mixture)) with_searched_rows(object$mixture[c("model", "rows")])
+  own <- rep(1, NROW(network_predictors(object$data)))
+  searched <- own
+  if (!is.null(setup)) {
+    own <- frequencies(setup$rows)$groups
+    searched <- frequencies(setup$searched$rows)$groups
   }
-  check_table_size(length(weights), length(object$fits), 2, "The resamples")
-  counts <- lapply(object$fits, function(fit) resample_groups(weights, fit$seed))
-  matrix(unlist(counts) / pmax(weights, 1e-300), length(weights))
+  check_table_size(length(own), length(object$fits), 2, "The resamples")
+  counts <- lapply(object$fits, function(fit) {
+    for_own_groups(resample_groups(searched, fit$seed), setup)
+  })
+  matrix(unlist(counts) / pmax(own, 1e-300), length(own))
 }

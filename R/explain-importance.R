@@ -107,7 +107,8 @@ mixture_losses <- function(m, newdata, given, settings, backend) {
   scorers <- if (is.null(newdata)) {
     cross_fits(m, settings$folds, settings$seed, backend)
   } else {
-    list(list(mixture = m, groups = which(weights$groups > 0)))
+    used <- which(weights$groups > 0)
+    list(list(mixture = m, groups = used, frequency = weights$groups[used]))
   }
   # A refit's class of a group is known only once that refit has scored it.
   class <- integer(length(weights$groups))
@@ -139,7 +140,7 @@ mixture_losses <- function(m, newdata, given, settings, backend) {
     ),
     lost = unname(do.call(cbind, lost)),
     size = sum_by_group(weights$rows, index)[groups],
-    frequency = weights$groups[groups]
+    frequency = unlist(lapply(scorers, `[[`, "frequency"))
   )
 }
 
@@ -202,11 +203,16 @@ shuffle_losses <- function(scorer, table, variable, shuffles) {
 #' Refits of a mixture, each without one fold of its groups
 #' @inheritParams mixture_losses
 #' @param seed An integer.
-#' @return A list with each refit's `mixture` and the `groups` that it has not seen.
+#' @return A list with each refit's `mixture`, the `groups` that it has not seen, and their
+#'   `frequency`. Copies of a group are held out together, and the first is scored for all.
 #' @noRd
 cross_fits <- function(m, folds, seed, backend) {
   classified <- classify_groups(m, m$rows)
-  groups <- which(classified$weights > 0)
+  setup <- with_searched_rows(m[c("model", "rows")])
+  searched <- frequencies(setup$searched$rows)$groups
+  source <- setup$searched$source %||% seq_along(searched)
+  frequency <- for_own_groups(searched, setup)
+  groups <- which(frequency > 0)
   if (length(groups) < folds) {
     abort("The data have ", counted(length(groups), "group"), ", too few for ", folds, " `folds`.")
   }
@@ -214,9 +220,9 @@ cross_fits <- function(m, folds, seed, backend) {
   class <- max.col(classified$posterior, "first")[groups]
   dealt <- groups[order(class, draw_uniform(length(groups), seed, "folds"))]
   held <- lapply(unname(split(dealt, rep_len(seq_len(folds), length(dealt)))), sort)
-  refits <- with_mixture_runner(backend, m, NULL, function(run) {
-    weights <- lapply(held, function(groups) replace(classified$weights, groups, 0))
-    refit_mixtures(m, classified, draw_seeds(folds, seed), weights, run)
+  refits <- with_mixture_runner(backend, setup, NULL, function(run) {
+    weights <- lapply(held, function(groups) replace(searched, source %in% groups, 0))
+    refit_mixtures(m, setup, classified, draw_seeds(folds, seed), weights, run)
   })
   kept <- !vapply(refits, is.null, NA)
   if (!all(kept)) {
@@ -228,7 +234,9 @@ cross_fits <- function(m, folds, seed, backend) {
     )
   }
   Map(
-    function(refit, groups) list(mixture = refit$mixture, groups = groups),
+    function(refit, groups) {
+      list(mixture = refit$mixture, groups = groups, frequency = frequency[groups])
+    },
     refits[kept],
     held[kept]
   )

@@ -41,6 +41,7 @@ new_mixture <- function(model, run, seed, averaged = FALSE) {
     shared = NULL,
     model = model
   )
+  mixture$family_settings <- model$family_settings
   if (!is.null(model$inputs$shared)) {
     scaling <- model$inputs$shared$scaling
     effects <- state$shared$coefficients * model$link_scaling$scale / scaling$scale
@@ -131,7 +132,7 @@ count_parameters <- function(mixture) {
   gate <- if (is.null(mixture$gate)) {
     free_shares
   } else {
-    count(mixture$gate, model$gate$linear, free_shares, TRUE)
+    count(mixture$gate, model$gate$linear, free_shares, model$inputs$gate$intercept)
   }
   sum(unlist(experts)) +
     gate +

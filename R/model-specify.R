@@ -1,7 +1,8 @@
 # A `model` is all that a mixture's fit depends on besides its rows and its seed:
-#   family, labels, spread_output, reader, control
+#   family, labels, family_settings, spread_output, reader, control
 #   experts  a part for each class, and `named`: whether the user gave them as a list
 #   gate     a part, or NULL
+#   heap     a response value that very many rows have, or NULL: see `find_heap()`
 #   within   how rows vary about their class's mean: see `plain_structure()`
 #   link_scaling, and for `x`, `gate` and `shared` the `inputs`: their scaling and intercept
 
@@ -26,9 +27,10 @@ specify_mixture <- function(input, given, k) {
   if (!is.null(given$place$engine)) {
     control[c("engine", "device")] <- given$place
   }
-  stored <- resolve_family(given$family, rows$y, experts)
+  stored <- resolve_family(given$family, rows$y, experts, reader$name, rows$weights)
   family <- family_of(stored)
   reader$numbered_labels <- is.numeric(stored$labels) && NCOL(rows$y) == 1
+  rows <- family$prepare(rows, reader$name)
   rows$y <- family$encode(rows$y, reader$name, input$kept)
   check_row_extras(rows)
   reader$counts_trials <- any(family$trials(rows$y) != 1)
@@ -52,6 +54,9 @@ specify_mixture <- function(input, given, k) {
   }
   linear <- all(vapply(experts, function(expert) isTRUE(expert$template$linear), NA))
   intercept <- is.null(blueprint) || attr(blueprint$terms, "intercept") == 1 || !linear
+  if (!linear && drops_intercept(blueprint)) {
+    warn_intercept_kept("formula")
+  }
   within <- specify_within(
     given,
     rows,
@@ -70,6 +75,7 @@ specify_mixture <- function(input, given, k) {
     response_columns = ncol(rows$y),
     spread_output = spread_output,
     within = within,
+    heap = find_heap(rows, family),
     reader = reader,
     control = control,
     named = length(experts) > 1,
@@ -79,6 +85,7 @@ specify_mixture <- function(input, given, k) {
       new_part(experts[[j]], row_shape(rows$x), bias, family, name)
     })
   )
+  model$family_settings <- stored$family_settings
   if (!is.null(given$gate_net)) {
     check_part_network(given$gate_net, "gate_net")
     if (is.null(given$gate)) abort("`gate_net` needs a `gate`: the predictors of the class shares.")
@@ -92,7 +99,7 @@ specify_mixture <- function(input, given, k) {
     c(x = "x", gate = "gate", shared = "shared")
   )
   model$inputs <- lapply(parts, function(part) {
-    centred <- intercept || part == "gate"
+    centred <- if (part == "gate") has_gate_intercept(model) else intercept
     scaled <- control$standardize || part == "shared"
     list(
       scaling = if (scaled) column_scaling(rows[[part]], weights, centred),
@@ -100,6 +107,20 @@ specify_mixture <- function(input, given, k) {
     )
   })
   list(model = with_classes(model, k), rows = Filter(Negate(is.null), rows))
+}
+
+#' Whether a model's gate has an intercept. A network keeps one, with a warning if it was removed.
+#' @param model A list.
+#' @noRd
+has_gate_intercept <- function(model) {
+  blueprint <- model$reader$blueprints$gate
+  if (isTRUE(model$gate_net$template$linear)) {
+    return(is.null(blueprint) || attr(blueprint$terms, "intercept") == 1)
+  }
+  if (drops_intercept(blueprint)) {
+    warn_intercept_kept("gate")
+  }
+  TRUE
 }
 
 #' @param rows A list of rows.
