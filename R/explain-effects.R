@@ -111,7 +111,8 @@ variable_effects <- function(variable, subject, counts) {
     ends <- difference_ends(subject, variable)
     width <- as.double(ends$high) - as.double(ends$low)
     both <- like_column(c(as.double(ends$high), as.double(ends$low)), ends$low)
-    tally <- sums(both, rep(1L, length(both)), c(1 / width, -1 / width))
+    # Summed apart, the two ends cancel exactly where the variable moves nothing.
+    tally <- combine_cells(sums(both, rep(1:2, each = length(rows)), 1 / width), cbind(1, -1))
     contrast <- "slope"
   } else if (length(levels) > 1) {
     cell <- rep(seq_along(levels), each = length(rows))

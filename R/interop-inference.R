@@ -72,10 +72,12 @@ recover_data.nnmix_mixture <- function(object, data = NULL, ...) {
   }
   right <- joined_predictors(m, c("x", "shared"))
   formula <- eval(call("~", right), formula_environment(m$reader$constants))
+  terms <- stats::terms(formula)
+  attr(terms, "predvars") <- learnt_variables(terms, m$reader$blueprints)
   frame <- mixture_frame(m, data)
   emmeans::recover_data(
     call("fit_mixture", formula = call("~", m$reader$response, right)),
-    stats::terms(formula),
+    terms,
     na.action = NULL,
     data = frame,
     params = setdiff(all.vars(formula), names(frame)),
@@ -224,6 +226,21 @@ joined_predictors <- function(m, parts) {
     stats::formula(blueprint$terms)[[2]]
   })
   Reduce(function(first, second) call("+", first, second), sides)
+}
+
+#' The variables of some terms, with the knots and centres that training gave them
+#' @param terms A terms object.
+#' @param blueprints A list of the blueprints that its variables came from.
+#' @noRd
+learnt_variables <- function(terms, blueprints) {
+  calls <- function(name) {
+    lists <- lapply(blueprints, function(one) {
+      as.list(attr(one$terms, name) %||% attr(one$terms, "variables"))
+    })
+    do.call(c, unname(lists))
+  }
+  written <- vapply(calls("variables"), deparse1, "")
+  as.call(calls("predvars")[match(vapply(attr(terms, "variables"), deparse1, ""), written)])
 }
 
 #' @param x A mixture.

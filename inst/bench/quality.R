@@ -134,7 +134,8 @@ sections <- list(
     }))
   }
 )
-sections <- c(sections, panel_sections)
+source(bench_file("quality-effects.R"))
+sections <- c(sections, panel_sections, effects = simulated_effects)
 
 chosen <- intersect(arguments, names(sections))
 if (length(chosen) == 0) {

@@ -17,7 +17,7 @@ chicks <- function(formula = weight ~ Time + Diet | Chick, k = 2, ...) {
 }
 
 test_that("effects are in the user's variables, with the errors of a Poisson glm()", {
-  data <- transform(mtcars, count = rep(1:2, 16), cyl = as.character(cyl))
+  data <- transform(mtcars, count = rep(1:2, 16), cyl = factor(cyl))
   formula <- carb ~ poly(wt, 2) + log(hp) + cyl + am + offset(log(gear))
   m <- fit_mixture(formula, data, 1, "poisson", net_linear(), weights = count, seed = 1)
   effects <- marginal_effects(m)
