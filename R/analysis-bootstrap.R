@@ -28,7 +28,8 @@
 #'
 #'   `predict()` returns a list of `estimate`, `lower` and `upper`, each shaped like the mixture's
 #'   own prediction. `confint()` returns percentile intervals for the linear coefficients, the
-#'   shares, the spreads and the variance components.
+#'   shares, the spreads and the variance components. `tidy()` gives the same as a data frame, with
+#'   the spread of the refits as `std.error`.
 #' @seealso [marginal_effects()] and [partial_dependence()], which take the result.
 #' @examples
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,

@@ -41,6 +41,8 @@ print.nnmix_mixture <- function(x, ...) {
 #' @param exponentiate A flag: whether to give coefficients and their limits as rate or odds ratios.
 #' @inheritParams coef.nnmix_mixture
 #' @param conf.level A number between 0 and 1.
+#' @param type.predict `"response"`: a mixture's mean has no other scale.
+#' @param type.residuals A string: the `type` of [residuals()][simulate.nnmix_mixture] for `.resid`.
 #' @param newdata,data A data frame, or `NULL` for the training rows. Give one of the two.
 #' @return `summary()` returns a list that prints, with `classes`, `held_out`, `starts`,
 #'   `separation`, `variances`, `coefficients` and `advice`. The rest return data frames by broom's

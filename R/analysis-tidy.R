@@ -49,6 +49,30 @@ tidy.nnmix_mixture <- function(
   table
 }
 
+#' @rdname bootstrap_mixture
+#' @inheritParams summary.nnmix_mixture
+#' @param x A result of `bootstrap_mixture()`.
+#' @param conf.int A flag: whether to add percentile intervals.
+#' @export
+tidy.nnmix_bootstrap <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
+  x <- open_bootstrap(x)
+  table_of <- function(fit) {
+    if (inherits(fit, "nnmix_network")) {
+      estimates <- refit_estimates(fit)
+      return(data.frame(term = names(estimates), estimate = unname(estimates)))
+    }
+    fit["rows"] <- list(NULL)
+    tidy.nnmix_mixture(fit)[c("part", "class", "term", "estimate")]
+  }
+  table <- table_of(x$mixture %||% x$network)
+  draws <- lapply(x$fits, function(fit) table_of(fit)$estimate)
+  table$std.error <- apply(do.call(cbind, draws), 1, stats::sd, na.rm = TRUE)
+  if (check_flag(conf.int)) {
+    table[c("conf.low", "conf.high")] <- as.data.frame(percentile_limits(draws, conf.level))
+  }
+  table
+}
+
 #' @rdname summary.nnmix_mixture
 #' @export
 glance.nnmix_mixture <- function(x, ...) {
@@ -69,11 +93,19 @@ glance.nnmix_mixture <- function(x, ...) {
 
 #' @rdname summary.nnmix_mixture
 #' @export
-augment.nnmix_mixture <- function(x, newdata = data, ..., data = NULL) {
+augment.nnmix_mixture <- function(
+  x,
+  newdata = data,
+  ...,
+  data = NULL,
+  type.predict = "response",
+  type.residuals = "response"
+) {
   x <- open_mixture(x, "x")
   if ("type" %in% ...names()) {
     abort("`augment()` has no `type`. Use `predict()` for other predictions.")
   }
+  check_choice(type.predict, "response")
   if (is.null(x$formula)) {
     abort("`augment()` needs a mixture that was fitted with a formula.")
   }
@@ -93,7 +125,7 @@ augment.nnmix_mixture <- function(x, newdata = data, ..., data = NULL) {
     rows_only <- list(...)
     rows_only$given <- NULL
     if (!labelled) {
-      data$.resid <- do.call(stats::residuals, c(list(x, "response", newdata), rows_only))
+      data$.resid <- do.call(stats::residuals, c(list(x, type.residuals, newdata), rows_only))
     }
     if (!labelled && x$reader$grouped) {
       data$.fitted_group <- do.call(fitted_in_groups, c(list(x, newdata), rows_only))

@@ -92,7 +92,8 @@ marginal_effects <- function(
       table[3:4]
     )
   }
-  as_explanation(cbind(effects$labels, table), subject, "effects")
+  first <- vapply(variables, function(variable) as.character(variable$levels %||% NA)[1], "")
+  as_explanation(cbind(effects$labels, table), subject, "effects", first_levels = first)
 }
 
 #' One variable's effects

@@ -89,13 +89,28 @@ gg_stretches <- function(ticks, limits) {
   )
 }
 
+#' Ticks whose labels take two lines in turn, and are thinned, if they would run into each other
+#' @param ticks A numeric vector, named by its labels. Or `NULL`.
+#' @param room A number: about how many characters fit along the axis.
+#' @noRd
+staggered_ticks <- function(ticks, room) {
+  need <- length(ticks) * max(nchar(names(ticks)) + 1, 0)
+  if (need <= room) {
+    return(ticks)
+  }
+  ticks <- ticks[seq(1, length(ticks), ceiling(need / room / 2))]
+  stats::setNames(ticks, paste0(rep_len(c("", "\n"), length(ticks)), names(ticks)))
+}
+
 #' @param figure A list from `curve_figure()`.
 #' @noRd
 gg_curves <- function(figure) {
   field <- function(name) lapply(figure$panels, `[[`, name)
   labels <- unique(unlist(field("ylab")))
   titles <- paste0(unlist(field("title")), if (length(labels) > 1) paste0("\n", field("outcome")))
-  axis <- gg_stretches(field("ticks"), field("xlim"))
+  room <- 100 / ceiling(sqrt(length(titles)))
+  axis <- gg_stretches(lapply(field("ticks"), staggered_ticks, room), field("xlim"))
+  one_scale <- length(labels) == 1 && length(unique(field("ylim"))) == 1
   layer <- function(geom, part, columns, ...) {
     for (column in intersect(c("x", "xend"), names(part))) {
       part[[column]] <- part[[column]] + axis$shift[part$panel]
@@ -104,12 +119,21 @@ gg_curves <- function(figure) {
     if (!is.null(data)) gg_layer(geom, data, ...)
   }
   curves <- figure$curves
+  if (!one_scale) {
+    # Free facets stretch to whatever is drawn, so what lies beyond a class's data must fit.
+    limits <- do.call(rbind, field("ylim"))[curves$panel, , drop = FALSE]
+    curves[c("low", "high")] <- lapply(curves[c("low", "high")], function(y) {
+      pmin(pmax(y, limits[, 1]), limits[, 2])
+    })
+    curves <- curves[which(curves$y >= limits[, 1] & curves$y <= limits[, 2]), ]
+  }
   marked <- unlist(field("discrete"))[curves$panel]
   banded <- !is.na(curves$low)
   line <- c(x = "x", y = "y", colour = "series")
   band <- c(x = "x", ymin = "low", ymax = "high")
   opacity <- point_opacity(figure)
   ends <- data.frame(panel = rep(seq_along(titles), each = 2), x = unlist(field("xlim")))
+  ends$y <- unlist(field("ylim"))
   alone <- length(titles) == 1
   ggplot2::ggplot() +
     list(
@@ -139,16 +163,10 @@ gg_curves <- function(figure) {
       layer(ggplot2::geom_linerange, curves[banded & marked, ], c(band, colour = "series")),
       layer(ggplot2::geom_point, curves[marked, ], line, size = 2),
       layer(ggplot2::geom_rug, figure$rug, c(x = "x"), colour = "grey50", linewidth = 0.2),
-      layer(ggplot2::geom_blank, ends, c(x = "x")),
-      ggplot2::scale_x_continuous(
-        breaks = axis$breaks,
-        labels = axis$labels,
-        guide = ggplot2::guide_axis(check.overlap = TRUE)
-      ),
-      ggplot2::coord_cartesian(ylim = if (length(labels) == 1) figure$panels[[1]]$ylim),
-      if (!alone) {
-        ggplot2::facet_wrap("panel", scales = if (length(labels) == 1) "free_x" else "free")
-      },
+      layer(ggplot2::geom_blank, ends, c(x = "x", y = "y")),
+      ggplot2::scale_x_continuous(breaks = axis$breaks, labels = axis$labels),
+      ggplot2::coord_cartesian(ylim = if (one_scale) figure$panels[[1]]$ylim),
+      if (!alone) ggplot2::facet_wrap("panel", scales = if (one_scale) "free_x" else "free"),
       gg_finish(figure),
       ggplot2::labs(x = if (alone) titles, y = if (length(labels) == 1) labels else figure$label)
     )

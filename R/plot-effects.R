@@ -4,7 +4,7 @@
 #' |---|---|
 #' | [marginal_effects()] | A panel for each predictor, on its own scale, with each class's interval |
 #' | [partial_dependence()] | A panel for each predictor, or each class's surface |
-#' | [permutation_importance()] | A panel for each class, the gate and the mixture, on one scale |
+#' | [permutation_importance()] | A panel for each class, the gate and the mixture |
 #'
 #' If there are too many predictors to draw, the most important are shown and a note says so. A
 #' result can be subset by its rows first. `autoplot()` draws the same numbers with ggplot2.
@@ -45,7 +45,9 @@ chosen_curves <- function(x, variables) {
   if (!all(variables %in% x$term)) {
     abort("`variables` must be among the terms: ", listed(unique(x$term)), ".")
   }
-  if (is.null(variables)) curve_figure(x) else curve_figure(x[x$term %in% variables, ], Inf)
+  with_own_scales(
+    if (is.null(variables)) curve_figure(x) else curve_figure(x[x$term %in% variables, ], Inf)
+  )
 }
 
 #' @param figure A list from `interval_figure()`.

@@ -52,16 +52,13 @@ interval_figure <- function(table, variables = NULL) {
   table <- table[table$term %in% shown, ]
   series <- table_series(table)
   if (effects) {
-    lone <- stats::ave(match(table$contrast, table$contrast), table$term, FUN = function(x) {
-      length(unique(x))
-    }) ==
-      1
-    titles <- paste0(
-      table$term,
-      ifelse(lone & table$contrast != "slope", paste0(": ", table$contrast), "")
-    )
+    lone <- table$term %in% names(Filter(function(x) all(x == x[1]), split(table$contrast, table$term)))
+    first <- attr(table, "about")$first_levels[table$term]
+    titles <- ifelse(lone, paste0(table$term, ": ", table$contrast), paste0(table$term, ", against ", first))
+    titles <- ifelse(table$contrast == "slope", table$term, titles)
     titles <- paste0(titles, if (!is.null(table$outcome)) paste0(" (", table$outcome, ")"))
-    rows <- ifelse(lone, "", table$contrast)
+    levels <- substr(table$contrast, 1, nchar(table$contrast) - nchar(paste(" -", first)))
+    rows <- ifelse(lone, "", levels)
   } else {
     parts <- c(gate = "Gate", mixture = "Whole mixture", network = "")
     titles <- ifelse(is.na(table$class), parts[table$part], names(series$colours)[series$row])
@@ -79,7 +76,7 @@ interval_figure <- function(table, variables = NULL) {
   for (at in split(seq_along(titles), marks$panel)) {
     labels <- unique(rows[at])
     marks$y[at] <- -match(rows[at], labels) - dodge(marks$series[at], series$colours, effects)
-    spanned <- marks[if (effects) at else TRUE, c("x", "low", "high")]
+    spanned <- marks[at, c("x", "low", "high")]
     panels[[length(panels) + 1]] <- list(
       title = titles[[at[1]]],
       ticks = stats::setNames(-seq_along(labels), labels),

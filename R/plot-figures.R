@@ -41,8 +41,12 @@ model_figure <- function(object, variables, part = "expert", level = 0.95) {
   figure$note <- omission_note(length(shown), length(chosen), "whose curves move most")
   if (part == "gate") {
     figure$panels <- lapply(figure$panels, replace, "ylim", list(0:1))
+    return(figure)
   }
-  if (part == "gate" || is.null(subject$rows)) figure else with_points(figure, subject, alone)
+  if (!is.null(subject$rows)) {
+    figure <- with_points(figure, subject, alone)
+  }
+  if (is.null(figure$points)) with_own_scales(figure) else figure
 }
 
 #' @param shown,all Integers: how many predictors are drawn, and how many there are.
@@ -149,8 +153,42 @@ curve_figure <- function(table, most = most_panels) {
     rug = do.call(rbind, rug),
     note = omission_note(length(shown), count, "whose curves move most")
   )
+  heights <- supported_heights(curves)
+  with_heights(figure, heights$panel, heights$y)
+}
+
+#' The heights that curves and bands reach where their classes have data, with each one's `panel`
+#' @param curves A data frame: a figure's.
+#' @noRd
+supported_heights <- function(curves) {
   seen <- curves[curves$inside | !stats::ave(curves$inside, curves$panel, FUN = any), ]
-  with_heights(figure, rep(seen$panel, 3), c(seen$y, seen$low, seen$high))
+  data.frame(panel = seen$panel, y = c(seen$y, seen$low, seen$high))
+}
+
+#' Take out of the common scale the few panels that would more than double it
+#' @param figure A figure with no points.
+#' @noRd
+with_own_scales <- function(figure) {
+  count <- length(figure$panels)
+  if (length(unique(lapply(figure$panels, `[[`, "outcome"))) > 1) {
+    return(figure)
+  }
+  heights <- supported_heights(figure$curves)
+  limits <- function(panels) range(heights$y[heights$panel %in% panels], finite = TRUE)
+  widest <- order(-vapply(seq_len(count), function(i) diff(limits(i)), 0))
+  for (taken in seq_len(count %/% 4)) {
+    own <- widest[seq_len(taken)]
+    rest <- limits(widest[-seq_len(taken)])
+    if (diff(rest) > 0 && diff(limits(widest)) > 2 * diff(rest)) {
+      figure$panels <- lapply(figure$panels, replace, "ylim", list(rest))
+      for (i in own) {
+        figure$panels[[i]]$ylim <- limits(i)
+        figure$panels[[i]]$title <- paste(figure$panels[[i]]$title, "[own y axis]")
+      }
+      break
+    }
+  }
+  figure
 }
 
 #' Give the panels of each outcome one vertical range, so that effects can be compared across them

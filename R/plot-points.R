@@ -32,7 +32,7 @@ with_points <- function(figure, subject, alone) {
   points <- do.call(rbind, points)
   points <- points[is.finite(points$y), ]
   bulk <- stats::quantile(points$y, c(0.005, 0.995), names = FALSE)
-  if (!alone && !isTRUE(diff(bulk) <= 2.5 * diff(figure$panels[[1]]$ylim))) {
+  if (!alone && !isTRUE(diff(bulk) <= 2 * diff(figure$panels[[1]]$ylim))) {
     return(figure)
   }
   figure$joins <- do.call(

@@ -194,11 +194,12 @@ test_that("importance is the likelihood that theory says a shuffle loses", {
   }
   m <- linear_mixture(y ~ a + b | id, draw(1), 2, gate = ~g, restarts = 3)
   high <- which.max(coef(m)[c(1, 4)])
+  # A shuffle adds 2 * slope^2 to the squared error of a class's rows.
+  theory <- (m$shares * (coef(m)[c(2, 5)]^2 + coef(m)[c(3, 6)]^2) / sigma(m)^2)[c(high, 3 - high)]
   for (newdata in list(NULL, draw(2))) {
     found <- permutation_importance(m, newdata, seed = 1, workers = 1)
     of <- function(term, class) found$estimate[found$term == term & found$class %in% class]
-    # A shuffle adds 2 * slope^2 to the squared error of about half of the rows.
-    expect_close(c(of("a", high), of("b", 3 - high)) / c(0.5, 0.125), c(1, 1), 0.3)
+    expect_close(c(of("a", high), of("b", 3 - high)) / theory, c(1, 1), 0.2)
     expect_close(c(of("b", high), of("a", 3 - high)), c(0, 0), 0.01)
     expect_gt(found$conf.low[found$part == "gate"], 0)
     expect_close(of("a", NA) / of("a", high), 1, 0.15)
@@ -252,7 +253,7 @@ test_that("a plain network is explained, and bootstrapped like lm()", {
 
 test_that("a mixture's bootstrap gives errors like the clustered ones", {
   m <- chicks(weight ~ poly(Time, 2) | Chick, 1)
-  resampled <- marginal_effects(m, times = 100, seed = 1, workers = 1)
+  resampled <- marginal_effects(m, times = 300, seed = 2, workers = 1)
   clustered <- marginal_effects(m, robust = TRUE)
   expect_identical(resampled$estimate, clustered$estimate)
   expect_close(resampled$std.error / clustered$std.error, 1, 0.2)
