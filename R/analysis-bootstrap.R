@@ -1,8 +1,9 @@
 #' Bootstrap a mixture or a network
 #'
 #' Resamples whole groups, refits the mixture from its own classes with the networks' settings and
-#' the structure as they were chosen, and numbers each refit's classes to agree best with the original's. Copies of a
-#' group share a fold. A refit that loses a class is left out and counted.
+#' the structure as they were chosen, and numbers each refit's classes to agree best with the
+#' original's. Copies of a group share a fold. A refit that loses a class is left out and counted.
+#' One in which a chosen penalty flattens a class is trained again with a light one for that class.
 #'
 #' The bands show how the curves vary from sample to sample. They do not cover the bias of a
 #' penalised network.

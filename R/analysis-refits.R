@@ -10,23 +10,50 @@
 #' @noRd
 refit_mixtures <- function(m, setup, classified, seeds, weights, run) {
   start <- for_searched_groups(classified$posterior, setup)
-  plans <- Map(
-    function(seed, weights) {
-      new_plan(
-        m$model,
-        setup$searched$rows,
-        seed,
-        weights,
-        start = start,
-        choices = m$choices,
-        structure = m$structure,
-        shrinks = FALSE
-      )
-    },
-    seeds,
-    weights
-  )
-  lapply(search_mixtures(plans, run, refit_stages()), aligned_refit, m$rows, classified)
+  plan_of <- function(seed, weights, choices) {
+    new_plan(
+      m$model,
+      setup$searched$rows,
+      seed,
+      weights,
+      start = start,
+      choices = choices,
+      structure = m$structure,
+      shrinks = FALSE
+    )
+  }
+  refit <- function(plans) {
+    lapply(search_mixtures(plans, run, refit_stages()), aligned_refit, m$rows, classified)
+  }
+  plans <- Map(plan_of, seeds, weights, list(m$choices))
+  refits <- refit(plans)
+  light <- Map(lightened_choice, m$choices, model_parts(m$model), plans[[1]]$costly)
+  if (identical(light, m$choices)) {
+    return(refits)
+  }
+  # With fewer distinct groups, a small class's spread widens, and the same penalty weighs more.
+  spans <- expert_spans(m, m$rows)
+  choices <- lapply(refits, function(one) {
+    flat <- if (!is.null(one)) which(expert_spans(one$mixture, m$rows) < flat_share * spans)
+    replace(m$choices, flat, light[flat])
+  })
+  again <- which(!vapply(choices, identical, NA, m$choices))
+  if (length(again) > 0) {
+    refits[again] <- refit(Map(plan_of, seeds[again], weights[again], choices[again]))
+  }
+  refits
+}
+
+# A refit's expert is flat if it varies less than this, beside the fit's own.
+flat_share <- 0.25
+
+#' How much each expert's first output varies, over an even sample of rows
+#' @param m A mixture.
+#' @param rows A list of rows.
+#' @noRd
+expert_spans <- function(m, rows) {
+  x <- take_mixture_rows(rows, unique(round(seq(1, NROW(rows$x), length.out = 500))))$x
+  vapply(m$experts, function(expert) stats::sd(link_outputs(expert, x)[, 1]), 0)
 }
 
 #' The weights of the searched groups, as weights of the user's

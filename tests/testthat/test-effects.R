@@ -259,6 +259,33 @@ test_that("a mixture's bootstrap gives errors like the clustered ones", {
   expect_close(resampled$std.error / clustered$std.error, 1, 0.2)
 })
 
+test_that("the refits of a small class do not go flat under the penalty chosen for it", {
+  data <- withr::with_seed(1, data.frame(x = runif(300, -2, 2), noise = rnorm(300, sd = 0.3)))
+  data$id <- rep(1:50, each = 6)
+  data$y <- ifelse(data$id <= 8, 9 + sin(1.5 * data$x), 3 * data$x) + data$noise
+  control <- mixture_control(tune = FALSE, max_iterations = 20)
+  m <- fit_mixture(y ~ x | id, data, 2, restarts = 2, control = control, seed = 1, workers = 1)
+  m$choices[[2]]$penalty <- 12
+  rises <- vapply(
+    bootstrap_mixture(m, 8, seed = 1, workers = 1)$fits,
+    function(fit) diff(predict(fit, data.frame(x = c(-1, 1)), "component")[, 2]),
+    0
+  )
+  expect_close(rises, rep(2 * sin(1.5), 8), 1.2)
+})
+
+test_that("copies of a row are resampled and held out together", {
+  data <- withr::with_seed(1, data.frame(a = rnorm(40), y = rnorm(40)))[rep(1:40, 3), ]
+  expert <- net_mlp(12, "tanh", penalty = 0.01, skip = FALSE)
+  control <- mixture_control(max_iterations = 5)
+  m <- fit_mixture(y ~ a, data, 1, expert = expert, control = control, seed = 1, workers = 1)
+  counts <- resample_counts(bootstrap_mixture(m, 2, seed = 1, workers = 1))
+  expect_equal(colSums(counts), c(120, 120))
+  folds <- cross_fits(m, 4, 1L, new_backend(1))
+  expect_identical(sort(unlist(lapply(folds, `[[`, "groups"))), 1:40)
+  expect_equal(vapply(folds, function(fold) nobs(fold$mixture), 0), rep(90, 4))
+})
+
 test_that("what cannot be explained is refused, with the reason", {
   m <- chicks(k = 1)
   expect_refusal(marginal_effects(lm(dist ~ speed, cars)), "must be a mixture")

@@ -144,10 +144,10 @@ test_that("plots join a unit's points in the order of time", {
     random = ~Time,
     time = Time
   )
-  panels <- curve_panels(m, NULL)
-  ends <- lapply(1:2, function(end) m$frame[panels[[1]]$joins[, end], ])
-  expect_identical(nrow(ends[[1]]), 578L - 50L)
-  expect_identical(ends[[1]]$Chick, ends[[2]]$Chick)
-  expect_true(all((ends[[2]]$Time - ends[[1]]$Time) %in% 1:2))
-  expect_null(panels[[2]]$joins)
+  joins <- model_figure(m, NULL)$joins
+  chicks <- split(ChickWeight, ChickWeight$Chick)
+  steps <- do.call(rbind, lapply(chicks, function(one) cbind(diff(one$Time), diff(one$weight))))
+  expect_identical(unique(joins$panel), 1L)
+  expect_close(sort(joins$xend - joins$x), sort(steps[, 1]), 1e-9)
+  expect_close(sort(joins$yend - joins$y), sort(steps[, 2]), 1e-6)
 })
