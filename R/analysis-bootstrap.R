@@ -13,7 +13,8 @@
 #' `sample_weight`, again in `...`.
 #'
 #' @param m A mixture, from [fit_mixture()], that holds its training data. Or a fitted network.
-#' @param data For a network, the rows that it was trained on: a data frame, or a list of `x` and `y`.
+#' @param data For a network, the rows that it was trained on: a data frame, or a list of `x` and
+#'   `y`.
 #' @param times A whole number: how many resamples.
 #' @inheritParams fit_mixture
 #' @param object A result of `bootstrap_mixture()`.

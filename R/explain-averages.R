@@ -1,5 +1,5 @@
-# Every effect and curve is a weighted sum of a model's means at changed rows. A `tally` of such sums
-# is an array: cells by targets by versions. The first version is the fit's. The others are its
+# Every effect and curve is a weighted sum of a model's means at changed rows. A `tally` of such
+# sums is an array: cells by targets by versions. The first version is the fit's. The others are its
 # refits', or else its derivatives by each parameter. So whatever is linear in the sums can be done
 # to all versions at once, and the uncertainty read off at the end.
 

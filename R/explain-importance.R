@@ -14,7 +14,7 @@
 #' Every figure is a loss of the whole likelihood over all rows, so a small class has small ones. A
 #' predictor that is constant within groups is shuffled among the groups.
 #'
-#' Without `newdata`, the groups are dealt into folds, and each fold is scored by a refit without it.
+#' Without `newdata`, the groups are dealt into folds, and each is scored by a refit without it.
 #' The refits keep the settings that were chosen, as in [bootstrap_mixture()].
 #'
 #' A plain network's squared error is taken as a Gaussian likelihood, with the spread of its
@@ -173,7 +173,7 @@ shuffled_rows <- function(strata, group, seed) {
 #' @param scorer A list: the `mixture`, the rows `at` which it scores, and how it `scored` them.
 #' @param table A list from `mixture_table()`.
 #' @param variable A list from `mixture_variables()`.
-#' @param shuffles A list of the variable's values, shuffled within their `own` class and over `all`.
+#' @param shuffles A list of its values, shuffled within their `own` class and over `all`.
 #' @noRd
 shuffle_losses <- function(scorer, table, variable, shuffles) {
   m <- scorer$mixture

@@ -4,7 +4,7 @@
 #' rows. For a mixture, see [model.frame.nnmix_mixture()].
 #'
 #' @param object,x,formula A fit.
-#' @param newdata,data A data frame; for `fitted()` and `residuals()` of a fit to a matrix, a matrix.
+#' @param newdata,data A data frame or, for a fit to a matrix, a matrix.
 #' @param y The response at those rows, for a fit to a matrix.
 #' @param ... Not used.
 #' @return `fitted()` gives the predictions and `residuals()` the response less these: a vector, or

@@ -7,7 +7,7 @@
 #' |---|---|---|
 #' | sandwich | `sandwich()`, `vcovCL()`, `estfun()`, `bread()` | Linear experts |
 #' | lmtest | `coeftest()`, `waldtest()`, `lrtest()` | Linear experts |
-#' | emmeans | `emmeans()`, `emtrends()`, with the classes as the factor `class` | Mixtures and their bootstraps |
+#' | emmeans | `emmeans()`, `emtrends()`, with the factor `class` | Mixtures and their bootstraps |
 #' | marginaleffects | `avg_slopes()`, `predictions()` and their kin | Mixtures and networks |
 #' | DHARMa | `simulateResiduals()` | Mixtures |
 #'
@@ -24,7 +24,8 @@
 #'
 #' marginaleffects takes `type = "response"`, or `"component"` or `"gate"` for a `group` for each
 #' class. It gives every row the same weight in every class, where [marginal_effects()] weights rows
-#' by their posterior. It has errors only for linear experts, and `vcov = "HC"` clusters them by group.
+#' by their posterior. It has errors only for linear experts, and `vcov = "HC"` clusters them by
+#' group.
 #'
 #' @param x A mixture with linear experts, that holds its training data.
 #' @param ... Not used.
@@ -39,6 +40,8 @@
 #' if (requireNamespace("emmeans", quietly = TRUE)) {
 #'   emmeans::emmeans(m, ~ Diet | class)
 #' }
+#' @rdname other_packages
+#' @aliases other_packages
 #' @exportS3Method sandwich::estfun
 estfun.nnmix_mixture <- function(x, ...) {
   x <- open_mixture(x, "x")
@@ -57,7 +60,7 @@ estfun.nnmix_mixture <- function(x, ...) {
   scores
 }
 
-#' @rdname estfun.nnmix_mixture
+#' @rdname other_packages
 #' @exportS3Method sandwich::bread
 bread.nnmix_mixture <- function(x, ...) {
   x <- open_mixture(x, "x")

@@ -2,7 +2,7 @@
 #'
 #' | Result of | What is drawn |
 #' |---|---|
-#' | [marginal_effects()] | A panel for each predictor, on its own scale, with each class's interval |
+#' | [marginal_effects()] | A panel for each predictor, with each class's interval |
 #' | [partial_dependence()] | A panel for each predictor, or each class's surface |
 #' | [permutation_importance()] | A panel for each class, the gate and the mixture |
 #'

@@ -52,9 +52,14 @@ interval_figure <- function(table, variables = NULL) {
   table <- table[table$term %in% shown, ]
   series <- table_series(table)
   if (effects) {
-    lone <- table$term %in% names(Filter(function(x) all(x == x[1]), split(table$contrast, table$term)))
+    lone <- table$term %in%
+      names(Filter(function(x) all(x == x[1]), split(table$contrast, table$term)))
     first <- attr(table, "about")$first_levels[table$term]
-    titles <- ifelse(lone, paste0(table$term, ": ", table$contrast), paste0(table$term, ", against ", first))
+    titles <- ifelse(
+      lone,
+      paste0(table$term, ": ", table$contrast),
+      paste0(table$term, ", against ", first)
+    )
     titles <- ifelse(table$contrast == "slope", table$term, titles)
     titles <- paste0(titles, if (!is.null(table$outcome)) paste0(" (", table$outcome, ")"))
     levels <- substr(table$contrast, 1, nchar(table$contrast) - nchar(paste(" -", first)))

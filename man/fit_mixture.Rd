@@ -152,9 +152,9 @@ search from several starts and tune the networks on held-out groups.
 
 A unit's rows are seldom independent, even within its class. \code{random}, \code{serial} and \code{dispersion}
 model how they vary together, so that the classes are not spent on the units' levels. For
-networks, whichever of these and \code{common} is left \code{NULL} is chosen on held-out groups, and is none
-where none helps. Slopes, serial errors and a changing spread are tried only if \code{time} is given.
-With \code{tune = FALSE} or \code{folds = 1}, nothing is chosen.
+networks, whichever of these and \code{common} is left \code{NULL} is chosen on held-out groups, and is
+none where none helps. Slopes, serial errors and a changing spread are tried only if \code{time} is
+given. With \code{tune = FALSE} or \code{folds = 1}, nothing is chosen.
 
 Linear experts choose nothing: unasked, they are the classical model with independent rows. If
 their residuals deny that, they give a warning of class \code{nnmix_dependence}.

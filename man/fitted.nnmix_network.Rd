@@ -33,7 +33,7 @@
 \arguments{
 \item{object, x, formula}{A fit.}
 
-\item{newdata, data}{A data frame; for \code{fitted()} and \code{residuals()} of a fit to a matrix, a matrix.}
+\item{newdata, data}{A data frame or, for a fit to a matrix, a matrix.}
 
 \item{...}{Not used.}
 

@@ -63,7 +63,7 @@ stand in for each other share their importance.
 Every figure is a loss of the whole likelihood over all rows, so a small class has small ones. A
 predictor that is constant within groups is shuffled among the groups.
 
-Without \code{newdata}, the groups are dealt into folds, and each fold is scored by a refit without it.
+Without \code{newdata}, the groups are dealt into folds, and each is scored by a refit without it.
 The refits keep the settings that were chosen, as in \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}.
 
 A plain network's squared error is taken as a Gaussian likelihood, with the spread of its

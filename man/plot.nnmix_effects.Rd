@@ -34,9 +34,9 @@ autoplot.nnmix_dependence(object, variables = NULL, ...)
 \description{
 \tabular{ll}{
    Result of \tab What is drawn \cr
-   \code{\link[=marginal_effects]{marginal_effects()}} \tab A panel for each predictor, on its own scale, with each class's interval \cr
+   \code{\link[=marginal_effects]{marginal_effects()}} \tab A panel for each predictor, with each class's interval \cr
    \code{\link[=partial_dependence]{partial_dependence()}} \tab A panel for each predictor, or each class's surface \cr
-   \code{\link[=permutation_importance]{permutation_importance()}} \tab A panel for each class, the gate and the mixture, on one scale \cr
+   \code{\link[=permutation_importance]{permutation_importance()}} \tab A panel for each class, the gate and the mixture \cr
 }
 }
 \details{

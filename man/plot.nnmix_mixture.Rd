@@ -42,8 +42,9 @@ are more than twelve, those whose curves move most.}
 With several predictors, each gets a panel of \code{\link[=partial_dependence]{partial_dependence()}}: the class's mean as that
 predictor varies, averaged over the class's own rows. The points are then partial residuals: the
 curve plus the row's residual in its class. A rug takes their place for counts and labels, and
-wherever they would flatten the curves. The panels share one vertical scale, and with 200 rows or
-more they leave out each predictor's outer 1\%.
+wherever they would flatten the curves. The panels share one vertical scale, but one that would
+flatten the rest gets its own and says so. With 200 rows or more they leave out each predictor's
+outer 1\%.
 
 A predictor that the formula logs is drawn on that scale. A curve is solid where its class has
 data and dotted where it has none. In the panel of \code{time}, a line joins each group's points.

@@ -26,7 +26,14 @@
 
 \method{glance}{nnmix_mixture}(x, ...)
 
-\method{augment}{nnmix_mixture}(x, newdata = data, ..., data = NULL)
+\method{augment}{nnmix_mixture}(
+  x,
+  newdata = data,
+  ...,
+  data = NULL,
+  type.predict = "response",
+  type.residuals = "response"
+)
 }
 \arguments{
 \item{object, x}{A mixture, from \code{\link[=fit_mixture]{fit_mixture()}}.}
@@ -51,6 +58,10 @@ no groups). They hold even if a group's rows depend on each other in ways that t
 lacks, but need some dozens of groups. With them, \code{group_weights} count as survey weights.}
 
 \item{newdata, data}{A data frame, or \code{NULL} for the training rows. Give one of the two.}
+
+\item{type.predict}{\code{"response"}: a mixture's mean has no other scale.}
+
+\item{type.residuals}{A string: the \code{type} of \link[=simulate.nnmix_mixture]{residuals()} for \code{.resid}.}
 }
 \value{
 \code{summary()} returns a list that prints, with \code{classes}, \code{held_out}, \code{starts},
@@ -77,6 +88,10 @@ The held-out figures come from cross-validation over the groups that the search 
 mixture, each fold is fitted again from the classes that were found, with the networks' settings
 as chosen; so it is a little kinder than \code{\link[=select_mixture]{select_mixture()}}, which repeats the search.
 Where the fit did not need these figures, \code{summary()} works them out.
+
+Rows or groups that are repeated, or have a weight of two or more, are either copies that a
+resample made, which are held out together, or ties that a discrete design has by nature, which
+are not. \code{repeats} says which reading was taken.
 
 For networks, \code{AIC()} and \code{BIC()} count weights, which overstates a penalised network's freedom
 and can pick the wrong \code{k}. They warn of this.

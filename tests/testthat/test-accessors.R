@@ -64,7 +64,11 @@ test_that("a linear network's accessors are those of lm() and glm()", {
 test_that("any other network gives its weights, and residuals on the scale of its output", {
   model <- fit(net_mlp(2), Species ~ ., iris, epochs = 2, seed = 1)
   expect_identical(unname(coef(model)), unlist(get_weights(model)))
-  expect_close(residuals(model, iris) + fitted(model, iris), model.matrix(~ Species - 1, iris), 1e-12)
+  expect_close(
+    residuals(model, iris) + fitted(model, iris),
+    model.matrix(~ Species - 1, iris),
+    1e-12
+  )
   data <- toy_data()
   model <- fit(toy_network(), data$x, data$y, epochs = 1, seed = 1)
   expect_equal(residuals(model, data$x, y = data$y), data$y - c(predict(model, data$x)))

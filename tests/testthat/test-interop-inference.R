@@ -24,7 +24,15 @@ test_that("lmtest::lrtest() drops a predictor by name", {
   m <- fit_mixture(mpg ~ wt + hp, mtcars, 1, expert = net_linear(), seed = 1)
   peer <- lmtest::lrtest(lm(mpg ~ wt + hp, mtcars), "hp")
   expect_close(lmtest::lrtest(m, "hp")[2, ], peer[2, ], 1e-6)
-  large <- fit_mixture(weight ~ Time + I(Time^2) | Chick, ChickWeight, 2, expert = net_linear(), random = ~1, restarts = 2, seed = 1)
+  large <- fit_mixture(
+    weight ~ Time + I(Time^2) | Chick,
+    ChickWeight,
+    2,
+    expert = net_linear(),
+    random = ~1,
+    restarts = 2,
+    seed = 1
+  )
   small <- update(large, . ~ Time)
   test <- lmtest::lrtest(large, "I(Time^2)")
   expect_close(test[2, c("Df", "Chisq")], c(-2, 2 * (logLik(large) - logLik(small))), 1e-6)
@@ -38,8 +46,8 @@ test_that("emmeans gives one class the means of glm(), and has the classes as a 
   m <- linear_mixture(formula, data, 1, family = "poisson")
   peer <- glm(formula, poisson, data, epsilon = 1e-12)
   expect_equal(
-    means(m, ~tension, type = "response"),
-    means(peer, ~tension, type = "response", data = data),
+    means(m, ~tension, type = "response", at = list(size = 2)),
+    means(peer, ~tension, type = "response", at = list(size = 2), offset = log(2), data = data),
     tolerance = 1e-5
   )
   m <- chick_classes(weight ~ Time | Chick, shared = ~Diet)
@@ -84,7 +92,11 @@ test_that("effects and their errors are those of marginaleffects, on its models 
   expect_close(by_class$estimate, coef(m)[c(2, 4)], 1e-5)
   expect_close(by_class$std.error, sqrt(diag(vcov(m)))[c(2, 4)], 1e-3)
   networks <- as_independent(toy_mixture(workers = 1))
-  expect_close(marginaleffects::avg_slopes(networks, eps = 0.1)$estimate, marginal_effects(networks)$estimate[3], 0.05)
+  expect_close(
+    marginaleffects::avg_slopes(networks, eps = 0.1)$estimate,
+    marginal_effects(networks)$estimate[3],
+    0.05
+  )
   model <- fit(net_linear(), mpg ~ wt, mtcars, epochs = 10, precision = "double", seed = 1)
   expect_close(marginaleffects::avg_slopes(model, newdata = mtcars)$estimate, coef(model)[2], 1e-5)
 })
