@@ -42,7 +42,8 @@
 #' }
 #' @rdname other_packages
 #' @aliases other_packages
-#' @exportS3Method sandwich::estfun
+#' @method estfun nnmix_mixture
+#' @exportS3Method sandwich::estfun nnmix_mixture
 estfun.nnmix_mixture <- function(x, ...) {
   x <- open_mixture(x, "x")
   parts <- sandwich_parts(x)
@@ -61,7 +62,8 @@ estfun.nnmix_mixture <- function(x, ...) {
 }
 
 #' @rdname other_packages
-#' @exportS3Method sandwich::bread
+#' @method bread nnmix_mixture
+#' @exportS3Method sandwich::bread nnmix_mixture
 bread.nnmix_mixture <- function(x, ...) {
   x <- open_mixture(x, "x")
   sandwich_parts(x)$covariance * NROW(x$rows$x)

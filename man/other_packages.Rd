@@ -8,7 +8,7 @@
 \usage{
 \method{estfun}{nnmix_mixture}(x, ...)
 
-bread.nnmix_mixture(x, ...)
+\method{bread}{nnmix_mixture}(x, ...)
 }
 \arguments{
 \item{x}{A mixture with linear experts, that holds its training data.}

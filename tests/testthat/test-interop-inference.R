@@ -76,10 +76,14 @@ test_that("effects and their errors are those of marginaleffects, on its models 
   formula <- carb ~ poly(wt, 2) + log(hp) * am + cyl
   for (family in c("gaussian", "poisson")) {
     m <- linear_mixture(formula, data, 1, family = family)
-    peer <- glm(formula, family, data, epsilon = 1e-12)
-    # lm() and glm() divide the squares by the degrees of freedom, and maximum likelihood by 32.
+    peer <- if (family == "gaussian") {
+      lm(formula, data)
+    } else {
+      glm(formula, poisson, data, epsilon = 1e-12)
+    }
+    # lm() divides the squares by the degrees of freedom, and maximum likelihood by 32.
     unit <- if (family == "gaussian") sqrt(df.residual(peer) / 32) else 1
-    slopes <- marginaleffects::avg_slopes(peer, newdata = data, numderiv = "fdcenter")
+    slopes <- marginaleffects::avg_slopes(peer, newdata = data)
     expect_same(marginal_effects(m), slopes, unit)
   }
   m <- chick_classes(weight ~ poly(Time, 2) | Chick, gate = ~ I(Diet == 1))
