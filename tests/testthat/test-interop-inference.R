@@ -79,7 +79,7 @@ test_that("effects and their errors are those of marginaleffects, on its models 
     peer <- if (family == "gaussian") {
       lm(formula, data)
     } else {
-      glm(formula, poisson, data, epsilon = 1e-12)
+      glm(carb ~ wt + I(wt^2) + log(hp) * am + cyl, poisson, data, epsilon = 1e-12)
     }
     # lm() divides the squares by the degrees of freedom, and maximum likelihood by 32.
     unit <- if (family == "gaussian") sqrt(df.residual(peer) / 32) else 1
