@@ -63,7 +63,7 @@ draw_intervals <- function(figure, ..., main = NULL) {
     on.exit(graphics::par(old))
     frame <- list(NA, xlim = panel$xlim, ylim = range(panel$ticks) + c(-0.5, 0.5))
     draw(plot, c(frame, yaxt = "n", xlab = "", ylab = "", bty = "l"), ...)
-    graphics::title(panel$title, font.main = 1, cex.main = 1.1, line = 0.5)
+    draw_heading(panel$title)
     graphics::mtext(labels, 2, 0.4, at = panel$ticks, las = 1, cex = graphics::par("cex"))
     graphics::abline(v = 0, col = "grey60", lty = 2)
     marks <- figure$marks[figure$marks$panel == i, ]
@@ -103,7 +103,7 @@ draw_surfaces <- function(figure, ..., main = NULL) {
     draw_axis(1, sides[[1]]$ticks)
     draw_axis(2, sides[[2]]$ticks)
     graphics::box()
-    graphics::title(figure$titles[i], font.main = 1, cex.main = 1.1, line = 0.3)
+    draw_heading(figure$titles[i])
   }
   key <- pretty(breaks, 4)
   key <- key[key >= min(breaks) & key <= max(breaks)]

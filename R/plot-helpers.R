@@ -129,3 +129,14 @@ draw_axis <- function(side, ticks) {
   size <- min(max(graphics::par("pin")[side] / 1.08 / length(ticks) / widest, 0.65), 1)
   graphics::axis(side, ticks, names(ticks), cex.axis = size, gap.axis = 0.3)
 }
+
+#' A panel's title, moved or shrunk where it would run into its neighbours
+#' @param text A string.
+#' @noRd
+draw_heading <- function(text) {
+  width <- graphics::strwidth(text, "inches") / graphics::par("fin")[1]
+  size <- min(1.1, 0.96 / width)
+  middle <- min(mean(graphics::par("plt")[1:2]), 0.98 - size * width / 2)
+  at <- graphics::grconvertX(middle, "nfc")
+  graphics::mtext(text, 3, 0.4, at = at, cex = size * graphics::par("cex"))
+}
