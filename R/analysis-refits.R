@@ -1,0 +1,211 @@
+# Refits of a mixture or a network to resamples or folds of its rows, with nothing chosen again.
+
+#' @param m A mixture that holds its rows.
+#' @param setup A list from `with_searched_rows()`, for those rows.
+#' @param classified A list from `classify_groups()`, at those rows.
+#' @param seeds An integer vector, one a refit.
+#' @param weights A list with the searched groups' weights for each refit.
+#' @param run A function from `with_runner()`.
+#' @return A list with what `aligned_refit()` gives for each.
+#' @noRd
+refit_mixtures <- function(m, setup, classified, seeds, weights, run) {
+  start <- for_searched_groups(classified$posterior, setup)
+  plan_of <- function(seed, weights, choices) {
+    new_plan(
+      m$model,
+      setup$searched$rows,
+      seed,
+      weights,
+      start = start,
+      choices = choices,
+      structure = m$structure,
+      shrinks = FALSE
+    )
+  }
+  refit <- function(plans) {
+    lapply(search_mixtures(plans, run, refit_stages()), aligned_refit, m$rows, classified)
+  }
+  plans <- Map(plan_of, seeds, weights, list(m$choices))
+  refits <- refit(plans)
+  light <- Map(lightened_choice, m$choices, model_parts(m$model), plans[[1]]$costly)
+  if (identical(light, m$choices)) {
+    return(refits)
+  }
+  # With fewer distinct groups, a small class's spread widens, and the same penalty weighs more.
+  spans <- expert_spans(m, m$rows)
+  choices <- lapply(refits, function(one) {
+    flat <- if (!is.null(one)) which(expert_spans(one$mixture, m$rows) < flat_share * spans)
+    replace(m$choices, flat, light[flat])
+  })
+  again <- which(!vapply(choices, identical, NA, m$choices))
+  if (length(again) > 0) {
+    refits[again] <- refit(Map(plan_of, seeds[again], weights[again], choices[again]))
+  }
+  refits
+}
+
+# A refit's expert is flat if it varies less than this, beside the fit's own.
+flat_share <- 0.25
+
+#' How much each expert's first output varies, over an even sample of rows
+#' @param m A mixture.
+#' @param rows A list of rows.
+#' @noRd
+expert_spans <- function(m, rows) {
+  x <- take_mixture_rows(rows, unique(round(seq(1, NROW(rows$x), length.out = 500))))$x
+  vapply(m$experts, function(expert) stats::sd(link_outputs(expert, x)[, 1]), 0)
+}
+
+#' The weights of the searched groups, as weights of the user's
+#'
+#' Of several copies, the first has the weight of all.
+#' @param weights A numeric vector, one for each searched group.
+#' @inheritParams refit_mixtures
+#' @noRd
+for_own_groups <- function(weights, setup) {
+  source <- setup$searched$source
+  if (is.null(source)) {
+    return(weights)
+  }
+  own <- numeric(length(frequencies(setup$rows)$groups))
+  replace(own, sort(unique(source)), rowsum(weights, source))
+}
+
+#' The stages of a search whose classes and penalties are known
+#'
+#' A class's penalty was chosen for networks that already had its curve and its spread. New ones
+#' start flat and with a wide spread, beside which that penalty is so heavy that they may stay flat.
+#' So they first learn the given classes under the light penalty of a search's starts.
+#' @noRd
+refit_stages <- function() {
+  stages <- search_stages()
+  start <- stages$starts$jobs
+  warm_up <- list(
+    label = "Preparing the refits",
+    jobs = function(plan, progress) {
+      light <- Map(lightened_choice, plan$choices, model_parts(plan$model), plan$costly)
+      if (identical(light, plan$choices)) {
+        return(NULL)
+      }
+      job <- start(revised(plan, choices = light), progress)[[1]]
+      job$core <- revised(job$core, iterations = 6, fixed = 6, smallest_class = 0)
+      list(job)
+    },
+    absorb = function(plan, progress, runs) {
+      revised(progress, runs = Filter(function(run) is.null(run$error), runs))
+    }
+  )
+  stages$starts$jobs <- function(plan, progress) {
+    jobs <- start(plan, progress)
+    if (length(progress$runs) > 0) {
+      jobs[[1]]$core$state <- progress$runs[[1]]$state
+    }
+    jobs
+  }
+  append(stages, list(warm_up = warm_up), match("starts", names(stages)) - 1)
+}
+
+#' @param choice A named list: what was chosen for a part.
+#' @param part A list from `new_part()`.
+#' @param costly A flag: see `new_plan()`.
+#' @noRd
+lightened_choice <- function(choice, part, costly) {
+  if (!is.null(choice$penalty) && is.null(choice$anchor)) {
+    choice$penalty <- min(choice$penalty, first_choice(part, costly)$penalty)
+  }
+  choice
+}
+
+#' Train a fit's network again from new weights
+#' @param fit A fit.
+#' @param data A data frame, or a list of `x` and `y`.
+#' @param rows A list with the rows of each refit.
+#' @param options A list of arguments of `fit()`.
+#' @param ... Further arguments of `fit_many()`.
+#' @noRd
+refit_networks <- function(fit, data, rows, options, ...) {
+  progress <- fit$state$progress
+  epochs <- max(sum(progress$epochs), 1)
+  batches <- ceiling(sum(progress$steps) / epochs)
+  usual <- list(epochs = if (is.null(options$steps)) epochs)
+  if (fit$optimizer$name != "lbfgs" && batches != ceiling(progress$epoch_rows / 32)) {
+    usual$batch_size <- ceiling(progress$epoch_rows / max(batches, 1))
+  }
+  network <- unfitted(fit)
+  network[c("state", "history", "seed", "split_seed", "level_shares")] <- NULL
+  class(network) <- "nnmix_network"
+  data <- if (is.null(fit$blueprint)) data[c("x", "y")] else list(data = data)
+  arguments <- c(list(network), data, utils::modifyList(usual, options), list(rows = rows, ...))
+  do.call(fit_many, arguments)
+}
+
+#' @param data A data frame, a list of `x` and `y`, or `NULL`.
+#' @noRd
+network_predictors <- function(data) if (is.data.frame(data)) data else data[["x"]]
+
+#' The bootstrap of a plain network
+#' @param fit A fit.
+#' @param options A list of arguments of `fit()`.
+#' @inheritParams bootstrap_mixture
+#' @noRd
+bootstrap_network <- function(fit, times, data, options, seed, workers, checkpoint, timeout) {
+  nobs.nnmix_network(fit)
+  if (is.null(data)) {
+    abort("Give `data`, the rows that the network was trained on: a fit keeps no data.")
+  }
+  if (!is.null(fit$blueprint)) {
+    data <- check_data_frame(data)
+  } else if (
+    !is.list(data) || is.data.frame(data) || is.null(data[["x"]]) || is.null(data[["y"]])
+  ) {
+    abort("The network was fitted to a matrix, so `data` must be a list of `x` and `y`.")
+  }
+  count <- NROW(network_predictors(data))
+  check_table_size(count, check_count(times, 2), 2, "The resamples")
+  seed <- call_seed(seed, new_backend(workers, checkpoint, timeout))
+  seeds <- draw_seeds(times, seed)
+  rows <- lapply(seeds, function(seed) rep(seq_len(count), resample_groups(rep(1, count), seed)))
+  fits <- refit_networks(
+    fit,
+    data,
+    rows,
+    options,
+    seed = seeds,
+    workers = workers,
+    checkpoint = checkpoint,
+    timeout = timeout
+  )
+  fits <- Filter(function(refit) !inherits(refit, "error"), fits)
+  if (length(fits) < 2) {
+    abort("Fewer than two refits could be trained.")
+  }
+  structure(
+    list(
+      network = fit,
+      fits = lapply(fits, function(refit) `[[<-`(refit, "state", NULL)),
+      data = data,
+      options = options,
+      times = times,
+      seed = seed
+    ),
+    class = "nnmix_bootstrap"
+  )
+}
+
+#' How often each refit drew each group, or each row of a network's data: groups by refits
+#' @param object A result of `bootstrap_mixture()`.
+#' @noRd
+resample_counts <- function(object) {
+  setup <- if (!is.null(object$mixture)) with_searched_rows(object$mixture[c("model", "rows")])
+  own <- rep(1, NROW(network_predictors(object$data)))
+  searched <- own
+  if (!is.null(setup)) {
+    own <- frequencies(setup$rows)$groups
+    searched <- frequencies(setup$searched$rows)$groups
+  }
+  check_table_size(length(own), length(object$fits), 2, "The resamples")
+  counts <- lapply(object$fits, function(fit) {
+    for_own_groups(resample_groups(searched, fit$seed), setup)
+  })
+  matrix(unlist(counts) / pmax(own, 1e-300), length(own))
+}
