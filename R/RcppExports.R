@@ -53,6 +53,10 @@ cpp_class_forecast <- function(settings) {
     .Call(`_nnmix_cpp_class_forecast`, settings)
 }
 
+cpp_run_program <- function(steps, inputs, rows) {
+    .Call(`_nnmix_cpp_run_program`, steps, inputs, rows)
+}
+
 cpp_normalize <- function(logs, prior) {
     .Call(`_nnmix_cpp_normalize`, logs, prior)
 }

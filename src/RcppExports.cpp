@@ -148,6 +148,18 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_run_program
+SEXP cpp_run_program(SEXP steps, SEXP inputs, int rows);
+RcppExport SEXP _nnmix_cpp_run_program(SEXP stepsSEXP, SEXP inputsSEXP, SEXP rowsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type steps(stepsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type inputs(inputsSEXP);
+    Rcpp::traits::input_parameter< int >::type rows(rowsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_run_program(steps, inputs, rows));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_normalize
 SEXP cpp_normalize(const Rcpp::NumericMatrix& logs, const Rcpp::NumericMatrix& prior);
 RcppExport SEXP _nnmix_cpp_normalize(SEXP logsSEXP, SEXP priorSEXP) {
@@ -366,6 +378,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_fingerprint", (DL_FUNC) &_nnmix_cpp_fingerprint, 1},
     {"_nnmix_cpp_class_terms", (DL_FUNC) &_nnmix_cpp_class_terms, 2},
     {"_nnmix_cpp_class_forecast", (DL_FUNC) &_nnmix_cpp_class_forecast, 1},
+    {"_nnmix_cpp_run_program", (DL_FUNC) &_nnmix_cpp_run_program, 3},
     {"_nnmix_cpp_normalize", (DL_FUNC) &_nnmix_cpp_normalize, 2},
     {"_nnmix_cpp_run_fits", (DL_FUNC) &_nnmix_cpp_run_fits, 4},
     {"_nnmix_cpp_run_mixtures", (DL_FUNC) &_nnmix_cpp_run_mixtures, 4},

@@ -3,6 +3,7 @@
 #include "core/base/float_mode.h"
 #include "core/kernels/scalar.h"
 #include "core/mixture/component.h"
+#include "core/network/program.h"
 
 using namespace nnmix;
 using namespace nnmix::bridge;
@@ -10,28 +11,31 @@ using namespace nnmix::bridge;
 namespace {
 
 // One class of a fitted mixture at some rows. `settings` holds `family`, `y`, `eta`, `log_spread`
-// (one, or one a row), the `scale` by which those three are divided first, and the rest of the
-// `variance`. A `structure` that is not plain comes with `frequencies` and a `panel`.
+// (one, or one a row), the `scale` by which the spread and the first mean are divided first, the
+// `y_scale` by which `y` is, and the rest of the `variance`. A `structure` that is not plain, or
+// whose rows are in sets, comes with `frequencies` and a `panel`.
 class FittedClass {
  public:
   explicit FittedClass(SEXP settings)
       : eta_(views_.of(field(settings, "eta"))),
         scale_(from_r(field(settings, "scale")).number()),
+        y_scale_(from_r(field(settings, "y_scale")).number()),
         frequencies_(from_r(field(settings, "frequencies"))),
         order_(all_rows(eta_.rows)) {
     const MatrixView y = views_.of(field(settings, "y"));
-    family_ = make_family(from_r(field(settings, "family")).text(), y.columns);
+    family_ = make_family(from_r(field(settings, "family")), y.columns);
     if (y.doubles == nullptr || eta_.doubles == nullptr || eta_.rows != y.rows ||
         eta_.columns != family_->means() || y.columns != family_->response_columns()) {
       damaged("a mixture's outputs do not suit its response");
     }
     y_ = Matrix(y.rows, y.columns);
-    kernels().affine(1 / scale_, 0, y.doubles, y_.column(0), y.rows * y.columns);
+    kernels().affine(1 / y_scale_, 0, y.doubles, y_.column(0), y.rows * y.columns);
     constants_.resize(y.rows);
     for (Index i = 0; i < y.rows; ++i) constants_[i] = family_->constant(y_.column(0) + i, y.rows);
     family_->transform(y_.column(0), y.rows);
     response_ = {family_.get(), &y_};
     read_structure(settings);
+    response_.structure.constants = family_->constants();
     read_variance(from_r(field(settings, "variance")), from_r(field(settings, "log_spread")));
   }
 
@@ -39,6 +43,7 @@ class FittedClass {
   const Response& response() const { return response_; }
   Index rows() const { return eta_.rows; }
   double scale() const { return scale_; }
+  double y_scale() const { return y_scale_; }
   double constant(Row row) const { return constants_[row]; }
 
   // Calls use(block, outputs) for blocks that hold every row once.
@@ -48,8 +53,9 @@ class FittedClass {
     for_each_block(response_, order_, [&](RowSpan block) {
       double* lines = workspace(scaled, eta_.columns * block.count);
       for (Index line = 0; line < eta_.columns; ++line) {
+        const double factor = line == 0 ? 1 / scale_ : 1;
         for (Index i = 0; i < block.count; ++i) {
-          lines[line * block.count + i] = eta_.doubles[line * rows() + block[i]] * (1 / scale_);
+          lines[line * block.count + i] = eta_.doubles[line * rows() + block[i]] * factor;
         }
       }
       use(block, Outputs(lines, block.count));
@@ -65,7 +71,7 @@ class FittedClass {
     response_.panel = &panel_;
     response_.frequencies = frequencies_.numbers(rows()).data();
     response_.structure = Structure(structure, panel_);
-    if (response_.structure.ties_rows()) panel_.sort(order_);
+    if (response_.units() != nullptr) panel_.sort(order_);
   }
 
   void read_variance(const Value& record, const Value& log_spread) {
@@ -82,6 +88,7 @@ class FittedClass {
   Views views_;
   MatrixView eta_;
   double scale_;
+  double y_scale_;
   Value frequencies_;
   Value log_spread_;
   RowList order_;
@@ -107,9 +114,9 @@ SEXP cpp_class_terms(SEXP settings, bool scores) {
     Rcpp::RObject result = new_matrix(rows, 1 + lines);
     double* out = REAL(result);
     const FloatMode mode;
-    const double log_scale = scalar::log(fitted.scale());
+    const double log_scale = scalar::log(fitted.y_scale());
     const auto component = make_component(response, FittedClass::kernels(), {scores});
-    const Row* unit = response.units();
+    const Row* unit = response.structure.ties_rows() ? response.units() : nullptr;
     Row counted = -1;
     fitted.visit([&](RowSpan block, const Outputs& outputs) {
       const Terms terms = component->evaluate(block, outputs);
@@ -159,6 +166,24 @@ SEXP cpp_class_forecast(SEXP settings) {
     result.add("shift", Value(all.shift.release())).add("weight", Value(all.weight.release()));
     result.add("log_spread", Value(all.log_spread.release()));
     return to_r(result.add("effects", Value(all.effects.release())));
+  });
+}
+
+// A traced function's value at each row of its `inputs`, a list of matrices with the same rows.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_run_program(SEXP steps, SEXP inputs, int rows) {
+  return guarded([&] {
+    const Value given = from_r(inputs);
+    std::vector<Program::Input> lines;
+    for (const Value::Field& input : given.items()) {
+      const Value::Numbers& values = input.value.numbers();
+      lines.push_back({values.data(), length(values) / std::max(rows, 1)});
+    }
+    const Program program(from_r(steps));
+    Rcpp::RObject result = new_matrix(rows, 1);
+    const FloatMode mode;
+    program.run(lines, rows, rows, FittedClass::kernels(), REAL(result));
+    return result;
   });
 }
 

@@ -35,7 +35,7 @@ SEXP cpp_run_mixtures(SEXP data, SEXP jobs, int threads, SEXP hooks) {
                              views.of(field(data, "gate")), views.of(field(data, "shared")),
                              engines());
     const Job fit = [&](Index number, Host& host) {
-      return run_em(shared, EmJob(list.at(number), shared.panel), host);
+      return run_em(shared, EmJob(list.at(number), shared.panel, *shared.family), host);
     };
     ROwner owner(hooks);
     run_jobs(length(list.items()), threads, fit, owner);

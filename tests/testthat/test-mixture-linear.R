@@ -40,7 +40,7 @@ test_that("with one class, the fit is that of lm(), glm(), glm.nb() and multinom
   expect_close(predict(m, MASS::Insurance), fitted(peer), 1e-5)
   expect_equal(BIC(m), BIC(peer))
   formula <- cbind(ncases, ncontrols) ~ agegp
-  expect_peer(linear_mixture(formula, esoph, 1), glm(formula, binomial, esoph, control = exact))
+  expect_peer(linear_mixture(formula, esoph, 1, family = "binomial"), glm(formula, binomial, esoph, control = exact))
   expect_peer(
     linear_mixture(Days ~ Age, MASS::quine, 1, family = "negative_binomial"),
     MASS::glm.nb(Days ~ Age, MASS::quine, control = exact)

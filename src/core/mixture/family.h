@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
-#include <string>
 
+#include "core/base/value.h"
 #include "core/kernels/kernels.h"
 
 namespace nnmix {
@@ -18,21 +18,37 @@ struct FamilyBatch {
   const double* precision;   // 1 / spread^2
   double shape;              // Student's degrees of freedom
   double* log_density;       // without constant()
-  double* score;             // derivatives by each line of eta, then by log_spread
-  double* scratch;           // means() + 2 lines, kept between evaluate() and information()
+  // score_lines() lines: derivatives by each line of eta, by log_spread and by each of the
+  // constants, then room for that by the log shape.
+  double* score;
+  double* scratch;                    // scratch_lines() lines, kept from evaluate() on
+  const double* constants = nullptr;  // constants() lines
+  const Row* set = nullptr;  // where rows are taken in sets, each one's. They are adjacent.
 };
 
 // One distribution for the response: the M-step's loss and the E-step's density.
+//
+// Its parameters are `means`, which a class's expert gives for each row, and what belongs to the
+// class as a whole: perhaps a spread, perhaps a shape, and any other `constants`. Those are on
+// scales without bounds.
 class Family {
  public:
   virtual ~Family() = default;
 
   virtual Index response_columns() const { return 1; }
   virtual Index means() const { return 1; }
+  // How many of the first means a linear model leaves at zero, as a reference for the rest.
+  virtual Index reference_means() const { return 0; }
   virtual bool has_spread() const { return false; }
   virtual bool has_shape() const { return false; }
+  virtual Index constants() const { return 0; }
+  // Whether all classes have the same value of a constant, whatever their structure.
+  virtual bool is_common(Index /*constant*/) const { return false; }
   // The arithmetic is sound down to here.
   virtual double lowest_log_spread() const { return -23; }
+
+  Index score_lines() const { return means() + constants() + 2; }
+  virtual Index scratch_lines() const { return means() + 2; }
 
   // The part of the log-density that depends on the response alone, whose columns lie `stride`
   // apart.
@@ -43,19 +59,31 @@ class Family {
 
   virtual void evaluate(const FamilyBatch& batch) const = 0;
 
-  // After evaluate(): each row's Fisher information between two lines of `score`, or a positive
-  // stand-in. Returns false, writing nothing, where it is zero.
-  virtual bool information(const FamilyBatch& batch, Index a, Index b, double* out) const = 0;
+  // For a continuous family: as evaluate(), but for the probability below y or, with `upper`, above
+  // it. It writes the shape's line of the score too.
+  virtual void evaluate_tail(const FamilyBatch& batch, bool upper) const;
 
-  // After evaluate(), if it has a shape: each row's derivative by the log of that.
-  virtual void shape_score(const FamilyBatch& /*batch*/, double* /*out*/) const {}
+  // After evaluate(): each row's Fisher information between two lines of `score`, or a positive
+  // stand-in. Returns false, writing nothing, where it is zero. The default is a line's observed
+  // curvature or, where that is not positive, its squared score.
+  virtual bool information(const FamilyBatch& batch, Index a, Index b, double* out) const;
+
+  // Where rows inform on each other: `out` holds each row's `information` times `line`, and this
+  // adds the terms between rows.
+  virtual void couple_rows(const FamilyBatch& /*batch*/, const double* /*information*/,
+                           const double* /*line*/, double* /*out*/) const {}
+
+  // After evaluate(), if it has a shape: each row's derivative by the log of that. The default is
+  // for a family whose evaluate() has left it in the score.
+  virtual void shape_score(const FamilyBatch& batch, double* out) const;
 
   // Whether the log-density is quadratic in eta, so that one Newton step is exact. The best
   // constant spread then has a closed form too.
   virtual bool is_gaussian() const { return false; }
 };
 
-// `labels` matters to "multinomial" alone.
-std::unique_ptr<Family> make_family(const std::string& name, Index labels);
+// `specification` is a name, or a list of a `name` and that family's settings. `columns` is how
+// many the response has.
+std::unique_ptr<Family> make_family(const Value& specification, Index columns);
 
 }  // namespace nnmix

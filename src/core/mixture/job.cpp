@@ -16,13 +16,14 @@ Assignment read_assignment(const std::string& name) {
 
 }  // namespace
 
-EmJob::EmJob(const Value& job, const Panel& panel) {
+EmJob::EmJob(const Value& job, const Panel& panel, const Family& family) {
   Keys keys(job, "a job");
   experts = keys.required("experts");
   if (classes() == 0) damaged("a mixture has no experts");
   gate = keys.optional("gate");
   shared = keys.required("shared").flag();
   structure = Structure(keys.optional("structure"), panel);
+  structure.constants = family.constants();
   y = keys.optional("y");
   row_weights = keys.optional("row_weights");
   group_weights = keys.required("group_weights");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/mixture/family.h"
 #include "core/mixture/structure.h"
 
 namespace nnmix {
@@ -10,7 +11,7 @@ enum class Assignment { soft, hard, stochastic };
 // A stretch of EM, as R's em_job() describes it. Each member has the name of its key.
 struct EmJob {
   // Throws if `job` has a key that is not listed here, or lacks one that is not optional.
-  EmJob(const Value& job, const Panel& panel);
+  EmJob(const Value& job, const Panel& panel, const Family& family);
 
   Index classes() const { return length(experts.items()); }
   // Class j's saved record: its `expert`, `share` and `variance`. Any of them may be missing.

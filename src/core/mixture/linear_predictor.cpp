@@ -80,7 +80,7 @@ void LinearPredictor::improve_all(const std::vector<WeightedResponse>& targets, 
   constexpr int kMostHalvings = 40;
   constexpr double kNoGain = 1e-18;
   const Response& response = targets.front().response;
-  const Index first_line = response.family->means() > 1 ? 1 : 0;
+  const Index first_line = response.family->reference_means();
   const Index size = (coefficients_.columns() - first_line) * design_.rank();
   const bool quadratic = response.family->is_gaussian() && !response.spread_output;
   for (Index taken = 0; size > 0 && taken < kStepsPerEffort * effort; ++taken) {

@@ -18,7 +18,7 @@ RowList with_weight(const std::vector<double>& weights) {
 }
 
 RowList in_order(RowList rows, const Panel& panel, const Structure& structure) {
-  if (structure.ties_rows()) panel.sort(rows);
+  if (structure.ties_rows() || !panel.set.empty()) panel.sort(rows);
   return rows;
 }
 
@@ -69,7 +69,7 @@ Mixture::Mixture(const MixtureData& data, const EmJob& job, Host& host)
                           response.outputs(), Random::from_seed(job.seed, j + 1), data.engines);
   }
   if (!job.gate.is_null()) {
-    gate_family_ = make_family("multinomial", k);
+    gate_family_ = make_family(Value(std::string("multinomial")), k);
     gate_.emplace(job.gate, job.state["gate"], data.gate, group_plan_, data.groups, k,
                   Random::from_seed(job.seed, 0), data.engines);
   }
@@ -118,7 +118,8 @@ void Mixture::improve_shared(Index effort) {
     targets.push_back(expert_target(j, row_plan_.active));
     Response& response = targets.back().response;
     response.offset = offsets.column(j);
-    if (response.spread_output) response.spread_offset = outputs.column(1);
+    if (response.spread_output) response.spread_offset = outputs.column(data_.family->means());
+    response.later_means = &outputs;
     response.spread_output = false;
   }
   shared_->improve_all(targets, effort, host_);

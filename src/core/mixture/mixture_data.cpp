@@ -33,7 +33,7 @@ MixtureData::MixtureData(const Value& settings, const MatrixView& x, const Matri
       kernels(available.kernels),
       rows(length(settings["group"].numbers())),
       groups(settings["groups"].count(1, rows)),
-      family(make_family(settings["family"].text(), settings["labels"].count())),
+      family(make_family(settings["family"], settings["labels"].count())),
       spread_output(settings["spread_output"].flag() && family->has_spread()),
       panel(settings),
       offset(settings["offset"].numbers(settings["offset"].is_null() ? 0 : rows)),

@@ -18,10 +18,15 @@ struct Response {
   const double* spread_offset = nullptr;  // added to the log spread
   bool spread_output = false;  // whether the predictor's last output adds to the log spread
   Variance variance{};
+  const Matrix* later_means = nullptr;  // if given, it has every mean but the first
 
   Index outputs() const { return family->means() + (spread_output ? 1 : 0); }
-  // Each row's group, where a block must hold whole groups. Otherwise null.
-  const Row* units() const { return structure.ties_rows() ? panel->group.data() : nullptr; }
+  // Each row's set, where the family takes rows in sets. Otherwise null.
+  const Row* sets() const {
+    return panel == nullptr || panel->set.empty() ? nullptr : panel->set.data();
+  }
+  // Each row's group or set, where a block must hold whole ones. Otherwise null.
+  const Row* units() const { return structure.ties_rows() ? panel->group.data() : sets(); }
 };
 
 }  // namespace nnmix

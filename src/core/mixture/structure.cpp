@@ -15,12 +15,16 @@ Matrix read_columns(const Value& values, Index rows) {
 
 Panel::Panel(const Value& settings)
     : group(settings["group"].row_numbers(settings["groups"].count())),
+      set(settings["set"].row_numbers(length(group))),
       time(settings["time"].numbers(settings["time"].is_null() ? 0 : length(group))),
       random(read_columns(settings["random"], length(group))),
-      dispersion(read_columns(settings["dispersion"], length(group))) {}
+      dispersion(read_columns(settings["dispersion"], length(group))) {
+  if (!set.empty() && set.size() != group.size()) damaged("some rows have no set");
+}
 
 void Panel::sort(RowList& rows) const {
   const auto before = [this](Row a, Row b) {
+    if (!set.empty()) return set[a] < set[b];
     return group[a] != group[b] ? group[a] < group[b] : !time.empty() && time[a] < time[b];
   };
   if (!std::is_sorted(rows.begin(), rows.end(), before)) {

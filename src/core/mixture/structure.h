@@ -9,13 +9,15 @@ namespace nnmix {
 // Where rows lie within their groups. Any part but `group` may be empty.
 struct Panel {
   Panel() = default;
-  // `settings` holds `group` and `groups`, and may hold `time`, `random` and `dispersion`.
+  // `settings` holds `group` and `groups`, and may hold `time`, `random`, `dispersion` and `set`.
   explicit Panel(const Value& settings);
 
   // Puts rows in the order that a component of whole groups needs: by group, then by time.
+  // Where rows are taken in sets, which lie within groups, it is by set.
   void sort(RowList& rows) const;
 
   RowList group;  // of each row
+  RowList set;
   std::vector<double> time;
   Matrix random;      // the random effects' predictors
   Matrix dispersion;  // the log spread's, without an intercept
@@ -43,6 +45,7 @@ struct Structure {
   Index spread_effects = 0;  // how many predictors the log spread has
   // How many the serial process's log spread has of its own. With none it follows the noise's.
   Index serial_effects = 0;
+  Index constants = 0;  // how many the family has
   bool common_random = false;
   bool common_serial = false;
   bool common_dispersion = false;
@@ -50,13 +53,16 @@ struct Structure {
 
   // Whether a group's rows depend on each other, so that they can only be taken together.
   bool ties_rows() const { return random > 0 || fixed_effects || serial; }
-  bool plain() const { return !ties_rows() && spread_effects == 0 && !common_dispersion; }
+  bool plain() const {
+    return !ties_rows() && spread_effects == 0 && constants == 0 && !common_dispersion;
+  }
 
   // Where each kind of parameter starts in Variance::others.
   Index serial_at() const { return spread_effects; }
   Index serial_effects_at() const { return serial_at() + (serial ? 2 : 0); }
   Index random_at() const { return serial_effects_at() + serial_effects; }
-  Index others() const { return random_at() + random * (random + 1) / 2; }
+  Index constants_at() const { return random_at() + random * (random + 1) / 2; }
+  Index others() const { return constants_at() + constants; }
 };
 
 }  // namespace nnmix

@@ -18,11 +18,12 @@ struct Part {
   Index end;
 };
 
-std::array<Part, 4> parts_of(const Structure& s) {
+std::array<Part, 5> parts_of(const Structure& s) {
   return {{{"spread_effects", 0, s.serial_at()},
            {"serial", s.serial_at(), s.serial_effects_at()},
            {"serial_effects", s.serial_effects_at(), s.random_at()},
-           {"random", s.random_at(), s.others()}}};
+           {"random", s.random_at(), s.constants_at()},
+           {"constants", s.constants_at(), s.others()}}};
 }
 
 }  // namespace
@@ -32,9 +33,11 @@ Variance Variance::read(const Value& record, const Structure& structure) {
   variance.log_spread = record["log_spread"].number_or(variance.log_spread);
   variance.shape = record["shape"].number_or(variance.shape);
   for (const Part& part : parts_of(structure)) {
+    if (part.start >= structure.constants_at() && record[part.name].is_null()) continue;
     const Value::Numbers& values = record[part.name].numbers(part.end - part.start);
     variance.others.insert(variance.others.end(), values.begin(), values.end());
   }
+  variance.others.resize(structure.others());
   return variance;
 }
 

@@ -80,6 +80,9 @@ bool VarianceStep::is_common(Index parameter) const {
   if (other < structure_.serial_at() || other == structure_.others()) {
     return structure_.common_dispersion;
   }
+  if (other >= structure_.constants_at()) {
+    return structure_.common_dispersion || family_.is_common(other - structure_.constants_at());
+  }
   return other < structure_.random_at() ? structure_.common_serial : structure_.common_random;
 }
 

@@ -5,6 +5,8 @@
 #include <limits>
 #include <map>
 
+#include "core/kernels/scalar.h"
+
 namespace nnmix {
 namespace {
 
@@ -18,6 +20,18 @@ T clip_probability(T p) {
 }
 
 }  // namespace
+
+double area_under_curve(const double* counts) {
+  double negatives = 0;
+  double positives = 0;
+  double ordered = 0;
+  for (Index bin = 0; bin < kRankBins; ++bin) {
+    ordered += counts[kRankBins + bin] * (negatives + counts[bin] / 2);
+    negatives += counts[bin];
+    positives += counts[kRankBins + bin];
+  }
+  return ordered / (negatives * positives);
+}
 
 template <class T>
 Loss<T>::Loss(const Value& specification, Index outputs, bool sparse,
@@ -34,6 +48,7 @@ Loss<T>::Loss(const Value& specification, Index outputs, bool sparse,
       {"binary_crossentropy", Kind::binary},
       {"categorical_crossentropy", Kind::categorical},
       {"sparse_categorical_crossentropy", Kind::categorical},
+      {"auc", Kind::ranks},
       {"binary_accuracy", Kind::hit},
       {"categorical_accuracy", Kind::top_hit},
       {"sparse_categorical_accuracy", Kind::top_hit}};
@@ -96,6 +111,26 @@ void Loss<T>::evaluate(const T* output, const T* targets, const Pass<T>& pass, T
       return from_logits_ ? categorical_from_logits(batch) : categorical_from_probabilities(batch);
     case Kind::top_hit:
       return top_hit(batch);
+    case Kind::ranks:
+      return;
+  }
+}
+
+// Several outputs are pooled, as in Keras.
+template <class T>
+void Loss<T>::count_ranks(const T* output, const T* targets, const Pass<T>& pass, double* counts) {
+  if (sparse_) targets = expand_labels({output, targets, pass, nullptr, nullptr});
+  for (Index unit = 0; unit < outputs_; ++unit) {
+    for (Index i = unit * pass.lanes; i < unit * pass.lanes + pass.rows; ++i) {
+      const double p = std::clamp<double>(output[i], 1e-30, 1 - 1e-15);
+      const double log_odds = from_logits_ ? output[i] : scalar::log(p / (1 - p));
+      // The bins are narrowest around even odds, and reach to any odds.
+      const double place = (1 + log_odds / (4 + std::abs(log_odds))) / 2;
+      const Index bin =
+          place > 0 ? std::min(static_cast<Index>(place * kRankBins), kRankBins - 1) : 0;
+      counts[bin] += 1 - targets[i];
+      counts[kRankBins + bin] += targets[i];
+    }
   }
 }
 

@@ -7,6 +7,13 @@
 
 namespace nnmix {
 
+// The area under the ROC curve is no mean over rows. So the positives and the negatives are tallied
+// in this many bins of their log odds, which batches and shards can add up.
+constexpr Index kRankBins = 1024;
+
+// `counts` holds the negatives of each bin, then the positives. Ties within a bin count half.
+double area_under_curve(const double* counts);
+
 // One of Keras's losses or metrics, as a figure for each row of a batch.
 template <class T>
 class Loss {
@@ -23,8 +30,12 @@ class Loss {
   // derivatives by the outputs (meaningless for accuracies).
   void evaluate(const T* output, const T* targets, const Pass<T>& pass, T* values, T* slopes);
 
+  // How many sums a metric keeps. If there are several, count_ranks() adds a batch to them.
+  Index figures() const { return kind_ == Kind::ranks ? 2 * kRankBins : 1; }
+  void count_ranks(const T* output, const T* targets, const Pass<T>& pass, double* counts);
+
  private:
-  enum class Kind { squared, absolute, huber, poisson, binary, categorical, hit, top_hit };
+  enum class Kind { squared, absolute, huber, poisson, binary, categorical, hit, top_hit, ranks };
   struct Batch {
     const T* output;
     const T* targets;

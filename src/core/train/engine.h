@@ -54,6 +54,12 @@ class CustomLoss {
                         const Pass<T>& pass, T* values, T* slopes) = 0;
 };
 
+// A traced R function, if `specification` has its `steps`, or a family, if it has its `core`.
+// Otherwise null.
+template <class T>
+std::unique_ptr<CustomLoss<T>> make_native_loss(const Value& specification, Index outputs,
+                                                const Kernels<double>& kernels);
+
 template <class T>
 class TorchParts {
  public:

@@ -44,6 +44,9 @@ class Network {
     }
     if (!specification["loss"]["bytes"].is_null()) {
       custom_loss_ = engines.torch_parts<T>().loss(specification["loss"], structure_.shape());
+    } else {
+      custom_loss_ =
+          make_native_loss<T>(specification["loss"], outputs_, engines.kernels.for_double);
     }
     weights_ = Array<T>(*space_, layout_.size());
     for (const WeightBlock& block : layout_.blocks()) penalized_ = penalized_ || penalizes(block);

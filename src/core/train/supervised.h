@@ -83,7 +83,11 @@ class Supervised : public Objective<T> {
   Inputs<T>& targets() { return targets_; }
   void prefetch(RowSpan rows) const override { targets_.prefetch(rows); }
 
-  Index metrics() const override { return length(metrics_); }
+  Index metrics() const override {
+    Index figures = 0;
+    for (const Loss<T>& metric : metrics_) figures += metric.figures();
+    return figures;
+  }
 
   void measure(Network<T>& network, const T* output, const Pass<T>& pass, double* sums) override {
     if (metrics_.empty()) return;
@@ -92,7 +96,9 @@ class Supervised : public Objective<T> {
     for (Loss<T>& metric : metrics_) {
       const T* input = metric.skips_activation() ? network.layers().link(pass) : activated;
       metric.evaluate(input, batch_targets_.data(), pass, values_.data(), unused);
-      *sums++ += total(values_.data(), pass.rows);
+      if (metric.figures() == 1) *sums += total(values_.data(), pass.rows);
+      if (metric.figures() > 1) metric.count_ranks(input, batch_targets_.data(), pass, sums);
+      sums += metric.figures();
     }
   }
 

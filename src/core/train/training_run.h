@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/network/loss.h"
 #include "core/train/callbacks.h"
 #include "core/train/trainer.h"
 
@@ -14,9 +15,12 @@ namespace nnmix {
 inline void add_logs(const Value& specification, const std::string& prefix,
                      const std::vector<double>& figures, Value& logs) {
   logs.add(prefix + "loss", figures[0] * specification["loss"]["unit"].number_or(1));
-  for (Index i = 1; i < length(figures); ++i) {
-    const Value& metric = specification["metrics"].at(i - 1);
-    const double mean = figures[i] * metric["unit"].number_or(1);
+  for (Index i = 1, number = 0; i < length(figures); ++number) {
+    const Value& metric = specification["metrics"].at(number);
+    const bool ranks = metric["name"].text() == "auc";
+    const double mean =
+        ranks ? area_under_curve(&figures[i]) : figures[i] * metric["unit"].number_or(1);
+    i += ranks ? 2 * kRankBins : 1;
     const bool root = metric["name"].text() == "root_mean_squared_error";
     logs.add(prefix + metric["label"].text(), root ? std::sqrt(mean) : mean);
   }

@@ -27,24 +27,39 @@ const FamilyBatch& IndependentRows::evaluate_family(RowSpan block, const Outputs
   const Family& family = *response_.family;
   const Index lanes = padded(block.count);
   const Index means = family.means();
-  double* y = workspace(memory_, (family.response_columns() + 3 * means + 6) * lanes);
+  double* y = workspace(
+      memory_,
+      (family.response_columns() + 2 * family.score_lines() + 1 + family.scratch_lines()) * lanes);
   double* eta = y + family.response_columns() * lanes;
   double* log_spread = eta + means * lanes;
   double* precision = log_spread + lanes;
-  double* log_density = precision + lanes;
+  double* constants = precision + lanes;
+  double* log_density = constants + family.constants() * lanes;
   double* score = log_density + lanes;
-  double* scratch = score + (means + 1) * lanes;
+  double* scratch = score + family.score_lines() * lanes;
   for (Index line = 0; line < family.response_columns(); ++line) {
     Outputs(*response_.y, block).read(line, block.count, y + line * lanes);
   }
-  for (Index line = 0; line < means; ++line) outputs.read(line, block.count, eta + line * lanes);
+  const Outputs later =
+      response_.later_means == nullptr ? outputs : Outputs(*response_.later_means, block);
+  for (Index line = 0; line < means; ++line) {
+    (line == 0 ? outputs : later).read(line, block.count, eta + line * lanes);
+  }
+  for (Index c = 0; c < response_.structure.constants; ++c) {
+    std::fill_n(constants + c * lanes, block.count,
+                response_.variance.others[response_.structure.constants_at() + c]);
+  }
+  const Row* set = response_.sets();
+  sets_.resize(set == nullptr ? 0 : block.count);
+  for (Index i = 0; i < length(sets_); ++i) sets_[i] = set[block[i]];
   for (Index i = 0; response_.offset != nullptr && i < block.count; ++i) {
     eta[i] += response_.offset[block[i]];
   }
   const bool varies = fill_spreads(block, outputs, log_spread, precision);
 
   batch_.emplace(FamilyBatch{kernels_, block.count, lanes, y, eta, log_spread, precision,
-                             response_.variance.shape, log_density, score, scratch});
+                             response_.variance.shape, log_density, score, scratch, constants,
+                             set == nullptr ? nullptr : sets_.data()});
   family.evaluate(*batch_);
   const double lowest = family.lowest_log_spread();
   for (Index i = 0; varies && i < block.count; ++i) {
@@ -71,6 +86,10 @@ const double* IndependentRows::variance_score(RowSpan block) {
     Outputs(response_.panel->dispersion, block).read(c, block.count, line);
     kernels_.multiply(line, scores, line, block.count);
   }
+  for (Index c = 0; c < response_.structure.constants; ++c) {
+    std::copy_n(batch_->score + (family.means() + 1 + c) * lanes, block.count,
+                scores + (1 + response_.structure.constants_at() + c) * lanes);
+  }
   if (family.has_shape()) family.shape_score(*batch_, scores + (lines - 1) * lanes);
   return scores;
 }
@@ -85,6 +104,7 @@ bool IndependentRows::choose_information(Index a, Index b, const double* weights
 
 void IndependentRows::apply_information(const double* line, double* out) {
   kernels_.multiply(information_.data(), line, out, batch_->lanes);
+  response_.family->couple_rows(*batch_, information_.data(), line, out);
 }
 
 Forecast IndependentRows::forecast(RowSpan block, const Outputs& outputs) {

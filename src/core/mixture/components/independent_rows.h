@@ -31,6 +31,7 @@ class IndependentRows final : public Component {
   const Kernels<double>& kernels_;
   Needs needs_;
   std::optional<FamilyBatch> batch_;
+  RowList sets_;
   Buffer<double> memory_;
   Buffer<double> information_;
   Buffer<double> variance_score_;

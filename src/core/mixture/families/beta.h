@@ -39,6 +39,14 @@ class Beta : public Family {
     }
   }
 
+  void evaluate_tail(const FamilyBatch& b, bool upper) const override {
+    differenced_tail(b, false, [=](double y, double eta, double spread, double /*shape*/) {
+      const double odds = scalar::exp(eta);
+      const double second = 1 / (spread * spread * (1 + odds));
+      return special::log_beta_tail(y, 1 - y, odds * second, second, upper);
+    });
+  }
+
   bool information(const FamilyBatch& b, Index line, Index other, double* out) const override {
     LastValue<scalar::trigamma> trigamma;
     for (Index i = 0; i < b.rows; ++i) {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/kernels/scalar.h"
+#include "core/kernels/special.h"
 #include "core/mixture/family.h"
 
 namespace nnmix {
@@ -22,6 +24,36 @@ class LastValue {
   double value_ = 0;
 };
 
+// For a family of location and scale: a row's error in units of its spread,
+inline double standard_error(const FamilyBatch& b, Index i) {
+  return (b.y[i] - b.eta[i]) * std::sqrt(b.precision[i]);
+}
+
+// and its results, given a `term` that depends on that `z` alone and the term's `slope`.
+inline void set_standard_term(const FamilyBatch& b, Index i, double z, double term, double slope) {
+  b.log_density[i] = term;
+  b.score[i] = -slope * std::sqrt(b.precision[i]);
+  b.score[b.lanes + i] = -slope * z;
+}
+
+// A tail whose derivatives by a shape have no closed form, so that they are central differences.
+// `log_tail` takes y, eta, the spread and the shape.
+template <class LogTail>
+void differenced_tail(const FamilyBatch& b, bool has_shape, LogTail log_tail) {
+  constexpr double kGap = 2e-5;
+  const double up = scalar::exp(kGap);
+  for (Index i = 0; i < b.rows; ++i) {
+    const double spread = 1 / std::sqrt(b.precision[i]);
+    const auto at = [&](double shift, double wider, double fuller) {
+      return log_tail(b.y[i], b.eta[i] + shift, spread * wider, b.shape * fuller);
+    };
+    b.log_density[i] = at(0, 1, 1);
+    b.score[i] = (at(kGap * spread, 1, 1) - at(-kGap * spread, 1, 1)) / (2 * kGap * spread);
+    b.score[b.lanes + i] = (at(0, up, 1) - at(0, 1 / up, 1)) / (2 * kGap);
+    if (has_shape) b.score[2 * b.lanes + i] = (at(0, 1, up) - at(0, 1, 1 / up)) / (2 * kGap);
+  }
+}
+
 class Gaussian : public Family {
  public:
   bool has_spread() const override { return true; }
@@ -39,6 +71,15 @@ class Gaussian : public Family {
     b.kernels.affine(1, -1, square, b.score + b.lanes, b.rows);
     b.kernels.affine(-0.5, 0, square, b.log_density, b.rows);
     b.kernels.add_scaled(-1, b.log_spread, b.log_density, b.rows);
+  }
+
+  void evaluate_tail(const FamilyBatch& b, bool upper) const override {
+    for (Index i = 0; i < b.rows; ++i) {
+      const double z = standard_error(b, i);
+      const double term = special::log_normal_tail(z, upper);
+      const double ratio = scalar::exp(-(z * z + scalar::kLogTwoPi) / 2 - term);
+      set_standard_term(b, i, z, term, upper ? -ratio : ratio);
+    }
   }
 
   bool information(const FamilyBatch& b, Index line, Index other, double* out) const override {
@@ -80,6 +121,16 @@ class Student : public Family {
     return true;
   }
 
+  void evaluate_tail(const FamilyBatch& b, bool upper) const override {
+    differenced_tail(b, true, [=](double y, double eta, double spread, double df) {
+      const double square = (y - eta) * (y - eta) / (spread * spread);
+      const double log_far =
+          special::log_beta_tail(df / (df + square), square / (df + square), df / 2, 0.5, false) -
+          scalar::log(2);
+      return (y > eta) == upper ? log_far : special::log_complement(log_far);
+    });
+  }
+
   void shape_score(const FamilyBatch& b, double* out) const override {
     const double df = b.shape;
     const double height = scalar::digamma((df + 1) / 2) - scalar::digamma(df / 2);
@@ -111,6 +162,13 @@ class Gamma : public Family {
       b.score[i] = shape * (ratio[i] - 1);
       b.score[b.lanes + i] = -2 * shape * (kernel + 1 - digamma(shape));
     }
+  }
+
+  void evaluate_tail(const FamilyBatch& b, bool upper) const override {
+    differenced_tail(b, false, [=](double y, double eta, double spread, double /*shape*/) {
+      const double shape = 1 / (spread * spread);
+      return special::log_gamma_tail(shape * y * scalar::exp(-eta), shape, upper);
+    });
   }
 
   bool information(const FamilyBatch& b, Index line, Index other, double* out) const override {

@@ -14,6 +14,7 @@ class Multinomial : public Family {
 
   Index response_columns() const override { return labels_; }
   Index means() const override { return labels_; }
+  Index reference_means() const override { return means() > 1 ? 1 : 0; }
 
   double constant(const double* y, Index stride) const override {
     double trials = 0;
