@@ -1,0 +1,75 @@
+#' A continuous family whose response is known only within limits
+#'
+#' The core's columns are the lower limit, the upper, the row's kind (0 exact, 1 above the lower
+#' limit, 2 below the upper, 3 between them, 4 anywhere), the time of entry, and whether that counts.
+#' @param labels `NULL`: they have none.
+#' @param base A list for `family_of()`.
+#' @noRd
+censored_family <- function(labels, base) {
+  stored <- base
+  base <- family_of(stored)
+  if (!base$has_tails) {
+    abort(
+      "Censoring needs one continuous response whose distribution function nnmix can ",
+      "differentiate, and the ",
+      base$name,
+      " family has none. See `?families`."
+    )
+  }
+  point <- function(y) y[, 1, drop = FALSE] / 2 + y[, 2] / 2
+  from_points <- function(of) function(y, weights, ...) of(point(y), weights * (y[, 3] < 4), ...)
+  exact <- function(y) cbind(y, y, 0 * y, y, 0 * y)
+  wrap_family(
+    base,
+    name = paste("censored", base$name),
+    core = list(name = "censored", base = base$core),
+    width = 5,
+    picture = "survival",
+    prepare = function(rows, name) replace(rows, "y", list(with_limits(rows$y, name))),
+    encode = function(y, name, row_names = NULL) {
+      if (!is_censored(y)) {
+        return(exact(base$encode(y, name, row_names)))
+      }
+      encode_limits(y, base$range, function(times) base$encode(times, name, row_names))
+    },
+    start = function(y, weights, offset) {
+      if (!any(weights > 0 & y[, 3] %in% c(0, 2, 3))) {
+        abort("Every time is censored on the right, so the data do not say how long they last.")
+      }
+      from_points(base$start)(y, weights, offset)
+    },
+    units = from_points(base$units),
+    start_constants = from_points(base$start_constants),
+    observed = point,
+    mean = function(part) family_mean(base, part),
+    draw = function(p, seed) exact(base$draw(p, seed)),
+    uniform = function(y, p, within, lower) {
+      at <- function(column, known, otherwise) {
+        base$cdf(ifelse(known, y[, column], otherwise), p, lower.tail = lower)
+      }
+      inside <- within * at(2, y[, 3] %in% c(0, 2, 3), Inf) + (1 - within) * at(1, y[, 3] %in% c(0, 1, 3), -Inf)
+      entered <- base$cdf(ifelse(y[, 5] == 1, y[, 4], -Inf), p, lower.tail = FALSE)
+      if (lower) pmax(inside - (1 - entered), 0) / entered else inside / entered
+    }
+  )
+}
+
+#' @param limits A matrix from `with_limits()`.
+#' @param range Two numbers: the ends of the family's range. A limit there says nothing.
+#' @param check A function of a vector of times, which gives them as a checked matrix.
+#' @noRd
+encode_limits <- function(limits, range, check) {
+  far <- .Machine$double.xmax
+  exact <- limits[, 1] == limits[, 2]
+  above <- exact | !limits[, 1] %in% c(-far, -Inf, range[1])
+  below <- exact | !limits[, 2] %in% c(far, Inf, range[2])
+  late <- !limits[, 3] %in% c(-far, -Inf, range[1])
+  lower <- ifelse(above, limits[, 1], ifelse(below, limits[, 2], 0.5))
+  cbind(
+    check(lower),
+    check(ifelse(below, limits[, 2], lower)),
+    ifelse(exact, 0, ifelse(above | below, above + 2 * below, 4)),
+    check(ifelse(late, limits[, 3], lower)),
+    as.double(late)
+  )
+}

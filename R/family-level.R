@@ -1,0 +1,88 @@
+# The core fits outputs of about unit size. Where the response can be standardised, that gives them.
+# Otherwise a family's `level` holds each output's `center` and `scale`, which the core undoes. It
+# also holds where the `constants` start. A family that needs neither has no level.
+
+#' Where a response lies on the link scale
+#' @param family A list from `new_family()`.
+#' @param y A matrix from its `encode`.
+#' @param weights,offset Numeric vectors.
+#' @param intercept A flag.
+#' @return A list: the first output's `scaling`, the `bias` at which experts start, and the `level`.
+#' @noRd
+response_level <- function(family, y, weights, offset, intercept) {
+  # Rounded, as is all below, so that the last bits of this host's log() do not reach the fit.
+  level <- if (length(family$common) > 0) {
+    list(constants = round(unname(family$start_constants(y, weights)), 6))
+  }
+  if (family$standardized) {
+    return(list(scaling = column_scaling(y - offset, weights, intercept), bias = 0, level = level))
+  }
+  start <- family$start(y, weights, offset)
+  scale <- signif(unname(family$units(y, weights, offset)), 6)
+  if (all(scale == 1)) {
+    return(list(scaling = list(center = 0, scale = 1), bias = round(start, 6), level = level))
+  }
+  center <- intercept * scale * round(unname(start) / scale, 6)
+  list(
+    scaling = list(center = center[1], scale = scale[1]),
+    bias = 0 * center,
+    level = c(level, list(center = center, scale = scale))
+  )
+}
+
+#' The core's account of a family, when it is given the outputs as it fits them
+#' @inheritParams response_level
+#' @param level A list.
+#' @noRd
+scaled_core <- function(family, level = family$level) {
+  if (is.null(level$scale)) {
+    return(family$core)
+  }
+  list(name = "scaled", base = family$core, center = level$center, scale = level$scale)
+}
+
+# The same, when it is given them on the user's scale but for the first's units.
+fitted_core <- function(family) {
+  scale <- family$level$scale
+  scaled_core(family, list(center = 0 * scale, scale = if (length(scale) > 0) replace(scale, -1, 1)))
+}
+
+#' The `center` and `scale` of one output
+#' @inheritParams response_level
+#' @param first A list: those of the first output.
+#' @param line An integer.
+#' @noRd
+output_scaling <- function(family, first, line) {
+  level <- family$level
+  if (line == 1 || is.null(level$scale)) first else lapply(level[c("center", "scale")], `[`, line)
+}
+
+#' Outputs on the user's scale
+#' @inheritParams output_scaling
+#' @param eta A matrix of the core's outputs.
+#' @param shift A numeric vector: what the first output has added, its centre included.
+#' @noRd
+user_outputs <- function(family, eta, first, shift = first$center) {
+  if (ncol(eta) == 1) {
+    return(eta * first$scale + shift)
+  }
+  eta[, 1] <- eta[, 1] * first$scale + shift
+  for (line in seq_along(family$level$scale)[-1]) {
+    eta[, line] <- eta[, line] * family$level$scale[line] + family$level$center[line]
+  }
+  eta
+}
+
+#' A class as the core fits it, on the scale of the response that the core is given
+#' @inheritParams user_outputs
+#' @param variance A list: the core's record of the class.
+#' @noRd
+core_part <- function(family, eta, variance) {
+  first <- list(center = family$level$center[1] %||% 0, scale = family$level$scale[1] %||% 1)
+  list(
+    eta = user_outputs(family, eta[, seq_len(family$outputs), drop = FALSE], first),
+    log_spread = variance$log_spread + log(first$scale),
+    shape = variance$shape,
+    variance = variance
+  )
+}

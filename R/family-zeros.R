@@ -1,0 +1,178 @@
+#' Families with extra zeros
+#'
+#' A zero-inflated response is zero with some chance, and otherwise comes from `family`, which may
+#' give a zero too. Behind a hurdle, `family` gives only values other than zero, so it may also be
+#' continuous: `family_hurdle("gamma")` suits spending or rainfall.
+#'
+#' With groups, each class has its own constant chance of a zero. Without them the data can hardly
+#' tell such chances apart, so the classes share one. `summary()` and `tidy()` list it as `zero`.
+#' With `zero = "network"`, a linear expert's coefficients for its log odds are named `zero:x`.
+#' An offset, and `shared` effects, act on `family` alone.
+#'
+#' @param family A string, a `stats` family or a [family_custom()]: see [families].
+#' @param zero A string: `"constant"`, or `"network"` to make the chance of an extra zero another
+#'   output of the expert.
+#' @inheritParams net_sequential
+#' @return A family, of class `nnmix_family`: a plain R value.
+#' @examples
+#' fit_mixture(count ~ spray, InsectSprays,
+#'   k = 1, family = family_zero_inflated("poisson"), expert = net_linear(), seed = 1, workers = 1
+#' )
+#' @export
+family_zero_inflated <- function(family, zero = "constant", ...) {
+  refuse_dots("family_zero_inflated", ...)
+  with_extra_zeros("zero_inflated", family, zero)
+}
+
+#' @rdname family_zero_inflated
+#' @export
+family_hurdle <- function(family, zero = "constant", ...) {
+  refuse_dots("family_hurdle", ...)
+  with_extra_zeros("hurdle", family, zero)
+}
+
+#' @param name A string: the wrapper's, in the registry.
+#' @inheritParams family_zero_inflated
+#' @noRd
+with_extra_zeros <- function(name, family, zero) {
+  modelled <- check_choice(zero, c("constant", "network")) == "network"
+  family_value(name, base = stored_family(family), modelled = modelled)
+}
+
+#' @param labels `NULL`: any are the base's.
+#' @param base A list for `family_of()`.
+#' @param modelled A flag: whether the chance of a zero is an output.
+#' @param common A flag: whether a constant chance is the same in all classes.
+#' @param hurdle A flag.
+#' @noRd
+zeros_family <- function(labels, base, modelled, common = FALSE, hurdle = FALSE) {
+  stored <- base
+  base <- family_of(stored)
+  check_takes_zeros(base, hurdle)
+  chance <- function(part) {
+    stats::plogis(if (modelled) part$eta[, 2] else part_constants(part)[, length(base$common) + 1])
+  }
+  start_odds <- function(y, weights) {
+    share <- (sum(weights * (y[, 1] == 0)) + 0.5) / (sum(weights) + 1)
+    stats::qlogis(if (hurdle) share else share / 2)
+  }
+  inside <- function(y) if (base$discrete) y else replace(y, which(y == 0), 0.5)
+  from_others <- function(of) function(y, weights, ...) of(inside(y), weights * (y[, 1] != 0), ...)
+  distribution <- zeros_distribution(base, chance, hurdle && base$discrete)
+  wrap_family(
+    base,
+    name = paste(if (hurdle) "hurdle" else "zero-inflated", base$name),
+    core = list(
+      name = "extra_zeros",
+      base = base$core,
+      hurdle = hurdle,
+      discrete = base$discrete,
+      modelled = modelled,
+      common = common
+    ),
+    link = if (modelled) "none" else base$link,
+    output_names = if (modelled) c("", "zero"),
+    common = c(base$common, if (!modelled) common),
+    takes_zeros = FALSE,
+    find_settings = function(y, context) {
+      if (!base$labelled && is.numeric(y) && !any(y != 0, na.rm = TRUE)) {
+        abort("`", context$name, "` is always zero, so there is nothing to fit.")
+      }
+      list(base = bind_family(stored, y, context), common = !context$grouped)
+    },
+    encode = function(y, name, row_names = NULL) {
+      if (base$discrete) {
+        return(base$encode(y, name, row_names))
+      }
+      y <- response_matrix(y, name, base$name, 1)
+      base$encode(inside(y), name, row_names) * (y != 0)
+    },
+    start = function(y, weights, offset) {
+      c(from_others(base$start)(y, weights, offset), if (modelled) start_odds(y, weights))
+    },
+    units = function(y, weights, offset) {
+      c(from_others(base$units)(y, weights, offset), if (modelled) 1)
+    },
+    start_constants = function(y, weights) {
+      c(from_others(base$start_constants)(y, weights), if (!modelled) start_odds(y, weights))
+    },
+    report = function(part) c(base$report(part), if (!modelled) c(zero = chance(part))),
+    summarize = function(values) values[, 1],
+    mean = distribution$mean,
+    cdf = if (!is.null(base$cdf)) distribution$cdf,
+    quantile = if (!is.null(base$cdf)) distribution$quantile,
+    draw = distribution$draw,
+    uniform = if (!base$discrete) {
+      function(y, p, within, lower) {
+        step <- (1 - within) * chance(p$part) * (y[, 1] == 0)
+        distribution$cdf(y[, 1], p, lower.tail = lower) + if (lower) -step else step
+      }
+    }
+  )
+}
+
+hurdle_family <- function(labels, ...) zeros_family(labels, ..., hurdle = TRUE)
+
+#' @param base A list from `new_family()`.
+#' @inheritParams zeros_family
+#' @noRd
+check_takes_zeros <- function(base, hurdle) {
+  if (!base$takes_zeros) {
+    abort("Extra zeros need one count or number a row, which the ", base$name, " family is not.")
+  }
+  if (!hurdle && !base$discrete) {
+    abort(
+      "The ",
+      base$name,
+      " family is continuous, so it has no zeros to inflate. Use `family_hurdle()`."
+    )
+  }
+  if (hurdle && base$discrete && is.null(base$cdf)) {
+    abort("A hurdle needs the chance that its count is zero, so give `family_custom()` a `cdf`.")
+  }
+}
+
+#' The `mean`, `cdf`, `quantile` and `draw` of a family with extra zeros
+#' @inheritParams check_takes_zeros
+#' @param chance A function of a part: each row's chance of an extra zero.
+#' @param truncated A flag: whether the base's own zeros are taken out.
+#' @noRd
+zeros_distribution <- function(base, chance, truncated) {
+  own <- function(part, y) {
+    family_parameters(base, replace(part, "eta", list(part$eta[, 1, drop = FALSE])), y)
+  }
+  kept <- function(p) if (truncated) pmax(base$cdf(0, p, lower.tail = FALSE), 1e-300) else 1
+  quantile <- function(u, p) {
+    zero <- chance(p$part)
+    p <- own(p$part, p$y)
+    negative <- if (base$discrete) 0 else (1 - zero) * base$cdf(0, p)
+    rest <- pmin(pmax((u - zero * (u > negative)) / (1 - zero), 0), 1)
+    values <- base$quantile(if (truncated) 1 - (1 - rest) * kept(p) else rest, p)
+    ifelse(u >= negative & u <= negative + zero, 0, if (truncated) pmax(values, 1) else values)
+  }
+  list(
+    mean = function(part) {
+      p <- own(part, NULL)
+      matrix((1 - chance(part)) * p$mean / kept(p))
+    },
+    cdf = function(y, p, lower.tail = TRUE) { # nolint: object_name_linter.
+      zero <- chance(p$part)
+      p <- own(p$part, p$y)
+      if (!truncated) {
+        return(zero * ((y >= 0) == lower.tail) + (1 - zero) * base$cdf(y, p, lower.tail = lower.tail))
+      }
+      above <- zero * (y < 0) + (1 - zero) * base$cdf(pmax(y, 0), p, lower.tail = FALSE) / kept(p)
+      if (lower.tail) 1 - above else above
+    },
+    quantile = quantile,
+    draw = function(p, seed) {
+      uniform <- draw_uniform(nrow(p$eta), draw_seeds(1, seed, "responses"), "responses")
+      values <- if (truncated) {
+        quantile(uniform, p)
+      } else {
+        base$draw(own(p$part, p$y), seed)[, 1] * (uniform > chance(p$part))
+      }
+      cbind(values, if (base$width == 2) p$trials - values, deparse.level = 0)
+    }
+  )
+}
