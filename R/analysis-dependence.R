@@ -45,7 +45,7 @@ levels_explain_classes <- function(mixture, rows, threshold) {
   model <- with_classes(mixture$model, 1)
   possible <- mixture$k > 1 &&
     is_exact(mixture$model) &&
-    family_of(model)$takes_offset &&
+    family_of(model)$takes_random &&
     anyDuplicated(rows$group) > 0 &&
     NROW(rows$x) <= model$control$search_rows
   if (!possible) {

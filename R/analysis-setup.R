@@ -29,6 +29,7 @@ mixture_setup <- function(arguments, call, named, env) {
     "seed"
   )
   given <- c(stats::setNames(mget(places, arguments), names(places)), mget(others, arguments))
+  given["family"] <- list(check_family(given$family))
   given$place <- check_engine(if ("engine" %in% names(call)) arguments$engine, arguments$device)
   moved <- places[places %in% names(call) & !duplicated(places)]
   names(call)[match(moved, names(call))] <- names(moved)
@@ -87,7 +88,7 @@ mixture_setup <- function(arguments, call, named, env) {
       start = start,
       call = portable_call(
         call,
-        call_settings(given, setup$model),
+        call_settings(given),
         input$formula,
         setup$model$control$keep_data
       )
@@ -145,7 +146,8 @@ read_array_call <- function(given) {
       abort("`", name, "` can name variables only in the formula form of `fit_mixture()`.")
     }
   }
-  rows <- read_mixture_arrays(given$x, given)
+  family <- if (!is.null(given$family)) family_of(stored_family(given$family))
+  rows <- read_mixture_arrays(given$x, given, family)
   if (is.null(rows[["y"]])) {
     abort("`y` is missing: give the response.")
   }

@@ -196,7 +196,7 @@ mixture_heading <- function(x) {
     "network"
   }
   c(
-    paste0("Mixture of ", counted(x$k, kind), ", ", x$family, " family"),
+    paste0("Mixture of ", counted(x$k, kind), ", ", family_of(x)$name, " family"),
     if (!is.null(x$formula)) paste("Formula:", deparse1(x$formula)),
     if (!is.null(x$gate)) {
       paste0(
@@ -246,10 +246,10 @@ mixture_fit_lines <- function(x) {
 class_table <- function(x) {
   table <- data.frame(class = seq_len(x$k), share = x$shares, rows = x$sizes)
   family <- family_of(x)
-  if (!x$spread_output) {
-    table[names(family$spread)] <- lapply(family$spread, function(of) of(class_spreads(x)))
-  }
-  table[family$shape] <- list(x$shape)[!is.null(x$shape)]
+  figures <- lapply(seq_len(x$k), function(j) class_figures(family, typical_part(x, j)))
+  # A user's parameter may be named as one of our own columns is.
+  names <- utils::tail(make.unique(c(names(table), "expert", names(figures[[1]]))), -4)
+  table[names] <- as.data.frame(do.call(rbind, figures))
   if (!is_exact(x$model)) {
     table$expert <- unlist(Map(part_text, x$model$experts, x$choices[seq_len(x$k)]))
   }

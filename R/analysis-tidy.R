@@ -15,6 +15,7 @@ tidy.nnmix_mixture <- function(
     sqrt(diag(stats::vcov(x, robust = robust)))
   }
   table$std.error <- unname(errors) %||% rep(NA_real_, nrow(table))
+  family <- family_of(x)
   variances <- variance_table(x)[-1]
   classes <- cbind(class_table(x), variances)
   for (term in setdiff(names(classes), c("class", "rows", "expert"))) {
@@ -25,8 +26,10 @@ tidy.nnmix_mixture <- function(
           "share"
         } else if (term %in% names(variances)) {
           "variance"
-        } else {
+        } else if (term %in% c(names(family$spread), family$shape)) {
           "spread"
+        } else {
+          "constant"
         },
         class = classes$class,
         term = term,
@@ -82,7 +85,7 @@ augment.nnmix_mixture <- function(x, newdata = data, ..., data = NULL) {
   }
   x$na.action <- NULL
   data <- check_data_frame(newdata %||% x$frame, "newdata")
-  labelled <- !is.null(family_of(x)$columns)
+  labelled <- !is.null(family_of(x)$columns) && family_of(x)$labelled
   observed <- all(setdiff(all.vars(x$formula), names(x$reader$constants)) %in% names(data))
   data$.fitted <- if (x$structure$fixed_effects && observed && !"given" %in% ...names()) {
     fitted_in_groups(x, newdata, ...)

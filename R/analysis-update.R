@@ -35,9 +35,8 @@ portable_call <- function(call, settings, formula, keep_data) {
 
 #' The values of a call's arguments that are neither data nor have a value for each row
 #' @param given A list of the arguments of `fit_mixture()`.
-#' @param model A list from `specify_mixture()`.
 #' @noRd
-call_settings <- function(given, model) {
+call_settings <- function(given) {
   by_row <- c(
     "formula",
     "data",
@@ -48,9 +47,6 @@ call_settings <- function(given, model) {
     if (!inherits(given$gate, "formula")) "gate",
     if (!is.null(given$control$start)) "control"
   )
-  if (is.function(given$family) || inherits(given$family, "family")) {
-    given$family <- model$family
-  }
   given[setdiff(names(given), by_row)]
 }
 

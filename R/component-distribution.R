@@ -1,24 +1,69 @@
-#' A forecast as a distribution function and its quantiles
+#' A forecast of one response as a distribution
 #' @param mixture A mixture.
 #' @param forecast A list from `forecast_rows()`.
 #' @param shares A matrix, rows by classes.
 #' @param y A matrix of responses, which has the trials. Or `NULL`.
-#' @return A list: the `family`, each atom's `parameters`, and their `shares`.
+#' @param margin One of the family's `margins`, or `NULL` if it has none.
+#' @return A list: the `family`, each atom's `parameters`, their `shares`, and `y`.
 #' @noRd
-forecast_distribution <- function(mixture, forecast, shares, y) {
-  family <- family_of(mixture)
-  if (is.null(family$cdf)) {
-    abort(
-      "Labels have no order, so the ",
-      family$name,
-      " family has no quantiles or distribution function."
-    )
+forecast_distribution <- function(mixture, forecast, shares, y, margin = NULL) {
+  family <- margin$family %||% family_of(mixture)
+  atoms <- forecast$atoms
+  if (!is.null(margin)) {
+    atoms <- lapply(atoms, margin$part)
+    y <- if (!is.null(y)) margin$y(y)
   }
   list(
     family = family,
-    parameters = lapply(forecast$atoms, family_parameters, family = family, y = y),
-    shares = atom_shares(forecast, shares)
+    parameters = lapply(atoms, family_parameters, family = family, y = y),
+    shares = atom_shares(forecast, shares),
+    y = y
   )
+}
+
+#' Work on each response's distribution. Where there are several, the results gain a last axis.
+#' @inheritParams forecast_distribution
+#' @param use A function of a list from `forecast_distribution()` and of the response's number.
+#' @noRd
+for_each_response <- function(mixture, forecast, shares, y, use) {
+  margins <- family_of(mixture)$margins
+  if (is.null(margins)) {
+    return(use(forecast_distribution(mixture, forecast, shares, y), 1))
+  }
+  each <- lapply(seq_along(margins), function(j) {
+    use(forecast_distribution(mixture, forecast, shares, y, margins[[j]]), j)
+  })
+  array(
+    unlist(each),
+    c(dim(each[[1]]) %||% length(each[[1]]), length(each)),
+    c(dimnames(each[[1]]) %||% list(NULL), list(names(margins)))
+  )
+}
+
+#' @param family A list from `new_family()`.
+#' @noRd
+require_cdf <- function(family) if (is.null(family$cdf)) abort(family$without_cdf)
+
+#' Each row's response as a normal quantile of its distribution
+#' @inheritParams mixture_cdf
+#' @param within A numeric vector of uniform draws, which place each row within its step.
+#' @noRd
+normal_scores <- function(distribution, within) {
+  family <- distribution$family
+  tail <- function(lower) {
+    if (!is.null(family$uniform)) {
+      each <- lapply(distribution$parameters, function(p) {
+        family$uniform(distribution$y, p, within, lower)
+      })
+      return(pmin(rowSums(distribution$shares * unlist(each)), 1))
+    }
+    y <- family$value(distribution$y)
+    at <- function(y) mixture_cdf(distribution, y, lower.tail = lower)
+    if (family$discrete) within * at(y) + (1 - within) * at(y - 1) else at(y)
+  }
+  # Each tail is exact where it is small.
+  below <- tail(TRUE)
+  ifelse(below < 0.5, stats::qnorm(below), -stats::qnorm(tail(FALSE)))
 }
 
 #' @param distribution A list from `forecast_distribution()`.
@@ -26,6 +71,7 @@ forecast_distribution <- function(mixture, forecast, shares, y) {
 #' @param ... For the family's distribution function: `lower.tail`.
 #' @noRd
 mixture_cdf <- function(distribution, y, ...) {
+  require_cdf(distribution$family)
   each <- lapply(distribution$parameters, function(one) distribution$family$cdf(y, one, ...))
   pmin(rowSums(distribution$shares * unlist(each)), 1)
 }
@@ -35,6 +81,7 @@ mixture_quantiles <- function(distribution, probs) {
   if (!is.numeric(probs) || length(probs) == 0 || anyNA(probs) || any(probs < 0 | probs > 1)) {
     abort("`probs` must be numbers from 0 to 1.")
   }
+  require_cdf(distribution$family)
   discrete <- distribution$family$discrete
   columns <- lapply(probs, function(prob) {
     ends <- lapply(distribution$parameters, function(one) distribution$family$quantile(prob, one))

@@ -28,7 +28,8 @@ forecast_rows <- function(mixture, rows, past = NULL, means_only = FALSE) {
       part <- list(
         eta = parts[[j]]$eta + forecast$shift[, atom],
         log_spread = if (!is.null(mixture$log_spread)) forecast$log_spread[, 1],
-        shape = parts[[j]]$shape
+        shape = parts[[j]]$shape,
+        variance = list(constants = parts[[j]]$variance$constants)
       )
       list(part = part, weight = forecast$weight[, atom])
     })

@@ -17,15 +17,18 @@ class_parts <- function(mixture, rows, classes = seq_len(mixture$k)) {
   for (j in which(!is.na(mixture$shared))) {
     shift <- shift + mixture$shared[[j]] * rows$shared[, j]
   }
+  family <- family_of(mixture)
   lapply(classes, function(j) {
     eta <- link_outputs(mixture$experts[[j]], rows$x)
     log_spread <- mixture$log_spread[j]
     if (mixture$spread_output) {
-      log_spread <- log_spread + eta[, 2]
-      eta <- eta[, 1, drop = FALSE]
+      log_spread <- log_spread + eta[, ncol(eta)]
+      eta <- eta[, -ncol(eta), drop = FALSE]
     }
+    eta <- user_outputs(family, eta, mixture$link_scaling, shift + sum(mixture$levels[j]))
     list(
-      eta = eta * mixture$link_scaling$scale + (shift + sum(mixture$levels[j])),
+      eta = family$within_sets(eta, rows[["set"]]),
+      set = rows[["set"]],
       log_spread = log_spread,
       varies = mixture$spread_output,
       shape = mixture$shape[j],
@@ -69,15 +72,17 @@ class_terms <- function(mixture, rows, part, scores = TRUE) {
 class_settings <- function(mixture, rows, part) {
   y <- rows$y
   storage.mode(y) <- "double"
+  family <- family_of(mixture)
   settings <- list(
-    family = mixture$family,
+    family = fitted_core(family),
     y = y,
     eta = part$eta,
     log_spread = part$log_spread,
     variance = c(list(shape = part$shape), part$variance),
-    scale = mixture$link_scaling$scale
+    scale = mixture$link_scaling$scale,
+    y_scale = response_unit(family, mixture$link_scaling)
   )
-  if (is_plain(mixture$structure)) {
+  if (is_plain(mixture$structure) && is.null(rows[["set"]])) {
     return(settings)
   }
   panel <- rows[["panel"]] %||% panel_design(mixture$model, rows)

@@ -1,5 +1,5 @@
-# A class's `variance` is the core's record of it, on the core's scale: `log_spread`, `shape`, and
-# the parts that `variance_lengths()` counts.
+# A class's `variance` is the core's record of it, on the core's scale: `log_spread`, `shape`, the
+# family's `constants`, and the parts that `variance_lengths()` counts.
 
 #' The lower triangle L of a variance, where the random effects' covariance is L L'
 #' @param variance A list.
@@ -73,7 +73,8 @@ starting_variance <- function(structure, family, earlier = NULL) {
       earlier$serial_effects %||% earlier$spread_effects,
       structure$serial_effects
     ),
-    random = if (structure$random > 0) replace(random, weak, least)
+    random = if (structure$random > 0) replace(random, weak, least),
+    constants = earlier$constants %||% family$level$constants
   )
   Filter(Negate(is.null), variance)
 }

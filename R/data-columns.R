@@ -63,7 +63,7 @@ plain_column <- function(column, name) {
     abort("Column `", name, "` is of type ", typeof(column), ", not numbers, labels or dates.")
   }
   if (inherits(column, "Surv")) {
-    abort("`", name, "` holds censored times, for which nnmix has no family.")
+    abort("`", name, "` holds censored times, which can only be a response.")
   }
   if (inherits(column, "haven_labelled")) {
     return(as.vector(unclass(column)))

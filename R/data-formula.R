@@ -120,7 +120,7 @@ evaluate_response <- function(expression, data, constants, training = FALSE) {
   if (training) {
     screen_codes(stats::setNames(list(value), deparse1(expression)))
   }
-  plain_column(value, deparse1(expression))
+  plain_column(with_limits(value, deparse1(expression)), deparse1(expression))
 }
 
 #' Take `| id` off a formula

@@ -64,6 +64,12 @@ file_layout <- function(object, shards, options, seed, crew) {
       "and put the weights in the files."
     )
   }
+  if (is_family_loss(object$loss) || length(object$loss$probs) > 1) {
+    abort(
+      "This `loss` must read the response before training, which files on other hosts do not allow. ",
+      "Give the data themselves, or write the loss as an R function."
+    )
+  }
   files <- crew$find_files(as.list(shards))
   layout <- files[[1]]$layout
   form <- function(file) list(file$layout$x, file$layout$extras$y, file$layout$labels)

@@ -10,6 +10,7 @@ beta_family <- function(labels) {
     link = "logit",
     loss = "bce",
     spread = list(precision = function(spread) spread^-2),
+    range = c(0, 1),
     encode = number_encoder("beta", "proportions strictly between 0 and 1", inside[1], inside[2]),
     start = function(y, weights, offset) {
       stats::qlogis(sum(weights * y) / sum(weights)) - sum(weights * offset) / sum(weights)

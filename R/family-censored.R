@@ -25,7 +25,6 @@ censored_family <- function(labels, base) {
     core = list(name = "censored", base = base$core),
     width = 5,
     picture = "survival",
-    prepare = function(rows, name) replace(rows, "y", list(with_limits(rows$y, name))),
     encode = function(y, name, row_names = NULL) {
       if (!is_censored(y)) {
         return(exact(base$encode(y, name, row_names)))
@@ -72,4 +71,15 @@ encode_limits <- function(limits, range, check) {
     check(ifelse(late, limits[, 3], lower)),
     as.double(late)
   )
+}
+
+#' Refuse censored rows for a family that was fitted to exact ones
+#' @param family A list from `new_family()`.
+#' @param y The response, as the user gave it.
+#' @param name A string: what to call it.
+#' @noRd
+check_censoring_suits <- function(family, y, name) {
+  if (is_censored(y) && !identical(family$picture, "survival")) {
+    abort("`", name, "` holds censored times, but the response in training was no `Surv()`.")
+  }
 }

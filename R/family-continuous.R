@@ -33,6 +33,7 @@ gamma_family <- function(labels) {
     link = "log",
     loss = "poisson",
     spread = list(shape = function(spread) spread^-2),
+    range = c(0, Inf),
     encode = number_encoder("gamma", "positive numbers", .Machine$double.xmin),
     start = log_mean_start,
     residual = root_scaled_residual,

@@ -46,7 +46,8 @@ joint_family <- function(labels, parts, names = paste0("y", seq_along(parts)), d
       names
     ),
     common = each(function(m) m$common),
-    spread_constants = each(function(m) m$spread),
+    log_spreads = function(variance) variance$constants[each(function(m) m$spread)],
+    takes_gaps = TRUE,
     takes_offset = FALSE,
     picture = "responses",
     find_settings = function(y, context) joint_settings(parts, y, context),
@@ -80,7 +81,10 @@ joint_family <- function(labels, parts, names = paste0("y", seq_along(parts)), d
     },
     observed = function(y) side_by_side(function(m) m$family$observed(m$y(y))),
     mean = function(part) side_by_side(function(m) family_mean(m$family, m$part(part))),
-    summarize = function(values) drop(values %*% direction),
+    summarize = function(values) {
+      gaps <- is.na(values)
+      drop(replace(values, gaps, colMeans(values, na.rm = TRUE)[col(values)[gaps]]) %*% direction)
+    },
     cdf = NULL,
     quantile = NULL,
     # A draw has every response, but is refitted with the gaps that the data have.

@@ -6,9 +6,10 @@ binomial_family <- function(labels, proportions = FALSE) {
   label_family(
     "binomial",
     loss = "bce",
-    find_labels = function(y, experts) if (NCOL(y) == 1 && !is.numeric(y)) used_labels(y),
-    find_settings = function(y, weights) {
-      shares <- !is.null(weights) && is.numeric(y) && NCOL(y) == 1 && any(y > 0 & y < 1)
+    width = 2,
+    find_labels = function(y, context) if (NCOL(y) == 1 && !is.numeric(y)) used_labels(y),
+    find_settings = function(y, context) {
+      shares <- !is.null(context$weights) && is.numeric(y) && NCOL(y) == 1 && any(y > 0 & y < 1)
       if (isTRUE(shares)) list(proportions = TRUE)
     },
     prepare = function(rows, name) if (proportions) weights_as_trials(rows, name) else rows,
@@ -68,6 +69,7 @@ multinomial_family <- function(labels) {
   label_family(
     "multinomial",
     loss = "cce",
+    width = length(labels),
     columns = as.character(labels),
     free_outputs = seq_along(labels)[-1],
     takes_offset = FALSE,
@@ -87,11 +89,13 @@ multinomial_family <- function(labels) {
     quantile = NULL,
     draw = draw_label_counts,
     # Any fixed order of the labels gives uniform values under the right model.
-    uniform_residual = function(y, mean, uniform) {
-      label <- max.col(y, "first")
-      if (all(rowSums(y) == 1)) {
-        rowSums(mean * ((col(mean) < label) + uniform * (col(mean) == label)))
+    uniform = function(y, p, within, lower) {
+      if (any(rowSums(y) != 1, na.rm = TRUE)) {
+        abort(unordered_message("multinomial"))
       }
+      label <- max.col(y, "first")
+      passed <- (col(p$mean) < label) + within * (col(p$mean) == label)
+      rowSums(p$mean * if (lower) passed else 1 - passed)
     }
   )
 }
@@ -101,25 +105,25 @@ multinomial_family <- function(labels) {
 #' @noRd
 gate_family <- function(k) multinomial_family(seq_len(k))
 
-#' @param name A string.
+#' @inheritParams new_family
 #' @param ... Further arguments of `new_family()`.
 #' @noRd
-label_family <- function(name, ...) {
+label_family <- function(name, ..., link = "logit", edge_distance = function(mean) mean * (1 - mean)) {
   new_family(
     name,
-    link = "logit",
+    link = link,
     discrete = TRUE,
     labelled = TRUE,
     trials = rowSums,
-    edge_distance = function(mean) mean * (1 - mean),
+    edge_distance = edge_distance,
     ...
   )
 }
 
 #' @param y The response, as the user gave it.
-#' @param experts A list of networks: a complete one says how many numeric labels there are.
+#' @param context A list: see `bind_family()`. Its `units` say how many numeric labels there are.
 #' @noRd
-multinomial_labels <- function(y, experts) {
+multinomial_labels <- function(y, context) {
   if (NCOL(y) > 1) {
     names <- colnames(y)
     return(if (is.null(names)) seq_len(ncol(y)) - 1L else labels_of(factor(names, unique(names))))
@@ -127,12 +131,7 @@ multinomial_labels <- function(y, experts) {
   if (!is.numeric(y)) {
     return(used_labels(y))
   }
-  complete <- Find(function(expert) !is.null(expert$loss), experts)
-  units <- Find(
-    function(layer) layer_has(layer, "fully_connected"),
-    complete$layers,
-    right = TRUE
-  )$units
+  units <- context$units
   if (!is.null(units) && all(y %in% (seq_len(units) - 1))) {
     seq_len(units) - 1L
   } else {

@@ -54,7 +54,7 @@ fitted_core <- function(family) {
 #' @noRd
 output_scaling <- function(family, first, line) {
   level <- family$level
-  if (line == 1 || is.null(level$scale)) first else lapply(level[c("center", "scale")], `[`, line)
+  if (line == 1) first else list(center = level$center[line] %||% 0, scale = level$scale[line] %||% 1)
 }
 
 #' Outputs on the user's scale
@@ -63,7 +63,7 @@ output_scaling <- function(family, first, line) {
 #' @param shift A numeric vector: what the first output has added, its centre included.
 #' @noRd
 user_outputs <- function(family, eta, first, shift = first$center) {
-  if (ncol(eta) == 1) {
+  if (is.null(family$level$scale) || ncol(eta) == 1) {
     return(eta * first$scale + shift)
   }
   eta[, 1] <- eta[, 1] * first$scale + shift
@@ -76,13 +76,21 @@ user_outputs <- function(family, eta, first, shift = first$center) {
 #' A class as the core fits it, on the scale of the response that the core is given
 #' @inheritParams user_outputs
 #' @param variance A list: the core's record of the class.
+#' @param set An integer vector, one a row. Or `NULL`.
 #' @noRd
-core_part <- function(family, eta, variance) {
+core_part <- function(family, eta, variance, set) {
   first <- list(center = family$level$center[1] %||% 0, scale = family$level$scale[1] %||% 1)
+  eta <- eta[, seq_len(family$outputs), drop = FALSE]
   list(
-    eta = user_outputs(family, eta[, seq_len(family$outputs), drop = FALSE], first),
+    eta = family$within_sets(user_outputs(family, eta, first), set),
     log_spread = variance$log_spread + log(first$scale),
     shape = variance$shape,
     variance = variance
   )
 }
+
+#' What the core's copy of the response is divided by
+#' @inheritParams response_level
+#' @param scaling A list: the first output's `center` and `scale`.
+#' @noRd
+response_unit <- function(family, scaling) if (family$standardized) scaling$scale else 1

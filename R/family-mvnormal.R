@@ -17,6 +17,11 @@ mvnormal_family <- function(labels, names = c("y1", "y2"), scales = c(1, 1), dir
     columns = names,
     spread = list(spread = identity),
     common = logical(size * (size + 1) / 2 - 1),
+    log_spreads = function(variance) {
+      above <- variance$constants[seq_len(size - 1)]
+      variance$log_spread + c(above, -sum(above))
+    },
+    start_constants = function(y, weights) numeric(size * (size + 1) / 2 - 1),
     takes_offset = FALSE,
     picture = "responses",
     find_settings = mvnormal_settings,

@@ -1,35 +1,60 @@
 #' A family: all that R knows of one kind of response
 #'
-#' The density is the core's, which knows the family by `name`. Everything else about the response
-#' is here, so that no other code asks which family it has. The defaults suit one number a row.
+#' The density is the core's. Everything else about the response is here, so that no other code asks
+#' which family it has. The defaults suit one number a row.
 #'
 #' A class's distribution at some rows is a `part`: a list of `eta` (a matrix on the link scale),
-#' `log_spread` and `shape`. `y` is the response as `encode` gives it.
+#' `log_spread`, `shape`, a `variance` that holds any `constants`, and any `set` of each row. `y` is
+#' the response as `encode` gives it.
 #'
-#' @param name,link Strings. The link is a name in `inverse_links`.
-#' @param loss A string: the loss that `get_expert()` compiles in.
+#' @param name A string: what users call the family.
+#' @param link A string: a name in `inverse_links`, or `"none"` if only `mean` can give the mean.
+#' @param loss A string: the loss whose last activation suits a compiled expert.
 #' @param cdf,quantile Functions of values or probabilities, and of a list from
-#'   `family_parameters()`. `NULL` if the response has no order.
+#'   `family_parameters()`. `NULL` if there are none, and `without_cdf` is then the error.
+#' @param without_cdf A string.
+#' @param core A string or a list: what the core's `make_family()` takes.
+#' @param width An integer: the number of columns of `y`.
 #' @param spread A list, or `NULL` if there is no spread. Its one function turns the core's spread
 #'   into the figure that users know, and is named as that figure is.
 #' @param shape A string that names a further parameter of each class, or `NULL`.
+#' @param common A logical vector with an entry for each further constant of a class: whether all
+#'   classes have the same.
 #' @param discrete A flag: whether the response is counts.
-#' @param labelled A flag: whether those are counts of labels.
+#' @param continuous A flag: whether it is one number, no value of which has a chance of its own.
+#' @param labelled A flag: whether it is counts of labels.
 #' @param standardized A flag: whether the response is centred and scaled for the core.
 #' @param normal_errors A flag: whether, on the link scale, it is `eta` plus Gaussian noise.
+#' @param range Two numbers: the ends of a continuous response's range.
 #' @param columns A character vector that names the mean's columns, or `NULL` if it is one number.
-#' @param free_outputs An integer vector: the outputs that a linear expert estimates.
-#' @param takes_offset A flag: whether an offset or shared effects can be added to `eta`.
-#' @param find_labels A function of the user's response and the experts: its labels, or `NULL`.
-#' @param find_settings A function of that response and the rows' weights: a list of the further
-#'   arguments of the family's constructor that the data settle, or `NULL`.
+#' @param output_names The same for the columns of `eta`.
+#' @param free_outputs An integer vector: the outputs that a linear expert estimates. `NULL` is all.
+#' @param takes_offset,takes_random Flags: whether an offset or shared effects, and whether a random
+#'   intercept, can be added to the first output.
+#' @param takes_zeros,has_tails Flags: whether it can be given extra zeros, and be censored.
+#' @param takes_gaps A flag: whether a row counts though some of its responses are missing.
+#' @param set An expression that names the rows which are taken together, or `NULL`.
+#' @param within_sets A function of `eta` and each row's set: `eta` as the rest of R takes it.
+#' @param margins For several responses, a named list with each one's `family`, its `columns` of the
+#'   mean, and functions that give its own `y` and `part`. Otherwise `NULL`.
+#' @param picture A string: the kind of plot that suits the response, or `NULL` for the usual ones.
+#' @param find_labels,find_settings Functions of the user's response and a context (see
+#'   `bind_family()`): its labels, and a list of the arguments of the family's constructor that the
+#'   data settle. Either may give `NULL`.
 #' @param prepare A function of a list of rows and the response's name: the rows, ready to encode.
 #' @param encode A function of that response, its name and its rows' names: the core's matrix. Rows
 #'   with a missing value keep it.
 #' @param decode A function of `y`: the response as users write it. Its second argument says
 #'   whether they gave counts of trials.
-#' @param start A function of `y`, the rows' weights and the offset: where the outputs start.
-#' @param trials,observed Functions of `y`: each row's trials, and its response on the mean's scale.
+#' @param start,units Functions of `y`, the rows' weights and the offset: where the outputs start,
+#'   and how far they typically move.
+#' @param start_constants A function of `y` and the weights: where the constants start.
+#' @param report A function of a part with one row: the constants as named figures for users.
+#' @param log_spreads A function of the core's record of a class: the logs of spreads that can
+#'   collapse, if they are not just the one. Or `NULL`.
+#' @param trials,observed,value Functions of `y`: each row's trials, its response on the mean's
+#'   scale, and its response as `cdf` takes it.
+#' @param mean A function of a part: the matrix of means. `NULL` if the link gives them.
 #' @param mean_offset A function of the log spread: what the mean has beyond `eta`, on that scale.
 #' @param summarize A function of a matrix on the mean's scale: a number a row, to sort rows by.
 #' @param residual A function of two such vectors, observed and fitted.
@@ -38,8 +63,8 @@
 #'   `NULL` if it cannot.
 #' @param draw A function of a list from `family_parameters()` and a seed, which gives `y`.
 #'   `NULL` draws by `quantile`.
-#' @param uniform_residual A function of `y`, the mean and uniform draws, for a family with no
-#'   `cdf`: a value a row that is uniform under the model, or `NULL` if there is none.
+#' @param uniform A function of `y`, such a list, uniform draws that place each row within its step,
+#'   and a flag for the lower tail: a value a row that is uniform under the model. `NULL` uses `cdf`.
 #' @noRd
 new_family <- function(
   name,
@@ -47,34 +72,85 @@ new_family <- function(
   loss,
   cdf,
   quantile,
+  without_cdf = unordered_message(name),
+  core = name,
+  width = 1,
   spread = NULL,
   shape = NULL,
+  common = logical(),
   discrete = FALSE,
+  continuous = !discrete && width == 1,
   labelled = FALSE,
   standardized = FALSE,
   normal_errors = FALSE,
+  range = c(-Inf, Inf),
   columns = NULL,
-  free_outputs = 1,
+  output_names = columns,
+  free_outputs = NULL,
   takes_offset = TRUE,
-  find_labels = function(y, experts) NULL,
-  find_settings = function(y, weights) NULL,
+  takes_random = takes_offset && length(output_names) < 2,
+  takes_zeros = is.null(columns),
+  has_tails = continuous,
+  takes_gaps = FALSE,
+  set = NULL,
+  within_sets = function(eta, set) eta,
+  margins = NULL,
+  picture = NULL,
+  find_labels = function(y, context) NULL,
+  find_settings = function(y, context) NULL,
   prepare = function(rows, name) rows,
   encode = number_encoder(name, "finite numbers", -.Machine$double.xmax),
   decode = function(y, counts) y[, 1],
-  start = function(y, weights, offset) 0,
+  start = function(y, weights, offset) sum(weights * (y - offset)) / sum(weights),
+  units = function(y, weights, offset) {
+    if (standardized) column_scaling(y - offset, weights)$scale else 1
+  },
+  start_constants = function(y, weights) numeric(),
+  report = function(part) NULL,
+  log_spreads = NULL,
   trials = function(y) 1,
   observed = identity,
+  value = function(y) y[, 1],
+  mean = NULL,
   mean_offset = function(log_spread) 0,
   summarize = function(values) values[, 1],
   residual = `-`,
   likeliest = NULL,
   edge_distance = NULL,
   draw = NULL,
-  uniform_residual = function(y, mean, uniform) NULL
+  uniform = NULL
 ) {
-  draw <- draw %||%
+  family <- as.list(environment())
+  family$outputs <- max(length(output_names), 1)
+  family$free_outputs <- free_outputs %||% seq_len(family$outputs)
+  family$draw <- draw %||%
     function(p, seed) matrix(quantile(draw_uniform(nrow(p$eta), seed, "responses"), p))
-  as.list(environment())
+  family
+}
+
+#' @inheritParams new_family
+#' @noRd
+unordered_message <- function(name) {
+  paste0("Labels have no order, so the ", name, " family has no quantiles or distribution function.")
+}
+
+#' A family that is another but for some of its fields
+#'
+#' Its response has limits or zeros that a change of origin would move, so it is not standardised.
+#' @param base A list from `new_family()`.
+#' @param ... Arguments of `new_family()`.
+#' @noRd
+wrap_family <- function(base, ...) {
+  own <- list(
+    standardized = FALSE,
+    normal_errors = FALSE,
+    continuous = FALSE,
+    takes_zeros = FALSE,
+    has_tails = FALSE,
+    ...
+  )
+  derived <- c("outputs", "free_outputs", "takes_random", "level", "find_labels")
+  do.call(new_family, c(own, base[setdiff(names(base), c(names(own), derived))]))
 }
 
 inverse_links <- list(
@@ -92,6 +168,9 @@ has_spread <- function(family) !is.null(family$spread)
 #' @param part A list: see `new_family()`.
 #' @noRd
 family_mean <- function(family, part) {
+  if (!is.null(family$mean)) {
+    return(family$mean(part))
+  }
   inverse_links[[family$link]](part$eta + family$mean_offset(part$log_spread %||% 0))
 }
 
@@ -111,7 +190,33 @@ family_parameters <- function(family, part, y = NULL) {
     mean = mean_shaped(family, family_mean(family, part)),
     spread = exp(part$log_spread %||% 0),
     shape = part$shape,
-    trials = if (is.null(y)) 1 else family$trials(y)
+    trials = if (is.null(y)) 1 else family$trials(y),
+    part = part,
+    y = y
+  )
+}
+
+#' A class's constants, with a row for each of its rows
+#' @inheritParams family_mean
+#' @noRd
+part_constants <- function(part) {
+  constants <- part$variance$constants
+  if (is.matrix(constants)) {
+    return(constants)
+  }
+  matrix(rep(as.double(constants), each = nrow(part$eta)), nrow(part$eta), length(constants))
+}
+
+#' A class's spread, shape and constants, as named figures for users
+#' @inheritParams family_mean
+#' @param part A list with one row.
+#' @noRd
+class_figures <- function(family, part) {
+  spread <- if (is.null(family$margins) && !anyNA(part$log_spread)) family$spread
+  c(
+    vapply(spread, function(of) of(exp(part$log_spread)), 0),
+    stats::setNames(as.double(part$shape), family$shape),
+    family$report(part)
   )
 }
 

@@ -10,60 +10,117 @@ family_registry <- function() {
     poisson = poisson_family,
     negative_binomial = negative_binomial_family,
     binomial = binomial_family,
-    multinomial = multinomial_family
+    multinomial = multinomial_family,
+    weibull = weibull_family,
+    ordinal = ordinal_family,
+    mvnormal = mvnormal_family
   )
 }
 
-#' The family of a mixture or a model, which store its name, labels and settings and no functions
-#' @param owner A list with `family`, `labels` and perhaps `family_settings`.
-#' @noRd
-family_of <- function(owner) {
-  do.call(family_registry()[[owner$family]], c(list(owner$labels), owner$family_settings))
+# These have settings, so no string can name them.
+compound_families <- function() {
+  list(
+    zero_inflated = zeros_family,
+    hurdle = hurdle_family,
+    censored = censored_family,
+    joint = joint_family,
+    choice = choice_family,
+    custom = custom_family
+  )
 }
 
-#' The family that a call means
-#' @param family A string, a `stats` family or the function that makes one, or `NULL`.
-#' @param y The response, as the user gave it.
-#' @param experts A list of networks, whose loss can settle it.
-#' @param response A string: what to call `y`.
-#' @param weights A numeric vector, or `NULL`.
-#' @return A list for `family_of()`.
+#' The family of a mixture or a model, which store plain values and no functions of ours
+#' @param owner A list with `family`, `labels`, and perhaps `family_settings` and `family_level`.
 #' @noRd
-resolve_family <- function(family, y, experts, response = "y", weights = NULL) {
+family_of <- function(owner) {
+  constructor <- family_registry()[[owner$family]] %||% compound_families()[[owner$family]]
+  arguments <- c(list(owner$labels), owner$family_settings)
+  c(do.call(constructor, arguments, quote = TRUE), list(level = owner$family_level))
+}
+
+#' What the exported constructors give
+#' @param .name A string: a name in `compound_families()`.
+#' @param ... The settings, by name.
+#' @noRd
+family_value <- function(.name, ...) {
+  structure(list(family = .name, family_settings = list(...)), class = "nnmix_family")
+}
+
+#' @export
+print.nnmix_family <- function(x, ...) {
+  writeLines(paste("Family:", family_of(x)$name))
+  invisible(x)
+}
+
+#' A family as a string or one of our values
+#' @param family One of those, a `stats` family, or the function that makes one. `NULL` stays.
+#' @noRd
+check_family <- function(family) {
   if (is.function(family)) {
     family <- with_context(family(), "`family` is not a family")
   }
-  name <- if (is.null(family)) {
-    default_family(y, experts, response)
-  } else if (inherits(family, "family")) {
-    stats_family_name(family)
-  } else {
-    check_choice(
-      if (is_string(family)) tolower(family) else family,
-      names(family_registry()),
-      "family"
-    )
+  if (is.null(family) || inherits(family, "nnmix_family")) {
+    return(family)
   }
-  blank <- family_of(list(family = name))
-  list(
-    family = name,
-    labels = blank$find_labels(y, experts),
-    family_settings = blank$find_settings(y, weights)
-  )
+  if (inherits(family, "family")) {
+    return(stats_family_name(family))
+  }
+  check_choice(if (is_string(family)) tolower(family) else family, names(family_registry()), "family")
 }
 
-#' @inheritParams resolve_family
+#' A list for `family_of()`, before any data have been seen
+#' @inheritParams check_family
 #' @noRd
-default_family <- function(y, experts, response) {
-  losses <- unlist(lapply(experts, function(expert) {
-    if (!is.null(expert$loss)) loss_activation(expert$loss)
-  }))
-  by_loss <- c(softmax = "multinomial", sigmoid = "binomial", exponential = "poisson")[losses[1]]
-  if (length(by_loss) == 1 && !is.na(by_loss)) {
-    return(unname(by_loss))
+stored_family <- function(family) {
+  family <- check_family(if (!missing(family)) family) %||% abort("Give a `family`: see `?families`.")
+  if (is.character(family)) list(family = family) else unclass(family)
+}
+
+#' A stored family with what its response settles
+#' @param stored A list for `family_of()`.
+#' @param y The response, as the user gave it.
+#' @param context A list: the response's `name`; whether its rows are `grouped`; and perhaps their
+#'   `weights`, and the last `activation` and `units` of an expert that was compiled with a loss.
+#' @noRd
+bind_family <- function(stored, y, context) {
+  blank <- family_of(stored)
+  settings <- stored$family_settings
+  found <- blank$find_settings(y, context)
+  settings[names(found)] <- found
+  list(family = stored$family, labels = blank$find_labels(y, context), family_settings = settings)
+}
+
+#' The family that a call means
+#' @inheritParams check_family
+#' @inheritParams bind_family
+#' @return A list for `family_of()`.
+#' @noRd
+resolve_family <- function(family, y, context) {
+  if (!is_censored(y)) {
+    return(bind_family(stored_family(family %||% default_family(y, context)), y, context))
   }
+  list(family = "censored", family_settings = list(base = stored_family(family %||% "weibull")))
+}
+
+#' @inheritParams bind_family
+#' @noRd
+default_family <- function(y, context) {
+  by_loss <- c(softmax = "multinomial", sigmoid = "binomial", exponential = "poisson")
+  if (isTRUE(context$activation %in% names(by_loss))) {
+    return(by_loss[[context$activation]])
+  }
+  response <- context$name
   outcomes <- if (is.null(labels_of(y))) NCOL(y) else max(length(unique(y)), 2)
   name <- c("gaussian", "binomial", "multinomial")[min(outcomes, 3)]
+  if (is.ordered(y) && outcomes > 2) {
+    warn(
+      "`",
+      response,
+      "` is an ordered factor, but is read as labels with no order. To use its order, give ",
+      "`family = \"ordinal\"`. To confirm this reading, give `family = \"multinomial\"`.",
+      kind = "family"
+    )
+  }
   if (is.numeric(y) && NCOL(y) > 1 && !shows_trials(y, response)) {
     warn(
       "`",
@@ -80,7 +137,8 @@ default_family <- function(y, experts, response) {
 }
 
 #' Whether columns are plainly shares of some trials: `cbind(y, n - y)`, or with one total
-#' @inheritParams resolve_family
+#' @inheritParams bind_family
+#' @param response A string: what to call `y`.
 #' @noRd
 shows_trials <- function(y, response) {
   grepl("^cbind\\((.+), .+ - \\1\\)$", response) || length(unique(rowSums(y))) == 1
@@ -118,10 +176,12 @@ discrete_family_advice <- function(values) {
   if (length(values) == 2) {
     return("`family = \"binomial\"`")
   }
-  labels <- intersect(c("ordinal", "multinomial"), names(family_registry()))
   counts <- if (is_whole(values) && min(values) == 0) "poisson"
-  paste0("`family = \"", c(labels, counts), "\"`", collapse = " or ")
+  paste0("`family = \"", c("ordinal", "multinomial", counts), "\"`", collapse = " or ")
 }
 
 # And the one that suits outliers.
 robust_family_advice <- function() "`family = \"student\"`"
+
+# And those for a value that very many rows have.
+heap_family_advice <- function() "see `family_hurdle()` for zeros, and `?families` for censoring"

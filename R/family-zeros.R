@@ -36,7 +36,9 @@ family_hurdle <- function(family, zero = "constant", ...) {
 #' @noRd
 with_extra_zeros <- function(name, family, zero) {
   modelled <- check_choice(zero, c("constant", "network")) == "network"
-  family_value(name, base = stored_family(family), modelled = modelled)
+  base <- stored_family(family)
+  check_takes_zeros(family_of(base), name == "hurdle")
+  family_value(name, base = base, modelled = modelled)
 }
 
 #' @param labels `NULL`: any are the base's.
@@ -48,7 +50,6 @@ with_extra_zeros <- function(name, family, zero) {
 zeros_family <- function(labels, base, modelled, common = FALSE, hurdle = FALSE) {
   stored <- base
   base <- family_of(stored)
-  check_takes_zeros(base, hurdle)
   chance <- function(part) {
     stats::plogis(if (modelled) part$eta[, 2] else part_constants(part)[, length(base$common) + 1])
   }
@@ -70,10 +71,10 @@ zeros_family <- function(labels, base, modelled, common = FALSE, hurdle = FALSE)
       modelled = modelled,
       common = common
     ),
+    loss = if (modelled) "mse" else base$loss,
     link = if (modelled) "none" else base$link,
     output_names = if (modelled) c("", "zero"),
     common = c(base$common, if (!modelled) common),
-    takes_zeros = FALSE,
     find_settings = function(y, context) {
       if (!base$labelled && is.numeric(y) && !any(y != 0, na.rm = TRUE)) {
         abort("`", context$name, "` is always zero, so there is nothing to fit.")

@@ -13,7 +13,7 @@
 #' @param monitor A string: a column of the history, such as `"val_loss"` or `"val_accuracy"`.
 #' @param min_delta A non-negative number: the least change that counts as an improvement.
 #' @param patience A whole number: the checks without improvement before the callback acts.
-#' @param mode A string: `"min"`, `"max"`, or `"auto"`, which maximises accuracies only.
+#' @param mode A string: `"min"`, `"max"`, or `"auto"`, which maximises only accuracies and AUC.
 #' @param baseline A number that `monitor` must beat for the patience to start again, or `NULL`.
 #' @param restore_best_weights A flag: whether the fit ends with the weights of the best check.
 #' @param start_from_epoch A whole number: the epochs to let pass before watching.
@@ -195,7 +195,7 @@ monitor_settings <- function(monitor, mode, verbose) {
   }
   monitor <- check_string(monitor)
   if (check_choice(mode, c("auto", "min", "max")) == "auto") {
-    mode <- if (grepl("acc", monitor, fixed = TRUE)) "max" else "min"
+    mode <- if (grepl("acc|auc|AUC", monitor)) "max" else "min"
   }
   list(monitor = monitor, mode = mode)
 }

@@ -8,6 +8,8 @@
 #'   data frame. A row of a data frame with a missing value is predicted as `NA`. A factor level
 #'   that had no training rows is predicted as an average level, with a warning.
 #' @param type A string: `"response"` for the output, or `"class"` for the likeliest label.
+#'   With a [family][families] as the loss, `"response"` is its mean, and `"parameters"` gives all
+#'   its parameters on their link scales.
 #' @param batch_size,verbose Numbers, accepted for Keras's sake. Neither can change the result:
 #'   nnmix picks its own blocks of rows, and prints nothing.
 #' @inheritParams net_sequential
@@ -40,6 +42,9 @@ predict.nnmix_network <- function(
   output <- native(cpp_session_predict(model$source, inputs, FALSE))
   if (!is.null(fit$blueprint)) {
     output[attr(inputs, "incomplete"), ] <- NA
+  }
+  if (is_family_loss(fit$loss)) {
+    return(predict_family(fit$loss, output, type))
   }
   if (!identical(type, "response")) {
     check_choice(type, c("response", "class"))

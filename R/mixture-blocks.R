@@ -8,7 +8,7 @@
 #' @noRd
 linear_blocks <- function(object) {
   family <- family_of(object)
-  means <- max(length(family$columns), 1)
+  means <- family$outputs
   lines <- c(family$free_outputs, if (object$spread_output) means + 1)
   experts <- lapply(seq_len(object$k), function(j) {
     fit <- object$experts[[j]]
@@ -16,7 +16,7 @@ linear_blocks <- function(object) {
       level <- if (line > means) {
         list(center = object$log_spread[j], scale = 1)
       } else {
-        object$link_scaling
+        output_scaling(family, object$link_scaling, line)
       }
       block <- fit_block(
         fit,
@@ -27,8 +27,8 @@ linear_blocks <- function(object) {
       )
       prefix <- if (line > means) {
         "spread:"
-      } else if (!is.null(family$columns)) {
-        paste0(family$columns[line], ":")
+      } else if (isTRUE(family$output_names[line] != "")) {
+        paste0(family$output_names[line], ":")
       }
       c(block, list(part = "expert", class = j, source = "x", line = line, prefix = prefix))
     })
@@ -70,11 +70,15 @@ linear_blocks <- function(object) {
 #' @inheritParams linear_blocks
 #' @noRd
 variance_blocks <- function(object) {
-  parts <- variance_parts(object$structure)
+  family <- family_of(object)
+  parts <- variance_parts(object$structure, family)
+  shared <- common_variances(object$structure, family)
   recipe <- object$model$within$dispersion
-  blocks <- lapply(free_variance_parts(object$structure, object$model), function(name) {
-    positions <- which(parts == name)
-    common <- object$structure$common[[names(positions)[1]]]
+  free <- which(parts %in% free_variance_parts(object$structure, object$model))
+  kinds <- paste(parts, shared)[free]
+  blocks <- lapply(unname(split(free, match(kinds, kinds))), function(positions) {
+    name <- parts[positions[1]]
+    common <- shared[positions[1]]
     lapply(if (common) NA_integer_ else seq_len(object$k), function(j) {
       block <- list(part = "expert", class = j, positions = unname(positions))
       if (name != "spread_effects" || recipe$from_time) {

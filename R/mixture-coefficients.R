@@ -21,7 +21,8 @@
 #'   gives each class's spread: a standard deviation, Student's scale, the gamma's coefficient of
 #'   variation, the standard deviation of the logs, or one over the root of theta or of the beta's
 #'   precision. It is that of the independent noise alone, and where that changes between rows, its
-#'   root mean square over the class's rows.
+#'   root mean square over the class's rows. For the Weibull it is one over the shape, and for
+#'   several responses it is classes by responses.
 #' @examples
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
 #'   k = 2, expert = net_linear(), seed = 1, workers = 1
@@ -97,6 +98,13 @@ confint.nnmix_mixture <- function(object, parm, level = 0.95, ..., robust = FALS
 #' @export
 sigma.nnmix_mixture <- function(object, ...) {
   object <- open_mixture(object)
+  margins <- Filter(function(margin) has_spread(margin$family), family_of(object)$margins)
+  if (length(margins) > 0 && !object$spread_output) {
+    spreads <- lapply(seq_len(object$k), function(j) {
+      vapply(margins, function(margin) exp(margin$part(typical_part(object, j))$log_spread), 0)
+    })
+    return(if (object$k == 1) spreads[[1]] else `rownames<-`(do.call(rbind, spreads), class_names(object$k)))
+  }
   if (is.null(object$log_spread) || object$spread_output) {
     abort("The mixture has no constant spread. For its range at some rows, predict quantiles.")
   }

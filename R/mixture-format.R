@@ -26,7 +26,7 @@ upgrade_mixture <- function(m) {
   m$variances <- rep(list(list()), length(m$experts))
   m["levels"] <- list(NULL)
   m$model$within <- plain_within()
-  m$model$response_columns <- ncol(family_of(m)$encode(m$labels[1] %||% 1, "y"))
+  m$model$response_columns <- as.integer(family_of(m)$width)
   m
 }
 
@@ -43,14 +43,15 @@ is_structure_intact <- function(m) {
         is_scaling(recipe$scaling, count) &&
         (count == 0 || !is.null(recipe$scaling))
   }
-  lengths <- variance_lengths(structure)
+  family <- family_of(m)
+  lengths <- c(variance_lengths(structure), constants = length(family$common))
   all(
     is_count(structure$random, length(within$random$names)),
     is_count(structure$spread_effects, length(within$dispersion$names)),
     is_count(structure$serial_effects, structure$spread_effects),
     is_flag(structure$fixed_effects) && is_flag(structure$serial),
     is.logical(structure$common) && identical(is.na(structure$common), plain_structure()$common),
-    is_number(m$model$response_columns) && m$model$response_columns %in% c(1, 2, length(m$labels)),
+    is_number(m$model$response_columns) && m$model$response_columns == family$width,
     is_scaling(within$time, 1) && !(structure$serial && is.null(within$time)),
     is_recipe(within$random, length(within$random$names) - isTRUE(within$random$intercept)),
     is_recipe(within$dispersion, length(within$dispersion$names)),
@@ -96,7 +97,8 @@ check_mixture_intact <- function(m) {
     },
     link_scaling = !is.null(m$link_scaling) && is_scaling(m$link_scaling, 1),
     spread_output = is_flag(m$spread_output),
-    labels = m$experts[[1]]$output_shape - m$spread_output == max(length(family$columns), 1),
+    labels = m$experts[[1]]$output_shape - m$spread_output == family$outputs,
+    family_level = is.null(family$level$scale) || is_scaling(family$level, family$outputs),
     shared = length(m$shared) == length(m$reader$blueprints$shared$names) &&
       !is.character(m$shared),
     flags = vapply(

@@ -66,7 +66,7 @@ move_block <- function(object, point, block, i, change) {
   for (j in block_classes(block, object)) {
     part <- point$parts[[j]]
     if (!is.null(block$positions)) {
-      part <- move_variance(part, object$structure, block$positions[i], change[1])
+      part <- move_variance(part, object, block$positions[i], change[1])
     } else if (block$line > ncol(part$eta)) {
       part$log_spread <- part$log_spread + change
     } else {
@@ -80,12 +80,12 @@ move_block <- function(object, point, block, i, change) {
 block_classes <- function(block, object) if (is.na(block$class)) seq_len(object$k) else block$class
 
 #' @param part A list: one entry of `class_parts()`.
-#' @param structure A list: see `plain_structure()`.
+#' @param object A mixture.
 #' @param position An integer: a place in `variance_parts()`.
 #' @param by A number.
 #' @noRd
-move_variance <- function(part, structure, position, by) {
-  names <- variance_parts(structure)
+move_variance <- function(part, object, position, by) {
+  names <- variance_parts(object$structure, family_of(object))
   name <- names[[position]]
   if (name == "log_spread") {
     part$log_spread <- part$log_spread + by

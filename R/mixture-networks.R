@@ -2,7 +2,8 @@
 #'
 #' The fit predicts on the user's scale: an expert gives its class's mean (or label probabilities),
 #' leaving out any offset and shared effects, and the gate gives the class shares. It can be
-#' evaluated, inspected or trained further like any other fit.
+#' evaluated, inspected or trained further like any other fit. An expert of [family_choice()] gives
+#' the utilities.
 #'
 #' Where `net_mlp()` left `hidden` open, the network is the average of those of the folds, laid side
 #' by side, so it is that many times as wide as the size that `summary()` reports.
@@ -23,6 +24,14 @@ get_expert <- function(m, j) {
   family <- family_of(m)
   shift <- m$link_scaling$center + sum(m$levels[j]) + family$mean_offset(m$log_spread[j])
   fit <- m$experts[[j]]
+  fit$blueprint <- m$reader$blueprints$x
+  if (!is.null(fit$blueprint)) {
+    fit$blueprint$response <- m$reader$response
+  }
+  fit$optimizer <- m$model$experts[[j]]$network$optimizer
+  if (!is.null(family$mean)) {
+    return(with_loss(fit, class_loss(m, j), m$seed))
+  }
   if (m$spread_output) {
     fit <- first_output(fit)
   }
@@ -33,12 +42,21 @@ get_expert <- function(m, j) {
     fit <- set_weights(fit, c(fit$weights, list(matrix(1), shift)))
   }
   fit$labels <- m$labels
-  fit$blueprint <- m$reader$blueprints$x
-  if (!is.null(fit$blueprint)) {
-    fit$blueprint$response <- m$reader$response
-  }
-  fit$optimizer <- m$model$experts[[j]]$network$optimizer
   with_loss(fit, if (m$reader$numbered_labels) "scce" else family$loss, m$seed)
+}
+
+#' A mixture's family as the loss of one of its experts, with that class's other parameters
+#' @inheritParams get_expert
+#' @noRd
+class_loss <- function(m, j) {
+  family <- family_of(m)
+  outputs <- lapply(seq_len(family$outputs), output_scaling, family = family, first = m$link_scaling)
+  others <- c(m$log_spread[j], m$variances[[j]]$constants, log(as.double(m$shape[j])))
+  family_loss(
+    list(family = m$family, labels = m$labels, family_settings = m$family_settings),
+    c(vapply(outputs, `[[`, 0, "center"), others),
+    c(vapply(outputs, `[[`, 0, "scale"), rep(1, length(others)))
+  )
 }
 
 #' @rdname get_expert
@@ -59,7 +77,7 @@ get_gate <- function(m) {
 }
 
 #' @param fit A fit on the link scale.
-#' @param loss A string.
+#' @param loss A loss, or its name.
 #' @param seed An integer.
 #' @noRd
 with_loss <- function(fit, loss, seed) {

@@ -40,6 +40,7 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     abort("`gate` must have ", counted(object$gate$input_shape, "column"), ", as in training.")
   }
   if ("y" %in% needs) {
+    check_censoring_suits(family_of(object), rows$y, reader$name)
     rows <- family_of(object)$prepare(rows, reader$name)
   }
   rows$y <- if ("y" %in% needs) family_of(object)$encode(rows$y, reader$name)
@@ -77,7 +78,7 @@ new_array_rows <- function(object, newdata, given, name) {
   columns <- object$reader$columns
   check_time_kind(given$time, object$reader)
   given$gate <- match_columns(given$gate, columns$gate)
-  rows <- read_mixture_arrays(match_columns(newdata, columns$x), given, name)
+  rows <- read_mixture_arrays(match_columns(newdata, columns$x), given, family_of(object), name)
   check_input_shape(object$experts[[1]], row_shape(rows$x), name)
   rows
 }
@@ -99,7 +100,7 @@ new_frame_rows <- function(reader, data, given, needs, name) {
     }
     absent <- setdiff(all.vars(expression), c(names(data), names(reader$constants)))
     if (length(absent) == 0) {
-      evaluate <- if (part == "group") evaluate_column else evaluate_response
+      evaluate <- if (part %in% c("group", "set")) evaluate_column else evaluate_response
       return(evaluate(
         expression,
         plain_frame(data[intersect(all.vars(expression), names(data))]),
@@ -143,6 +144,9 @@ new_frame_rows <- function(reader, data, given, needs, name) {
   }
   if ("group" %in% needs) {
     rows$group <- column("group", reader[["group"]])
+  }
+  if (!is.null(reader$set)) {
+    rows$set <- set_index(column("set", reader$set), column("group", reader$group, needed = FALSE))
   }
   time <- if ("time" %in% needs) column("time", reader[["time"]])
   if (!is.null(time)) {

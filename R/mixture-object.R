@@ -42,6 +42,7 @@ new_mixture <- function(model, run, seed, averaged = FALSE) {
     model = model
   )
   mixture$family_settings <- model$family_settings
+  mixture$family_level <- model$family_level
   if (!is.null(model$inputs$shared)) {
     scaling <- model$inputs$shared$scaling
     effects <- state$shared$coefficients * model$link_scaling$scale / scaling$scale

@@ -13,15 +13,20 @@
 #' | `"cluster"` | The likeliest class after they are seen |
 #' | `"log_density"`, `"cdf"` | Of each row's response, given its predictors alone |
 #' | `"quantile"` | Rows by `length(probs)` |
+#' | `"survival"`, `"hazard"` | The chance of lasting beyond each time, and the rate of ending at it: rows by `times` |
 #'
 #' With groups, `"log_density"` does not sum to [logLik()], which counts each group once. A binomial
-#' mean is a probability; its `"cdf"` and `"quantile"` count successes out of the row's trials.
+#' mean is a probability; its `"cdf"` and `"quantile"` count successes out of the row's trials. An
+#' ordinal mean is rows by labels, and its quantiles are the labels' numbers. With several responses,
+#' means, `"cdf"` and `"quantile"` have an axis for the responses.
 #'
 #' @param object A mixture, from [fit_mixture()].
 #' @param newdata A data frame or, for the matrix form, a matrix, array or [shared_data()] handle.
 #'   `NULL` means the training rows, in sample.
 #' @param type A string: see the table.
 #' @param probs A numeric vector of probabilities, for `type = "quantile"`.
+#' @param times A numeric vector, for `type = "survival"` and `"hazard"`.
+#' @param class A whole number, to predict as if every row were in that class. Or `NULL`.
 #' @param given Earlier rows of the same groups, with their responses: a data frame or, for the
 #'   matrix form, a list of `x`, `y`, `group` and any `gate`, `offset` and `time`. The forecast for
 #'   a group then allows for what those rows say of its class, its effects and its recent errors.
@@ -47,6 +52,8 @@ predict.nnmix_mixture <- function(
   type = "response",
   ...,
   probs = c(0.05, 0.5, 0.95),
+  times = NULL,
+  class = NULL,
   given = NULL,
   y = NULL,
   group = NULL,
@@ -68,7 +75,9 @@ predict.nnmix_mixture <- function(
       "cluster",
       "log_density",
       "cdf",
-      "quantile"
+      "quantile",
+      "survival",
+      "hazard"
     )
   )
   classifying <- type %in% c("posterior", "cluster")
@@ -91,7 +100,7 @@ predict.nnmix_mixture <- function(
     rows <- with_known_levels(rows, past)
     complete[complete] <- attr(rows, "kept")
   }
-  result <- pad_rows(predict_rows(object, rows, past, type, probs), complete)
+  result <- pad_rows(predict_rows(object, rows, past, type, probs, times, class), complete)
   if (is.null(newdata)) restore_omitted(object, result) else result
 }
 
@@ -99,16 +108,16 @@ predict.nnmix_mixture <- function(
 #' @param rows A list of rows.
 #' @param past A list of rows with responses, or `NULL`.
 #' @noRd
-predict_rows <- function(object, rows, past, type, probs = NULL) {
+predict_rows <- function(object, rows, past, type, probs = NULL, times = NULL, class = NULL) {
   by_class <- function(values) `colnames<-`(values, class_names(object$k))
-  prior <- conditional_shares(object, rows, past)
+  prior <- within_class(conditional_shares(object, rows, past), class)
   if (type %in% c("posterior", "cluster")) {
     posterior <- posterior_after(object, rows, past, prior)
     return(if (type == "cluster") max.col(posterior, "first") else by_class(posterior))
   }
   means <- function() forecast_rows(object, rows, past, means_only = TRUE)
-  distribution <- function() {
-    forecast_distribution(object, forecast_rows(object, rows, past), exp(prior), rows[["y"]])
+  distributions <- function(y, use) {
+    for_each_response(object, forecast_rows(object, rows, past), exp(prior), y, use)
   }
   switch(
     type,
@@ -117,8 +126,12 @@ predict_rows <- function(object, rows, past, type, probs = NULL) {
     response = mixture_mean(object, means(), exp(prior)),
     class = mixture_labels(object, mixture_mean(object, means(), exp(prior))),
     log_density = row_log_sum_exp(prior + forecast_log_densities(object, rows, past)),
-    cdf = mixture_cdf(distribution(), rows$y[, 1]),
-    quantile = mixture_quantiles(distribution(), probs)
+    cdf = distributions(rows$y, function(one, j) mixture_cdf(one, one$family$value(one$y))),
+    quantile = distributions(
+      if (isTRUE(object$reader$counts_trials)) rows[["y"]],
+      function(one, j) mixture_quantiles(one, probs)
+    ),
+    survival_curves(object, rows, past, prior, type, times)
   )
 }
 
@@ -196,7 +209,7 @@ mixture_labels <- function(object, mean) {
   if (is.null(likeliest)) {
     abort(
       "`type = \"class\"` gives labels, and the ",
-      object$family,
+      family_of(object)$name,
       " family has none. For the latent class, use \"cluster\"."
     )
   }

@@ -51,7 +51,14 @@ picked_part <- function(parts, class) {
   for (j in seq_along(parts)[-1]) {
     eta[class == j, ] <- parts[[j]]$eta[class == j, ]
   }
-  list(eta = eta, log_spread = by_row("log_spread"), shape = by_row("shape"))
+  constants <- do.call(rbind, lapply(parts, function(part) part$variance$constants))
+  list(
+    eta = eta,
+    set = parts[[1]]$set,
+    log_spread = by_row("log_spread"),
+    shape = by_row("shape"),
+    variance = list(constants = take_rows(constants, class))
+  )
 }
 
 #' Simulate from a mixture, and check it against its data
@@ -62,7 +69,8 @@ picked_part <- function(parts, class) {
 #' A quantile residual is the normal quantile of the mixture's distribution function at the row's
 #' response, given its predictors alone (Dunn and Smyth, 1996). Under the right model these are
 #' standard normal, though rows of one group are not independent. For counts and labels they are
-#' randomised within the step. Under `fixed_effects` a row has no distribution without its group's
+#' randomised within the step, and for censored rows within their limits. Draws are not censored.
+#' Under `fixed_effects` a row has no distribution without its group's
 #' level, so it is taken given the group's other rows.
 #'
 #' @inheritParams predict.nnmix_mixture
@@ -76,7 +84,7 @@ picked_part <- function(parts, class) {
 #'   [predict()][predict.nnmix_mixture].
 #' @return `simulate()` returns a data frame with a column for each draw. `residuals()` and
 #'   `fitted()` return a vector; for multinomial, the response residuals and the fitted values are
-#'   rows by labels.
+#'   rows by labels, and for several responses all are rows by responses.
 #' @examples
 #' m <- fit_mixture(waiting ~ 1, faithful, k = 2, seed = 1, workers = 1)
 #' hist(simulate(m, seed = 1)$sim_1)
@@ -190,19 +198,9 @@ quantile_residuals <- function(object, rows, seed) {
   fixed <- object$structure$fixed_effects
   shares <- exp(conditional_shares(object, rows, if (fixed) rows))
   forecast <- if (fixed) left_out_forecast(object, rows) else forecast_rows(object, rows)
-  within <- draw_uniform(nrow(shares), seed, "resample")
-  family <- family_of(object)
-  uniform <- family$uniform_residual(rows$y, mixture_mean(object, forecast, shares), within)
-  if (!is.null(uniform)) {
-    return(stats::qnorm(uniform))
-  }
-  distribution <- forecast_distribution(object, forecast, shares, rows$y)
-  y <- rows$y[, 1]
-  tail <- function(lower) {
-    at <- function(y) mixture_cdf(distribution, y, lower.tail = lower)
-    if (family$discrete) within * at(y) + (1 - within) * at(y - 1) else at(y)
-  }
-  # Each tail is exact where it is small.
-  below <- tail(TRUE)
-  ifelse(below < 0.5, stats::qnorm(below), -stats::qnorm(tail(FALSE)))
+  count <- nrow(shares)
+  within <- draw_uniform(count * max(length(family_of(object)$margins), 1), seed, "resample")
+  for_each_response(object, forecast, shares, rows$y, function(distribution, j) {
+    normal_scores(distribution, within[(j - 1) * count + seq_len(count)])
+  })
 }

@@ -29,6 +29,19 @@ with_class_averages <- function(mixture, rows, weights) {
 #' @noRd
 class_spreads <- function(mixture) mixture[["spreads"]]$noise %||% exp(mixture$log_spread)
 
+#' A class's part at one row, for what does not depend on its expert. A spread that does is `NA`.
+#' @inheritParams with_class_averages
+#' @param j An integer: the class.
+#' @noRd
+typical_part <- function(mixture, j) {
+  list(
+    eta = matrix(0, 1, family_of(mixture)$outputs),
+    log_spread = if (mixture$spread_output) NA else if (!is.null(mixture$log_spread)) log(class_spreads(mixture)[j]),
+    shape = mixture$shape[j],
+    variance = mixture$variances[[j]]
+  )
+}
+
 #' The map from the core's random effects to those of the user's columns
 #' @inheritParams with_class_averages
 #' @noRd

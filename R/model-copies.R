@@ -13,6 +13,10 @@
 #'   the `reading`: `"copies"`, `"ties"`, or `NULL` if nothing is repeated.
 #' @noRd
 foldable_rows <- function(model, rows) {
+  # A row means nothing apart from its set, so none can be merged with another.
+  if (!is.null(rows[["set"]])) {
+    return(list(rows = rows, source = NULL, reading = NULL))
+  }
   keys <- row_keys(rows)
   index <- group_index(rows)
   weights <- frequencies(rows)

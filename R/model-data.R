@@ -9,7 +9,7 @@ mixture_job_data <- function(model, rows) {
     if (!is.null(inputs)) c(inputs, linear = linear, network = network)
   }
   settings <- list(
-    family = model$family,
+    family = scaled_core(family_of(model)),
     labels = ncol(rows$y),
     spread_output = model$spread_output,
     y = standard_outcome(model, rows$y),
@@ -28,9 +28,11 @@ mixture_job_data <- function(model, rows) {
     }
   }
   # Under fixed effects only changes within a group count. A column without any is then aliased.
-  if (model$within$structure$fixed_effects) {
+  # The same holds within sets.
+  if (model$within$structure$fixed_effects || !is.null(rows[["set"]])) {
+    units <- replace(rows, "group", list(rows[["set"]] %||% rows$group))
     for (part in intersect(c(if (all(linear)) "x", "shared"), names(rows))) {
-      rows[[part]] <- within_groups(read_rows(rows[[part]]), rows)
+      rows[[part]] <- within_groups(read_rows(rows[[part]]), units)
     }
   }
   list(
@@ -49,8 +51,11 @@ mixture_job_data <- function(model, rows) {
 #' @param y A matrix from the family's `encode`.
 #' @noRd
 standard_outcome <- function(model, y) {
+  if (!family_of(model)$standardized) {
+    return(y + 0)
+  }
   y <- (y - model$link_scaling$center) / model$link_scaling$scale
-  if (is_exact(model) || !family_of(model)$standardized) y else round(y * 2^24) / 2^24
+  if (is_exact(model)) y else round(y * 2^24) / 2^24
 }
 
 #' @param model A list from `specify_mixture()`.

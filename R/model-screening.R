@@ -9,7 +9,7 @@ find_heap <- function(rows, family) {
   # It has a tenth of the rows, and ten times as many as a typical value.
   least_share <- 0.1
   least_ratio <- 10
-  if (family$discrete || ncol(rows$y) > 1 || !anyDuplicated(rows$y[, 1]) && is.null(rows$weights)) {
+  if (!family$continuous || !anyDuplicated(rows$y[, 1]) && is.null(rows$weights)) {
     return(NULL)
   }
   counts <- value_counts(rows)
@@ -36,7 +36,7 @@ value_counts <- function(rows) {
 #' @noRd
 response_notes <- function(model, rows, row_names) {
   family <- family_of(model)
-  if (family$discrete || ncol(rows$y) > 1) {
+  if (!family$continuous) {
     return(character())
   }
   name <- paste0("`", model$reader$name, "`")
@@ -69,7 +69,9 @@ response_notes <- function(model, rows, row_names) {
         " are exactly ",
         format(model$heap$value, digits = 15),
         ". A class that holds them has no spread, so the likelihood has no maximum, and AIC, BIC ",
-        "and held-out figures mean little. If that value is a floor or a code, model it apart."
+        "and held-out figures mean little. If that value is a floor or a code, model it apart: ",
+        heap_family_advice(),
+        "."
       )
     },
     outliers = if (length(outliers) > 0) {

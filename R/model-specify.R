@@ -1,5 +1,5 @@
 # A `model` is all that a mixture's fit depends on besides its rows and its seed:
-#   family, labels, family_settings, spread_output, reader, control
+#   family, labels, family_settings, family_level, spread_output, reader, control
 #   experts  a part for each class, and `named`: whether the user gave them as a list
 #   gate     a part, or NULL
 #   heap     a response value that very many rows have, or NULL: see `find_heap()`
@@ -27,7 +27,7 @@ specify_mixture <- function(input, given, k) {
   if (!is.null(given$place$engine)) {
     control[c("engine", "device")] <- given$place
   }
-  stored <- resolve_family(given$family, rows$y, experts, reader$name, rows$weights)
+  stored <- resolve_family(given$family, rows$y, family_context(experts, rows, reader$name))
   family <- family_of(stored)
   reader$numbered_labels <- is.numeric(stored$labels) && NCOL(rows$y) == 1
   rows <- family$prepare(rows, reader$name)
@@ -43,7 +43,7 @@ specify_mixture <- function(input, given, k) {
     abort("The ", family$name, " family has no spread, so `dispersion` must be \"constant\".")
   }
   if (!family$takes_offset && (reader$has_offset || !is.null(rows$shared))) {
-    abort("The ", family$name, " family takes neither an `offset` nor `shared` effects.")
+    abort("The ", family$name, " family takes neither an `offset` nor `shared` effects: it has several linear predictors.")
   }
   weights <- total_weights(rows)
   check_outcome_varies(rows, weights, reader$name)
@@ -65,9 +65,9 @@ specify_mixture <- function(input, given, k) {
     !linear && control$tune && control$folds > 1
   )
   fixed_effects <- within$structure$fixed_effects
-  level <- response_level(rows, weights, family, intercept || fixed_effects)
-  # The groups' levels take the intercept's place.
-  intercept <- intercept && !(fixed_effects && linear)
+  level <- response_level(family, rows$y, weights, rows$offset %||% 0, intercept || fixed_effects)
+  # The groups' levels take the intercept's place, and within a set it cancels.
+  intercept <- intercept && !((fixed_effects || !is.null(rows[["set"]])) && linear)
   bias <- c(level$bias, if (spread_output) 0)
   model <- list(
     family = stored$family,
@@ -86,6 +86,7 @@ specify_mixture <- function(input, given, k) {
     })
   )
   model$family_settings <- stored$family_settings
+  model$family_level <- level$level
   if (!is.null(given$gate_net)) {
     check_part_network(given$gate_net, "gate_net")
     if (is.null(given$gate)) abort("`gate_net` needs a `gate`: the predictors of the class shares.")
@@ -107,6 +108,23 @@ specify_mixture <- function(input, given, k) {
     )
   })
   list(model = with_classes(model, k), rows = Filter(Negate(is.null), rows))
+}
+
+#' What a family may read besides its response: see `bind_family()`
+#' @param experts A list of networks.
+#' @param rows A list of rows.
+#' @param name A string: the response's.
+#' @noRd
+family_context <- function(experts, rows, name) {
+  complete <- Find(function(expert) !is.null(expert$loss), experts)
+  last <- Find(function(layer) layer_has(layer, "fully_connected"), complete$layers, right = TRUE)
+  list(
+    name = name,
+    grouped = !is.null(rows$group),
+    weights = rows$weights,
+    activation = if (!is.null(complete)) loss_activation(complete$loss),
+    units = last$units
+  )
 }
 
 #' Whether a model's gate has an intercept. A network keeps one, with a warning if it was removed.
@@ -136,24 +154,6 @@ check_outcome_varies <- function(rows, weights, name) {
   if (all(constant) && is.null(rows$offset)) {
     abort("`", name, "` is constant, so there is nothing to fit.")
   }
-}
-
-#' Where the response lies on the link scale
-#' @inheritParams check_outcome_varies
-#' @param family A list from `new_family()`.
-#' @param intercept A flag.
-#' @return A list: the `scaling` that standardises it, and the `bias` at which experts start.
-#' @noRd
-response_level <- function(rows, weights, family, intercept) {
-  offset <- rows$offset %||% 0
-  if (family$standardized) {
-    return(list(scaling = column_scaling(rows$y - offset, weights, intercept), bias = 0))
-  }
-  # Rounded, so that the last bits of this host's log() do not reach the fit.
-  list(
-    scaling = list(center = 0, scale = 1),
-    bias = round(family$start(rows$y, weights, offset), 6)
-  )
 }
 
 #' The same model with another number of classes

@@ -57,12 +57,26 @@ variance_lengths <- function(structure) {
 
 #' For each of a class's variance parameters, in the core's order, the part that it belongs to
 #' @inheritParams ties_rows
-#' @return A character vector. Its names say which of `common` can make that parameter common.
+#' @param family A list from `new_family()`.
 #' @noRd
-variance_parts <- function(structure) {
-  lengths <- c(log_spread = 1, variance_lengths(structure), shape = 1)
-  kinds <- c("dispersion", "dispersion", "serial", "serial", "random", "dispersion")
-  stats::setNames(rep(names(lengths), lengths), rep(kinds, lengths))
+variance_parts <- function(structure, family) {
+  lengths <- c(
+    log_spread = 1,
+    variance_lengths(structure),
+    constants = length(family$common),
+    shape = 1
+  )
+  rep(names(lengths), lengths)
+}
+
+#' Whether all classes have the same value of each of those parameters
+#' @inheritParams variance_parts
+#' @noRd
+common_variances <- function(structure, family) {
+  parts <- variance_parts(structure, family)
+  kinds <- c(serial = "serial", serial_effects = "serial", random = "random")[parts]
+  common <- unname(structure$common[replace(kinds, is.na(kinds), "dispersion")])
+  replace(common, which(parts == "constants")[family$common], TRUE)
 }
 
 #' The names of the parts of a mixture's variances that are estimated
@@ -75,14 +89,14 @@ free_variance_parts <- function(structure, model) {
     if (!has_spread(family) || model$spread_output) "log_spread",
     if (is.null(family$shape)) "shape"
   )
-  setdiff(variance_parts(structure), absent)
+  setdiff(variance_parts(structure, family), absent)
 }
 
 # The number of parameters in those parts.
 count_variances <- function(structure, model) {
-  parts <- variance_parts(structure)
-  counts <- ifelse(structure$common[names(parts)], 1, length(model$experts))
-  sum(counts[parts %in% free_variance_parts(structure, model)])
+  family <- family_of(model)
+  counts <- ifelse(common_variances(structure, family), 1, length(model$experts))
+  sum(counts[variance_parts(structure, family) %in% free_variance_parts(structure, model)])
 }
 
 #' The core's account of a mixture's rows within their groups
@@ -102,6 +116,7 @@ panel_design <- function(model, rows) {
   list(
     group = index,
     groups = max(index, 0L),
+    set = set_index(rows[["set"]], rows$group),
     time = if (!is.null(within$time) && !is.null(rows$time)) scaled(rows$time, within$time),
     random = cbind(if (isTRUE(within$random$intercept)) rep(1, length(index)), slopes),
     dispersion = design(within$dispersion, dispersion_columns(within$dispersion, rows))

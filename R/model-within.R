@@ -20,7 +20,7 @@ specify_within <- function(given, rows, reader, family, chooses) {
   gap <- if (!is.null(rows$time)) typical_gap(rows$time[observed], group_index(rows)[observed])
   check_within_identified(structure, wants_random, repeats, gap, rows, family)
   open <- c(
-    random = is.null(given$random) && !structure$fixed_effects && family$takes_offset && repeats,
+    random = is.null(given$random) && !structure$fixed_effects && family$takes_random && repeats,
     serial = is.null(given$serial) && family$normal_errors && !is.null(gap),
     dispersion = is.null(given$dispersion) && has_spread(family) && !is.null(gap)
   )
@@ -97,13 +97,17 @@ check_within_suits <- function(structure, wants_random, rows, family) {
       " needs Gaussian errors, which the ",
       family$name,
       " family lacks.",
-      if (family$takes_offset) " It can have a random intercept: `random = ~1`."
+      if (family$takes_random) " It can have a random intercept: `random = ~1`."
     )
   }
-  if (wants_random && !family$takes_offset) {
+  if (wants_random && !is.null(family$set)) {
+    abort("A group's level cancels within each of its sets, so `random` has nothing to act on.")
+  }
+  if (wants_random && !family$takes_random) {
     abort("The ", family$name, " family has several linear predictors, so it takes no `random`.")
   }
-  if (!has_spread(family) && (!is.null(rows$dispersion) || structure$common[["dispersion"]])) {
+  idle_common <- structure$common[["dispersion"]] && length(family$common) == 0
+  if (!has_spread(family) && (!is.null(rows$dispersion) || idle_common)) {
     abort(
       "The ",
       family$name,

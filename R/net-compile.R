@@ -8,10 +8,14 @@
 #'   `"rmsprop"`, as in Keras; for [net_mlp()] and for an expert it leaves the choice to nnmix.
 #' @param loss A string: `"mse"` (`"mean_squared_error"`), `"mae"` (`"mean_absolute_error"`),
 #'   `"huber"`, `"poisson"`, `"binary_crossentropy"`, `"categorical_crossentropy"` or
-#'   `"sparse_categorical_crossentropy"`. Or a loss with a setting, such as [loss_huber()], or your
-#'   own from [loss_torchscript()]. If `NULL`, a fit keeps the loss that it has.
-#' @param metrics A character vector of figures to report beside the loss: `"accuracy"`, `"rmse"`,
-#'   or the name of any loss. As in Keras, they ignore sample weights.
+#'   `"sparse_categorical_crossentropy"`. Or a loss with a setting, such as [loss_huber()], or
+#'   [loss_quantile()]. Or a [family][families], for its negative log-likelihood. Or your own: one
+#'   from [loss_torchscript()], or an R function of `y_true` and `y_pred` that gives a value for each
+#'   row, or for each row and output. [family_custom()] lists what such a function may use. If
+#'   `NULL`, a fit keeps the loss that it has.
+#' @param metrics A character vector of figures to report beside the loss: `"accuracy"`, `"auc"`,
+#'   `"rmse"`, or the name of any loss. As in Keras, they ignore sample weights. The area under the
+#'   ROC curve is worked out from 1,024 bins of the log odds, and pools several outputs.
 #' @inheritParams net_sequential
 #' @return The network with these settings. Assign it: `object` itself is not changed.
 #' @examples
@@ -77,6 +81,12 @@ check_compiled <- function(object) {
       ". Flatten an image first; for one unit, use ",
       "\"binary_crossentropy\"."
     )
+  }
+  if (length(object$loss$probs) > 1 && !identical(shape, length(object$loss$probs))) {
+    abort("`loss_quantile()` needs an output unit for each of its ", length(object$loss$probs), " `probs`.")
+  }
+  if ("auc" %in% tolower(object$metrics) && !gives_labels(object)) {
+    abort("The metric \"auc\" is for a network that gives labels; this one is a regression.")
   }
   if (last_activation(object) == "softmax" && shape[length(shape)] == 1) {
     abort("A softmax over one unit is always 1. Use `activation = \"sigmoid\"`.")

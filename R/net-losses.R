@@ -65,11 +65,18 @@ new_loss <- function(.name, .settings = list(), ...) {
   structure(c(list(name = .name), .settings), class = "nnmix_loss")
 }
 
-#' @param loss A loss, or its name.
+#' @param loss A loss or its name, a function of `y_true` and `y_pred`, or a family.
 #' @noRd
 as_loss <- function(loss) {
   if (inherits(loss, "nnmix_loss")) {
     return(loss)
+  }
+  if (is.function(loss) && !identical(names(formals(loss)), "link")) {
+    return(traced_loss(loss))
+  }
+  named <- is_string(loss) && loss %in% setdiff(names(family_registry()), loss_names)
+  if (named || inherits(loss, c("nnmix_family", "family", "function"))) {
+    return(family_loss(stored_family(loss)))
   }
   if (is_string(loss) && tolower(loss) %in% names(loss_names)) {
     loss <- loss_names[[tolower(loss)]]
@@ -98,7 +105,7 @@ loss_activation <- function(loss) {
 #' @param metrics A character vector, a list of strings, or `NULL`.
 #' @noRd
 check_metrics <- function(metrics) {
-  known <- c(accuracy_names, "mse", "mae", "rmse", "root_mean_squared_error", loss_names)
+  known <- c(accuracy_names, "auc", "AUC", "mse", "mae", "rmse", "root_mean_squared_error", loss_names)
   unique(vapply(unname(as.list(metrics)), check_choice, "", known, "metrics"))
 }
 
@@ -109,8 +116,11 @@ check_metrics <- function(metrics) {
 #' @param scale A number: what the response was divided by.
 #' @noRd
 loss_specification <- function(loss, scale) {
+  if (is_family_loss(loss)) {
+    return(family_loss_specification(loss))
+  }
   loss <- unclass(loss)
-  loss$unit <- if (loss$name == "mean_absolute_error") scale else scale^2
+  loss$unit <- if (loss$name == "mean_absolute_error" || identical(loss$degree, 1)) scale else scale^2
   if (loss$name == "huber") {
     loss$delta <- loss$delta / scale
   }
@@ -128,6 +138,9 @@ metric_specification <- function(label, object, scale) {
       object$loss$name == "binary_crossentropy" &&
         last_activation(object) != "softmax"
     name <- if (binary) "binary_accuracy" else "categorical_accuracy"
+  }
+  if (label == "AUC") {
+    name <- "auc"
   }
   if (label == "rmse") {
     name <- "root_mean_squared_error"

@@ -127,7 +127,9 @@ complete_template <- function(object, x, y, rows, mini_batch, through_origin) {
   }
   object$loss <- object$loss %||%
     as_loss(
-      if (is.null(labels)) {
+      if (is_censored(with_limits(y, "y"))) {
+        "weibull"
+      } else if (is.null(labels)) {
         "mse"
       } else if (length(labels) == 2) {
         "bce"
@@ -135,6 +137,7 @@ complete_template <- function(object, x, y, rows, mini_batch, through_origin) {
         "scce"
       }
     )
+  object$loss <- bind_loss(object$loss, y, "y")
   outputs <- template_outputs(object$loss, y, labels)
   activation <- if (isTRUE(object$loss$from_logits)) "linear" else loss_activation(object$loss)
   layers <- template_layers(template, row_shape(x), outputs)
@@ -159,6 +162,9 @@ complete_template <- function(object, x, y, rows, mini_batch, through_origin) {
 #' @param labels A vector, or `NULL`.
 #' @noRd
 template_outputs <- function(loss, y, labels) {
+  if (!is.null(loss$center %||% loss$probs)) {
+    return(length(loss$center %||% loss$probs))
+  }
   if (loss_activation(loss) != "softmax" || NCOL(y) > 1) {
     return(prod(row_shape(y)))
   }

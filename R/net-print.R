@@ -53,7 +53,7 @@ print.nnmix_network <- function(x, ...) {
   } else {
     writeLines(template_text(x$template))
   }
-  settings <- c(Optimiser = x$optimizer$name, Loss = x$loss$name)
+  settings <- c(Optimiser = x$optimizer$name, Loss = loss_text(x$loss))
   if (length(settings) > 0) {
     writeLines(paste0(names(settings), ": ", settings, collapse = ". "))
   }

@@ -4,11 +4,16 @@
 #' @param name A string: what to call it.
 #' @noRd
 bind_labels <- function(object, y, name) {
+  if (is_family_loss(object$loss)) {
+    object$loss <- bind_loss(object$loss, y, name)
+    check_family_outputs(object)
+    return(object)
+  }
   labels <- labels_of(y)
   if (is.null(labels) || !is.null(object$labels)) {
     return(object)
   }
-  if (!loss_activation(object$loss) %in% c("sigmoid", "softmax")) {
+  if (!gives_labels(object)) {
     if (is.logical(labels)) {
       return(object)
     }
@@ -40,6 +45,14 @@ bind_labels <- function(object, y, name) {
   object
 }
 
+#' Whether a network's outputs stand for labels. With a loss written in R, its last layer says so.
+#' @inheritParams bind_labels
+#' @noRd
+gives_labels <- function(object) {
+  traced <- !is.null(object$loss$steps)
+  (if (traced) last_activation(object) else loss_activation(object$loss)) %in% c("sigmoid", "softmax")
+}
+
 #' Check a response against a network, and turn labels into numbers
 #' @inheritParams bind_labels
 #' @param rows A number: how many there must be.
@@ -50,6 +63,11 @@ encode_response <- function(object, y, rows, name = "y") {
   }
   if (is.data.frame(y) && ncol(y) == 1) {
     y <- y[[1]]
+  }
+  if (is_family_loss(object$loss)) {
+    y <- encode_for_family(object$loss, y, name)
+  } else if (is_censored(with_limits(y, name))) {
+    abort("`", name, "` holds censored times, so the `loss` must be a family, such as \"weibull\".")
   }
   labelled <- !is.numeric(y) && !is.null(labels_of(y))
   if (labelled) {
@@ -63,8 +81,13 @@ encode_response <- function(object, y, rows, name = "y") {
   loss <- object$loss$name
   units <- prod(object$output_shape)
   sparse <- loss == "sparse_categorical_crossentropy" || labelled && !is.null(labels) && units > 1
+  if (!is.null(object$loss$steps)) {
+    y <- if (sparse) diag(units)[read_rows(y) + 1, , drop = FALSE] else response_for_each_output(object, y)
+    sparse <- FALSE
+    check_traced_shapes(object, y, name)
+  }
   # The user's own loss may take any response, but the metrics do not.
-  if (loss != "torchscript" || length(object$metrics) > 0) {
+  if (loss %in% loss_names || length(object$metrics) > 0) {
     module <- object$layers[[length(object$layers)]][["file"]]
     check_response_shape(y, if (sparse) 1L else object$output_shape, loss, name, module)
   }
@@ -87,6 +110,8 @@ response_range <- function(object, sparse = object$loss$name == "sparse_categori
     range(paste0("whole labels from 0 to ", last, " (one for each output unit)"), 0, last)
   } else if (endsWith(loss, "crossentropy")) {
     range(paste0("labels or shares from 0 to 1 for \"", loss, "\""), 0, 1)
+  } else if ("auc" %in% tolower(object$metrics)) {
+    range("labels or shares from 0 to 1 for the metric \"auc\"", 0, 1)
   } else if (loss == "poisson") {
     range("counts that are not negative", 0)
   } else {
@@ -137,7 +162,7 @@ response_scaling <- function(object, y, weights, center = TRUE) {
   if (!is_regression(object)) {
     return(NULL)
   }
-  scaling <- column_scaling(y, weights, center)
+  scaling <- column_scaling(response_for_each_output(object, y), weights, center)
   scaling$scale[] <- sqrt(mean(scaling$scale^2))
   scaling
 }
@@ -153,5 +178,5 @@ is_regression <- function(object) {
     "mae",
     loss_names[c("mse", "mae", "huber_loss")]
   )
-  last_activation(object) == "linear" && all(c(object$loss$name, object$metrics) %in% errors)
+  last_activation(object) == "linear" && all(c(if (is.null(object$loss$degree)) object$loss$name, object$metrics) %in% errors)
 }

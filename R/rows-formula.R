@@ -61,7 +61,7 @@ check_one_sided <- function(formula, name) {
 }
 
 #' The terms of the experts (`x`), the gate, and the shared, random and spread's effects
-#' @param parts A list from `split_group()`.
+#' @param parts A list from `split_group()`, with the family's `set`.
 #' @inheritParams read_mixture_formula
 #' @param data A data frame, or `NULL`.
 #' @noRd
@@ -69,6 +69,7 @@ mixture_terms <- function(parts, given, data) {
   aside <- c(
     all.vars(parts$formula[[2]]),
     all.vars(parts$group),
+    all.vars(parts$set),
     unlist(lapply(Filter(is.name, c(given$weights, given$offset, given$group_weights)), all.vars))
   )
   one_sided <- function(formula, name) {

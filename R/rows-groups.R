@@ -5,6 +5,17 @@ group_index <- function(rows) {
   if (is.null(rows$group)) seq_len(NROW(rows$x)) else match(rows$group, unique(rows$group))
 }
 
+#' Number the sets in their order of appearance. Those of different groups differ.
+#' @param set,group Vectors, or `NULL`.
+#' @noRd
+set_index <- function(set, group) {
+  if (is.null(set)) {
+    return(NULL)
+  }
+  pairs <- match(set, set) + if (is.null(group)) 0 else match(group, group) * (length(set) + 1)
+  replace(match(pairs, unique(pairs)), is.na(set), NA)
+}
+
 #' The gate's predictors with a row for each group
 #' @param rows A list of rows.
 #' @noRd

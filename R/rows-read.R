@@ -6,6 +6,7 @@
 #   random, dispersion  model matrices of the random slopes and of the log spread, or NULL
 #   time, copies     numeric vectors, or NULL. `copies` is how often each row's group occurs.
 #   fold_by          whole numbers that name the rows which are held out together, or NULL
+#   set              whole numbers that name the rows which the family takes together, or NULL
 # A `reader` is what turns new data into such rows.
 
 # The arguments that have a value a row, and are looked up in the data first.
@@ -25,10 +26,14 @@ read_mixture_formula <- function(given, env) {
   }
   data <- if (!is.null(given$data)) check_data_frame(given$data)
   parts <- split_group(formula)
+  family <- if (!is.null(given$family)) family_of(stored_family(given$family))
+  parts$set <- family$set
+  parts$group <- parts$group %||% parts$set
   terms <- mixture_terms(parts, given, data)
   reader <- list(response = formula[[2]], group = parts$group, name = deparse1(formula[[2]]))
+  reader$set <- parts$set
   variables <- gather_variables(
-    c(reader$response, reader$group, terms),
+    c(reader$response, reader$group, reader$set, terms),
     data,
     environment(formula) %||% env
   )
@@ -61,8 +66,12 @@ read_mixture_formula <- function(given, env) {
   reader$response <- row_wise_call(reader$response, y, frame, env) %||% reader$response
   group <- if (!is.null(reader$group)) evaluate_column(reader$group, frame, reader$constants)
   gate <- if (is.null(terms$gate)) gate_matrix(given$gate, nrow(frame))
+  set <- if (!is.null(reader$set)) evaluate_column(reader$set, frame, reader$constants)
   columns <- c(
-    stats::setNames(list(y, group), c(reader$name, deparse1(reader$group))),
+    stats::setNames(
+      list(needed_response(y, family), group, set),
+      c(reader$name, deparse1(reader$group), deparse1(reader$set))
+    ),
     frames,
     extras
   )
@@ -76,7 +85,8 @@ read_mixture_formula <- function(given, env) {
     gate = take_rows(gate, kept),
     time = extras$time[kept],
     copies = extras$group_weights[kept],
-    fold_by = extras$fold_by[kept]
+    fold_by = extras$fold_by[kept],
+    set = set_index(set[kept], group[kept])
   )
   screen_column(rows$y, reader$name, "response")
   screen_column(rows$group, deparse1(reader$group), "group")
@@ -105,6 +115,14 @@ read_mixture_formula <- function(given, env) {
     omitted = attr(kept, "omitted"),
     formula = spelt_out(formula, terms$x, reader$group)
   )
+}
+
+#' What must not be missing of a response
+#' @param y The response, as the user gave it.
+#' @param family A list from `new_family()`, or `NULL`.
+#' @noRd
+needed_response <- function(y, family) {
+  if (isTRUE(family$takes_gaps) && is.matrix(y)) ifelse(rowSums(!is.na(y)) > 0, 0, NA) else y
 }
 
 #' @param subset A logical or integer vector, or `NULL`.
@@ -215,9 +233,10 @@ gate_matrix <- function(gate, count) {
 #' Rows from a matrix or array, in training or in prediction
 #' @param x An array or a shared data handle.
 #' @param given A list: `y`, `group`, `gate` and those of `row_arguments`, each perhaps `NULL`.
+#' @param family A list from `new_family()`, or `NULL`.
 #' @param name A string: the name of the argument `x`.
 #' @noRd
-read_mixture_arrays <- function(x, given, name = "x") {
+read_mixture_arrays <- function(x, given, family, name = "x") {
   if (inherits(x, "nnmix_shared_data")) {
     shared <- open_shared(x, given[["y"]])
     x <- shared$x
@@ -235,6 +254,7 @@ read_mixture_arrays <- function(x, given, name = "x") {
   for (part in c("time", "group_weights", "fold_by")) {
     if (!is.null(given[[part]])) given[[part]] <- check_row_values(given[[part]], part, NROW(x))
   }
+  given["y"] <- list(with_limits(given[["y"]], "y"))
   rows <- lapply(
     c(
       stats::setNames(nm = c("y", "group", "weights", "offset", "time", "fold_by")),
@@ -261,12 +281,13 @@ read_mixture_arrays <- function(x, given, name = "x") {
       if (part != "group") {
         values <- plain_column(values, part)
       }
-      if (anyNA(values)) {
+      needed <- if (part == "y") needed_response(values, family) else values
+      if (anyNA(needed)) {
         abort(
           "`",
           part,
           "` has a missing value in row ",
-          which(!stats::complete.cases(values))[1],
+          which(!stats::complete.cases(needed))[1],
           "."
         )
       }

@@ -26,11 +26,13 @@ plan_folds <- function(plan, order) {
     return(list(members = max(pattern), groups = folds, rows = folds[plan$index]))
   }
   # A group's score sums over its rows, so here every row must be held out by someone.
-  rows <- draw_order(length(plan$index), plan$seed, "folds")
+  set <- set_index(plan$rows[["set"]], plan$index) %||% seq_along(plan$index)
+  group <- plan$index[!duplicated(set)]
+  sets <- draw_order(length(group), plan$seed, "folds")
   list(
     members = members,
     groups = NULL,
-    rows = deal(rows[order(plan$index[rows])], length(rows), seq_len(members))
+    rows = deal(sets[order(group[sets])], length(sets), seq_len(members))[set]
   )
 }
 
@@ -67,7 +69,7 @@ per_row <- function(scores, plan, weights = plan$weights) {
   # Fixed effects leave each group one contrast fewer than it has rows.
   scored <- if (is.null(plan$folds$groups)) weights else weights[plan$folds$groups > 0]
   scaled <- if (plan$structure$fixed_effects) 1 - sum(scored) / sum(rows) else 1
-  scores / sum(rows) - scaled * log(plan$model$link_scaling$scale)
+  scores / sum(rows) - scaled * log(response_unit(family_of(plan$model), plan$model$link_scaling))
 }
 
 #' @param plan A list from `new_plan()`.

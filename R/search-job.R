@@ -43,11 +43,19 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     smallest_class = class_floor(plan, everyone),
     keep_spreads = FALSE,
     keep_means = FALSE,
-    accelerate = solved && control$assignment == "soft" && !is_plain(run$structure),
+    accelerate = solved && control$assignment == "soft" && has_many_variances(model, run$structure),
     validate = FALSE,
     with_outputs = FALSE
   )
   list(core = revised(core, ...), run = run[c("start", "choices", "structure", "trace")])
+}
+
+#' Whether a class has more to it than its expert, a spread and a shape
+#' @param model A list from `specify_mixture()`.
+#' @param structure A list: see `plain_structure()`.
+#' @noRd
+has_many_variances <- function(model, structure) {
+  !is_plain(structure) || !is.null(model$family_level$constants)
 }
 
 #' A run that has not begun
@@ -73,7 +81,7 @@ new_run <- function(
     expert = if (is_anchored(choices)) one$classes[[1]]$expert,
     variance = starting_variance(structure, family_of(plan$model), one$classes[[1]]$variance)
   )
-  if (!is_plain(structure) || is_anchored(choices)) {
+  if (has_many_variances(plan$model, structure) || is_anchored(choices)) {
     run$state <- list(classes = rep(list(class), plan$k), shared = one$shared)
   }
   run

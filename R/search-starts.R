@@ -68,13 +68,12 @@ start_features <- function(plan, pilot) {
   family <- family_of(plan$model)
   y <- (plan[["y"]] %||% standard_outcome(plan$model, plan$rows$y))[rows, , drop = FALSE]
   # A row of no trials has no observed share.
-  observed <- family$observed(y)
-  response <- family$summarize(replace(observed, is.na(observed), 0))
+  response <- family$summarize(family$observed(y))
+  response[is.na(response)] <- 0
   residual <- response - mean(response)
   if (!is.null(pilot$outputs)) {
-    means <- seq_len(ncol(observed))
-    eta <- matrix(pilot$outputs[[1]], length(plan$index))[rows, means, drop = FALSE]
-    part <- list(eta = eta, log_spread = pilot$state$classes[[1]]$variance$log_spread)
+    eta <- matrix(pilot$outputs[[1]], length(plan$index))[rows, , drop = FALSE]
+    part <- core_part(family, eta, pilot$state$classes[[1]]$variance, plan$rows[["set"]][rows])
     residual <- family$residual(response, family$summarize(family_mean(family, part)))
   }
   predictors <- read_rows(plan$rows[["gate"]] %||% plan$rows$x, rows)

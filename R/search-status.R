@@ -10,14 +10,19 @@ run_status <- function(run, plan) {
     return("lost a class")
   }
   model <- plan$model
-  if (plan$k == 1 || family_of(model)$discrete || model$spread_output) {
+  family <- family_of(model)
+  if (plan$k == 1 || family$discrete || model$spread_output) {
     return("alive")
   }
-  log_spread <- vapply(run$state$classes, function(class) typical_log_spread(class$variance), 0)
+  log_spreads <- lapply(run$state$classes, function(class) {
+    (family$log_spreads %||% typical_log_spread)(class$variance)
+  })
+  log_spreads <- matrix(unlist(log_spreads), ncol = plan$k)
   log_ratio <- vapply(
     seq_len(plan$k),
     function(j) {
-      log_spread[j] - stats::weighted.mean(log_spread[-j], run$sizes[-j] + 1e-9)
+      rest <- apply(log_spreads[, -j, drop = FALSE], 1, stats::weighted.mean, run$sizes[-j] + 1e-9)
+      min(log_spreads[, j] - rest, Inf)
     },
     0
   )
@@ -62,10 +67,13 @@ is_spike <- function(run, j, log_ratio, free) {
 #' @param model A list.
 #' @noRd
 free_coefficients <- function(model) {
+  # With a full covariance, a response is also fitted by the others.
+  family <- family_of(model)
+  others <- if (has_spread(family)) max(length(family$margins) - 1, 0) else 0
   if (!any(linear_experts(model))) {
-    return(3)
+    return(3 + others)
   }
-  1 + length(model$reader$blueprints$x$names %||% seq_len(prod(model$experts[[1]]$shape)))
+  1 + others + length(model$reader$blueprints$x$names %||% seq_len(prod(model$experts[[1]]$shape)))
 }
 
 smallest_class <- function(model) {

@@ -12,6 +12,8 @@ namespace nnmix {
 // have the same weight.
 class Choice : public Family {
  public:
+  // As in a binomial response, the second column is one less the first.
+  Index response_columns() const override { return 2; }
   double constant(const double* /*y*/, Index /*stride*/) const override { return 0; }
 
   void evaluate(const FamilyBatch& b) const override {

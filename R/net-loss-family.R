@@ -6,6 +6,14 @@
 #' @noRd
 is_family_loss <- function(loss) identical(loss$name, "family")
 
+#' @param family A list for `family_of()`.
+#' @param center,scale Numeric vectors, or `NULL` until a response has been seen.
+#' @noRd
+family_loss <- function(family, center = NULL, scale = NULL) {
+  loss <- list(name = "family", family = family, center = center, scale = scale)
+  structure(loss, class = "nnmix_loss")
+}
+
 #' A family's loss, fitted to the first response that it meets. Any other loss is returned as it is.
 #' @inheritParams is_family_loss
 #' @param y The response, as the user gave it.
@@ -16,7 +24,8 @@ bind_loss <- function(loss, y, name) {
     return(loss)
   }
   y <- family_response(y, name)
-  loss$family <- resolve_family(loss$family, y, list(name = name, grouped = FALSE))
+  family <- structure(loss$family, class = "nnmix_family")
+  loss$family <- resolve_family(family, y, list(name = name, grouped = FALSE))
   y <- encode_for_family(loss, y, name)
   start <- member_start(joint_members(list(family_of(loss$family)))[[1]], y, rep(1, nrow(y)))
   loss$center <- signif(c(start$start, start$constants), 7)
@@ -30,13 +39,19 @@ family_response <- function(y, name) {
   if (is.data.frame(y) && ncol(y) == 1) {
     y <- y[[1]]
   }
-  if (is.atomic(y)) with_limits(y, name) else read_rows(check_array(y, name))
+  if (is.atomic(y)) {
+    return(with_limits(y, name))
+  }
+  values <- read_rows(check_array(y, name))
+  if (is.null(labels_of(y))) values else labels_of(y)[values + 1]
 }
 
 # The response as the core's loss takes it.
 encode_for_family <- function(loss, y, name) {
   family <- family_of(loss$family)
-  y <- family$encode(family$prepare(list(y = family_response(y, name)), name)$y, name)
+  y <- family_response(y, name)
+  check_censoring_suits(family, y, name)
+  y <- family$encode(family$prepare(list(y = y), name)$y, name)
   check_cells(y, name)
   cbind(y, rep(1, nrow(y)))
 }
@@ -117,4 +132,11 @@ predict_family <- function(loss, output, type) {
     abort("`type = \"class\"` gives labels, and the ", family$name, " family has none.")
   }
   family$likeliest(mean_shaped(family, mean))
+}
+
+#' A loss in words, or `NULL`
+#' @inheritParams is_family_loss
+#' @noRd
+loss_text <- function(loss) {
+  if (is_family_loss(loss)) paste(family_of(loss$family)$name, "family") else loss$name
 }
