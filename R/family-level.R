@@ -63,7 +63,7 @@ output_scaling <- function(family, first, line) {
 #' @param shift A numeric vector: what the first output has added, its centre included.
 #' @noRd
 user_outputs <- function(family, eta, first, shift = first$center) {
-  if (is.null(family$level$scale) || ncol(eta) == 1) {
+  if (ncol(eta) == 1) {
     return(eta * first$scale + shift)
   }
   eta[, 1] <- eta[, 1] * first$scale + shift

@@ -156,7 +156,7 @@ wrap_family <- function(base, ...) {
 inverse_links <- list(
   identity = identity,
   log = exp,
-  logit = function(eta) if (ncol(eta) > 1) exp(log_softmax(eta)) else stats::plogis(eta)
+  logit = function(eta) if (ncol(eta) > 1) exp(log_softmax(eta)) else matrix(stats::plogis(eta))
 )
 
 #' @param family A list from `new_family()`.

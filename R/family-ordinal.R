@@ -19,7 +19,7 @@ ordinal_family <- function(labels) {
     totals <- colSums(y * weights) + 0.5
     stats::qlogis(cumsum(totals)[-count] / sum(totals))
   }
-  quantile <- function(u, p) 1 + rowSums(stats::plogis(cuts(p$part) - p$eta[, 1]) < u)
+  quantile <- function(u, p) 1 + rowSums(cuts(p$part) - p$eta[, 1] < stats::qlogis(u))
   label_family(
     "ordinal",
     loss = "mse",

@@ -143,7 +143,8 @@ session_step <- function(s, x = NULL, y = NULL, sample_weight = NULL) {
     )
   }
   s$fit <- fit
-  s$last_batch <- if (is.null(fit$input_names)) c(list(form = form), response_range(fit))
+  as_given <- is.null(fit$input_names %||% fit$loss$center %||% fit$loss$degree)
+  s$last_batch <- if (as_given) c(list(form = form), response_range(fit))
   loss
 }
 

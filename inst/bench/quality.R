@@ -8,6 +8,7 @@ library(nnmix)
 bench_file <- function(name) system.file("bench", name, package = "nnmix")
 source(bench_file("tasks.R"))
 source(bench_file("quality-panels.R"))
+source(bench_file("quality-families.R"))
 arguments <- commandArgs(trailingOnly = TRUE)
 uci_folder <- Filter(dir.exists, arguments)
 
@@ -134,7 +135,7 @@ sections <- list(
     }))
   }
 )
-sections <- c(sections, panel_sections)
+sections <- c(sections, panel_sections, family_sections)
 
 chosen <- intersect(arguments, names(sections))
 if (length(chosen) == 0) {
