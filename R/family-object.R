@@ -49,6 +49,7 @@
 #' @param start,units Functions of `y`, the rows' weights and the offset: where the outputs start,
 #'   and how far they typically move.
 #' @param start_constants A function of `y` and the weights: where the constants start.
+#' @param start_log_spread A number: where the log spread must start, or `NULL` if it matters little.
 #' @param report A function of a part with one row: the constants as named figures for users.
 #' @param log_spreads A function of the core's record of a class: the logs of spreads that can
 #'   collapse, if they are not just the one. Or `NULL`.
@@ -106,6 +107,7 @@ new_family <- function(
     if (standardized) column_scaling(y - offset, weights)$scale else 1
   },
   start_constants = function(y, weights) numeric(),
+  start_log_spread = NULL,
   report = function(part) NULL,
   log_spreads = NULL,
   trials = function(y) 1,

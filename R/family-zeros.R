@@ -97,6 +97,8 @@ zeros_family <- function(labels, base, modelled, common = FALSE, hurdle = FALSE)
     start_constants = function(y, weights) {
       c(from_others(base$start_constants)(y, weights), if (!modelled) start_odds(y, weights))
     },
+    # Wide counts would explain the zeros at first, and the chance of an extra one would vanish.
+    start_log_spread = if (!hurdle && has_spread(base)) -2,
     report = function(part) c(base$report(part), if (!modelled) c(zero = chance(part))),
     summarize = function(values) values[, 1],
     mean = distribution$mean,

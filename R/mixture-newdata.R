@@ -40,6 +40,7 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     abort("`gate` must have ", counted(object$gate$input_shape, "column"), ", as in training.")
   }
   if ("y" %in% needs) {
+    rows$y <- with_limits(rows$y, reader$name)
     check_censoring_suits(family_of(object), rows$y, reader$name)
     rows <- family_of(object)$prepare(rows, reader$name)
   }

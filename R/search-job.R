@@ -43,19 +43,20 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     smallest_class = class_floor(plan, everyone),
     keep_spreads = FALSE,
     keep_means = FALSE,
-    accelerate = solved && control$assignment == "soft" && has_many_variances(model, run$structure),
+    accelerate = solved && control$assignment == "soft" && has_hard_variances(model, run$structure),
     validate = FALSE,
     with_outputs = FALSE
   )
   list(core = revised(core, ...), run = run[c("start", "choices", "structure", "trace")])
 }
 
-#' Whether a class has more to it than its expert, a spread and a shape
+#' Whether a class's variances need a start of their own, and converge slowly with its expert
 #' @param model A list from `specify_mixture()`.
 #' @param structure A list: see `plain_structure()`.
 #' @noRd
-has_many_variances <- function(model, structure) {
-  !is_plain(structure) || !is.null(model$family_level$constants)
+has_hard_variances <- function(model, structure) {
+  family <- family_of(model)
+  !is_plain(structure) || length(family$common) > 0 || !is.null(family$start_log_spread)
 }
 
 #' A run that has not begun
@@ -81,7 +82,7 @@ new_run <- function(
     expert = if (is_anchored(choices)) one$classes[[1]]$expert,
     variance = starting_variance(structure, family_of(plan$model), one$classes[[1]]$variance)
   )
-  if (has_many_variances(plan$model, structure) || is_anchored(choices)) {
+  if (has_hard_variances(plan$model, structure) || is_anchored(choices)) {
     run$state <- list(classes = rep(list(class), plan$k), shared = one$shared)
   }
   run

@@ -39,7 +39,8 @@ test_that("editing the function makes a checkpoint stale", {
   }
   first <- own(2, checkpoint = folder)
   expect_close(first, coef(lm(mpg ~ wt, mtcars)), 1e-5)
-  expect_identical(caught(own(4, checkpoint = folder))$value, own(4))
+  expect_identical(own(2, checkpoint = folder), first)
+  expect_error(own(4, checkpoint = folder), class = "nnmix_checkpoint")
 })
 
 test_that("what needs a cdf or draws says so, and uses them when they are there", {
