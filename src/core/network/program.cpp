@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <map>
+#include <memory>
 #include <string>
+#include <utility>
 
 #include "core/kernels/scalar.h"
 #include "core/kernels/special.h"
@@ -35,63 +38,75 @@ double power(double x, double exponent) {
 }  // namespace
 
 // One pass forwards and one backwards, over one batch.
+//
+// A class's constants, and all that follows from them alone, are the same in every row. Such a line
+// is `uniform`: it is worked out once, and is written out in full only if a loop must read it.
 class Program::Run {
  public:
   Run(const std::vector<Step>& steps, const std::vector<Input>& inputs, Index rows, Index lanes,
       const Kernels<double>& kernels)
       : steps_(steps), inputs_(inputs), rows_(rows), lanes_(lanes), kernels_(kernels) {
+    Index count = 0;
+    places_.reserve(steps.size());
     for (const Step& step : steps) {
       const Index width = width_of(step);
       bool moves = step.operation == Operation::input && input_of(step).slopes != nullptr;
       for (const Row argument : step.arguments) moves = moves || places_[argument].moves;
-      places_.push_back({lines_, width, moves});
-      lines_ += width;
+      places_.push_back({count, width, moves});
+      count += width;
+      branches_ = branches_ || step.operation == Operation::choose;
     }
-    memory_.assign(2 * lines_ * lanes, 0);
+    memory_.reset(new double[(2 * count + 1) * lanes]);
+    lines_.reserve(count);
+    for (Index j = 0; j < count; ++j) {
+      double* own = memory_.get() + (2 * j + 1) * lanes;
+      lines_.push_back({own, own, own + lanes});
+    }
   }
 
   void forward(double* result) {
     for (Index s = 0; s < length(steps_); ++s) {
       const Step& step = steps_[s];
       for (Index j = 0; j < places_[s].width; ++j) {
-        double* out = value(s, j);
+        Line& out = line(s, j);
         if (step.operation == Operation::input) {
-          std::copy_n(input_of(step).values + j * lanes_, rows_, out);
+          out.values = input_of(step).values + j * lanes_;
+          out.uniform = std::memcmp(out.values, out.values + 1, (rows_ - 1) * sizeof(double)) == 0;
         } else if (step.operation == Operation::number) {
-          std::fill_n(out, rows_, step.value[j]);
+          out.own[0] = step.value[j];
+          out.uniform = out.brief = true;
         } else if (step.operation < Operation::add) {
-          for_each_source(step, j, [&](Index from, Index line) {
-            kernels_.add_scaled(1, value(from, line), out, rows_);
-          });
-        } else {
+          gather(step, j, out);
+        } else if (!compute_linear(step, j, places_[s].moves, out)) {
           compute(step, j, out);
         }
       }
     }
     const Index last = length(steps_) - 1;
     const double share = 1 / static_cast<double>(places_[last].width);
-    std::fill_n(result, rows_, 0);
     for (Index j = 0; j < places_[last].width; ++j) {
-      kernels_.add_scaled(share, value(last, j), result, rows_);
-      std::fill_n(slope(last, j), rows_, share);
+      Line& out = line(last, j);
+      accumulate(share, full(out), result, j > 0);
+      std::fill_n(out.slopes, rows_, share);
+      out.reached = true;
     }
   }
 
   void backward() {
     for (const Input& input : inputs_) {
-      if (input.slopes != nullptr) std::fill_n(input.slopes, input.width * lanes_, 0);
+      if (input.slopes != nullptr) std::memset(input.slopes, 0, input.width * lanes_ * sizeof(double));
     }
     for (Index s = length(steps_) - 1; s >= 0; --s) {
       const Step& step = steps_[s];
       for (Index j = 0; places_[s].moves && j < places_[s].width; ++j) {
+        Line& out = line(s, j);
+        if (!out.reached) continue;
         if (step.operation == Operation::input) {
-          kernels_.add_scaled(1, slope(s, j), input_of(step).slopes + j * lanes_, rows_);
+          kernels_.add_scaled(1, out.slopes, input_of(step).slopes + j * lanes_, rows_);
         } else if (step.operation < Operation::add) {
-          for_each_source(step, j, [&](Index from, Index line) {
-            kernels_.add_scaled(1, slope(s, j), slope(from, line), rows_);
-          });
-        } else {
-          differentiate(step, j, value(s, j), slope(s, j));
+          for_each_source(step, j, [&](Index from, Index at) { pass(1, out.slopes, line(from, at)); });
+        } else if (!differentiate_linear(step, j, out)) {
+          differentiate(step, j, out);
         }
       }
     }
@@ -104,13 +119,38 @@ class Program::Run {
     bool moves;  // whether it depends on an input whose slopes are wanted
   };
 
-  double* value(Index step, Index line) {
+  struct Line {
+    const double* values;  // its `own` memory, or that of an input or of another line
+    double* own;
+    double* slopes;
+    bool uniform = false;
+    bool brief = false;    // whether only the first of its values is written
+    bool reached = false;  // whether its slopes are
+  };
+
+  Line& line(Index step, Index j) {
     const Place& place = places_[step];
-    return memory_.data() + (place.first + std::min(line, place.width - 1)) * lanes_;
+    return lines_[place.first + std::min(j, place.width - 1)];
   }
-  double* slope(Index step, Index line) { return value(step, line) + lines_ * lanes_; }
-  const double* argument(const Step& step, Index which, Index line) {
-    return value(step.arguments[std::min(which, length(step.arguments) - 1)], line);
+  Line& argument(const Step& step, Index which, Index j) {
+    return line(step.arguments[std::min(which, length(step.arguments) - 1)], j);
+  }
+  const double* full(Line& line) const {
+    if (line.brief) {
+      std::fill_n(line.own, rows_, line.values[0]);
+      line.values = line.own;
+      line.brief = false;
+    }
+    return line.values;
+  }
+
+  void accumulate(double factor, const double* from, double* to, bool begun) const {
+    if (begun) return kernels_.add_scaled(factor, from, to, rows_);
+    kernels_.affine(factor, 0, from, to, rows_);
+  }
+  void pass(double factor, const double* slopes, Line& to) const {
+    accumulate(factor, slopes, to.slopes, to.reached);
+    to.reached = true;
   }
 
   const Input& input_of(const Step& step) const {
@@ -161,24 +201,66 @@ class Program::Run {
     }
   }
 
-  void compute(const Step& step, Index line, double* out) {
-    const double* a = argument(step, 0, line);
-    const double* b = argument(step, 1, line);
-    const double* c = argument(step, 2, line);
+  void gather(const Step& step, Index j, Line& out) {
+    bool begun = false;
+    for_each_source(step, j, [&](Index from, Index at) {
+      Line& source = line(from, at);
+      if (step.operation == Operation::sum) {
+        accumulate(1, full(source), out.own, std::exchange(begun, true));
+        return;
+      }
+      out.values = source.values;
+      out.uniform = source.uniform;
+      out.brief = source.brief;
+    });
+  }
+
+  // The steps that the kernels can take. Says whether this is one. A quotient of the data alone
+  // stays exact, since it may be rounded or compared.
+  bool compute_linear(const Step& step, Index j, bool moves, Line& out) {
+    Line& a = argument(step, 0, j);
+    Line& b = argument(step, 1, j);
+    if (a.uniform && b.uniform) return false;
+    const auto affine = [&](double scale, double shift, const Line& x) {
+      kernels_.affine(scale, shift, x.values, out.own, rows_);
+      return true;
+    };
+    if (step.operation == Operation::add || step.operation == Operation::subtract) {
+      const double sign = step.operation == Operation::add ? 1 : -1;
+      if (a.uniform) return affine(sign, a.values[0], b);
+      affine(1, b.uniform ? sign * b.values[0] : 0, a);
+      if (!b.uniform) kernels_.add_scaled(sign, b.values, out.own, rows_);
+      return true;
+    }
+    if (step.operation == Operation::multiply && (a.uniform || b.uniform)) {
+      return a.uniform ? affine(a.values[0], 0, b) : affine(b.values[0], 0, a);
+    }
+    const bool scales = step.operation == Operation::divide && b.uniform && moves;
+    return scales && std::isfinite(1 / b.values[0]) && affine(1 / b.values[0], 0, a);
+  }
+
+  void compute(const Step& step, Index j, Line& result) {
+    result.uniform = result.brief = argument(step, 0, j).uniform && argument(step, 1, j).uniform &&
+                                    argument(step, 2, j).uniform;
+    const Index count = result.uniform ? 1 : rows_;
+    const auto read = [&](Index which) {
+      return result.uniform ? argument(step, which, j).values : full(argument(step, which, j));
+    };
+    const double* a = read(0);
+    const double* b = read(1);
+    const double* c = read(2);
+    double* out = result.own;
     const auto each = [&](auto term) {
-      for (Index i = 0; i < rows_; ++i) out[i] = term(i);
+      for (Index i = 0; i < count; ++i) out[i] = term(i);
     };
-    // A class's constants are the same in every row.
-    const auto slow = [&](auto function) {
-      each([&](Index i) { return i > 0 && a[i] == a[i - 1] ? out[i - 1] : function(a[i]); });
-    };
+    const auto slow = [&](auto function) { each([&](Index i) { return function(a[i]); }); };
     switch (step.operation) {
       case Operation::add:
         return each([&](Index i) { return a[i] + b[i]; });
       case Operation::subtract:
         return each([&](Index i) { return a[i] - b[i]; });
       case Operation::multiply:
-        return kernels_.multiply(a, b, out, rows_);
+        return kernels_.multiply(a, b, out, count);
       case Operation::divide:
         return each([&](Index i) { return a[i] / b[i]; });
       case Operation::power:
@@ -190,9 +272,9 @@ class Program::Run {
       case Operation::choose:
         return each([&](Index i) { return a[i] != 0 ? b[i] : c[i]; });
       case Operation::exp:
-        return kernels_.exp(a, out, rows_);
+        return kernels_.exp(a, out, count);
       case Operation::log:
-        return kernels_.log(a, out, rows_);
+        return kernels_.log(a, out, count);
       case Operation::log1p:
         return slow(special::log1p);
       case Operation::expm1:
@@ -212,21 +294,60 @@ class Program::Run {
     }
   }
 
-  void differentiate(const Step& step, Index line, const double* out, const double* upstream) {
-    const double* a = argument(step, 0, line);
-    const double* b = argument(step, 1, line);
-    // The branch that ifelse() did not take may have no finite derivative, so it is passed over.
+  // As compute_linear(). A branch that ifelse() did not take may have no finite derivative, which
+  // only differentiate() passes over.
+  bool differentiate_linear(const Step& step, Index j, Line& out) {
+    Line& a = argument(step, 0, j);
+    Line& b = argument(step, 1, j);
+    const auto by = [&](Index which, double factor, const Line* other) {
+      if (!places_[step.arguments[which]].moves) return;
+      const double* slopes = out.slopes;
+      if (other != nullptr && other->uniform) {
+        factor *= other->values[0];
+      } else if (other != nullptr) {
+        kernels_.multiply(slopes, other->values, memory_.get(), rows_);
+        slopes = memory_.get();
+      }
+      pass(factor, slopes, which == 0 ? a : b);
+    };
+    if (step.operation == Operation::add || step.operation == Operation::subtract) {
+      by(0, 1, nullptr);
+      by(1, step.operation == Operation::add ? 1 : -1, nullptr);
+      return true;
+    }
+    if (branches_) return false;
+    if (step.operation == Operation::multiply) {
+      by(0, 1, &b);
+      by(1, 1, &a);
+    } else if (step.operation == Operation::divide && b.uniform) {
+      by(0, 1 / b.values[0], nullptr);
+      by(1, -1 / b.values[0], &out);
+    } else if (step.operation == Operation::exp) {
+      by(0, 1, &out);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  void differentiate(const Step& step, Index j, Line& result) {
+    const auto read = [&](Line& one) { return result.uniform ? one.values : full(one); };
+    const double* a = read(argument(step, 0, j));
+    const double* b = read(argument(step, 1, j));
+    const double* out = result.values;
+    const double* upstream = result.slopes;
     const auto by = [&](Index which, auto partial) {
       if (!places_[step.arguments[which]].moves) return;
-      double* sum = slope(step.arguments[which], line);
-      for (Index i = 0; i < rows_; ++i) sum[i] += upstream[i] == 0 ? 0 : upstream[i] * partial(i);
+      Line& to = argument(step, which, j);
+      const double first = partial(0);
+      if (result.uniform && std::isfinite(first)) return pass(first, upstream, to);
+      double* terms = memory_.get();
+      for (Index i = 0; i < rows_; ++i) {
+        terms[i] = upstream[i] == 0 ? 0 : upstream[i] * (result.uniform ? first : partial(i));
+      }
+      pass(1, terms, to);
     };
     switch (step.operation) {
-      case Operation::add:
-      case Operation::subtract:
-        by(0, [](Index) { return 1.0; });
-        return by(1,
-                  [sign = step.operation == Operation::add ? 1.0 : -1.0](Index) { return sign; });
       case Operation::multiply:
         by(0, [&](Index i) { return b[i]; });
         return by(1, [&](Index i) { return a[i]; });
@@ -270,8 +391,10 @@ class Program::Run {
   Index lanes_;
   const Kernels<double>& kernels_;
   std::vector<Place> places_;
-  Index lines_ = 0;
-  Buffer<double> memory_;  // every line's values, then every line's slopes
+  std::vector<Line> lines_;
+  bool branches_ = false;
+  // A spare line, then each line's values and slopes. Clearing it would take as long as the pass.
+  std::unique_ptr<double[]> memory_;  // NOLINT(modernize-avoid-c-arrays)
 };
 
 Program::Program(const Value& steps) {
