@@ -22,6 +22,9 @@
 #' It may assign to variables, call your own functions, and do anything at all with values that do
 #' not depend on its arguments. Any other call is an error that names it.
 #'
+#' The arithmetic is done as it is written. If a parameter can run to infinity, as a negative
+#' binomial's size does on Poisson counts, differences of huge terms lose their digits.
+#'
 #' @param log_density A function of the response and then the parameters, by their names in `links`.
 #'   It gives each row's log-density, with every constant.
 #' @param links A named character vector with each parameter's link: `"identity"`, `"log"` or

@@ -1,3 +1,65 @@
+#' The families of responses
+#'
+#' `family` in [fit_mixture()], and `loss` in [compile()], take one of these, or a `stats` family
+#' with the link that is shown.
+#'
+#' | Family | Response | The expert gives | A class also has |
+#' |---|---|---|---|
+#' | `"gaussian"` | Numbers | The mean | `sd` |
+#' | `"student"` | Numbers, with outliers | The centre | `scale`, `df` |
+#' | `"gamma"` | Positive numbers | The log of the mean | `shape` |
+#' | `"lognormal"` | Positive numbers | The mean of the log | `sdlog` |
+#' | `"weibull"` | Positive numbers | The log of the scale, as in `survreg()` | `shape` |
+#' | `"beta"` | Proportions strictly between 0 and 1 | The logit of the mean | `precision` |
+#' | `"poisson"` | Counts | The log of the mean | |
+#' | `"negative_binomial"` | Counts | The log of the mean | `theta` |
+#' | `"binomial"` | 0 or 1, two labels, `cbind(yes, no)`, or proportions with their trials as `weights` | The log odds | |
+#' | `"multinomial"` | Labels, or a column of counts for each | The log odds of each label | |
+#' | `"ordinal"` | An ordered factor | The place on a logistic scale | The cuts between labels |
+#' | `"mvnormal"` | `cbind()` of numbers | Each mean | A full covariance |
+#' | [family_zero_inflated()] | Counts with extra zeros | As its family, and perhaps the log odds of a zero | As its family, and perhaps `zero` |
+#' | [family_hurdle()] | Counts or numbers, with zeros apart | The same | The same |
+#' | [family_joint()] | `cbind()` of responses, any of them missing | As each family | As each family |
+#' | [family_choice()] | 0 or 1 for each alternative | The utility | |
+#' | [family_custom()] | One number or count | The first parameter | The other parameters |
+#'
+#' An ordinal response is at most its `j`th label with chance `plogis(cut[j] - eta)`. The first cut is
+#' 0, so that the expert keeps its intercept: subtract that from the cuts to get those of
+#' `MASS::polr()`.
+#'
+#' With `"mvnormal"`, `cbind(a, b) ~ 1` is model-based clustering. `common = "dispersion"` gives all
+#' classes one covariance.
+#'
+#' An offset and `shared` effects act on the first output. They are refused where no output comes
+#' first: for `"multinomial"`, `"mvnormal"` and joint families. `random = ~1` needs a single output.
+#'
+#' @section Censoring:
+#' A `survival::Surv()` response censors any continuous family: on the right, on the left, to an
+#' interval, or with late entry. Its default family is `"weibull"`, and with `"gaussian"` it is tobit
+#' regression. [predict()][predict.nnmix_mixture] gives survival and hazard curves, and its means,
+#' quantiles and draws are those of the time without censoring. With late entry, each class's
+#' likelihood is given that the row lasted until its entry, so the shares are those among entrants.
+#'
+#' @section As the loss of a plain network:
+#' The loss is the negative log-likelihood. The network ends in a unit with no activation for each
+#' of the expert's outputs, and then for each of the class's other parameters, which so come to
+#' depend on the predictors too. [net_mlp()] and [net_linear()] get them all. `predict()` gives the
+#' mean, or with `type = "parameters"` every parameter on its link scale. The string `"poisson"`
+#' stays Keras's loss, so write `poisson()` for the family. Choices need [fit_mixture()].
+#'
+#' @examples
+#' fit_mixture(cbind(eruptions, waiting) ~ 1, faithful,
+#'   k = 2, family = "mvnormal", restarts = 5, seed = 1, workers = 1
+#' )
+#' if (requireNamespace("survival", quietly = TRUE)) {
+#'   m <- fit_mixture(survival::Surv(time, status) ~ age + sex, survival::lung,
+#'     k = 1, expert = net_linear(), seed = 1, workers = 1
+#'   )
+#'   predict(m, data.frame(age = 60, sex = 1:2), type = "survival", times = c(180, 365))
+#' }
+#' @name families
+NULL
+
 #' Each family's constructor, which takes the response's labels and then any settings
 #' @noRd
 family_registry <- function() {

@@ -13,7 +13,7 @@ bind_labels <- function(object, y, name) {
   if (is.null(labels) || !is.null(object$labels)) {
     return(object)
   }
-  if (!gives_labels(object)) {
+  if (!learns_labels(object)) {
     if (is.logical(labels)) {
       return(object)
     }
@@ -48,7 +48,7 @@ bind_labels <- function(object, y, name) {
 #' Whether a network's outputs stand for labels. With a loss written in R, its last layer says so.
 #' @inheritParams bind_labels
 #' @noRd
-gives_labels <- function(object) {
+learns_labels <- function(object) {
   traced <- !is.null(object$loss$steps)
   (if (traced) last_activation(object) else loss_activation(object$loss)) %in% c("sigmoid", "softmax")
 }
