@@ -47,6 +47,7 @@ joint_family <- function(labels, parts, names = paste0("y", seq_along(parts)), d
     ),
     common = each(function(m) m$common),
     log_spreads = function(variance) variance$constants[each(function(m) m$spread)],
+    smooth = all(each(function(m) m$family$smooth)),
     takes_gaps = TRUE,
     takes_offset = FALSE,
     picture = "responses",

@@ -25,6 +25,7 @@
 #' @param labelled A flag: whether it is counts of labels.
 #' @param standardized A flag: whether the response is centred and scaled for the core.
 #' @param normal_errors A flag: whether, on the link scale, it is `eta` plus Gaussian noise.
+#' @param smooth A flag: whether the log-density has no kink in any parameter.
 #' @param range Two numbers: the ends of a continuous response's range.
 #' @param columns A character vector that names the mean's columns, or `NULL` if it is one number.
 #' @param output_names The same for the columns of `eta`.
@@ -84,6 +85,7 @@ new_family <- function(
   labelled = FALSE,
   standardized = FALSE,
   normal_errors = FALSE,
+  smooth = TRUE,
   range = c(-Inf, Inf),
   columns = NULL,
   output_names = columns,

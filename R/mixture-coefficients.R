@@ -56,8 +56,8 @@ vcov.nnmix_mixture <- function(object, ..., robust = FALSE) {
   }
   blocks <- linear_blocks(object)
   scores <- score_function(object, blocks, training_rows(object))
-  covariance <- invert_information(observed_information(object, blocks, scores))
-  if (check_flag(robust) && !anyNA(covariance$matrix)) {
+  covariance <- invert_information(observed_information(object, blocks, scores, check_flag(robust)))
+  if (robust && !anyNA(covariance$matrix)) {
     variance <- clustered_score_variance(scores$at(scores$point), object$rows)
     covariance$matrix <- covariance$matrix %*% variance %*% covariance$matrix
   }

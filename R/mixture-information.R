@@ -27,14 +27,20 @@ score_function <- function(object, blocks, rows) {
 #' The negative Hessian of a linear mixture's log-likelihood, by central differences of its score
 #' @inheritParams score_function
 #' @param scores A list from `score_function()`.
+#' @param robust A flag: whether it must hold even if the model is wrong.
 #' @noRd
-observed_information <- function(object, blocks, scores) {
+observed_information <- function(object, blocks, scores, robust = FALSE) {
+  smooth <- family_of(object)$smooth
+  if (!smooth && !robust) {
+    return(score_information(object, scores$at(scores$point)))
+  }
   # A step must be small beside the tightest class.
   scale <- object$link_scaling$scale
   log_spreads <- lapply(scores$point$parts, function(part) {
     typical_log_spread(c(list(log_spread = part$log_spread - log(scale)), part$variance))
   })
-  step <- 1e-4 * min(1, exp(unlist(log_spreads)))
+  # With kinks, it must instead cross those of many rows.
+  step <- (if (smooth) 1e-4 else object$nobs^(-1 / 3)) * min(1, exp(unlist(log_spreads)))
   columns <- Map(
     function(block, design) {
       lapply(seq_len(ncol(design)), function(i) {
@@ -49,6 +55,20 @@ observed_information <- function(object, blocks, scores) {
   )
   information <- matrix(unlist(columns), sum(vapply(scores$designs, ncol, 0L)))
   (information + t(information)) / 2
+}
+
+#' The information as the variance of the score, for a density whose kinks leave it no Hessian
+#' @inheritParams score_function
+#' @param scores A matrix from a `score_function()`.
+#' @noRd
+score_information <- function(object, scores) {
+  rows <- object$rows
+  if (object$k == 1 && !ties_rows(object$structure)) {
+    rows$group <- NULL
+  }
+  counts <- frequencies(rows)$groups
+  scores <- sum_by_group(scores, group_index(rows))
+  crossprod(scores[counts > 0, , drop = FALSE] / sqrt(counts[counts > 0]))
 }
 
 #' @inheritParams score_function

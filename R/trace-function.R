@@ -32,6 +32,17 @@ run_steps <- function(steps, inputs) {
   as.vector(native(cpp_run_program(steps, inputs, rows)))
 }
 
+#' Whether a traced function has no kink or jump in any input but its first
+#' @inheritParams run_steps
+#' @noRd
+is_smooth <- function(steps) {
+  moves <- logical()
+  for (step in steps) {
+    moves <- c(moves, step$operation == "input" && step$value > 1 || any(moves[step$arguments]))
+  }
+  !any(moves & vapply(steps, `[[`, "", "operation") %in% c("abs", "floor", "less", "equal"))
+}
+
 #' @param value Any value.
 #' @noRd
 is_traced <- function(value) inherits(value, "nnmix_traced")

@@ -14,6 +14,21 @@ test_that("a Gaussian written in R is the built-in one", {
   expect_close(vcov(custom), vcov(own("gaussian")), 1e-5)
 })
 
+test_that("a density with a kink has the right optimum and standard errors", {
+  laplace <- family_custom(
+    function(y, location, scale) -abs(y - location) / scale - log(2 * scale),
+    links = c(location = "identity", scale = "log")
+  )
+  set.seed(1)
+  data <- data.frame(x = rnorm(2001))
+  data$y <- data$x + 3 * (rexp(2001) - rexp(2001))
+  m <- linear_mixture(y ~ 1, data, 1, laplace)
+  expect_close(c(coef(m), sigma(m)), c(median(data$y), mean(abs(data$y - median(data$y)))), 1e-4)
+  m <- linear_mixture(y ~ x, data, 1, laplace)
+  expect_close(sqrt(diag(vcov(m)) * 2001) / 3, c(1, 1), 0.06)
+  expect_close(sqrt(diag(vcov(m, robust = TRUE)) * 2001) / 3, c(1, 1), 0.25)
+})
+
 test_that("a custom mixture is the same on every backend, and can be saved", {
   skip_on_cran()
   m <- toy_mixture(family = normal_family(), workers = 1)
