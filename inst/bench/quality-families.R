@@ -3,7 +3,7 @@
 #' The best log-likelihood that 20 starts of flexmix find
 #' @param ... Arguments of `flexmix::flexmix()`.
 best_of_flexmix <- function(...) {
-  control <- list(iter.max = 2000, tolerance = 1e-11, minprior = 0)
+  control <- list(iter.max = 1000, tolerance = 1e-9, minprior = 0)
   log_liks <- vapply(
     1:20,
     function(seed) {
