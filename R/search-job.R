@@ -43,20 +43,28 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     smallest_class = class_floor(plan, everyone),
     keep_spreads = FALSE,
     keep_means = FALSE,
-    accelerate = solved && control$assignment == "soft" && has_hard_variances(model, run$structure),
+    accelerate = solved && control$assignment == "soft" && has_ridges(model, run$structure),
     validate = FALSE,
     with_outputs = FALSE
   )
   list(core = revised(core, ...), run = run[c("start", "choices", "structure", "trace")])
 }
 
-#' Whether a class's variances need a start of their own, and converge slowly with its expert
+#' Whether a class's variances need a start of their own
 #' @param model A list from `specify_mixture()`.
 #' @param structure A list: see `plain_structure()`.
 #' @noRd
 has_hard_variances <- function(model, structure) {
   family <- family_of(model)
   !is_plain(structure) || length(family$common) > 0 || !is.null(family$start_log_spread)
+}
+
+#' Whether EM takes turns at parameters that can stand in for each other, which makes it crawl
+#' @param model A list from `specify_mixture()`.
+#' @param structure A list: see `plain_structure()`.
+#' @noRd
+has_ridges <- function(model, structure) {
+  has_hard_variances(model, structure) || !is.null(model$inputs$shared)
 }
 
 #' A run that has not begun
