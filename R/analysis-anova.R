@@ -24,7 +24,8 @@ anova.nnmix_mixture <- function(object, ..., times = 99, seed = NULL, workers = 
   for (model in models) {
     shared <- c("y", "weights", "copies", "group")
     if (
-      family_of(model)$name != family_of(object)$name || !identical(training_rows(model)[shared], object$rows[shared])
+      family_of(model)$name != family_of(object)$name ||
+        !identical(training_rows(model)[shared], object$rows[shared])
     ) {
       abort("The mixtures must have the same family, responses, weights and groups.")
     }

@@ -234,7 +234,17 @@ best_matching <- function(gain) {
 predict.nnmix_bootstrap <- function(object, newdata = NULL, type = "component", level = 0.95, ...) {
   check_choice(
     type,
-    c("component", "response", "gate", "posterior", "log_density", "cdf", "quantile", "survival", "hazard")
+    c(
+      "component",
+      "response",
+      "gate",
+      "posterior",
+      "log_density",
+      "cdf",
+      "quantile",
+      "survival",
+      "hazard"
+    )
   )
   object <- open_bootstrap(object)
   kept <- object$mixture[c("rows", "na.action")]

@@ -49,7 +49,8 @@ widened <- function(variance, shift, family) {
 #' @inheritParams widened
 #' @noRd
 starting_variance <- function(structure, family, earlier = NULL) {
-  earlier <- earlier %||% list(log_spread = family$start_log_spread %||% if (family$standardized) -0.5 else 0)
+  earlier <- earlier %||%
+    list(log_spread = family$start_log_spread %||% if (family$standardized) -0.5 else 0)
   if (!family$normal_errors) {
     least <- 0.3
   } else {

@@ -18,7 +18,11 @@ with_limits <- function(y, name) {
   }
   type <- attr(y, "type")
   if (!is_string(type) || !"status" %in% colnames(y)) {
-    abort("`", name, "` has the class of censored times, but not their form. Make it with `Surv()`.")
+    abort(
+      "`",
+      name,
+      "` has the class of censored times, but not their form. Make it with `Surv()`."
+    )
   }
   if (!type %in% c("right", "left", "interval", "counting")) {
     abort("`", name, "` has several kinds of event. Model one of them, and censor the others.")

@@ -46,7 +46,9 @@ censored_family <- function(labels, base) {
       at <- function(column, known, otherwise) {
         base$cdf(ifelse(known, y[, column], otherwise), p, lower.tail = lower)
       }
-      inside <- within * at(2, y[, 3] %in% c(0, 2, 3), Inf) + (1 - within) * at(1, y[, 3] %in% c(0, 1, 3), -Inf)
+      inside <- within *
+        at(2, y[, 3] %in% c(0, 2, 3), Inf) +
+        (1 - within) * at(1, y[, 3] %in% c(0, 1, 3), -Inf)
       entered <- base$cdf(ifelse(y[, 5] == 1, y[, 4], -Inf), p, lower.tail = FALSE)
       if (lower) pmax(inside - (1 - entered), 0) / entered else inside / entered
     }

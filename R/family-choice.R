@@ -90,7 +90,9 @@ log_chances_in_sets <- function(eta, set) {
 #' @noRd
 check_choice_sets <- function(rows, chosen, name) {
   set <- rows[["set"]] %||%
-    abort("`family_choice()` reads its sets from a data frame, so use a formula and `fit_mixture()`.")
+    abort(
+      "`family_choice()` reads its sets from a data frame, so use a formula and `fit_mixture()`."
+    )
   picked <- which(chosen == 1 & !is.na(set))
   if (anyDuplicated(set[picked])) {
     abort(
@@ -104,7 +106,13 @@ check_choice_sets <- function(rows, chosen, name) {
   for (part in c("weights", "fold_by")) {
     differs <- which(rows[[part]] != rows[[part]][match(set, set)] & !is.na(set))
     if (length(differs) > 0) {
-      abort("`", part, "` must be the same for all of a set's rows, but is not in row ", differs[1], ".")
+      abort(
+        "`",
+        part,
+        "` must be the same for all of a set's rows, but is not in row ",
+        differs[1],
+        "."
+      )
     }
   }
   rows

@@ -71,18 +71,25 @@ family_custom <- function(
   check_links(if (!missing(links)) links, start)
   given <- list(log_density = log_density, cdf = cdf, quantile = quantile, draw = draw, mean = mean)
   check_custom_functions(given, names(links))
-  if (!is.numeric(range) || length(range) != 2 || !isTRUE(range[1] < range[2]) || !is_string(name)) {
+  if (
+    !is.numeric(range) || length(range) != 2 || !isTRUE(range[1] < range[2]) || !is_string(name)
+  ) {
     abort("`range` must be two rising numbers, and `name` a string.")
   }
   plain <- function(fun, name, first) {
     trace_function(fun, name, function(input) {
-      c(if (first) list(input(1)), lapply(stats::setNames(seq_along(links) + first, names(links)), input))
+      c(
+        if (first) list(input(1)),
+        lapply(stats::setNames(seq_along(links) + first, names(links)), input)
+      )
     })
   }
   # What R alone will call need not be traceable.
   kept <- function(name, first = TRUE) {
     if (!is.null(given[[name]])) {
-      tryCatch(plain(given[[name]], name, first), nnmix_error = function(e) unhitched(given[[name]]))
+      tryCatch(plain(given[[name]], name, first), nnmix_error = function(e) {
+        unhitched(given[[name]])
+      })
     }
   }
   density <- plain(log_density, "log_density", TRUE)

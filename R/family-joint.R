@@ -66,7 +66,10 @@ joint_family <- function(labels, parts, names = paste0("y", seq_along(parts)), d
       encoded
     },
     decode = function(y, counts) {
-      `colnames<-`(side_by_side(function(m) m$family$decode(y[, m$own, drop = FALSE], FALSE)), names)
+      `colnames<-`(
+        side_by_side(function(m) m$family$decode(y[, m$own, drop = FALSE], FALSE)),
+        names
+      )
     },
     start = function(y, weights, offset) each(function(m) member_start(m, y, weights)$start),
     units = function(y, weights, offset) each(function(m) member_start(m, y, weights)$units),
@@ -190,7 +193,11 @@ joint_settings <- function(parts, y, context) {
     }
     family <- family_of(parts[[j]])
     if (!is.null(family$margins %||% family$set)) {
-      abort("Each part of `family_joint()` is one column, which the ", family$name, " family is not.")
+      abort(
+        "Each part of `family_joint()` is one column, which the ",
+        family$name,
+        " family is not."
+      )
     }
     bind_family(parts[[j]], values, list(name = names[j], grouped = context$grouped))
   })

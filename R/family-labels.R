@@ -108,7 +108,12 @@ gate_family <- function(k) multinomial_family(seq_len(k))
 #' @inheritParams new_family
 #' @param ... Further arguments of `new_family()`.
 #' @noRd
-label_family <- function(name, ..., link = "logit", edge_distance = function(mean) mean * (1 - mean)) {
+label_family <- function(
+  name,
+  ...,
+  link = "logit",
+  edge_distance = function(mean) mean * (1 - mean)
+) {
   new_family(
     name,
     link = link,

@@ -44,7 +44,10 @@ scaled_core <- function(family, level = family$level) {
 # The same, when it is given them on the user's scale but for the first's units.
 fitted_core <- function(family) {
   scale <- family$level$scale
-  scaled_core(family, list(center = 0 * scale, scale = if (length(scale) > 0) replace(scale, -1, 1)))
+  scaled_core(
+    family,
+    list(center = 0 * scale, scale = if (length(scale) > 0) replace(scale, -1, 1))
+  )
 }
 
 #' The `center` and `scale` of one output
@@ -54,7 +57,11 @@ fitted_core <- function(family) {
 #' @noRd
 output_scaling <- function(family, first, line) {
   level <- family$level
-  if (line == 1) first else list(center = level$center[line] %||% 0, scale = level$scale[line] %||% 1)
+  if (line == 1) {
+    first
+  } else {
+    list(center = level$center[line] %||% 0, scale = level$scale[line] %||% 1)
+  }
 }
 
 #' Outputs on the user's scale

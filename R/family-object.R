@@ -135,7 +135,11 @@ new_family <- function(
 #' @inheritParams new_family
 #' @noRd
 unordered_message <- function(name) {
-  paste0("Labels have no order, so the ", name, " family has no quantiles or distribution function.")
+  paste0(
+    "Labels have no order, so the ",
+    name,
+    " family has no quantiles or distribution function."
+  )
 }
 
 #' A family that is another but for some of its fields

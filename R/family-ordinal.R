@@ -52,7 +52,9 @@ ordinal_family <- function(labels) {
     value = function(y) drop(y %*% seq_len(count)),
     summarize = function(values) drop(values %*% seq_len(count)),
     likeliest = function(mean) labels[max.col(mean, "first")],
-    edge_distance = function(mean) matrix(1 - mean[cbind(seq_len(nrow(mean)), max.col(mean, "first"))]),
+    edge_distance = function(mean) {
+      matrix(1 - mean[cbind(seq_len(nrow(mean)), max.col(mean, "first"))])
+    },
     cdf = function(y, p, ...) {
       passed <- pmin(pmax(floor(y), 0), count)
       stats::plogis(margins(p$part)[cbind(seq_len(nrow(p$eta)), passed + 1)], ...)

@@ -127,14 +127,19 @@ check_family <- function(family) {
   if (inherits(family, "family")) {
     return(stats_family_name(family))
   }
-  check_choice(if (is_string(family)) tolower(family) else family, names(family_registry()), "family")
+  check_choice(
+    if (is_string(family)) tolower(family) else family,
+    names(family_registry()),
+    "family"
+  )
 }
 
 #' A list for `family_of()`, before any data have been seen
 #' @inheritParams check_family
 #' @noRd
 stored_family <- function(family) {
-  family <- check_family(if (!missing(family)) family) %||% abort("Give a `family`: see `?families`.")
+  family <- check_family(if (!missing(family)) family) %||%
+    abort("Give a `family`: see `?families`.")
   if (is.character(family)) list(family = family) else unclass(family)
 }
 

@@ -18,7 +18,8 @@ custom_family <- function(labels, name, links, scale, core, functions, discrete,
     own <- functions[[what]]
     if (is.function(own)) do.call(own, arguments) else run_steps(own, arguments)
   }
-  cdf <- function(y, p, lower.tail = TRUE) { # nolint: object_name_linter.
+  cdf <- function(y, p, lower.tail = TRUE) {
+    # nolint: object_name_linter.
     y <- rep_len(if (discrete) floor(y) else y, nrow(p$eta))
     outside <- y < range[1] | y == range[1] & !discrete | y >= range[2]
     below <- apply_own("cdf", p$part, ifelse(outside, inner_point(range), y))
@@ -31,7 +32,11 @@ custom_family <- function(labels, name, links, scale, core, functions, discrete,
     }
     invert_cdf(function(y) cdf(y, p), rep_len(u, nrow(p$eta)), range, discrete)
   }
-  first <- replace(stats::setNames(numeric(length(links)), names(links)), names(start), on_links(start, links))
+  first <- replace(
+    stats::setNames(numeric(length(links)), names(links)),
+    names(start),
+    on_links(start, links)
+  )
   best <- function(y, weights) {
     if (scale > 0) first else custom_start(core, links, first, names(start), y, weights)
   }
@@ -63,12 +68,20 @@ custom_family <- function(labels, name, links, scale, core, functions, discrete,
     },
     cdf = if (!is.null(functions$cdf)) cdf,
     quantile = if (!is.null(functions$cdf)) quantile,
-    without_cdf = paste0("This needs the ", name, " family's `cdf`. Give one to `family_custom()`."),
+    without_cdf = paste0(
+      "This needs the ",
+      name,
+      " family's `cdf`. Give one to `family_custom()`."
+    ),
     draw = if (!is.null(functions$draw)) {
       function(p, seed) matrix(draw_with_seed(functions$draw, parameters(p$part), seed))
     } else if (is.null(functions$cdf)) {
       function(p, seed) {
-        abort("This needs draws from the ", name, " family. Give `family_custom()` a `draw` or a `cdf`.")
+        abort(
+          "This needs draws from the ",
+          name,
+          " family. Give `family_custom()` a `draw` or a `cdf`."
+        )
       }
     }
   )
@@ -120,7 +133,10 @@ custom_start <- function(core, links, first, given, y, weights) {
   used <- which(weights > 0)
   used <- used[order(y[used])][unique(round(seq(1, length(used), length.out = 500)))]
   densities <- function(at, rows) {
-    run_steps(core$density, list(y[rows], at[1], numeric(), matrix(rep(at[-1], each = length(rows)), length(rows))))
+    run_steps(
+      core$density,
+      list(y[rows], at[1], numeric(), matrix(rep(at[-1], each = length(rows)), length(rows)))
+    )
   }
   level <- suppressWarnings(custom_links[[links[[1]]]]$link(sum(weights * y) / sum(weights)))
   if (!names(links)[1] %in% given && is.finite(level)) {
@@ -134,9 +150,17 @@ custom_start <- function(core, links, first, given, y, weights) {
       ", where the search starts. Check the response, or give `family_custom()` a `start`."
     )
   }
-  loss <- function(at) min(-stats::weighted.mean(densities(at, used), weights[used]), 1e100, na.rm = TRUE)
+  loss <- function(at) {
+    min(-stats::weighted.mean(densities(at, used), weights[used]), 1e100, na.rm = TRUE)
+  }
   sizes <- ifelse(links == "identity", pmax(abs(first), 1), 1)
-  found <- stats::nlminb(first, loss, scale = 1 / sizes, lower = first - 30 * sizes, upper = first + 30 * sizes)
+  found <- stats::nlminb(
+    first,
+    loss,
+    scale = 1 / sizes,
+    lower = first - 30 * sizes,
+    upper = first + 30 * sizes
+  )
   signif(found$par, 4)
 }
 

@@ -158,11 +158,14 @@ zeros_distribution <- function(base, chance, truncated) {
       p <- own(part, NULL)
       matrix((1 - chance(part)) * p$mean / kept(p))
     },
-    cdf = function(y, p, lower.tail = TRUE) { # nolint: object_name_linter.
+    cdf = function(y, p, lower.tail = TRUE) {
+      # nolint: object_name_linter.
       zero <- chance(p$part)
       p <- own(p$part, p$y)
       if (!truncated) {
-        return(zero * ((y >= 0) == lower.tail) + (1 - zero) * base$cdf(y, p, lower.tail = lower.tail))
+        return(
+          zero * ((y >= 0) == lower.tail) + (1 - zero) * base$cdf(y, p, lower.tail = lower.tail)
+        )
       }
       above <- zero * (y < 0) + (1 - zero) * base$cdf(pmax(y, 0), p, lower.tail = FALSE) / kept(p)
       if (lower.tail) 1 - above else above

@@ -103,7 +103,13 @@ sigma.nnmix_mixture <- function(object, ...) {
     spreads <- lapply(seq_len(object$k), function(j) {
       vapply(margins, function(margin) exp(margin$part(typical_part(object, j))$log_spread), 0)
     })
-    return(if (object$k == 1) spreads[[1]] else `rownames<-`(do.call(rbind, spreads), class_names(object$k)))
+    return(
+      if (object$k == 1) {
+        spreads[[1]]
+      } else {
+        `rownames<-`(do.call(rbind, spreads), class_names(object$k))
+      }
+    )
   }
   if (is.null(object$log_spread) || object$spread_output) {
     abort("The mixture has no constant spread. For its range at some rows, predict quantiles.")

@@ -50,7 +50,12 @@ get_expert <- function(m, j) {
 #' @noRd
 class_loss <- function(m, j) {
   family <- family_of(m)
-  outputs <- lapply(seq_len(family$outputs), output_scaling, family = family, first = m$link_scaling)
+  outputs <- lapply(
+    seq_len(family$outputs),
+    output_scaling,
+    family = family,
+    first = m$link_scaling
+  )
   others <- c(m$log_spread[j], m$variances[[j]]$constants, log(as.double(m$shape[j])))
   family_loss(
     list(family = m$family, labels = m$labels, family_settings = m$family_settings),

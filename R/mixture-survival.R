@@ -6,7 +6,13 @@
 survival_curves <- function(object, rows, past, prior, type, times) {
   family <- family_of(object)
   if (family$discrete || !is.null(family$margins)) {
-    abort("`type = \"", type, "\"` needs one continuous response, which the ", family$name, " family lacks.")
+    abort(
+      "`type = \"",
+      type,
+      "\"` needs one continuous response, which the ",
+      family$name,
+      " family lacks."
+    )
   }
   if (!is.numeric(times) || length(times) == 0 || !all(is.finite(times))) {
     abort("`type = \"", type, "\"` needs `times`: a vector of finite numbers.")

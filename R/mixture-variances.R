@@ -36,7 +36,11 @@ class_spreads <- function(mixture) mixture[["spreads"]]$noise %||% exp(mixture$l
 typical_part <- function(mixture, j) {
   list(
     eta = matrix(0, 1, family_of(mixture)$outputs),
-    log_spread = if (mixture$spread_output) NA else if (!is.null(mixture$log_spread)) log(class_spreads(mixture)[j]),
+    log_spread = if (mixture$spread_output) {
+      NA
+    } else if (!is.null(mixture$log_spread)) {
+      log(class_spreads(mixture)[j])
+    },
     shape = mixture$shape[j],
     variance = mixture$variances[[j]]
   )

@@ -43,7 +43,11 @@ specify_mixture <- function(input, given, k) {
     abort("The ", family$name, " family has no spread, so `dispersion` must be \"constant\".")
   }
   if (!family$takes_offset && (reader$has_offset || !is.null(rows$shared))) {
-    abort("The ", family$name, " family takes neither an `offset` nor `shared` effects: it has several linear predictors.")
+    abort(
+      "The ",
+      family$name,
+      " family takes neither an `offset` nor `shared` effects: it has several linear predictors."
+    )
   }
   weights <- total_weights(rows)
   check_outcome_varies(rows, weights, reader$name)

@@ -83,7 +83,11 @@ check_compiled <- function(object) {
     )
   }
   if (length(object$loss$probs) > 1 && !identical(shape, length(object$loss$probs))) {
-    abort("`loss_quantile()` needs an output unit for each of its ", length(object$loss$probs), " `probs`.")
+    abort(
+      "`loss_quantile()` needs an output unit for each of its ",
+      length(object$loss$probs),
+      " `probs`."
+    )
   }
   if ("auc" %in% tolower(object$metrics) && !learns_labels(object)) {
     abort("The metric \"auc\" is for a network that gives labels; this one is a regression.")

@@ -27,7 +27,8 @@ check_fit_intact <- function(fit) {
       c("single", "double") &&
       length(fit$precision) < 2,
     loss = is.null(fit$loss) ||
-      is_string(fit$loss$name) && fit$loss$name %in% c(loss_names, "torchscript", "function", "quantile", "family"),
+      is_string(fit$loss$name) &&
+        fit$loss$name %in% c(loss_names, "torchscript", "function", "quantile", "family"),
     optimizer = is.null(fit$optimizer) ||
       is_string(fit$optimizer$name) && is_number(fit$optimizer$memory %||% 1),
     metrics = is.null(fit$metrics) || is.character(fit$metrics),

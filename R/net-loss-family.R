@@ -77,7 +77,9 @@ check_family_outputs <- function(object) {
   names <- parameter_names(family)
   fewest <- length(family$free_outputs)
   units <- object$output_shape
-  if (length(units) > 1 || !units %in% fewest:length(names) || last_activation(object) != "linear") {
+  if (
+    length(units) > 1 || !units %in% fewest:length(names) || last_activation(object) != "linear"
+  ) {
     abort(
       "The ",
       family$name,
@@ -100,7 +102,9 @@ check_family_outputs <- function(object) {
 #' @noRd
 family_loss_specification <- function(loss) {
   if (is.null(loss$center)) {
-    abort("A family takes its scale from the response, so call `fit()` first, if only for 0 epochs.")
+    abort(
+      "A family takes its scale from the response, so call `fit()` first, if only for 0 epochs."
+    )
   }
   core <- joint_core(list(family_of(loss$family)))
   list(name = loss$name, core = core, center = loss$center, scale = loss$scale, unit = 1)

@@ -12,7 +12,12 @@
 #' @export
 loss_quantile <- function(probs, ...) {
   refuse_dots("loss_quantile", ...)
-  if (missing(probs) || !is.numeric(probs) || length(probs) == 0 || !isTRUE(all(probs > 0 & probs < 1))) {
+  if (
+    missing(probs) ||
+      !is.numeric(probs) ||
+      length(probs) == 0 ||
+      !isTRUE(all(probs > 0 & probs < 1))
+  ) {
     abort("`probs` must be numbers above 0 and below 1.")
   }
   levels <- matrix(probs, 1)

@@ -105,7 +105,16 @@ loss_activation <- function(loss) {
 #' @param metrics A character vector, a list of strings, or `NULL`.
 #' @noRd
 check_metrics <- function(metrics) {
-  known <- c(accuracy_names, "auc", "AUC", "mse", "mae", "rmse", "root_mean_squared_error", loss_names)
+  known <- c(
+    accuracy_names,
+    "auc",
+    "AUC",
+    "mse",
+    "mae",
+    "rmse",
+    "root_mean_squared_error",
+    loss_names
+  )
   unique(vapply(unname(as.list(metrics)), check_choice, "", known, "metrics"))
 }
 
@@ -120,7 +129,11 @@ loss_specification <- function(loss, scale) {
     return(family_loss_specification(loss))
   }
   loss <- unclass(loss)
-  loss$unit <- if (loss$name == "mean_absolute_error" || identical(loss$degree, 1)) scale else scale^2
+  loss$unit <- if (loss$name == "mean_absolute_error" || identical(loss$degree, 1)) {
+    scale
+  } else {
+    scale^2
+  }
   if (loss$name == "huber") {
     loss$delta <- loss$delta / scale
   }

@@ -50,7 +50,8 @@ bind_labels <- function(object, y, name) {
 #' @noRd
 learns_labels <- function(object) {
   traced <- !is.null(object$loss$steps)
-  (if (traced) last_activation(object) else loss_activation(object$loss)) %in% c("sigmoid", "softmax")
+  (if (traced) last_activation(object) else loss_activation(object$loss)) %in%
+    c("sigmoid", "softmax")
 }
 
 #' Check a response against a network, and turn labels into numbers
@@ -82,7 +83,11 @@ encode_response <- function(object, y, rows, name = "y") {
   units <- prod(object$output_shape)
   sparse <- loss == "sparse_categorical_crossentropy" || labelled && !is.null(labels) && units > 1
   if (!is.null(object$loss$steps)) {
-    y <- if (sparse) diag(units)[read_rows(y) + 1, , drop = FALSE] else response_for_each_output(object, y)
+    y <- if (sparse) {
+      diag(units)[read_rows(y) + 1, , drop = FALSE]
+    } else {
+      response_for_each_output(object, y)
+    }
     sparse <- FALSE
     check_traced_shapes(object, y, name)
   }
@@ -178,5 +183,6 @@ is_regression <- function(object) {
     "mae",
     loss_names[c("mse", "mae", "huber_loss")]
   )
-  last_activation(object) == "linear" && all(c(if (is.null(object$loss$degree)) object$loss$name, object$metrics) %in% errors)
+  last_activation(object) == "linear" &&
+    all(c(if (is.null(object$loss$degree)) object$loss$name, object$metrics) %in% errors)
 }

@@ -33,7 +33,12 @@ mixture_data_record <- function(data) {
     "shared"
   )]
   # A lone intercept is no datum.
-  panel <- data$settings[c("time", if (NCOL(data$settings$random) > 1) "random", "dispersion", "set")]
+  panel <- data$settings[c(
+    "time",
+    if (NCOL(data$settings$random) > 1) "random",
+    "dispersion",
+    "set"
+  )]
   c(list(settings = c(settings, Filter(in_use, panel))), data[c("x", "gate", "shared")])
 }
 
@@ -124,7 +129,11 @@ state_record <- function(state) {
     shares = unlist(lapply(state$classes, `[[`, "share")),
     log_spread = unlist(lapply(variances, `[[`, "log_spread")),
     shape = unlist(lapply(variances, `[[`, "shape")),
-    others = unlist(lapply(variances, `[`, c(names(variance_lengths(plain_structure())), "constants"))),
+    others = unlist(lapply(
+      variances,
+      `[`,
+      c(names(variance_lengths(plain_structure())), "constants")
+    )),
     gate = state$gate,
     shared = state$shared
   )

@@ -88,7 +88,19 @@ traceable <- function(fun) {
     abort("It must be a function written in R.")
   }
   home <- environment(fun)
-  syntax <- c("{", "(", "<-", "=", "$", "function", "return", "for", "switch", "missing", "invisible")
+  syntax <- c(
+    "{",
+    "(",
+    "<-",
+    "=",
+    "$",
+    "function",
+    "return",
+    "for",
+    "switch",
+    "missing",
+    "invisible"
+  )
   called <- called_names(c(as.list(formals(fun)), body(fun)))
   masks <- new.env(parent = home)
   for (name in setdiff(called, c(syntax, "traced_step", "is_traced"))) {

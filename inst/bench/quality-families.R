@@ -8,7 +8,10 @@ best_of_flexmix <- function(...) {
     1:20,
     function(seed) {
       set.seed(seed)
-      tryCatch(suppressWarnings(flexmix::flexmix(..., control = control))@logLik, error = function(e) NA)
+      tryCatch(
+        suppressWarnings(flexmix::flexmix(..., control = control))@logLik,
+        error = function(e) NA
+      )
     },
     0
   )
@@ -69,11 +72,34 @@ family_cases <- list(
 survival_sets <- list(
   rotterdam = function() {
     data <- transform(survival::rotterdam, time = dtime, event = death)
-    data[c("time", "event", "year", "age", "meno", "size", "grade", "nodes", "pgr", "er", "hormon", "chemo")]
+    data[c(
+      "time",
+      "event",
+      "year",
+      "age",
+      "meno",
+      "size",
+      "grade",
+      "nodes",
+      "pgr",
+      "er",
+      "hormon",
+      "chemo"
+    )]
   },
   flchain = function() {
     data <- transform(survival::flchain, time = futime, event = death)
-    columns <- c("time", "event", "age", "sex", "sample.yr", "kappa", "lambda", "creatinine", "mgus")
+    columns <- c(
+      "time",
+      "event",
+      "age",
+      "sex",
+      "sample.yr",
+      "kappa",
+      "lambda",
+      "creatinine",
+      "mgus"
+    )
     na.omit(data[data$time > 0, columns])
   }
 )
@@ -92,7 +118,9 @@ score_survival <- function(data, fold) {
     at <- function(of) of(test$time, predict(peer, test, type = "lp"), peer$scale, distribution)
     mean(log(ifelse(test$event == 1, at(survival::dsurvreg), 1 - at(survival::psurvreg))))
   }
-  concordance <- function(score) survival::concordance(survival::Surv(time, event) ~ score, cbind(test, score))$concordance
+  concordance <- function(score) {
+    survival::concordance(survival::Surv(time, event) ~ score, cbind(test, score))$concordance
+  }
   m <- fit_mixture(formula, train, k = 2, seed = fold)
   data.frame(
     log_lik = c(logLik(m, test)) / nrow(test),
@@ -115,7 +143,12 @@ family_sections <- list(
         settings <- list(k = cases$k[i], expert = net_linear(), seed = seed)
         suppressWarnings(do.call(fit_mixture, c(case$arguments, settings)))$log_lik
       }))
-      data.frame(peer = case$peer, worst = min(log_liks), best = max(log_liks), seeds_of_20 = sum(log_liks > case$peer - 0.001))
+      data.frame(
+        peer = case$peer,
+        worst = min(log_liks),
+        best = max(log_liks),
+        seeds_of_20 = sum(log_liks > case$peer - 0.001)
+      )
     })
     cbind(cases, do.call(rbind, found))
   },

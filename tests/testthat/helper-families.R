@@ -24,7 +24,12 @@ response_data <- function() {
       count = rnbinom(count, 4, mu = exp(1 + eta)) * kept,
       amount = rgamma(count, 4, 4 / exp(eta)) * kept,
       yes = rbinom(count, 1, plogis(2 * eta)),
-      rating = cut(3 * eta + rlogis(count), c(-Inf, -1, 0, 1.5, Inf), letters[1:4], ordered_result = TRUE),
+      rating = cut(
+        3 * eta + rlogis(count),
+        c(-Inf, -1, 0, 1.5, Inf),
+        letters[1:4],
+        ordered_result = TRUE
+      ),
       chosen = as.numeric(ave(utility, data$set, FUN = max) == utility)
     )
   })

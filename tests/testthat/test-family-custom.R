@@ -7,7 +7,9 @@ normal_family <- function(...) {
 }
 
 test_that("a Gaussian written in R is the built-in one", {
-  own <- function(family) linear_mixture(weight ~ Time | Chick, ChickWeight, 2, family, restarts = 4)
+  own <- function(family) {
+    linear_mixture(weight ~ Time | Chick, ChickWeight, 2, family, restarts = 4)
+  }
   figures <- function(m) c(coef(m), sigma(m), m$shares, logLik(m), m$df)
   custom <- own(normal_family())
   expect_close(figures(custom), figures(own("gaussian")), 1e-6)
@@ -117,9 +119,14 @@ test_that("a loss written in R trains as the built-in one does, on threads too",
   network <- own(function(y_true, y_pred) (y_true - y_pred)^2)
   model <- fit(network, data$x, data$y, epochs = 3, seed = 1)
   expect_close(model$history, fit(own("mse"), data$x, data$y, epochs = 3, seed = 1)$history, 1e-5)
-  many <- function(workers) fit_many(list(network, network), data$x, data$y, epochs = 2, seed = 1, workers = workers)
+  many <- function(workers) {
+    fit_many(list(network, network), data$x, data$y, epochs = 2, seed = 1, workers = workers)
+  }
   expect_identical(many(2), many(1))
-  expect_refusal(fit(own(function(y_true, y_pred) y_pred[, 2] - y_true), data$x, data$y), "1 output unit")
+  expect_refusal(
+    fit(own(function(y_true, y_pred) y_pred[, 2] - y_true), data$x, data$y),
+    "1 output unit"
+  )
 })
 
 test_that("a loss of the errors alone is trained in any units, and another as it is written", {
@@ -146,7 +153,10 @@ test_that("loss_quantile() finds each quantile", {
   pinball <- mean(errors * (rep(probs, each = 4000) - (errors < 0)))
   expect_close(evaluate(model, data), pinball, 1e-3)
   expect_refusal(loss_quantile(1), "`probs`")
-  expect_refusal(fit(compile(toy_network(), loss = loss_quantile(probs)), y ~ x, data), "each of its 3")
+  expect_refusal(
+    fit(compile(toy_network(), loss = loss_quantile(probs)), y ~ x, data),
+    "each of its 3"
+  )
 })
 
 test_that("a family is a plain network's loss", {

@@ -58,7 +58,17 @@ test_that("networks of every family go through every method", {
   control <- mixture_control(folds = 2, tune = FALSE, max_iterations = 10)
   for (case in everywhere_cases()) {
     formula <- formula_of(case[[1]], "x | id")
-    m <- fit_mixture(formula, data, 2, case[[2]], net_mlp(3), restarts = 3, seed = 1, workers = 1, control = control)
+    m <- fit_mixture(
+      formula,
+      data,
+      2,
+      case[[2]],
+      net_mlp(3),
+      restarts = 3,
+      seed = 1,
+      workers = 1,
+      control = control
+    )
     expect_methods_work(m, data)
   }
 })
@@ -127,7 +137,10 @@ test_that("what makes no sense is refused with its reason", {
   expect_refusal(own(cbind(number, 2 * number) ~ x, "mvnormal"), "follows from the others")
   expect_refusal(own(cbind(number, other) ~ x + offset(u), "mvnormal"), "several linear predictors")
   expect_refusal(own(cbind(number, other) ~ x | id, "mvnormal", random = ~1), "several linear")
-  expect_refusal(own(cbind(number, yes, count) ~ x, family_joint("gaussian", "poisson")), "3 columns")
+  expect_refusal(
+    own(cbind(number, yes, count) ~ x, family_joint("gaussian", "poisson")),
+    "3 columns"
+  )
   expect_refusal(own(yes ~ x, family_choice(~set)), "second choice")
   expect_refusal(own(chosen ~ x | id, family_choice(~set), random = ~1), "cancels")
   expect_refusal(own(chosen ~ x, family_choice(~set), weights = seq_len(240)), "same for all")

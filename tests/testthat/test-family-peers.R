@@ -70,7 +70,11 @@ test_that("late entry, survival and hazard follow a likelihood written by hand",
   log_lik <- function(p) {
     scale <- exp(p[1] + p[2] * data$sex)
     beyond <- function(time) pweibull(time, exp(p[3]), scale, lower.tail = FALSE, log.p = TRUE)
-    at_exit <- ifelse(data$dead, dweibull(data$exit, exp(p[3]), scale, log = TRUE), beyond(data$exit))
+    at_exit <- ifelse(
+      data$dead,
+      dweibull(data$exit, exp(p[3]), scale, log = TRUE),
+      beyond(data$exit)
+    )
     sum(at_exit - beyond(data$entry))
   }
   m <- linear_mixture(survival::Surv(entry, exit, dead) ~ sex, data, 1)
@@ -153,7 +157,10 @@ test_that("one joint class is each response's own fit, to the rows that have it"
   expect_warning(m <- linear_mixture(cbind(number, count) ~ x, data, 1, family), "10 rows")
   peers <- list(lm(number ~ x, data), glm(count ~ x, poisson, data))
   expect_close(c(coef(m), logLik(m)), c(sapply(peers, coef), sum(sapply(peers, logLik))), 1e-5)
-  expect_identical(is.na(residuals(m, newdata = data)), is.na(cbind(number = data$number, count = data$count)))
+  expect_identical(
+    is.na(residuals(m, newdata = data)),
+    is.na(cbind(number = data$number, count = data$count))
+  )
   kept <- data[-(21:30), ]
   own <- fit_mixture(kept$x, cbind(kept$number, kept$count), 1, family, net_linear(), seed = 1)
   expect_close(logLik(own), logLik(m), 1e-8)
@@ -186,7 +193,13 @@ test_that("a random intercept is integrated out of a family with constants", {
     eta <- coef(m)[1] + coef(m)[2] * rows$x
     label <- as.integer(rows$rating)
     given <- function(z) prod(plogis(cuts[label + 1] - eta - z) - plogis(cuts[label] - eta - z))
-    integrate(function(z) sapply(z, given) * dnorm(z, 0, spread), -Inf, Inf, rel.tol = 1e-9, abs.tol = 0)$value
+    integrate(
+      function(z) sapply(z, given) * dnorm(z, 0, spread),
+      -Inf,
+      Inf,
+      rel.tol = 1e-9,
+      abs.tol = 0
+    )$value
   }
   expect_close(logLik(m), sum(log(sapply(split(data, data$id), group_chance))), 1e-3)
 })

@@ -125,7 +125,15 @@ test_that("every continuous family's censored rows have the chance that its dens
   skip_without("survival")
   data <- response_data()
   data$share[data$share > 0.9] <- 0.9
-  families <- list("gaussian", "student", "gamma", "lognormal", "weibull", "beta", logistic_family())
+  families <- list(
+    "gaussian",
+    "student",
+    "gamma",
+    "lognormal",
+    "weibull",
+    "beta",
+    logistic_family()
+  )
   for (family in families) {
     kind <- seq_len(nrow(data)) %% 4
     data$from <- ifelse(kind == 1, NA, data$share * ifelse(kind == 0, 1, 0.8))

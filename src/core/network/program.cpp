@@ -94,7 +94,8 @@ class Program::Run {
 
   void backward() {
     for (const Input& input : inputs_) {
-      if (input.slopes != nullptr) std::memset(input.slopes, 0, input.width * lanes_ * sizeof(double));
+      if (input.slopes != nullptr)
+        std::memset(input.slopes, 0, input.width * lanes_ * sizeof(double));
     }
     for (Index s = length(steps_) - 1; s >= 0; --s) {
       const Step& step = steps_[s];
@@ -104,7 +105,8 @@ class Program::Run {
         if (step.operation == Operation::input) {
           kernels_.add_scaled(1, out.slopes, input_of(step).slopes + j * lanes_, rows_);
         } else if (step.operation < Operation::add) {
-          for_each_source(step, j, [&](Index from, Index at) { pass(1, out.slopes, line(from, at)); });
+          for_each_source(step, j,
+                          [&](Index from, Index at) { pass(1, out.slopes, line(from, at)); });
         } else if (!differentiate_linear(step, j, out)) {
           differentiate(step, j, out);
         }
