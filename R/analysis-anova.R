@@ -3,7 +3,8 @@
 #' The likelihood ratio of two mixtures does not follow a chi-squared law, so its law is simulated:
 #' responses are drawn from the smaller model, and both models are searched for again on each draw
 #' (McLachlan, 1987). With networks that is `2 * times` whole fits, and the statistic is built from
-#' the cross-fitted log-likelihoods, because in-sample ones mostly measure flexibility.
+#' the cross-fitted log-likelihoods, because in-sample ones mostly measure flexibility. The model
+#' does not say how times come to be censored, so the draws are not.
 #'
 #' @param object A mixture, from [fit_mixture()], that holds its training data.
 #' @param ... More mixtures of the same rows and response. Each is tested against the next smaller.
@@ -23,7 +24,8 @@ anova.nnmix_mixture <- function(object, ..., times = 99, seed = NULL, workers = 
   for (model in models) {
     shared <- c("y", "weights", "copies", "group")
     if (
-      model$family != object$family || !identical(training_rows(model)[shared], object$rows[shared])
+      family_of(model)$name != family_of(object)$name ||
+        !identical(training_rows(model)[shared], object$rows[shared])
     ) {
       abort("The mixtures must have the same family, responses, weights and groups.")
     }

@@ -245,7 +245,18 @@ predict.nnmix_bootstrap <- function(object, newdata = NULL, type = "component", 
   }
   check_choice(
     type,
-    c("component", "response", "prob", "gate", "posterior", "log_density", "cdf", "quantile")
+    c(
+      "component",
+      "response",
+      "prob",
+      "gate",
+      "posterior",
+      "log_density",
+      "cdf",
+      "quantile",
+      "survival",
+      "hazard"
+    )
   )
   object <- open_bootstrap(object)
   kept <- object$mixture[c("rows", "na.action")]

@@ -34,12 +34,10 @@
 #'   work in any order, so `data |> fit_mixture(formula = f, k = 2)` does too.
 #' @param y After a formula, the data frame. After a matrix, the response.
 #' @param k A whole number: how many classes. With a list of experts it can be left out.
-#' @param family A string or a `stats` family: `"gaussian"`, `"student"`, `"gamma"`, `"lognormal"`,
-#'   `"beta"` (proportions), `"poisson"`, `"negative_binomial"`, `"binomial"` (0 or 1, logical, two
-#'   labels, `cbind(yes, no)`, or proportions with their trials as `weights`) or `"multinomial"`.
-#'   `NULL` means Gaussian for numbers, and binomial or multinomial for labels or, with a warning,
-#'   for several columns. The link is the identity for the first two, the logit for
-#'   proportions and labels, and otherwise the log. A lognormal expert models the mean of the log.
+#' @param family A string such as `"poisson"`, a `stats` family, or a value such as
+#'   [family_hurdle()] gives: see [families] for them all. `NULL` means Gaussian for numbers, Weibull
+#'   for a `Surv()` response, and binomial or multinomial for labels or, with a warning, for several
+#'   columns.
 #' @param expert A network for all classes, or a list of `k`. nnmix adds the output layer that the
 #'   family needs, unless the network was compiled with a loss; its last layer must then suit the
 #'   family, whose likelihood takes the place of that loss. What you set is used as given, and what
@@ -66,13 +64,14 @@
 #' @param standardize A flag: short for that of [mixture_control()].
 #' @param random A one-sided formula of Gaussian effects, drawn once for each group inside its
 #'   class, such as `~ 1 + age`; or `FALSE`. `y ~ x + (1 + age | id)` says the same. Families other
-#'   than Gaussian and lognormal take `~1` alone, and the multinomial takes none.
+#'   than Gaussian and lognormal take `~1` alone, and those with several linear predictors none.
 #' @param time Numbers or dates that place each group's rows. They may be uneven, unsorted or tied,
 #'   and may be a predictor too. Like `weights`, they are looked up in the data first.
 #' @param serial A flag: whether each group has a continuous-time AR(1) process in `time`, beside
 #'   the independent noise. A `dispersion` formula scales both.
 #' @param common A character vector: which of `"random"`, `"serial"` and `"dispersion"` are the
-#'   same in all classes. `character()` is none.
+#'   same in all classes. `character()` is none. `"dispersion"` covers a family's other constants
+#'   too, such as its cuts or its covariance.
 #' @param fixed_effects A flag: whether each group has a free level, which is conditioned out. The
 #'   levels may then be correlated with the predictors, and say nothing about the classes. The
 #'   likelihood is that of each group's contrasts, columns that are constant within groups are
@@ -86,7 +85,7 @@
 #'   `$shares` their sizes, `$seed` the seed used, and `$starts` the fate of each start.
 #' @seealso [predict.nnmix_mixture()], [summary.nnmix_mixture()], [plot.nnmix_mixture()],
 #'   [coef.nnmix_mixture()], [ranef.nnmix_mixture()],
-#'   [get_expert()], [select_mixture()], [bootstrap_mixture()]
+#'   [families], [get_expert()], [select_mixture()], [bootstrap_mixture()]
 #' @examples
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
 #'   k = 2, time = Time, restarts = 3, seed = 1, workers = 2

@@ -1,5 +1,5 @@
-# A class's `variance` is the core's record of it, on the core's scale: `log_spread`, `shape`, and
-# the parts that `variance_lengths()` counts.
+# A class's `variance` is the core's record of it, on the core's scale: `log_spread`, `shape`, the
+# family's `constants`, and the parts that `variance_lengths()` counts.
 
 #' The lower triangle L of a variance, where the random effects' covariance is L L'
 #' @param variance A list.
@@ -49,7 +49,8 @@ widened <- function(variance, shift, family) {
 #' @inheritParams widened
 #' @noRd
 starting_variance <- function(structure, family, earlier = NULL) {
-  earlier <- earlier %||% list(log_spread = if (family$standardized) -0.5 else 0)
+  earlier <- earlier %||%
+    list(log_spread = family$start_log_spread %||% if (family$standardized) -0.5 else 0)
   if (!family$normal_errors) {
     least <- 0.3
   } else {
@@ -73,7 +74,8 @@ starting_variance <- function(structure, family, earlier = NULL) {
       earlier$serial_effects %||% earlier$spread_effects,
       structure$serial_effects
     ),
-    random = if (structure$random > 0) replace(random, weak, least)
+    random = if (structure$random > 0) replace(random, weak, least),
+    constants = earlier$constants %||% family$level$constants
   )
   Filter(Negate(is.null), variance)
 }

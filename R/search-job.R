@@ -50,11 +50,22 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   list(core = revised(core, ...), run = run[c("start", "choices", "structure", "trace")])
 }
 
+#' Whether a class's variances need a start of their own
+#' @param model A list from `specify_mixture()`.
+#' @param structure A list: see `plain_structure()`.
+#' @noRd
+has_hard_variances <- function(model, structure) {
+  family <- family_of(model)
+  !is_plain(structure) || length(family$common) > 0 || !is.null(family$start_log_spread)
+}
+
 #' Whether EM takes turns at parameters that can stand in for each other, which makes it crawl
 #' @param model A list from `specify_mixture()`.
 #' @param structure A list: see `plain_structure()`.
 #' @noRd
-has_ridges <- function(model, structure) !is_plain(structure) || !is.null(model$inputs$shared)
+has_ridges <- function(model, structure) {
+  has_hard_variances(model, structure) || !is.null(model$inputs$shared)
+}
 
 #' A run that has not begun
 #'
@@ -79,7 +90,7 @@ new_run <- function(
     expert = if (is_anchored(choices)) one$classes[[1]]$expert,
     variance = starting_variance(structure, family_of(plan$model), one$classes[[1]]$variance)
   )
-  if (!is_plain(structure) || is_anchored(choices)) {
+  if (has_hard_variances(plan$model, structure) || is_anchored(choices)) {
     run$state <- list(classes = rep(list(class), plan$k), shared = one$shared)
   }
   run
