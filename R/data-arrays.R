@@ -45,9 +45,10 @@ check_array <- function(x, name) {
 
 #' Check predictors that were given as an array, a data frame of numbers or shared data
 #' @param x,y,sample_weight As the user gave them.
+#' @param sparse A flag: whether a sparse matrix may stay sparse.
 #' @return A list: `x` (checked), `y` (not yet), `weights`, `y_name` and the columns' `names`.
 #' @noRd
-array_data <- function(x, y, sample_weight) {
+array_data <- function(x, y, sample_weight, sparse = FALSE) {
   if (is.null(x)) {
     abort("Give `x` and `y`, or `formula` and `data`.")
   }
@@ -59,7 +60,7 @@ array_data <- function(x, y, sample_weight) {
     return(array_data(shared$x, shared$y, sample_weight %||% shared$weights))
   }
   names <- if (is.data.frame(x) || is.matrix(x)) colnames(x)
-  x <- check_predictors(x, "x")
+  x <- check_predictors(x, "x", sparse)
   if (NROW(x) == 0) {
     abort("`x` has no rows.")
   }
@@ -134,7 +135,8 @@ check_cells <- function(
   whole = FALSE,
   row_names = NULL
 ) {
-  cell <- native(cpp_first_bad_cell(x, lowest, highest, whole))
+  # Sparse rows are checked as they are made.
+  cell <- if (!is_sparse_rows(x)) native(cpp_first_bad_cell(x, lowest, highest, whole))
   if (is.null(cell)) {
     return(invisible())
   }

@@ -2,8 +2,10 @@
 #' @param frame A model frame: the rows to learn from.
 #' @param variables A list from `gather_variables()`.
 #' @param drop_levels A flag: whether to forget levels that do not occur.
+#' @param fill A flag: whether missing values are to be filled in and marked.
+#' @param index A flag: whether factors with very many levels are to become codes.
 #' @noRd
-new_blueprint <- function(frame, variables, drop_levels) {
+new_blueprint <- function(frame, variables, drop_levels, fill = FALSE, index = FALSE) {
   terms <- attr(frame, "terms")
   environment(terms) <- baseenv()
   levels <- list()
@@ -26,19 +28,44 @@ new_blueprint <- function(frame, variables, drop_levels) {
   blueprint$units <- unlist(lapply(frame, function(column) {
     if (inherits(column, "difftime")) units(column)
   }))
+  blueprint$indexed <- if (index) indexed_factors(blueprint)
   check_expansion(blueprint, frame)
   kept <- vapply(
     names(blueprint$contrasts),
     function(name) {
-      nlevels(frame[[name]]) == length(levels[[name]])
+      nlevels(frame[[name]]) == length(levels[[name]]) && !name %in% names(blueprint$indexed)
     },
     NA
   )
   blueprint$contrasts <- blueprint$contrasts[kept]
   x <- expand_frame(blueprint, frame[0, , drop = FALSE])
   blueprint$contrasts <- attr(x, "contrasts")
-  blueprint$names <- as.character(colnames(x))
+  blueprint$code_positions <- code_positions(blueprint, colnames(x))
+  if (fill) {
+    blueprint <- learn_fills(blueprint, frame)
+  }
+  blueprint$names <- as.character(colnames(completed_matrix(
+    x,
+    blueprint,
+    frame[0, , drop = FALSE]
+  )))
   blueprint
+}
+
+#' Add the marks of gaps to a model matrix, and put its codes last
+#' @param x A matrix: the expansion of `frame`'s terms.
+#' @inheritParams expand_frame
+#' @noRd
+completed_matrix <- function(x, blueprint, frame) {
+  codes <- blueprint$code_positions
+  if (length(codes) + length(blueprint$marked) == 0) {
+    return(x)
+  }
+  numbers <- cbind(x[, setdiff(seq_len(ncol(x)), codes), drop = FALSE], gap_marks(blueprint, frame))
+  if (ncol(numbers) == 0) {
+    numbers <- matrix(0, nrow(x), 1, dimnames = list(NULL, "(none)"))
+  }
+  structure(cbind(numbers, x[, codes, drop = FALSE]), contrasts = attr(x, "contrasts"))
 }
 
 #' Whether a formula's `- 1` changes the model. A factor's columns can stand in for an intercept.
@@ -68,6 +95,8 @@ warn_intercept_kept <- function(argument) {
 }
 
 #' One of a model frame's variables, with the kind, units and levels that it had in training
+#'
+#' Its gaps are filled in, if the blueprint does that.
 #' @param blueprint A list from `new_blueprint()`.
 #' @param column A vector or matrix.
 #' @param name A string: the variable's name.
@@ -91,11 +120,13 @@ conformed_column <- function(blueprint, column, name) {
     units(column) <- blueprint$units[[name]]
   }
   labels <- blueprint$levels[[name]]
-  if (is.null(labels)) {
-    return(column)
+  if (name %in% names(blueprint$indexed)) {
+    column <- index_codes(column, labels, name)
+  } else if (!is.null(labels)) {
+    codes <- label_codes(column, labels, name)
+    column <- if (length(labels) > 1) labels[codes + 1L] else as.double(codes)
   }
-  codes <- label_codes(column, labels, name)
-  if (length(labels) > 1) labels[codes + 1L] else as.double(codes)
+  filled_column(column, blueprint$fills[[name]])
 }
 
 #' A model frame's matrix, without the intercept
@@ -103,6 +134,7 @@ conformed_column <- function(blueprint, column, name) {
 #' @param frame A model frame.
 #' @noRd
 expand_frame <- function(blueprint, frame) {
+  given <- frame
   for (name in names(frame)) {
     column <- conformed_column(blueprint, frame[[name]], name)
     # Assigning to a data frame is slow, and most columns need no change.
@@ -126,10 +158,10 @@ expand_frame <- function(blueprint, frame) {
   }
   dimnames(result) <- list(NULL, colnames(result))
   attr(result, "contrasts") <- attr(x, "contrasts")
-  result
+  completed_matrix(result, blueprint, given)
 }
 
-#' The model matrix of new data. Rows with a missing value keep it.
+#' The model matrix of new data. Rows with a missing value keep it, unless the blueprint fills it.
 #' @param blueprint A list from `new_blueprint()`.
 #' @param data A data frame.
 #' @param name A string: the argument's name.

@@ -2,7 +2,7 @@
 # a level is predicted as the average of the others. "Shares" here are a list, named by variable, of
 # each level's share of the training weight. It holds only the variables that have an empty level.
 
-#' The levels of one of a blueprint's variables, or `NULL` for numbers
+#' The levels of one of a blueprint's variables, or `NULL` for numbers and indexed factors
 #' @param blueprint A list from `new_blueprint()`.
 #' @param name A string.
 #' @noRd
@@ -10,7 +10,8 @@ variable_levels <- function(blueprint, name) {
   if (blueprint$kinds[[name]] == column_kind(NA)) {
     return(factor(c(FALSE, TRUE)))
   }
-  if (length(blueprint$levels[[name]]) > 1) blueprint$levels[[name]]
+  expanded <- length(blueprint$levels[[name]]) > 1 && !name %in% names(blueprint$indexed)
+  if (expanded) blueprint$levels[[name]]
 }
 
 #' Each row's level, from 1, for the variables of a model frame that have levels
@@ -23,7 +24,10 @@ level_codes <- function(blueprint, frame, names) {
   codes <- lapply(stats::setNames(nm = names), function(name) {
     levels <- variable_levels(blueprint, name)
     column <- frame[[name]]
-    if (!is.null(levels) && NCOL(column) == 1) label_codes(column, levels, name) + 1L
+    if (!is.null(levels) && NCOL(column) == 1) {
+      fill <- if (!is.null(blueprint$fills)) match(blueprint$fills[[name]], as.character(levels))
+      filled_column(label_codes(column, levels, name) + 1L, fill)
+    }
   })
   Filter(Negate(is.null), codes)
 }
@@ -117,7 +121,7 @@ expand_averaged <- function(blueprint, frame, shares) {
     used <- uses[, term] > 0
     Reduce(interact, Map(columns_of, names(frame)[used], uses[used, term]))
   })
-  do.call(cbind, terms)
+  completed_matrix(do.call(cbind, terms), blueprint, frame)
 }
 
 #' A variable without levels, as the matrix that `expand_frame()` takes it for

@@ -84,6 +84,7 @@ check_expansion <- function(blueprint, frame) {
     function(name) max(NCOL(frame[[name]]), length(blueprint$levels[[name]])),
     0
   )
+  widths[names(blueprint$indexed)] <- 1
   factors <- attr(blueprint$terms, "factors")
   if (length(factors) > 0) {
     columns <- sum(apply(factors > 0, 2, function(used) prod(widths[used])))

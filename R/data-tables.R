@@ -30,8 +30,12 @@ dimnames.nnmix_columns <- function(x) list(NULL, names(x))
 
 #' `check_array()` for predictors, which may come back as columns
 #' @inheritParams check_array
+#' @param sparse A flag: whether a sparse matrix may come back as `sparse_rows()`.
 #' @noRd
-check_predictors <- function(x, name) {
+check_predictors <- function(x, name, sparse = FALSE) {
+  if (sparse && is_sparse_matrix(x)) {
+    return(sparse_rows(x, name))
+  }
   if (is.data.frame(x) && worth_sharing(nrow(x), ncol(x))) {
     plain <- vapply(x, is_plain_double, NA)
     if (any(plain) && all(vapply(x, function(column) length(dim(column)) < 2, NA))) {
@@ -58,6 +62,9 @@ expand_predictors <- function(blueprint, frame) {
   own <- names %in%
     intersect(labels(blueprint$terms), names(Filter(is_plain_double, as.list(frame)))) &
     blueprint$kinds[names] %in% column_kind(0)
+  if (!is.null(blueprint$fills)) {
+    own <- own & !names %in% names(Filter(anyNA, as.list(frame)))
+  }
   columns <- Map(function(name, own) if (own) frame[[name]] else double(count), names, own)
   # The others are worked out a block of rows at a time. One row serves to check the columns' kinds.
   last <- if (all(own)) 1 else count

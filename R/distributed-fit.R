@@ -92,7 +92,8 @@ fit_distributed <- function(
       data,
       options$sample_weight,
       object$blueprint,
-      options$na_action
+      options$na_action,
+      sparse = FALSE
     )
     row_layout(object, data, shards, options, seed)
   }

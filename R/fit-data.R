@@ -5,10 +5,22 @@
 #' @param data A data frame, or `NULL`.
 #' @param blueprint A list: an earlier fit's, or `NULL`.
 #' @param na_action A function, its name, or `NULL`.
+#' @param index A flag: whether a new blueprint may turn factors with very many levels into codes.
+#' @param sparse A flag: whether a sparse matrix may stay sparse.
 #' @return A list: `x` (checked), `y` (not yet), `weights`, `y_name`, and for a formula its
 #'   `blueprint`, its model `frame`, the rows `kept`, and how many `rows` there were.
 #' @noRd
-training_data <- function(x, y, formula, data, sample_weight, blueprint, na_action = NULL) {
+training_data <- function(
+  x,
+  y,
+  formula,
+  data,
+  sample_weight,
+  blueprint,
+  na_action = NULL,
+  index = FALSE,
+  sparse = TRUE
+) {
   if (inherits(x, "formula")) {
     formula <- x
     data <- data %||% y
@@ -18,19 +30,19 @@ training_data <- function(x, y, formula, data, sample_weight, blueprint, na_acti
     abort("Give either `x` and `y`, or `formula` and `data`.")
   }
   if (!is.null(formula) || !is.null(data) && !is.null(blueprint)) {
-    return(formula_data(formula, data, sample_weight, blueprint, na_action))
+    return(formula_data(formula, data, sample_weight, blueprint, na_action, index))
   }
   if (!is.null(blueprint)) {
     abort("The network was fitted with a formula, so give it a data frame.")
   }
-  data <- array_data(x, y, sample_weight)
+  data <- array_data(x, y, sample_weight, sparse)
   screen_column(data$y, "y", "response")
   data
 }
 
 #' @inheritParams training_data
 #' @noRd
-formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
+formula_data <- function(formula, data, sample_weight, blueprint, na_action, index) {
   if (!is.null(data)) {
     data <- check_data_frame(data)
   }
@@ -70,13 +82,14 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action) {
   kept <- complete_rows(
     stats::setNames(list(y, frame), c(y_name, "")),
     seq_len(nrow(data)),
-    na_action
+    na_action %||% if (!is.null(blueprint$fills)) "na.pass",
+    fillable = c(FALSE, is.null(blueprint) || !is.null(blueprint$fills))
   )
   frame <- take_table_rows(frame, kept)
   used <- take_rows(y, kept)
   if (is.null(blueprint)) {
     screen_column(used, y_name, "response")
-    blueprint <- new_blueprint(frame, variables, FALSE)
+    blueprint <- new_blueprint(frame, variables, FALSE, keeps_gaps(na_action), index)
     blueprint$response <- stats::makepredictcall(y, response)
     fixed <- row_wise_call(blueprint$response, y, data, formula_environment(constants))
     blueprint$fixed_response <- if (!identical(fixed, blueprint$response)) fixed
@@ -122,7 +135,7 @@ network_terms <- function(formula, data) {
 scoring_data <- function(object, x, y, sample_weight = NULL, shares = NULL) {
   blueprint <- object$blueprint
   data <- if (is.null(blueprint)) {
-    array_data(match_columns(x, object$input_names), y, sample_weight)
+    array_data(match_columns(x, object$input_names), y, sample_weight, sparse = TRUE)
   } else if (is.data.frame(x) && !is.null(y)) {
     array_data(apply_blueprint(blueprint, x, "x", expand_predictors, shares), y, sample_weight)
   } else {

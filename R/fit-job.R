@@ -1,7 +1,8 @@
 #' Check the arguments that say how to train
 #' @inheritParams fit.nnmix_network
 #' @param caller A string: the user's function.
-#' @return A list. Its flag `format_1` is for a caller to set from `resumes_format_1()`.
+#' @return A list. Its flag `open` says that the user has left the way of training to nnmix. Its
+#'   flag `format_1` is for a caller to set from `resumes_format_1()`.
 #' @noRd
 training_options <- function(
   caller,
@@ -50,7 +51,11 @@ training_options <- function(
     device = place$device,
     na_action = na.action,
     format_1 = FALSE,
-    callbacks = c(check_callbacks(callbacks), if (check_flag(verbose)) list(callback_print()))
+    open = split == 0 &&
+      length(c(epochs, steps, batch_size, callbacks)) == 0 &&
+      is.null(validation_data),
+    verbose = check_flag(verbose),
+    callbacks = c(check_callbacks(callbacks), if (verbose) list(callback_print()))
   )
 }
 
@@ -99,12 +104,14 @@ bind_formula <- function(object, data, rows, through_origin) {
   if (through_origin && center) {
     warn_intercept_kept("formula")
   }
-  object$scaling <- scaling_of_rows(data$x, rows, center)
+  if (!has_layer(object$layers, function(layer) layer_has(layer, "takes_codes"))) {
+    object$scaling <- without_code_scaling(scaling_of_rows(data$x, rows, center), data$blueprint)
+  }
   if (is.numeric(data$y)) {
     check_cells(data$y, data$y_name, highest = .Machine$double.xmax, row_names = data$kept)
     object$response_scaling <- response_scaling(object, take_rows(data$y, rows), ones, center)
   }
-  bind_levels(object, data, rows, first = TRUE)
+  bind_levels(with_format(object), data, rows, first = TRUE)
 }
 
 #' Where training starts: the core's state for a network or a fit
@@ -125,9 +132,10 @@ starting_state <- function(object, seed) {
 #' @param seed An integer, or `NULL`.
 #' @param number An integer: its place among several, or `NULL`.
 #' @return A list: `core`, which C++ reads, and `fit`, its weights' `shapes`, `callbacks`,
-#'   `new_handler` and `number`, which R does.
+#'   `new_handler` and `number`, which R does. `open` is its template, if that leaves a choice.
 #' @noRd
 new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL) {
+  open <- if (!is.null(data$blueprint) && leaves_choice(object, options)) object$template
   if (!is.null(seed) || is.null(object$state$random)) {
     object$seed <- seed <- resolve_seed(seed)
   }
@@ -181,7 +189,8 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
     shapes = shapes,
     callbacks = callbacks,
     new_handler = if (length(callbacks) > 0) event_handler,
-    number = number
+    number = number,
+    open = open
   )
 }
 

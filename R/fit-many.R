@@ -6,9 +6,15 @@
 #' A fit that fails leaves its error in its place, and the call gives one warning. Callbacks that
 #' write a file write one for each job: see [callback_model_checkpoint()].
 #'
+#' Each [net_mlp()] chooses what it leaves open, as in [fit()][fit.nnmix_network], and its candidates
+#' run in parallel too. The jobs share one model matrix. So factors with over 100 levels are looked
+#' up only if every job chooses its `hidden`; if not, such a job differs from the same fit alone.
+#'
 #' @param networks A list of networks or fits, or one to be recycled over `rows` or `seed`.
 #' @inheritParams fit.nnmix_network
 #' @param ... Further arguments of [fit()][fit.nnmix_network], by name, for every job.
+#' @param epochs,batch_size As in [fit()][fit.nnmix_network]: one whole number, or a vector or list
+#'   with an entry for each job. An entry of `NULL` leaves that job its default.
 #' @param rows A list with an integer (or logical) vector for each job: the rows that it trains on,
 #'   with repeats for a resample. With a formula, each job is standardised by its own rows, but
 #'   factor levels and the bases of `poly()` and splines come from all. A `validation_split` keeps
@@ -29,7 +35,7 @@
 #' sapply(fits, evaluate, mtcars)
 #'
 #' resamples <- replicate(20, sample(32, replace = TRUE), simplify = FALSE)
-#' fits <- fit_many(net_mlp(), mpg ~ wt, mtcars, rows = resamples, seed = 1, workers = 2)
+#' fits <- fit_many(net_mlp(hidden = 4), mpg ~ wt, mtcars, rows = resamples, seed = 1, workers = 2)
 #' quantile(sapply(fits, predict, data.frame(wt = 3)), c(0.1, 0.9))
 #' @export
 fit_many <- function(
@@ -43,11 +49,65 @@ fit_many <- function(
   seed = NULL,
   workers = NULL,
   checkpoint = NULL,
-  timeout = getOption("nnmix.timeout", 86400)
+  timeout = getOption("nnmix.timeout", 86400),
+  epochs = NULL,
+  batch_size = NULL
 ) {
-  options <- training_options("fit_many", ...)
+  options <- options_by_job("fit_many", epochs, batch_size, ...)
   backend <- new_backend(workers, checkpoint, timeout)
-  options$format_1 <- resumes_format_1(backend)
+  options <- lapply(options, replace, "format_1", resumes_format_1(backend))
+  networks <- check_networks(networks)
+  if (length(networks) == 0) {
+    return(list())
+  }
+  count <- count_jobs(networks, rows, seed, epochs, batch_size)
+  data <- shared_training_data(networks, options, x, y, formula, data)
+  labels <- if (length(networks) == count) names(networks) %||% names(rows) else names(rows)
+  rows <- lapply(seq_along(rows), function(i) job_rows(rows[[i]], i, data))
+  seeds <- job_seeds(networks, seed, count, backend)
+  new_job <- function(i) {
+    own <- function(values) job_entry(values, i)
+    tryCatch(
+      new_fit_job(own(networks), data, own(options), own(seeds), own(rows), i),
+      nnmix_error = identity
+    )
+  }
+  # Restarts differ in their seed alone, unless it also picks their validation rows.
+  restarts <- all(lengths(list(networks, rows, options)) <= 1) &&
+    !splits_at_random(data, options[[1]])
+  with_distinct_warnings({
+    first <- new_job(1L)
+    others <- lapply(seq_len(count)[-1], function(i) {
+      if (restarts) reseeded_job(first, seeds[[i]], i) else new_job(i)
+    })
+  })
+  jobs <- c(list(first), others)
+  stats::setNames(run_fit_jobs(jobs, data, options[[1]], backend), labels)
+}
+
+#' One job's entry of an argument
+#' @param values A list or vector with an entry for each job, one for all, or none.
+#' @param job An integer.
+#' @noRd
+job_entry <- function(values, job) if (length(values) > 0) values[[min(job, length(values))]]
+
+#' `training_options()` for each job, or once for all if they do not differ
+#' @inheritParams fit_many
+#' @param caller A string: the user's function.
+#' @noRd
+options_by_job <- function(caller, epochs, batch_size, ...) {
+  lapply(seq_len(max(length(epochs), length(batch_size), 1)), function(i) {
+    own <- function(values) {
+      if (is.vector(values) && length(values) > 0) job_entry(values, i) else values
+    }
+    training_options(caller, ..., epochs = own(epochs), batch_size = own(batch_size))
+  })
+}
+
+#' @param networks Any value: a network or a list of them.
+#' @return A list of networks.
+#' @noRd
+check_networks <- function(networks) {
   if (inherits(networks, "nnmix_network")) {
     networks <- list(networks)
   }
@@ -57,52 +117,36 @@ fit_many <- function(
   for (i in seq_along(networks)) {
     check_network(networks[[i]], paste0("networks[[", i, "]]"))
   }
-  if (length(networks) == 0) {
-    return(list())
-  }
+  networks
+}
+
+#' `training_data()` for several networks at once
+#' @inheritParams fit_many
+#' @param options A list from `options_by_job()`.
+#' @noRd
+shared_training_data <- function(networks, options, x, y, formula, data) {
   blueprint <- unique(lapply(networks, `[[`, "blueprint"))
   if (length(blueprint) > 1) {
     abort("Fits made with different formulas or data need separate calls.")
   }
-  data <- training_data(
-    x,
-    y,
-    formula,
-    data,
-    options$sample_weight,
-    blueprint[[1]],
-    options$na_action
-  )
-  count <- count_jobs(networks, rows, seed)
-  labels <- if (length(networks) == count) names(networks) %||% names(rows) else names(rows)
-  rows <- lapply(seq_along(rows), function(i) job_rows(rows[[i]], i, data))
-  seeds <- job_seeds(networks, seed, count, backend)
-  new_job <- function(i) {
-    own <- function(values) if (length(values) > 0) values[[min(i, length(values))]]
-    tryCatch(
-      new_fit_job(own(networks), data, options, own(seeds), own(rows), i),
-      nnmix_error = identity
-    )
-  }
-  # Restarts differ in their seed alone, unless it also picks their validation rows.
-  restarts <- length(networks) == 1 && length(rows) <= 1 && !splits_at_random(data, options)
-  with_distinct_warnings({
-    first <- new_job(1L)
-    others <- lapply(seq_len(count)[-1], function(i) {
-      if (restarts) reseeded_job(first, seeds[[i]], i) else new_job(i)
-    })
-  })
-  jobs <- c(list(first), others)
-  stats::setNames(run_fit_jobs(jobs, data, options, backend), labels)
+  index <- all(mapply(takes_indexed_factors, networks, options))
+  common <- options[[1]]
+  training_data(x, y, formula, data, common$sample_weight, blueprint[[1]], common$na_action, index)
 }
 
 #' @inheritParams fit_many
 #' @noRd
-count_jobs <- function(networks, rows, seed) {
+count_jobs <- function(networks, rows, seed, epochs, batch_size) {
   if (!is.null(rows) && (!is.list(rows) || length(rows) == 0)) {
     abort("`rows` must be a list with a vector of row numbers for each job.")
   }
-  lengths <- c(networks = length(networks), rows = length(rows), seed = length(seed))
+  lengths <- lengths(list(
+    networks = networks,
+    rows = rows,
+    seed = seed,
+    epochs = epochs,
+    batch_size = batch_size
+  ))
   several <- lengths[lengths > 1]
   if (length(unique(several)) > 1) {
     abort(
@@ -163,25 +207,10 @@ run_fit_jobs <- function(jobs, data, options, backend) {
   ready <- !vapply(fits, inherits, NA, "error")
   weights <- sum(vapply(fits[ready], function(job) sum(vapply(job$shapes, prod, 0)), 0))
   check_memory(32 * weights, paste(counted(sum(ready), "fit"), "with", counted(weights, "weight")))
-  results <- with_runner(
-    backend,
-    "fits",
-    checked$data,
-    list(
-      lapply(fits[ready], training_record),
-      lapply(options$callbacks, function(part) deparse(part$action, control = NULL))
-    ),
-    function(run) {
-      run(fits[ready], "Fitting networks")
-    }
-  )
-  fits[ready] <- Map(
-    function(job, result) {
-      if (inherits(result, "error")) result else finish_fit(job, result)
-    },
-    fits[ready],
-    results
-  )
+  settings <- call_record(fits[ready], options)
+  fits[ready] <- with_runner(backend, "fits", checked$data, settings, function(run) {
+    train_networks(fits[ready], data, run)
+  })
   failed <- which(vapply(fits, inherits, NA, "error"))
   if (length(failed) > 0) {
     warn(
@@ -196,4 +225,15 @@ run_fit_jobs <- function(jobs, data, options, backend) {
     )
   }
   fits
+}
+
+#' What a checkpoint knows a call's settings by
+#' @param jobs A list of jobs from `new_fit_job()`.
+#' @param options A list from `training_options()`.
+#' @noRd
+call_record <- function(jobs, options) {
+  list(
+    lapply(jobs, function(job) c(training_record(job), job$open)),
+    lapply(options$callbacks, function(part) deparse(part$action, control = NULL))
+  )
 }

@@ -8,12 +8,17 @@
 #' Predictions, losses and metrics are always on the user's scale. `y ~ x - 1` removes the
 #' intercept of [net_linear()], as in [stats::lm()]; a network with biases gives a warning.
 #'
+#' With a formula, a [net_mlp()] has whatever it leaves open chosen on held-out rows. Giving
+#' `epochs`, `steps`, `batch_size`, validation rows, callbacks or an optimiser trains one network
+#' instead.
+#'
 #' Fitting a fit goes on from its weights, optimiser state, callback state, scaling and (unless
 #' `seed` is given) random stream. So four epochs and then six give the same bits as ten. An epoch
 #' that was cut short is finished first, and counts as one of `epochs`.
 #'
 #' @param object A compiled network, [net_mlp()], [net_linear()] or a fit.
-#' @param x A numeric matrix or array, a [shared_data()] handle, or a formula.
+#' @param x A numeric matrix or array, a sparse matrix of the Matrix package (which is not made
+#'   dense), a [shared_data()] handle, or a formula.
 #' @param y A numeric vector, matrix or array, or labels (a factor, or a character or logical
 #'   vector). Numeric labels start at 0. After a formula, the data frame.
 #' @param epochs A whole number: passes over the data. The default is 10, unless `steps` is given.
@@ -41,10 +46,12 @@
 #' @param class_weight A numeric vector or list, named by label, that multiplies the training loss
 #'   of each row with that label.
 #' @param na.action A function, such as [stats::na.fail()], for rows of a data frame with missing
-#'   values. `NULL` leaves them out with a warning. Missing values in a matrix are always an error.
+#'   values. `NULL` leaves them out with a warning. [stats::na.pass()] keeps those that have a
+#'   response: a missing predictor becomes its median or commonest label, a further column marks
+#'   the gap, and the fit treats new data likewise. Missing values in a matrix are always an error.
 #' @inheritParams net_sequential
 #' @return A fit, of class `nnmix_fit`. `$history` is a data frame with a row for each epoch, and
-#'   `$seed` is the seed that was used.
+#'   `$seed` is the seed that was used. If anything was chosen, `$choice$table` lists the candidates.
 #' @seealso [predict.nnmix_network()], [fit_many()], [session_open()]
 #' @examples
 #' network <- net_sequential() |>
@@ -97,12 +104,18 @@ fit.nnmix_network <- function(
     na.action = na.action
   )
   x <- match_columns(x, object$input_names)
-  data <- training_data(x, y, formula, data, sample_weight, object$blueprint, na.action)
+  index <- takes_indexed_factors(object, options)
+  data <- training_data(x, y, formula, data, sample_weight, object$blueprint, na.action, index)
   options$callbacks <- c(options$callbacks, epoch_progress(options, environment()))
   job <- new_fit_job(object, data, options, seed)
-  result <- execute_jobs("fits", fit_job_data(list(job), data, options)$data, list(job), 1L)[[1]]
-  if (inherits(result, "error")) {
-    stop(result)
+  encoded <- fit_job_data(list(job), data, options)$data
+  run <- function(jobs, label) execute_jobs("fits", encoded, jobs, 1L)
+  fit <- train_networks(list(job), data, run)[[1]]
+  if (inherits(fit, "error")) {
+    stop(fit)
   }
-  finish_fit(job, result)
+  if (options$verbose && !is.null(job$open)) {
+    print_choice(fit$choice)
+  }
+  fit
 }

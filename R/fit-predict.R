@@ -5,8 +5,11 @@
 #'
 #' @param object A fit or a session.
 #' @param newdata,x A numeric matrix or array, or a [shared_data()] handle; after a formula fit, a
-#'   data frame. A row of a data frame with a missing value is predicted as `NA`. A factor level
-#'   that had no training rows is predicted as an average level, with a warning.
+#'   data frame. A factor level that had no training rows is predicted as an average level, with a
+#'   warning.
+#' @param na.action `NULL` predicts `NA` for a row of a data frame with a missing value, unless the
+#'   fit was made with `na.action = na.pass`. [stats::na.pass()] predicts such rows for any fit: one
+#'   that was made without it takes a missing column at its training mean.
 #' @param type A string: `"response"` for the output, or `"class"` for the likeliest label.
 #' @param batch_size,verbose Numbers, accepted for Keras's sake. Neither can change the result:
 #'   nnmix picks its own blocks of rows, and prints nothing.
@@ -28,12 +31,13 @@ predict.nnmix_network <- function(
   ...,
   x = NULL,
   batch_size = NULL,
-  verbose = NULL
+  verbose = NULL,
+  na.action = NULL
 ) {
   refuse_dots("predict", ...)
   model <- open_model(object)
   fit <- model$fit
-  inputs <- prediction_inputs(fit, newdata, "newdata")
+  inputs <- prediction_inputs(fit, newdata, "newdata", na.action)
   if (length(inputs) > 1e4 || is.list(inputs)) {
     check_table_size(NROW(inputs), prod(fit$output_shape), 2, "The predictions")
   }
@@ -108,21 +112,28 @@ model_source <- function(object, training = FALSE) {
 #' @param fit A fit.
 #' @param x Any value.
 #' @param name A string: the argument's name.
+#' @param na_action `NULL`, or `na.pass()` to fill any gaps that the blueprint leaves.
 #' @return An array. For a formula fit, its attribute `incomplete` marks the rows with gaps.
 #' @noRd
-prediction_inputs <- function(fit, x, name) {
+prediction_inputs <- function(fit, x, name, na_action = NULL) {
+  if (!is.null(na_action) && !keeps_gaps(na_action)) {
+    abort("`na.action` must be `NULL` or `na.pass`, since every row gets a prediction.")
+  }
   if (is.null(x)) {
     abort("`", name, "` is missing. A fit keeps no data, so give the rows to predict.")
   }
   if (!is.null(fit$blueprint)) {
     x <- check_data_frame(x, name)
     x <- apply_blueprint(fit$blueprint, x, name, expand_predictors, fit$level_shares)
+    if (!is.null(na_action) && anyNA(x)) {
+      x <- filled_column(x, fit[["scaling"]]$center)
+    }
     return(fill_gaps(x, name))
   }
   if (inherits(x, "nnmix_shared_data")) {
     x <- open_shared(x)$x
   }
-  x <- check_predictors(match_columns(x, fit$input_names), name)
+  x <- check_predictors(match_columns(x, fit$input_names), name, sparse = TRUE)
   # A bare vector is one row, unless the network takes one value.
   if (is.null(dim(x)) && length(x) > 1 && identical(length(x), fit$input_shape)) {
     dim(x) <- c(1, length(x))

@@ -56,13 +56,21 @@ weight_unit <- function(object, data, rows, by_label) {
   if (!isTRUE(object$relative_weights) || is.null(data$weights %||% by_label %||% data$unit)) {
     return(NULL)
   }
+  weights <- if (is.null(data$unit)) training_weights(object, data, rows, by_label)
+  unit <- data$unit %||% mean(weights[weights > 0])
+  if (isTRUE(unit != 1)) unit
+}
+
+#' Each row's sample weight times its label's weight, or a single 1 if there are neither
+#' @inheritParams weight_unit
+#' @noRd
+training_weights <- function(object, data, rows, by_label) {
   weights <- if (is.null(data$weights)) 1 else read_rows(data$weights, rows)
-  if (!is.null(by_label) && is.null(data$unit)) {
+  if (!is.null(by_label)) {
     y <- read_rows(encode_response(object, data$y, NROW(data$x), data$y_name), rows)
     weights <- weights * by_label[if (ncol(y) > 1) max.col(y, "first") else floor(y + 1.5)]
   }
-  unit <- data$unit %||% mean(weights[weights > 0])
-  if (isTRUE(unit != 1)) unit
+  as.vector(weights)
 }
 
 #' Note in a network the factor levels that training on some rows leaves empty

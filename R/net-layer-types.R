@@ -4,21 +4,26 @@
 #'
 #' @param trace A function of a layer and its input's shape, which returns a `traced_layer()`.
 #' @param takes_images A flag: whether its input must be height by width by channels.
+#' @param takes_sequences A flag: whether its input must be steps by channels.
+#' @param takes_codes A flag: whether its input must be whole numbers, and so cannot be scaled.
 #' @param elementwise A flag: whether it has no weights and keeps its input's shape.
 #' @param only_activates A flag: whether it does nothing but apply its `activation`.
 #' @param fully_connected A flag: whether its first weights are a matrix of inputs by `units`.
 #' @param normalizes A flag: whether it standardises its input, and so undoes a penalty on the
 #'   weights before it. Its moving averages follow its `momentum`.
-#' @param nests A flag: whether it holds further `layers`.
+#' @param nests A flag: whether it holds further `layers`, or `branches` of them.
 #' @param scripted A flag: whether it is the user's own code. Only libtorch can run it, and what its
 #'   weights do is not known.
 #' @param varies A flag, or a function of a layer that returns one: whether it acts differently in
 #'   training.
 #' @param shifts Such a flag or function: whether it can add a learnt constant, as a bias does.
+#' @param format An integer: the first format of saved networks that has it.
 #' @noRd
 new_layer_type <- function(
   trace,
   takes_images = FALSE,
+  takes_sequences = FALSE,
+  takes_codes = FALSE,
   elementwise = FALSE,
   only_activates = FALSE,
   fully_connected = FALSE,
@@ -26,7 +31,8 @@ new_layer_type <- function(
   nests = FALSE,
   scripted = FALSE,
   varies = FALSE,
-  shifts = FALSE
+  shifts = FALSE,
+  format = 1L
 ) {
   mget(names(formals()))
 }
@@ -65,10 +71,7 @@ layer_types <- list(
     traced_layer(layer, layer$target_shape)
   }),
   conv_2d = new_layer_type(
-    function(layer, input) {
-      weights <- map_weights(layer, c(layer$kernel_size, channels_of(input), layer$filters))
-      traced_layer(layer, c(window_places(layer, layer$kernel_size, input), layer$filters), weights)
-    },
+    function(layer, input) trace_convolution(layer, input),
     takes_images = TRUE,
     shifts = function(layer) layer$use_bias
   ),
@@ -83,6 +86,60 @@ layer_types <- list(
   global_average_pooling_2d = new_layer_type(
     function(layer, input) traced_layer(layer, channels_of(input)),
     takes_images = TRUE
+  ),
+  conv_1d = new_layer_type(
+    function(layer, input) trace_convolution(layer, input),
+    takes_sequences = TRUE,
+    shifts = function(layer) layer$use_bias,
+    format = 2L
+  ),
+  max_pooling_1d = new_layer_type(
+    function(layer, input) trace_pooling(layer, input),
+    takes_sequences = TRUE,
+    format = 2L
+  ),
+  average_pooling_1d = new_layer_type(
+    function(layer, input) trace_pooling(layer, input),
+    takes_sequences = TRUE,
+    format = 2L
+  ),
+  global_average_pooling_1d = new_layer_type(
+    function(layer, input) traced_layer(layer, channels_of(input)),
+    takes_sequences = TRUE,
+    format = 2L
+  ),
+  embedding = new_layer_type(
+    function(layer, input) {
+      traced_layer(layer, c(input, layer$output_dim), list(c(layer$input_dim, layer$output_dim)))
+    },
+    takes_codes = TRUE,
+    shifts = TRUE,
+    format = 2L
+  ),
+  indexed_dense = new_layer_type(
+    function(layer, input) {
+      weights <- map_weights(layer, c(input - length(layer$levels), layer$units))
+      traced_layer(layer, layer$units, c(weights, list(c(sum(layer$levels), layer$units))))
+    },
+    shifts = TRUE,
+    format = 2L
+  ),
+  soft_steps = new_layer_type(
+    function(layer, input) {
+      steps <- length(layer$columns)
+      traced_layer(layer, steps + layer$codes, list(c(steps, 3L)))
+    },
+    shifts = TRUE,
+    format = 2L
+  ),
+  sum = new_layer_type(
+    function(layer, input) {
+      traced <- lapply(layer$branches, trace_shapes, input)
+      last <- traced[[1]][[length(traced[[1]])]]
+      traced_layer(layer, last$shape, weight_shapes(do.call(c, unname(traced))))
+    },
+    nests = TRUE,
+    format = 2L
   ),
   residual = new_layer_type(function(layer, input) trace_residual(layer, input), nests = TRUE),
   torchscript = new_layer_type(
@@ -146,6 +203,13 @@ map_weights <- function(layer, kernel) {
 
 #' @inheritParams trace_layer
 #' @noRd
+trace_convolution <- function(layer, shape) {
+  weights <- map_weights(layer, c(layer$kernel_size, channels_of(shape), layer$filters))
+  traced_layer(layer, c(window_places(layer, layer$kernel_size, shape), layer$filters), weights)
+}
+
+#' @inheritParams trace_layer
+#' @noRd
 trace_pooling <- function(layer, shape) {
   traced_layer(layer, c(window_places(layer, layer$pool_size, shape), channels_of(shape)))
 }
@@ -174,16 +238,14 @@ trace_residual <- function(layer, shape) {
 }
 
 #' @inheritParams trace_layer
-#' @param size Two integers: the window.
+#' @param size An integer vector: the window's extent on each axis.
 #' @noRd
 window_places <- function(layer, size, shape) {
-  room <- shape[1:2] - if (layer$padding == "same") 1L else size
+  room <- shape[seq_along(size)] - if (layer$padding == "valid") size else 1L
   if (any(room < 0)) {
     abort(
       "The ",
-      size[1],
-      " by ",
-      size[2],
+      if (length(size) == 1) paste0(size, "-step") else paste(size, collapse = " by "),
       " window of layer `",
       layer$name,
       "` is larger than its ",

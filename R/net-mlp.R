@@ -7,9 +7,22 @@
 #' [fit_mixture()] chooses whatever is left `NULL` on held-out groups; with `k = 1` it is a way to
 #' tune a single network. There `net_linear()` is solved exactly, in double precision.
 #'
-#' [fit()] does not tune. It takes one layer of 16 `"silu"` units with a `penalty` of 0.1. Unless an
-#' optimiser is compiled in, it trains by L-BFGS, or by Adam if there is dropout, a `batch_size`, or
-#' too much work for a full batch (over 100 million weights times rows).
+#' With a formula, [fit()] and [fit_many()] also choose what is left `NULL`, on five folds of the
+#' rows, and [summary()][summary.nnmix_network] says what they chose.
+#'
+#' * If `hidden` is `NULL`, the candidates are linear models and deep networks whose size grows with
+#'   the data. The deep ones read each column through a soft clip and soft steps, and for a
+#'   numeric response they add to the linear model, so its trends go on beyond the data. The result
+#'   is one network that sums the best candidates' fits to all folds. `skip = FALSE` leaves the
+#'   linear model out. A factor with over 100 levels is looked up, and not expanded.
+#' * If `hidden` is given, the network has exactly those layers. Its `penalty` and `activation` are
+#'   chosen, and it is then trained on all rows.
+#'
+#' Nothing is chosen for a matrix, for fewer than ten rows, or if you give `epochs`, `steps`,
+#' `batch_size`, validation rows, callbacks or an optimiser. What is `NULL` is then one layer of 16
+#' `"silu"` units with a `penalty` of 0.1. Unless an optimiser is compiled in, it trains by L-BFGS,
+#' or by Adam if there is dropout, a `batch_size`, or too much work for a full batch (over 100
+#' million weights times rows).
 #'
 #' @param hidden An integer vector: the units in each hidden layer.
 #' @param activation A string: see [layer_dense()].
@@ -21,7 +34,8 @@
 #' @inheritParams net_sequential
 #' @return A network, of class `nnmix_network`.
 #' @examples
-#' model <- fit(net_mlp(hidden = 8), Species ~ ., iris, seed = 1)
+#' model <- fit(net_mlp(), Species ~ ., iris, seed = 1)
+#' summary(model)
 #' table(predict(model, iris, type = "class"), iris$Species)
 #' @export
 net_mlp <- function(

@@ -3,7 +3,8 @@
 #' @param object A network or a fit.
 #' @param ... Not used.
 #' @return A data frame with a row for each layer: `layer`, `type`, `activation`, `output_shape` and
-#'   `parameters`. The last two are `NA` until the input's shape is known.
+#'   `parameters`. The last two are `NA` until the input's shape is known. Printing it also shows
+#'   what [fit()] chose for a [net_mlp()].
 #' @examples
 #' summary(layer_dense(net_sequential(784), 10, "softmax"))
 #' @export
@@ -22,7 +23,7 @@ summary.nnmix_network <- function(object, ...) {
     table$output_shape <- vapply(traced, function(layer) shape_text(layer$shape), "")
     table$parameters <- vapply(traced, function(layer) sum(vapply(layer$weights, prod, 0)), 0)
   }
-  structure(table, class = c("nnmix_layers", "data.frame"))
+  structure(table, class = c("nnmix_layers", "data.frame"), choice = object$choice)
 }
 
 #' @export
@@ -35,7 +36,26 @@ print.nnmix_layers <- function(x, ...) {
   if (!is.null(x$parameters) && !anyNA(x$parameters)) {
     writeLines(paste("Total:", counted(sum(x$parameters), "parameter")))
   }
+  print_choice(attr(x, "choice"))
   invisible(x)
+}
+
+#' Say what was chosen on held-out rows
+#' @param choice A list: a fit's `choice`. Or `NULL`.
+#' @noRd
+print_choice <- function(choice) {
+  if (is.null(choice)) {
+    return(invisible())
+  }
+  writeLines(paste0(
+    "Chosen from ",
+    counted(nrow(choice$table), "candidate"),
+    ", compared on ",
+    counted(choice$rows, "held-out row"),
+    ":"
+  ))
+  used <- choice$table[choice$table$share > 0, ]
+  print.data.frame(used, digits = 3, row.names = FALSE, right = FALSE)
 }
 
 #' @export

@@ -46,7 +46,7 @@ check_network <- function(object, name = "object") {
       "."
     )
   }
-  check_format(object)
+  check_format(object, newest_network_format)
   if (inherits(object, "nnmix_fit") && !is.null(object[["weights"]])) check_fit_intact(object)
 }
 
@@ -90,6 +90,16 @@ add_layer <- function(object, type, settings, input_shape, name, ...) {
   if (!is.null(object$input_shape)) {
     trace_shapes(object$layers, object$input_shape)
   }
+  with_format(object)
+}
+
+#' Mark a network with the oldest format that holds it, so that older releases open all they can
+#' @param object A network.
+#' @noRd
+with_format <- function(object) {
+  newer <- has_layer(object$layers, function(layer) layer_type(layer)$format > 1) ||
+    !is.null(object$blueprint$fills)
+  object$format_version <- if (newer) 2L else 1L
   object
 }
 
@@ -114,12 +124,17 @@ last_activation <- function(object) {
 #' @noRd
 has_layer <- function(layers, wanted) {
   for (layer in layers) {
-    if (wanted(layer) || has_layer(layer[["layers"]], wanted)) {
+    if (wanted(layer) || has_layer(inner_layers(layer), wanted)) {
       return(TRUE)
     }
   }
   FALSE
 }
+
+#' The layers directly inside one, in the order of their weights
+#' @param layer A list: one layer.
+#' @noRd
+inner_layers <- function(layer) layer[["layers"]] %||% unlist(layer[["branches"]], FALSE, FALSE)
 
 # Those that act differently in training.
 has_batch_layers <- function(layers) has_layer(layers, function(layer) layer_has(layer, "varies"))

@@ -19,12 +19,13 @@ trace_shapes <- function(layers, shape) {
 #' @noRd
 trace_layer <- function(layer, shape) {
   type <- layer_type(layer)
-  if (type$takes_images && length(shape) != 3) {
+  if (type$takes_images && length(shape) != 3 || type$takes_sequences && length(shape) != 2) {
     abort(
       "Layer `",
       layer$name,
-      "` takes images of height by width by channels, but its input has ",
-      "shape ",
+      "` takes ",
+      if (type$takes_images) "images of height by width" else "sequences of steps",
+      " by channels, but its input has shape ",
       shape_text(shape),
       ". Give the channel axis, or use `layer_reshape()`."
     )
@@ -119,7 +120,7 @@ check_training_size <- function(object, batch, x) {
   copies <- 4 + 2 * (object$optimizer$memory %||% 0)
   features <- prod(object$input_shape) +
     4 * sum(vapply(traced, function(layer) prod(layer$shape), 0))
-  rows <- if (inherits(x, "nnmix_mapped")) 0 else NROW(x) * prod(row_shape(x))
+  rows <- if (inherits(x, c("nnmix_mapped", "nnmix_sparse"))) 0 else NROW(x) * prod(row_shape(x))
   check_memory(
     weights * copies * (width + 16) + width * (features * 16 * ceiling(batch / 16) + rows),
     paste(

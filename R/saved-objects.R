@@ -1,5 +1,6 @@
 # The layout of saved networks and fits; see docs/formats.md.
 format_version <- 1L
+newest_network_format <- 2L
 
 #' Refuse a saved object that this version cannot read
 #' @param object A list: a network, fit or mixture.
@@ -77,6 +78,8 @@ is_blueprint <- function(blueprint, count) {
       length(names(blueprint$kinds)) == length(attr(blueprint$terms, "variables")) - 1 &&
       is.list(blueprint$levels) &&
       all(vapply(blueprint$levels, is.factor, NA)) &&
+      all(c(names(blueprint$fills), blueprint$marked) %in% names(blueprint$kinds)) &&
+      all(lengths(blueprint$levels[names(blueprint$indexed)]) == blueprint$indexed) &&
       max(length(blueprint$names), 1) == count
 }
 

@@ -29,7 +29,8 @@ fit_record_fields <- list(
     "class_weights",
     "callbacks",
     "log_learning_rate",
-    "weight_unit"
+    "weight_unit",
+    "weigh_validation"
   )
 )
 

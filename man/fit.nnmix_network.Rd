@@ -31,7 +31,8 @@
 \arguments{
 \item{object}{A compiled network, \code{\link[=net_mlp]{net_mlp()}}, \code{\link[=net_linear]{net_linear()}} or a fit.}
 
-\item{x}{A numeric matrix or array, a \code{\link[=shared_data]{shared_data()}} handle, or a formula.}
+\item{x}{A numeric matrix or array, a sparse matrix of the Matrix package (which is not made
+dense), a \code{\link[=shared_data]{shared_data()}} handle, or a formula.}
 
 \item{y}{A numeric vector, matrix or array, or labels (a factor, or a character or logical
 vector). Numeric labels start at 0. After a formula, the data frame.}
@@ -78,11 +79,13 @@ CUDA build of libtorch, and is slower than the CPU for small networks.}
 of each row with that label.}
 
 \item{na.action}{A function, such as \code{\link[stats:na.fail]{stats::na.fail()}}, for rows of a data frame with missing
-values. \code{NULL} leaves them out with a warning. Missing values in a matrix are always an error.}
+values. \code{NULL} leaves them out with a warning. \code{\link[stats:na.fail]{stats::na.pass()}} keeps those that have a
+response: a missing predictor becomes its median or commonest label, a further column marks
+the gap, and the fit treats new data likewise. Missing values in a matrix are always an error.}
 }
 \value{
 A fit, of class \code{nnmix_fit}. \verb{$history} is a data frame with a row for each epoch, and
-\verb{$seed} is the seed that was used.
+\verb{$seed} is the seed that was used. If anything was chosen, \verb{$choice$table} lists the candidates.
 }
 \description{
 Opens a session, trains the network on one thread, and returns a plain R value that can be saved,
@@ -93,6 +96,10 @@ Matrices and arrays are taken as they are: rows first, channels last. A formula 
 and standardises the predictors, and the response too for a regression with a linear output.
 Predictions, losses and metrics are always on the user's scale. \code{y ~ x - 1} removes the
 intercept of \code{\link[=net_linear]{net_linear()}}, as in \code{\link[stats:lm]{stats::lm()}}; a network with biases gives a warning.
+
+With a formula, a \code{\link[=net_mlp]{net_mlp()}} has whatever it leaves open chosen on held-out rows. Giving
+\code{epochs}, \code{steps}, \code{batch_size}, validation rows, callbacks or an optimiser trains one network
+instead.
 
 Fitting a fit goes on from its weights, optimiser state, callback state, scaling and (unless
 \code{seed} is given) random stream. So four epochs and then six give the same bits as ten. An epoch

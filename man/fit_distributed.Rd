@@ -22,7 +22,8 @@ fit_distributed(
 \arguments{
 \item{object}{A compiled network, \code{\link[=net_mlp]{net_mlp()}}, \code{\link[=net_linear]{net_linear()}} or a fit.}
 
-\item{x}{A numeric matrix or array, a \code{\link[=shared_data]{shared_data()}} handle, or a formula.}
+\item{x}{A numeric matrix or array, a sparse matrix of the Matrix package (which is not made
+dense), a \code{\link[=shared_data]{shared_data()}} handle, or a formula.}
 
 \item{y}{A numeric vector, matrix or array, or labels (a factor, or a character or logical
 vector). Numeric labels start at 0. After a formula, the data frame.}

@@ -15,13 +15,16 @@ fit_many(
   seed = NULL,
   workers = NULL,
   checkpoint = NULL,
-  timeout = getOption("nnmix.timeout", 86400)
+  timeout = getOption("nnmix.timeout", 86400),
+  epochs = NULL,
+  batch_size = NULL
 )
 }
 \arguments{
 \item{networks}{A list of networks or fits, or one to be recycled over \code{rows} or \code{seed}.}
 
-\item{x}{A numeric matrix or array, a \code{\link[=shared_data]{shared_data()}} handle, or a formula.}
+\item{x}{A numeric matrix or array, a sparse matrix of the Matrix package (which is not made
+dense), a \code{\link[=shared_data]{shared_data()}} handle, or a formula.}
 
 \item{y}{A numeric vector, matrix or array, or labels (a factor, or a character or logical
 vector). Numeric labels start at 0. After a formula, the data frame.}
@@ -47,6 +50,9 @@ where it stopped, with the same result. \code{NULL} saves nothing.}
 
 \item{timeout}{A number: the seconds that a node of a socket or mirai cluster may take over one
 job before it counts as lost.}
+
+\item{epochs, batch_size}{As in \link[=fit.nnmix_network]{fit()}: one whole number, or a vector or list
+with an entry for each job. An entry of \code{NULL} leaves that job its default.}
 }
 \value{
 A list of fits, in order and named like \code{networks}.
@@ -58,6 +64,10 @@ bit, for any \code{workers}, and \code{fit(..., seed = fits[[i]]$seed)} repeats 
 \details{
 A fit that fails leaves its error in its place, and the call gives one warning. Callbacks that
 write a file write one for each job: see \code{\link[=callback_model_checkpoint]{callback_model_checkpoint()}}.
+
+Each \code{\link[=net_mlp]{net_mlp()}} chooses what it leaves open, as in \link[=fit.nnmix_network]{fit()}, and its candidates
+run in parallel too. The jobs share one model matrix. So factors with over 100 levels are looked
+up only if every job chooses its \code{hidden}; if not, such a job differs from the same fit alone.
 }
 \examples{
 sizes <- list(small = net_mlp(hidden = 2), large = net_mlp(hidden = 16))
@@ -65,6 +75,6 @@ fits <- fit_many(sizes, mpg ~ wt + hp, mtcars, seed = 1, workers = 2)
 sapply(fits, evaluate, mtcars)
 
 resamples <- replicate(20, sample(32, replace = TRUE), simplify = FALSE)
-fits <- fit_many(net_mlp(), mpg ~ wt, mtcars, rows = resamples, seed = 1, workers = 2)
+fits <- fit_many(net_mlp(hidden = 4), mpg ~ wt, mtcars, rows = resamples, seed = 1, workers = 2)
 quantile(sapply(fits, predict, data.frame(wt = 3)), c(0.1, 0.9))
 }

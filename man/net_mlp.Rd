@@ -43,11 +43,26 @@ so they need no \code{\link[=compile]{compile()}}. Compile one to give it an opt
 \code{\link[=fit_mixture]{fit_mixture()}} chooses whatever is left \code{NULL} on held-out groups; with \code{k = 1} it is a way to
 tune a single network. There \code{net_linear()} is solved exactly, in double precision.
 
-\code{\link[=fit]{fit()}} does not tune. It takes one layer of 16 \code{"silu"} units with a \code{penalty} of 0.1. Unless an
-optimiser is compiled in, it trains by L-BFGS, or by Adam if there is dropout, a \code{batch_size}, or
-too much work for a full batch (over 100 million weights times rows).
+With a formula, \code{\link[=fit]{fit()}} and \code{\link[=fit_many]{fit_many()}} also choose what is left \code{NULL}, on five folds of the
+rows, and \link[=summary.nnmix_network]{summary()} says what they chose.
+\itemize{
+\item If \code{hidden} is \code{NULL}, the candidates are linear models and deep networks whose size grows with
+the data. The deep ones read each column through a soft clip and soft steps, and for a
+numeric response they add to the linear model, so its trends go on beyond the data. The result
+is one network that sums the best candidates' fits to all folds. \code{skip = FALSE} leaves the
+linear model out. A factor with over 100 levels is looked up, and not expanded.
+\item If \code{hidden} is given, the network has exactly those layers. Its \code{penalty} and \code{activation} are
+chosen, and it is then trained on all rows.
+}
+
+Nothing is chosen for a matrix, for fewer than ten rows, or if you give \code{epochs}, \code{steps},
+\code{batch_size}, validation rows, callbacks or an optimiser. What is \code{NULL} is then one layer of 16
+\code{"silu"} units with a \code{penalty} of 0.1. Unless an optimiser is compiled in, it trains by L-BFGS,
+or by Adam if there is dropout, a \code{batch_size}, or too much work for a full batch (over 100
+million weights times rows).
 }
 \examples{
-model <- fit(net_mlp(hidden = 8), Species ~ ., iris, seed = 1)
+model <- fit(net_mlp(), Species ~ ., iris, seed = 1)
+summary(model)
 table(predict(model, iris, type = "class"), iris$Species)
 }

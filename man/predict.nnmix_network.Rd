@@ -12,7 +12,8 @@
   ...,
   x = NULL,
   batch_size = NULL,
-  verbose = NULL
+  verbose = NULL,
+  na.action = NULL
 )
 
 layer_outputs(object, x)
@@ -21,8 +22,8 @@ layer_outputs(object, x)
 \item{object}{A fit or a session.}
 
 \item{newdata, x}{A numeric matrix or array, or a \code{\link[=shared_data]{shared_data()}} handle; after a formula fit, a
-data frame. A row of a data frame with a missing value is predicted as \code{NA}. A factor level
-that had no training rows is predicted as an average level, with a warning.}
+data frame. A factor level that had no training rows is predicted as an average level, with a
+warning.}
 
 \item{type}{A string: \code{"response"} for the output, or \code{"class"} for the likeliest label.}
 
@@ -30,6 +31,10 @@ that had no training rows is predicted as an average level, with a warning.}
 
 \item{batch_size, verbose}{Numbers, accepted for Keras's sake. Neither can change the result:
 nnmix picks its own blocks of rows, and prints nothing.}
+
+\item{na.action}{\code{NULL} predicts \code{NA} for a row of a data frame with a missing value, unless the
+fit was made with \code{na.action = na.pass}. \code{\link[stats:na.fail]{stats::na.pass()}} predicts such rows for any fit: one
+that was made without it takes a missing column at its training mean.}
 }
 \value{
 \code{predict()} returns a matrix with a row for each row of \code{newdata} (an array, if the

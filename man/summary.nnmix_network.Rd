@@ -13,7 +13,8 @@
 }
 \value{
 A data frame with a row for each layer: \code{layer}, \code{type}, \code{activation}, \code{output_shape} and
-\code{parameters}. The last two are \code{NA} until the input's shape is known.
+\code{parameters}. The last two are \code{NA} until the input's shape is known. Printing it also shows
+what \code{\link[=fit]{fit()}} chose for a \code{\link[=net_mlp]{net_mlp()}}.
 }
 \description{
 A network's layers, shapes and numbers of weights

@@ -72,7 +72,7 @@ SEXP cpp_session_evaluate(SEXP source, SEXP data) {
 SEXP cpp_session_predict(SEXP source, SEXP x, bool to_link) {
   return with_session(source, [&](Session& session, Host& host) {
     Views views;
-    const MatrixView rows = views.of(x);
+    const MatrixView rows = views.of_inputs(x);
     Rcpp::RObject predictions = new_matrix(rows.rows, session.outputs());
     session.predict(rows, to_link, REAL(predictions), host);
     return predictions;
@@ -83,7 +83,7 @@ SEXP cpp_session_predict(SEXP source, SEXP x, bool to_link) {
 SEXP cpp_session_layer_outputs(SEXP source, SEXP x) {
   return with_session(source, [&](Session& session, Host& host) {
     Value outputs = Value::list();
-    for (const Matrix& output : session.layer_outputs(Views().of(x), host)) {
+    for (const Matrix& output : session.layer_outputs(Views().of_inputs(x), host)) {
       outputs.append(Value(output.values()));
     }
     return to_r(outputs);

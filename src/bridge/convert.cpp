@@ -112,6 +112,31 @@ MatrixView view_of_columns(SEXP list) {
   return view;
 }
 
+// `sparse` holds `dim`, and the `starts`, `columns` and `values` of MatrixView::Entries.
+MatrixView view_of_sparse(SEXP sparse) {
+  const Value extents = from_r(field(sparse, "dim"));
+  MatrixView view;
+  view.rows = Value(extents.numbers(2)[0]).count();
+  view.columns = Value(extents.numbers(2)[1]).count(1);
+  SEXP starts = field(sparse, "starts");
+  SEXP columns = field(sparse, "columns");
+  SEXP values = field(sparse, "values");
+  const Index size = Rf_xlength(values);
+  if (TYPEOF(starts) != INTSXP || TYPEOF(columns) != INTSXP || TYPEOF(values) != REALSXP ||
+      Rf_xlength(starts) != view.rows + 1 || Rf_xlength(columns) != size) {
+    damaged("the parts of its sparse matrix differ");
+  }
+  const MatrixView::Entries entries{INTEGER_RO(starts), INTEGER_RO(columns), REAL_RO(values)};
+  const auto inside = [&view](int column) { return column >= 0 && column < view.columns; };
+  if (entries.starts[0] != 0 || entries.starts[view.rows] != size ||
+      !std::is_sorted(entries.starts, entries.starts + view.rows + 1) ||
+      !std::all_of(entries.columns, entries.columns + size, inside)) {
+    damaged("its sparse matrix has an entry out of place");
+  }
+  view.entries = entries;
+  return view;
+}
+
 // The byte after the last row's values. `layout` is as in Views::of_records().
 Index records_end(SEXP layout) {
   const Shape extents = read_shape(from_r(field(layout, "dim")));
@@ -150,6 +175,12 @@ SEXP field(SEXP list, const char* name) {
     if (std::strcmp(CHAR(STRING_ELT(names, i)), name) == 0) return VECTOR_ELT(list, i);
   }
   return R_NilValue;
+}
+
+MatrixView Views::of_inputs(SEXP array) {
+  const bool sparse =
+      TYPEOF(array) == VECSXP && !is_columns(array) && !Rf_isNull(field(array, "starts"));
+  return sparse ? view_of_sparse(array) : of(array);
 }
 
 MatrixView Views::of(SEXP array) {

@@ -29,9 +29,11 @@ bool is_columns(SEXP object);
 class Views {
  public:
   MatrixView of(SEXP array);
+  // The same, or a sparse matrix: a network's inputs can be one.
+  MatrixView of_inputs(SEXP array);
   // A list with `x`, `y` and `weights`.
   Dataset dataset(SEXP list) {
-    return {of(field(list, "x")), of(field(list, "y")), of(field(list, "weights"))};
+    return {of_inputs(field(list, "x")), of(field(list, "y")), of(field(list, "weights"))};
   }
 
  private:

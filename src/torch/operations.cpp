@@ -1,9 +1,11 @@
 #include "torch/operations.h"
 
 #include <ATen/ops/avg_pool2d.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/elu.h>
+#include <ATen/ops/embedding.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/leaky_relu.h>
 #include <ATen/ops/linear.h>
@@ -11,9 +13,11 @@
 #include <ATen/ops/ones_like.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/softplus.h>
+#include <ATen/ops/tensor.h>
 #include <limits>
 #include <map>
 
+#include "core/network/layers/lookup.h"
 #include "core/network/layers/window.h"
 
 namespace nnmix::torch_engine {
@@ -37,8 +41,14 @@ at::Tensor axes_reversed(const at::Tensor& array) {
   return array.permute(axes);
 }
 
-Window window_over(const at::Tensor& images, const Value& layer, const char* size) {
-  return {layer, layer[size], {images.size(1), images.size(2), images.size(3)}};
+Window window_over(const at::Tensor& x, const Value& layer, const char* size) {
+  return {layer, layer[size], Shape(x.sizes().begin() + 1, x.sizes().end())};
+}
+
+// Puts the channels of `planes` last again, and drops the height that a sequence `x` was given.
+at::Tensor unframed(const at::Tensor& planes, const at::Tensor& x) {
+  const at::Tensor images = planes.permute({0, 2, 3, 1});
+  return x.dim() == 3 ? images.squeeze(1) : images;
 }
 
 // Channels first, as libtorch's image operations want, with the window's padding in place.
@@ -46,10 +56,11 @@ at::Tensor framed(const at::Tensor& images, const Window& window, double fill) {
   const auto after = [](const Window::Axis& axis) {
     return std::max<Index>(axis.start(axis.outputs - 1) + axis.size - axis.extent, 0);
   };
-  at::Tensor planes = images.permute({0, 3, 1, 2});
+  at::Tensor planes = (images.dim() == 3 ? images.unsqueeze(1) : images).permute({0, 3, 1, 2});
   const std::vector<std::int64_t> margins{window.across().padding, after(window.across()),
                                           window.down().padding, after(window.down())};
-  return margins[1] + margins[3] == 0 ? planes : at::constant_pad_nd(planes, margins, fill);
+  return margins[0] + margins[1] + margins[3] == 0 ? planes
+                                                   : at::constant_pad_nd(planes, margins, fill);
 }
 
 at::Tensor pool(const at::Tensor& images, const Value& layer, bool maximum) {
@@ -62,7 +73,7 @@ at::Tensor pool(const at::Tensor& images, const Value& layer, bool maximum) {
   const double lowest = -std::numeric_limits<double>::infinity();
   const at::Tensor pooled = maximum ? at::max_pool2d(framed(images, window, lowest), size, strides)
                                     : average(images).div(average(at::ones_like(images)));
-  return pooled.permute({0, 2, 3, 1});
+  return unframed(pooled, images);
 }
 
 Operation pooling(const Value& layer, bool maximum) {
@@ -100,6 +111,27 @@ Operation activation(const Value& name) {
   return [function](const at::Tensor& x, Trip& /*trip*/) { return function(x); };
 }
 
+at::Tensor run_stages(const std::vector<Stage>& stages, at::Tensor x, Trip& trip) {
+  for (const Stage& stage : stages) {
+    if (stage.body) x = stage.body(x, trip);
+    if (stage.activation) x = stage.activation(x, trip);
+  }
+  return x;
+}
+
+at::Tensor rows_of(const WeightBlock& table, Trip& trip) {
+  return weights_of(table, trip).view({table.fan_out, table.fan_in}).t();
+}
+
+// Inputs as whole numbers below `count`. They are checked first, since a bad index would leave a
+// GPU unusable.
+at::Tensor read_codes(const at::Tensor& x, Index count) {
+  const at::Tensor values = x.detach();
+  const at::Tensor bad = values.masked_select(values.ne(values.floor().clamp(0, count - 1)));
+  if (bad.numel() > 0) read_code(bad[0].item<double>(), count);
+  return values.to(at::kLong);
+}
+
 }  // namespace
 
 std::vector<Stage> StageBuilder::build(const Value& layers) {
@@ -120,15 +152,19 @@ Operation StageBuilder::body(const Value& layer) {
   const std::string& type = layer["type"].text();
   if (type == "activation") return {};
   if (type == "dense") return dense(layer);
-  if (type == "conv_2d") return convolution(layer);
+  if (type == "conv_1d" || type == "conv_2d") return convolution(layer);
   if (type == "batch_normalization") return batch_normalization(layer);
   if (type == "residual") return residual(layer);
+  if (type == "sum") return sum(layer);
+  if (type == "soft_steps") return soft_steps(layer);
+  if (type == "embedding") return embedding(layer);
+  if (type == "indexed_dense") return indexed_dense(layer);
   if (type == "torchscript") return module(layer);
   if (type == "dropout") return dropout(layer);
-  if (type == "max_pooling_2d") return pooling(layer, true);
-  if (type == "average_pooling_2d") return pooling(layer, false);
-  if (type == "global_average_pooling_2d") {
-    return [](const at::Tensor& x, Trip& /*trip*/) { return x.flatten(1, 2).mean(1); };
+  if (type == "max_pooling_1d" || type == "max_pooling_2d") return pooling(layer, true);
+  if (type == "average_pooling_1d" || type == "average_pooling_2d") return pooling(layer, false);
+  if (type == "global_average_pooling_1d" || type == "global_average_pooling_2d") {
+    return [](const at::Tensor& x, Trip& /*trip*/) { return x.flatten(1, -2).mean(1); };
   }
   if (type == "flatten") return [](const at::Tensor& x, Trip& /*trip*/) { return x.flatten(1); };
   if (type == "reshape") return reshape(layer);
@@ -150,10 +186,11 @@ Operation StageBuilder::convolution(const Value& layer) {
   return [layer, kernel, bias](const at::Tensor& x, Trip& trip) {
     const Window window = window_over(x, layer, "kernel_size");
     const at::Tensor filters =
-        weights_of(kernel, trip).view({-1, x.size(3), window.across().size, window.down().size});
-    return at::conv2d(framed(x, window, 0), filters.transpose(2, 3).contiguous(),
-                      weights_of(bias, trip), {window.down().stride, window.across().stride})
-        .permute({0, 2, 3, 1});
+        weights_of(kernel, trip).view({-1, x.size(-1), window.across().size, window.down().size});
+    return unframed(
+        at::conv2d(framed(x, window, 0), filters.transpose(2, 3).contiguous(),
+                   weights_of(bias, trip), {window.down().stride, window.across().stride}),
+        x);
   };
 }
 
@@ -183,12 +220,64 @@ Operation StageBuilder::residual(const Value& layer) {
   const std::vector<Stage> block = build(layer["layers"]);
   const Operation shortcut = layer["project"].flag() ? dense(layer) : Operation();
   return [block, shortcut](const at::Tensor& x, Trip& trip) {
-    at::Tensor result = x;
-    for (const Stage& stage : block) {
-      if (stage.body) result = stage.body(result, trip);
-      if (stage.activation) result = stage.activation(result, trip);
-    }
+    const at::Tensor result = run_stages(block, x, trip);
     return result.add(shortcut ? shortcut(x.flatten(1), trip).view(result.sizes()) : x);
+  };
+}
+
+Operation StageBuilder::sum(const Value& layer) {
+  std::vector<std::vector<Stage>> branches;
+  for (const Value::Field& branch : layer["branches"].items()) {
+    branches.push_back(build(branch.value));
+  }
+  return [branches](const at::Tensor& x, Trip& trip) {
+    at::Tensor total;
+    for (const std::vector<Stage>& branch : branches) {
+      const at::Tensor result = run_stages(branch, x, trip);
+      total = total.defined() ? total.add(result) : result;
+    }
+    return total;
+  };
+}
+
+Operation StageBuilder::soft_steps(const Value& layer) {
+  const WeightBlock block = next_block();
+  const auto constants = [&](const char* name) {
+    return at::tensor(layer[name].numbers(), at::kDouble).to(options_.device());
+  };
+  return [block, columns = constants("columns").to(at::kLong).sub(1),
+          knots = constants("knots").to(options_), slopes = constants("slopes").to(options_),
+          pace = layer["pace"].number(),
+          codes = layer["codes"].count()](const at::Tensor& x, Trip& trip) {
+    const at::Tensor settings = weights_of(block, trip).view({3, -1}).mul(pace);
+    const at::Tensor placed = x.index_select(1, columns).sub(knots).mul(slopes);
+    const at::Tensor steps =
+        placed.mul(settings[1].add(1)).add(settings[2]).tanh().mul(settings[0]);
+    return codes == 0 ? steps : at::cat({steps, x.narrow(1, x.size(1) - codes, codes)}, 1);
+  };
+}
+
+Operation StageBuilder::embedding(const Value& layer) {
+  return
+      [table = next_block(), count = layer["input_dim"].count()](const at::Tensor& x, Trip& trip) {
+        return at::embedding(rows_of(table, trip), read_codes(x, count));
+      };
+}
+
+Operation StageBuilder::indexed_dense(const Value& layer) {
+  const Operation map = dense(layer);
+  const WeightBlock table = next_block();
+  return [map, table, levels = read_shape(layer["levels"])](const at::Tensor& x, Trip& trip) {
+    Index column = x.size(1) - length(levels);
+    at::Tensor result = map(x.narrow(1, 0, column), trip);
+    const at::Tensor rows = rows_of(table, trip);
+    Index first = 0;
+    for (const Index count : levels) {
+      const at::Tensor with_none = at::constant_pad_nd(rows.narrow(0, first, count), {0, 0, 1, 0});
+      result = result.add(at::embedding(with_none, read_codes(x.select(1, column++), count + 1)));
+      first += count;
+    }
+    return result;
   };
 }
 

@@ -53,6 +53,10 @@ class StageBuilder {
   Operation convolution(const Value& layer);
   Operation batch_normalization(const Value& layer);
   Operation residual(const Value& layer);
+  Operation sum(const Value& layer);
+  Operation soft_steps(const Value& layer);
+  Operation embedding(const Value& layer);
+  Operation indexed_dense(const Value& layer);
   Operation module(const Value& layer);
 
   const WeightLayout& layout_;

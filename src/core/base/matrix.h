@@ -21,7 +21,15 @@ struct MatrixView {
   bool by_row = false;  // each row lies in one piece, as in a shared data file
   // Where each column starts. R's arrays are listed here in Keras's order, last axis fastest.
   std::vector<Index> column_starts;
+  // A sparse matrix has these in place of all three pointers, and only Inputs can read it. Row i's
+  // entries are those from starts[i] to before starts[i + 1].
+  struct Entries {
+    const int* starts = nullptr;
+    const int* columns = nullptr;
+    const double* values = nullptr;
+  } entries;
 
+  bool sparse() const { return entries.starts != nullptr; }
   bool empty() const { return columns == 0; }
 
   // Calls `use` with the pointer that is set.

@@ -5,22 +5,25 @@
 #include "core/network/layers/convolution.h"
 #include "core/network/layers/dense_stack.h"
 #include "core/network/layers/dropout.h"
+#include "core/network/layers/lookup.h"
 #include "core/network/layers/module.h"
 #include "core/network/layers/pooled_convolution.h"
 #include "core/network/layers/pooling.h"
 #include "core/network/layers/reshape.h"
 #include "core/network/layers/residual.h"
+#include "core/network/layers/soft_steps.h"
+#include "core/network/layers/sum.h"
 
 namespace nnmix {
 namespace {
 
 constexpr int kDeepestNesting = 32;
 
-Window whole_image(const Shape& input) {
-  if (length(input) != 3) damaged("global pooling has an input that is not an image");
+Window whole_input(const Shape& input) {
+  const Shape size(input.begin(), input.end() - 1);
   Value layer;
-  layer.add("padding", Value(std::string("valid"))).add("strides", Value(Value::Numbers{1, 1}));
-  return {layer, Value::of(Shape{input[0], input[1]}), input};
+  layer.add("padding", Value(std::string("valid"))).add("strides", Value::of(size));
+  return {layer, Value::of(size), input};
 }
 
 }  // namespace
@@ -103,14 +106,14 @@ void Sequence<T>::add_layer(const Value& layer, WeightLayout& layout, int depth)
     add(Dense<T>(layer, input, layout));
   } else if (type == "dropout") {
     add(Dropout<T>(layer, input));
-  } else if (type == "conv_2d") {
+  } else if (type == "conv_1d" || type == "conv_2d") {
     add(Convolution<T>(layer, input, layout));
-  } else if (type == "max_pooling_2d") {
+  } else if (type == "max_pooling_1d" || type == "max_pooling_2d") {
     add(Pool(Pool::Kind::maximum, Window(layer, layer["pool_size"], input), input));
-  } else if (type == "average_pooling_2d") {
+  } else if (type == "average_pooling_1d" || type == "average_pooling_2d") {
     add(Pool(Pool::Kind::average, Window(layer, layer["pool_size"], input), input));
-  } else if (type == "global_average_pooling_2d") {
-    add(Pool(Pool::Kind::average, whole_image(input), input));
+  } else if (type == "global_average_pooling_1d" || type == "global_average_pooling_2d") {
+    add(Pool(Pool::Kind::average, whole_input(input), input));
     add(Reshape<T>({input.back()}, shape()));
   } else if (type == "batch_normalization") {
     add(BatchNormalization<T>(layer, input, layout));
@@ -120,6 +123,18 @@ void Sequence<T>::add_layer(const Value& layer, WeightLayout& layout, int depth)
     add(Reshape<T>(read_shape(layer["target_shape"]), input));
   } else if (type == "residual") {
     add(Residual<T>(layer, Sequence(layer["layers"], input, layout, depth + 1), input, layout));
+  } else if (type == "sum") {
+    std::vector<Sequence> branches;
+    for (const Value::Field& branch : layer["branches"].items()) {
+      branches.emplace_back(branch.value, input, layout, depth + 1);
+    }
+    add(Sum<T>(std::move(branches), input));
+  } else if (type == "soft_steps") {
+    add(SoftSteps<T>(layer, input, layout));
+  } else if (type == "embedding") {
+    add(Embedding<T>(layer, input, layout));
+  } else if (type == "indexed_dense") {
+    add(IndexedDense<T>(layer, input, layout));
   } else if (type == "torchscript") {
     add(Module<T>(layer, layout));
   } else {

@@ -13,6 +13,8 @@ template <class T>
 class Sequence {
  public:
   Sequence(const Value& layers, Shape input, WeightLayout& layout, int depth = 0);
+  Sequence(const Sequence&) = delete;
+  Sequence(Sequence&&) noexcept = default;
 
   const Shape& shape() const { return layers_.empty() ? input_ : layers_.back()->shape(); }
   Index widest() const;

@@ -47,7 +47,7 @@ class Inputs {
   // Keeps a copy with each row in one piece, from which shuffled batches come much faster.
   // The batches themselves are the same with or without it.
   void cache() {
-    if (by_row_ != nullptr || view_->by_row) return;
+    if (by_row_ != nullptr || view_->by_row || view_->sparse()) return;
     copy_.reset(new T[rows() * columns()]);
     prefer_large_pages(copy_.get(), rows() * columns() * sizeof(T));
     const Index block = std::clamp<Index>(padded((1 << 17) / columns()), kLaneGroup, 1024);
@@ -72,6 +72,7 @@ class Inputs {
 
   // Starts these rows on their way from memory, as far as their first few cache lines.
   void prefetch(RowSpan rows) const {
+    if (view_->sparse()) return;
     if (by_row_ != nullptr) {
       constexpr Index kLine = 64 / sizeof(T);
       const Index last = columns() == 1 ? 0 : std::min(padded(columns()) - 1, 2 * kLine);
@@ -104,6 +105,7 @@ class Inputs {
   // Writes one line of padded(rows.count) lanes for each column.
   void gather(RowSpan rows, T* batch) const {
     const Index lanes = padded(rows.count);
+    if (view_->sparse()) return scatter(rows, lanes, batch);
     if (by_row_ == nullptr) {
       if (rows.unbroken()) return convert_run(rows[0], rows.count, lanes, batch);
       return convert(
@@ -117,6 +119,18 @@ class Inputs {
   }
 
  private:
+  void scatter(RowSpan rows, Index lanes, T* batch) const {
+    if (!scaling_.empty())
+      throw Error("A sparse matrix cannot be standardised. Use `as.matrix()`.");
+    const MatrixView::Entries& entries = view_->entries;
+    std::fill_n(batch, columns() * lanes, T(0));
+    for (Index i = 0; i < rows.count; ++i) {
+      for (Index at = entries.starts[rows[i]]; at < entries.starts[rows[i] + 1]; ++at) {
+        batch[entries.columns[at] * lanes + i] = static_cast<T>(entries.values[at]);
+      }
+    }
+  }
+
   void convert_run(Index first, Index count, Index lanes, T* batch) const {
     if (view_->doubles == nullptr || view_->row_stride != 1) {
       return convert(

@@ -12,6 +12,7 @@ Optimizer<T>::Optimizer(const Value& settings, const Value& state, Network<T>& n
     : network_(network),
       learning_rate_(state["learning_rate"].number_or(settings["learning_rate"].number())),
       decay_(settings["decay"].number_or(0)),
+      cycle_steps_(settings["cycle_steps"].number_or(0)),
       weight_decay_(settings["weight_decay"].number_or(0)),
       clip_value_(settings["clipvalue"].number_or(0)),
       clip_norm_(settings["clipnorm"].number_or(0)),
@@ -94,6 +95,11 @@ void Optimizer<T>::clip(T* gradient) const {
 template <class T>
 void Optimizer<T>::begin_step() {
   double rate = learning_rate_ / (1 + decay_ * static_cast<double>(iterations_));
+  if (cycle_steps_ > 0) {
+    constexpr double kRising = 0.1;  // the share of the cycle
+    const double done = (static_cast<double>(iterations_) + 0.5) / cycle_steps_;
+    rate *= std::max(std::min(done / kRising, (1 - done) / (1 - kRising)), 0.0);
+  }
   rule_.shrink = static_cast<T>(1 - rate * weight_decay_);
   if (rule_.rule == UpdateRule::adam) {
     rate *= std::sqrt(1 - beta_2_.at(iterations_ + 1)) / (1 - beta_1_.at(iterations_ + 1));

@@ -64,6 +64,7 @@ class Optimizer : public EarlyUpdate<T> {
   Update<T> rule_{};
   double learning_rate_;
   double decay_;
+  double cycle_steps_;  // over which the rate rises and then falls to nothing; 0 for no cycle
   double weight_decay_;
   double clip_value_;
   double clip_norm_;

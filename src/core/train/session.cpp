@@ -51,8 +51,12 @@ class SessionIn : public Session {
     const RowList held_rows = separate ? all_rows(data.validation.x.rows)
                                        : plan["validation_rows"].row_numbers(source.x.rows);
     const Inputs<T> held_inputs = separate ? inputs_of(data.validation.x) : inputs;
-    Supervised<T> held_objective = objective_of(separate ? data.validation : source);
-    const double held_total = total / weight_unit(separate ? data.validation : source, held_rows);
+    // Keras leaves class weights out of validation, but a choice among networks needs them.
+    const bool alike = plan["weigh_validation"].flag();
+    const Dataset& held_source = separate ? data.validation : source;
+    Supervised<T> held_objective(specification_, trainer_.network(), held_source,
+                                 alike ? plan : Value());
+    const double held_total = alike ? total : total / weight_unit(held_source, held_rows);
     const Task<T> held{held_inputs, held_objective, held_rows, held_total, 0, false};
     const Task<T>* validation = held_rows.empty() ? nullptr : &held;
     return TrainingRun<T>(trainer_, specification_, plan, training, validation, host).run();

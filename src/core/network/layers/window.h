@@ -7,17 +7,27 @@
 namespace nnmix {
 
 // A window that slides over an image, as convolution and pooling share it. With "same" padding
-// the odd pixel goes at the bottom and right, as in Keras.
+// the odd pixel goes at the bottom and right, as in Keras. A sequence is an image one pixel high,
+// and its "causal" padding all goes on the left.
 class Window {
  public:
-  Window(const Value& layer, const Value& size, const Shape& input) {
-    if (length(input) != 3) damaged("an image layer has an input that is not an image");
-    const bool same = layer["padding"].text() == "same";
-    down_ = Axis(input[0], size.numbers(2)[0], layer["strides"].numbers(2)[0], same);
-    across_ = Axis(input[1], size.numbers(2)[1], layer["strides"].numbers(2)[1], same);
+  Window(const Value& layer, const Value& size, const Shape& input) : flat_(length(input) == 2) {
+    const Index axes = length(input) - 1;
+    if (axes != 1 && axes != 2) damaged("a window's input is neither an image nor a sequence");
+    const std::string& padding = layer["padding"].text();
+    const auto axis = [&](Index i) {
+      return Axis(input[i], size.numbers(axes)[i], layer["strides"].numbers(axes)[i],
+                  padding != "valid");
+    };
+    down_ = flat_ ? Axis(1, 1, 1, false) : axis(0);
+    across_ = axis(axes - 1);
+    if (padding == "causal") across_.padding = across_.size - 1;
   }
 
-  Shape output_shape(Index channels) const { return {down_.outputs, across_.outputs, channels}; }
+  Shape output_shape(Index channels) const {
+    if (flat_) return {across_.outputs, channels};
+    return {down_.outputs, across_.outputs, channels};
+  }
   Index places() const { return down_.outputs * across_.outputs; }
   Index area() const { return checked_product(down_.size, across_.size); }
 
@@ -68,6 +78,7 @@ class Window {
   const Axis& across() const { return across_; }
 
  private:
+  bool flat_;
   Axis down_;
   Axis across_;
 };

@@ -1,0 +1,66 @@
+# How a deep candidate reads a table. Each column goes through a soft clip around its median, which
+# tames skew and outliers, and through soft steps between its quantiles, which training can move and
+# sharpen into thresholds. Both are bounded, so only a linear branch acts far outside the data.
+
+# Weights times this are a step's height, sharpness and shift: see core/network/layers/soft_steps.h.
+step_pace <- 4
+
+#' The quantiles of standardised columns
+#' @param x A matrix, or columns.
+#' @param rows An integer vector: the rows to learn from.
+#' @param scaling A list with `center` and `scale`.
+#' @param columns An integer: how many of the first columns hold numbers, and not codes.
+#' @return A matrix with a row for each percentile from 0 to 100.
+#' @noRd
+column_percentiles <- function(x, rows, scaling, columns) {
+  spaced <- function(values, count) values[round(seq(1, length(values), length.out = count))]
+  sample <- read_rows(x, spaced(rows, min(length(rows), 4000)))
+  vapply(
+    seq_len(columns),
+    function(j) (spaced(sort.int(sample[, j]), 101) - scaling$center[j]) / scaling$scale[j],
+    double(101)
+  )
+}
+
+#' The soft clip and the soft steps of one column
+#' @param percentiles A numeric vector: a column of `column_percentiles()`.
+#' @param steps An integer: the most steps to make.
+#' @return A matrix with a row for each, of its `knot`, `slope` and starting `height`.
+#' @noRd
+column_steps <- function(percentiles, steps) {
+  if (length(unique(percentiles)) <= 2) {
+    # A rare label, standardised, would be far larger than any other input.
+    gap <- max(percentiles[101] - percentiles[1], 2)
+    return(cbind(knot = 0, slope = 1 / (2 * gap), height = 3))
+  }
+  spread <- (percentiles[76] - percentiles[26]) / 1.35
+  spread <- if (spread > 0) max(spread, 0.01) else 1
+  edges <- unique(percentiles[round(seq(2, 100, length.out = steps + 1))])
+  gaps <- diff(edges)
+  cbind(
+    knot = c(percentiles[51], edges[-1] - gaps / 2),
+    slope = c(1 / (3 * spread), 2 / pmax(gaps, 1e-3)),
+    height = c(3, rep(0.25, length(gaps)))
+  )
+}
+
+#' The first layer of a deep candidate
+#' @param percentiles A matrix from `column_percentiles()`.
+#' @param steps An integer: the most steps for a column.
+#' @param codes An integer: how many columns of codes follow the others.
+#' @return A list: the `layer`, and its starting `weights`.
+#' @noRd
+table_inputs <- function(percentiles, steps, codes) {
+  each <- lapply(seq_len(ncol(percentiles)), function(j) column_steps(percentiles[, j], steps))
+  all <- do.call(rbind, each)
+  layer <- list(
+    type = "soft_steps",
+    name = "soft_steps",
+    columns = rep(seq_along(each), vapply(each, nrow, 0L)),
+    knots = unname(all[, "knot"]),
+    slopes = unname(all[, "slope"]),
+    pace = step_pace,
+    codes = codes
+  )
+  list(layer = layer, weights = cbind(unname(all[, "height"]) / layer$pace, 0, 0))
+}

@@ -1,0 +1,108 @@
+# From a finished search to one ordinary fit, with a record of what was chosen.
+
+#' The fit that a search ends in
+#' @param search A list from `new_search()`, after its last stage.
+#' @noRd
+finish_search <- function(search) {
+  shares <- double(length(search$candidates))
+  if (is.null(search$refit)) {
+    shares[search$kept] <- blend_shares(search)
+    fit <- ensemble_fit(search, shares)
+  } else {
+    shares[search$kept] <- 1
+    fit <- refitted_network(search)
+  }
+  fit$choice <- list(
+    table = data.frame(
+      candidate = vapply(search$candidates, candidate_text, ""),
+      held_out = search$scores[seq_along(shares)],
+      share = shares
+    ),
+    folds = length(search$screening),
+    rows = sum(search$fold %in% search$screening)
+  )
+  in_standard_order(with_format(fit))
+}
+
+#' How a chosen network trains on: by L-BFGS if it did, and otherwise in steps that undo little
+#' @param candidates A list of the candidates that it is made of.
+#' @noRd
+further_optimizer <- function(candidates) {
+  full_batch <- vapply(candidates, function(candidate) candidate$optimizer$name == "lbfgs", NA)
+  if (all(full_batch)) optimizer_lbfgs() else optimizer_adam(1e-4)
+}
+
+#' The best candidate, as it was trained on all rows
+#' @inheritParams finish_search
+#' @noRd
+refitted_network <- function(search) {
+  job <- search$refit$job
+  job$fit[c("layers", "shrinkage")] <- job$core$specification[c("layers", "shrinkage")]
+  job$fit$optimizer <- further_optimizer(search$candidates[search$kept])
+  fit <- finish_fit(job, search$refit$result)
+  if (fit$optimizer$name != "lbfgs") {
+    fit$state$optimizer <- NULL
+  }
+  fit
+}
+
+#' The kept candidates' shares of the prediction, on the link scale
+#'
+#' Greedy selection with replacement (Caruana et al., 2004) on the held-out rows. For labels the
+#' shares are then scaled together, which calibrates the probabilities.
+#' @inheritParams finish_search
+#' @noRd
+blend_shares <- function(search) {
+  links <- lapply(search$members[search$kept], held_out_link)
+  rows <- held_out_rows(search, seq_len(choice_policy$folds))
+  loss_of <- function(shares) search$score(Reduce(`+`, Map(`*`, links, shares)), rows)
+  best_of <- function(options) options[[which.min(vapply(options, loss_of, 0))]]
+  counts <- double(length(links))
+  path <- list()
+  for (picks in seq_len(if (length(links) > 1) 8 else 1)) {
+    more <- lapply(seq_along(links), function(i) replace(counts, i, counts[i] + 1) / picks)
+    path[[picks]] <- best_of(more)
+    counts <- round(path[[picks]] * picks)
+  }
+  labelling <- loss_activation(search$job$fit$loss) %in% c("sigmoid", "softmax")
+  best_of(lapply(if (labelling) c(1, 0.6, 0.8, 1.2) else 1, `*`, best_of(path)))
+}
+
+#' The members' weighted sum, as one network. Their linear branches become one.
+#' @inheritParams finish_search
+#' @param shares A numeric vector, with a value for each candidate.
+#' @noRd
+ensemble_fit <- function(search, shares) {
+  used <- which(shares > 0)
+  branches <- list()
+  for (number in used) {
+    own <- do.call(c, lapply(search$members[[number]], `[[`, "branches"))
+    branches <- c(branches, lapply(own, scale_output, shares[number] / choice_policy$folds))
+  }
+  linear <- vapply(branches, function(branch) length(branch$layers) == 1, NA)
+  if (any(linear)) {
+    merged <- Reduce(
+      function(a, b) replace(a, "weights", list(Map(`+`, a$weights, b$weights))),
+      branches[linear]
+    )
+    merged$layers[[1]]$trainable <- TRUE
+    branches <- c(list(merged), branches[!linear])
+  }
+  layers <- lapply(branches, `[[`, "layers")
+  layers <- if (all(linear)) layers[[1]] else list(sum_layer(layers, "ensemble"))
+  fit <- search$job$fit
+  fit$layers <- with_output_activation(layers, last_activation(fit))
+  fit$weights <- do.call(c, lapply(branches, `[[`, "weights"))
+  fit$shrinkage <- list(ridge = min(vapply(search$candidates[used], `[[`, 0, "penalty")))
+  fit$optimizer <- further_optimizer(search$candidates[used])
+  fit$history <- mean_history(search$members[[which.max(shares)]])
+  # The core rounds the weights to the fit's precision, and starts a random stream.
+  source <- model_source(fit)
+  source$state$seed <- search$seeds[1]
+  state <- native(cpp_session_state(source))
+  fit$weights <- split_weights(state$weights, fit)
+  fit$state <- state[c("random", "progress")]
+  fit$state$progress$epochs <- as.double(nrow(fit$history))
+  fit$state$progress$epoch_rows <- as.double(length(search$rows))
+  fit
+}

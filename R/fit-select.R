@@ -1,0 +1,195 @@
+#' Choose among networks by cross-validation
+#'
+#' Trains each network with each fold held out in turn, and scores it there by its own loss, without
+#' any penalty. After each fold, a network that is more than three standard errors behind the best
+#' is dropped. The one with the lowest held-out loss is then trained on all rows.
+#'
+#' Copies of a row share a fold, and each label is spread over the folds. A [net_mlp()] that leaves
+#' something open chooses it anew inside each fold, so its score is honest too.
+#'
+#' @param networks A list of networks that have not been fitted, with one kind of loss.
+#' @param formula,data A formula and a data frame.
+#' @param folds A whole number of at least 2.
+#' @inheritParams fit_many
+#' @return A list of class `nnmix_network_selection`. `$best` is a fit, and `$table` has a row for
+#'   each network:
+#'
+#'   * `held_out` and `se`: its mean loss on the held-out rows, and the standard error of that;
+#'   * `difference` and `difference_se`: how far it is behind the best, on the same rows;
+#'   * `folds`: how many it was scored on, which is fewer if it was dropped, and 0 if it failed;
+#'   * `chosen`: whether it is the best.
+#' @examples
+#' networks <- list(line = net_linear(), curve = net_mlp(4, "tanh", penalty = 0.1))
+#' selection <- select_network(networks, mpg ~ wt + hp, mtcars, seed = 1, workers = 2)
+#' selection
+#' predict(selection$best, head(mtcars))
+#' @export
+select_network <- function(
+  networks,
+  formula,
+  data,
+  folds = 5,
+  ...,
+  epochs = NULL,
+  batch_size = NULL,
+  seed = NULL,
+  workers = NULL,
+  checkpoint = NULL,
+  timeout = getOption("nnmix.timeout", 86400)
+) {
+  if (missing(networks) || missing(formula) || missing(data) || !inherits(formula, "formula")) {
+    abort("`select_network()` needs a list of `networks`, a `formula` and `data`.")
+  }
+  networks <- check_networks(networks)
+  if (length(networks) == 0 || any(vapply(networks, inherits, NA, "nnmix_fit"))) {
+    abort("`networks` must hold one or more networks, and no fits: those may have seen the rows.")
+  }
+  folds <- check_count(folds, 2)
+  if (count_jobs(networks, NULL, NULL, epochs, batch_size) > length(networks)) {
+    abort("`epochs` and `batch_size` must have one entry, or one for each network.")
+  }
+  options <- options_by_job("select_network", epochs, batch_size, ...)
+  backend <- new_backend(workers, checkpoint, timeout)
+  seed <- call_seed(seed, backend)
+  data <- shared_training_data(networks, options, NULL, NULL, formula, data)
+  job_of <- function(i, rows = NULL) {
+    new_fit_job(networks[[i]], data, job_entry(options, i), seed, rows, i)
+  }
+  with_distinct_warnings({
+    whole <- lapply(seq_along(networks), job_of)
+    shared <- comparable_data(whole, data, options[[1]])
+    fold <- deal_folds(data, seq_len(nrow(data$x)), folds, seed)
+    if (attr(fold, "distinct") < 2 * folds) {
+      abort(
+        "The data have too few distinct rows (",
+        attr(fold, "distinct"),
+        ") for ",
+        folds,
+        " `folds`."
+      )
+    }
+    settings <- c(call_record(whole, options[[1]]), list(folds))
+    with_runner(backend, "fits", shared, settings, function(run) {
+      table <- race_networks(job_of, length(networks), data, as.vector(fold), run)
+      best <- train_networks(whole[table$chosen], data, run)[[1]]
+      if (inherits(best, "error")) {
+        stop(best)
+      }
+      labels <- names(networks) %||% character(length(networks))
+      table <- cbind(network = ifelse(nzchar(labels), labels, seq_along(labels)), table)
+      structure(
+        list(table = table, best = best, folds = folds, seed = seed),
+        class = "nnmix_network_selection"
+      )
+    })
+  })
+}
+
+#' The data of some jobs in the core's form, provided that their losses can be compared
+#' @inheritParams fit_job_data
+#' @noRd
+comparable_data <- function(jobs, data, options) {
+  losses <- unique(vapply(jobs, function(job) job$fit$loss$name, ""))
+  if (length(losses) > 1 && !all(endsWith(losses, "crossentropy"))) {
+    abort("The networks have different losses (", listed(losses, "\""), "). Compile them with one.")
+  }
+  checked <- fit_job_data(jobs, data, options)
+  for (job in checked$jobs) {
+    if (inherits(job, "error")) stop(job)
+  }
+  checked$data
+}
+
+#' Score networks one fold after another, dropping the clear losers
+#' @param job_of A function of a network's number and an integer vector of rows, which gives a job.
+#' @param count An integer: the number of networks.
+#' @param fold An integer vector: each row's fold.
+#' @inheritParams train_networks
+#' @return The table of `select_network()`, without the networks' names.
+#' @noRd
+race_networks <- function(job_of, count, data, fold, run) {
+  # Rows are scored in blocks, whose spread gives the standard errors.
+  blocks <- lapply(split(seq_along(fold), fold), function(rows) split(rows, seq_along(rows) %% 20))
+  block_fold <- rep(seq_along(blocks), lengths(blocks))
+  sizes <- lengths(unlist(blocks, FALSE, FALSE))
+  losses <- matrix(NA_real_, length(sizes), count)
+  live <- seq_len(count)
+  for (held in seq_along(blocks)) {
+    jobs <- lapply(live, job_of, which(fold != held))
+    fits <- train_networks(jobs, data, run)
+    failed <- vapply(fits, inherits, NA, "error")
+    if (all(failed)) {
+      stop(fits[[1]])
+    }
+    for (i in which(failed)) {
+      warn("Network ", live[i], " failed: ", conditionMessage(fits[[i]]), kind = "failed_fits")
+      losses[, live[i]] <- NA
+    }
+    for (i in which(!failed)) {
+      losses[block_fold == held, live[i]] <- block_losses(
+        fits[[i]],
+        jobs[[i]],
+        data,
+        blocks[[held]]
+      )
+    }
+    table <- loss_table(losses, sizes, live[!failed])
+    clear <- table$difference > 3 * table$difference_se & sum(block_fold <= held) >= 10
+    live <- setdiff(live[!failed], which(clear))
+  }
+  folds <- apply(losses, 2, function(own) length(unique(block_fold[!is.na(own)])))
+  cbind(table[names(table) != "chosen"], folds = folds, chosen = table$chosen)
+}
+
+#' A fit's mean loss on each of some blocks of rows
+#' @param fit A fit.
+#' @param job A list from `new_fit_job()`: the one that made it.
+#' @param blocks A list of integer vectors.
+#' @inheritParams train_networks
+#' @noRd
+block_losses <- function(fit, job, data, blocks) {
+  # Networks that take the weights as relative are scored like those that do not.
+  job$core$plan$weight_unit <- NULL
+  score <- link_scorer(job, data)
+  link <- link_of_rows(model_source(fit), data$x, unlist(blocks, use.names = FALSE))
+  block <- rep(seq_along(blocks), lengths(blocks))
+  vapply(seq_along(blocks), function(i) score(link[block == i, , drop = FALSE], blocks[[i]]), 0)
+}
+
+#' Networks' mean losses, and their paired differences from the best
+#' @param losses A matrix of blocks by networks: mean losses, or `NA` where there is none.
+#' @param sizes An integer vector: the rows in each block.
+#' @param live An integer vector: the networks that may be the best.
+#' @noRd
+loss_table <- function(losses, sizes, live) {
+  mean_and_error <- function(values) {
+    known <- !is.na(values)
+    shares <- sizes[known] / sum(sizes[known])
+    mean <- sum(shares * values[known])
+    spread <- sum((shares * (values[known] - mean))^2) * sum(known) / (sum(known) - 1)
+    if (any(known)) c(mean, sqrt(spread)) else c(NA_real_, NA_real_)
+  }
+  own <- apply(losses, 2, mean_and_error)
+  best <- live[which.min(own[1, live])]
+  behind <- apply(losses - losses[, best], 2, mean_and_error)
+  data.frame(
+    held_out = own[1, ],
+    se = own[2, ],
+    difference = behind[1, ],
+    difference_se = behind[2, ],
+    chosen = seq_len(ncol(losses)) == best
+  )
+}
+
+#' @export
+print.nnmix_network_selection <- function(x, ...) {
+  writeLines(c(
+    paste0("Held-out loss a row (", x$best$loss$name, "), from ", x$folds, " folds"),
+    ""
+  ))
+  table <- x$table
+  table$chosen <- ifelse(table$chosen, "<-", "")
+  print.data.frame(table, digits = 4, row.names = FALSE)
+  writeLines(c("", paste0("Chosen: ", table$network[x$table$chosen], ". It is `$best`.")))
+  invisible(x)
+}
