@@ -78,6 +78,12 @@ test_that("each family's density, distribution and draws agree with R's", {
     }),
     binomial = list(rbinom(3000, data$trials, mean / 21), function(y, m, s, df) {
       dbinom(y, data$trials, m)
+    }),
+    lognormal = list(rlnorm(3000, log(mean), 0.3), function(y, m, s, df) {
+      dlnorm(y, log(m) - s^2 / 2, s)
+    }),
+    beta = list(rbeta(3000, mean, 21 - mean), function(y, m, s, df) {
+      dbeta(y, m / s^2, (1 - m) / s^2)
     })
   )
   for (family in names(cases)) {
@@ -101,7 +107,7 @@ test_that("each family's density, distribution and draws agree with R's", {
     expect_gt(ks.test(residuals(m, newdata = data), "pnorm")$p.value, 0.001)
     data$y <- predict(m, data, "quantile", probs = 0.7)[, 1]
     expect_gte(min(predict(m, data, "cdf")), 0.7 - 1e-9)
-    if (isTRUE(families[[family]]$discrete)) {
+    if (family_of(m)$discrete) {
       expect_lt(max(predict(m, transform(subset(data, y > 0), y = y - 1), "cdf")), 0.7)
     }
   }
@@ -140,7 +146,8 @@ test_that("the matrix form is the formula form", {
     expert = net_linear(),
     seed = 1,
     workers = 1
-  )
+  ) |>
+    as_independent()
   expect_equal(unname(coef(m)), unname(coef(chicks)))
   expect_equal(
     logLik(m, x, y = ChickWeight$weight, group = ChickWeight$Chick, gate = gate),

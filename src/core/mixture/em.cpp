@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
 #include "core/base/float_mode.h"
+#include "core/mixture/extrapolation.h"
 #include "core/mixture/gaussian_regressions.h"
 #include "core/mixture/mixture.h"
 
@@ -80,57 +82,64 @@ Value report(Model& mixture, double score, bool with_outputs, bool last) {
 }
 
 template <class Model>
-Value iterate(const MixtureData& data, const Value& job, Host& host) {
+Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
   Model mixture(data, job, host);
-  if (job["start"].is_null()) {
-    mixture.predict();
+  constexpr bool kGeneral = std::is_same_v<Model, Mixture>;
+  if (job.start.is_null() || job.keep_means) mixture.predict();
+  if (job.start.is_null()) {
     mixture.e_step(true);
   } else {
-    set_start(job["start"], mixture);
+    set_start(job.start, mixture);
   }
-  const Index iterations = job["iterations"].count(1);
-  const Index fixed = job["fixed"].count();
-  const Index patience = job["patience"].count();
-  const double tolerance = job["tolerance"].number() * mixture.scored_rows();
-  const std::string& assignment = job["assignment"].text();
-  const bool with_outputs = job["with_outputs"].flag();
-  Random random = Random::from_seed(job["seed"], Value::kLargestCount);
+  const double tolerance = job.tolerance * mixture.scored_rows();
+  Random random = Random::from_seed(job.seed, Value::kLargestCount);
 
   std::vector<double> trace;
+  Extrapolation extrapolation;
   Value best;
   double best_score = -std::numeric_limits<double>::infinity();
   double to_beat = best_score;
   Index waited = 0;
   Index lost = 0;
   bool converged = false;
-  for (Index done = 0; done < iterations && !converged && lost == 0; ++done) {
-    if (assignment != "soft" && (done > fixed || job["start"].is_null())) {
-      harden(mixture, assignment == "stochastic" ? &random : nullptr);
+  for (Index done = 0; done < job.iterations && !converged && lost == 0; ++done) {
+    if (job.assignment != Assignment::soft && (done > job.fixed || job.start.is_null())) {
+      harden(mixture, job.assignment == Assignment::stochastic ? &random : nullptr);
     }
-    mixture.m_step(job[done == 0 ? "first_effort" : "effort"].count(1), job["keep_spreads"].flag());
-    const double score = mixture.e_step(done >= fixed);
+    mixture.m_step(done == 0 ? job.first_effort : job.effort);
+    const double score = mixture.e_step(done >= job.fixed);
     if (!std::isfinite(score)) throw Error("The log-likelihood stopped being finite.", "diverged");
     trace.push_back(score);
-    if (done < fixed) continue;
+    if (done < job.fixed) continue;
 
     const std::vector<double> sizes = mixture.class_sizes();
     const auto smallest = std::min_element(sizes.begin(), sizes.end());
-    if (mixture.classes() > 1 && *smallest < job["smallest_class"].number()) {
+    if (mixture.classes() > 1 && *smallest < job.smallest_class) {
       lost = smallest - sizes.begin() + 1;
     }
-    if (patience == 0) {
-      converged = has_converged(trace, tolerance);
+    if (job.patience == 0) {
+      // Aitken's rule needs three steps with no leap between them.
+      bool steady = true;
+      if constexpr (kGeneral) steady = !job.accelerate || extrapolation.note(mixture);
+      converged = steady && has_converged(trace, tolerance);
+      if constexpr (kGeneral) {
+        const bool goes_on = !converged && lost == 0 && done + 1 < job.iterations;
+        if (job.accelerate && steady && goes_on) extrapolation.leap(mixture, score);
+      }
       continue;
     }
     if (score > best_score && lost == 0) {
-      best = report(mixture, score, with_outputs, false);
+      best = report(mixture, score, job.with_outputs, false);
       best_score = score;
     }
     waited = score > to_beat ? 0 : waited + 1;
     if (waited == 0) to_beat = score + tolerance;
-    converged = waited >= patience;
+    converged = waited >= job.patience;
   }
-  if (best.is_null()) best = report(mixture, trace.back(), with_outputs, true);
+  if (best.is_null()) best = report(mixture, trace.back(), job.with_outputs, !job.validate);
+  if constexpr (kGeneral) {
+    if (job.validate) best.add("group_scores", Value(mixture.held_out_scores()));
+  }
   best.add("trace", Value(std::move(trace))).add("converged", converged ? 1 : 0);
   best.add_count("lost", lost);
   return best;
@@ -138,7 +147,7 @@ Value iterate(const MixtureData& data, const Value& job, Host& host) {
 
 }  // namespace
 
-Value run_em(const MixtureData& data, const Value& job, Host& host) {
+Value run_em(const MixtureData& data, const EmJob& job, Host& host) {
   const FloatMode mode;
   return GaussianRegressions::suits(data, job) ? iterate<GaussianRegressions>(data, job, host)
                                                : iterate<Mixture>(data, job, host);

@@ -38,11 +38,17 @@ class Family {
   // apart.
   virtual double constant(const double* y, Index stride) const = 0;
 
+  // Rewrites the response's columns, once, in the form that evaluate() takes.
+  virtual void transform(double* /*y*/, Index /*rows*/) const {}
+
   virtual void evaluate(const FamilyBatch& batch) const = 0;
 
   // After evaluate(): each row's Fisher information between two lines of `score`, or a positive
   // stand-in. Returns false, writing nothing, where it is zero.
   virtual bool information(const FamilyBatch& batch, Index a, Index b, double* out) const = 0;
+
+  // After evaluate(), if it has a shape: each row's derivative by the log of that.
+  virtual void shape_score(const FamilyBatch& /*batch*/, double* /*out*/) const {}
 
   // Whether the log-density is quadratic in eta, so that one Newton step is exact. The best
   // constant spread then has a closed form too.

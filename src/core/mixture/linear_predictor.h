@@ -22,6 +22,7 @@ class LinearPredictor : public Predictor {
   void improve_all(const std::vector<WeightedResponse>& targets, Index effort, Host& host);
 
   void predict(RowSpan rows, Matrix& outputs, Host& host) override;
+  Matrix* coefficients() override { return &coefficients_; }
   Value state() const override;
 
  private:
@@ -34,7 +35,8 @@ class LinearPredictor : public Predictor {
   const double* apply(RowSpan block);
   double log_likelihood(const std::vector<WeightedResponse>& targets, Derivatives* derivatives,
                         Host& host);
-  void add_derivatives(const Family& family, const FamilyBatch& batch, Derivatives& derivatives);
+  void add_derivatives(Component& component, const Terms& terms, Index rows,
+                       Derivatives& derivatives);
 
   const Design& design_;
   const Kernels<double>& kernels_;

@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "core/mixture/cross_fit.h"
+#include "core/mixture/job.h"
 #include "core/mixture/linear_predictor.h"
+#include "core/mixture/variance_step.h"
 
 namespace nnmix {
 
@@ -15,10 +17,8 @@ namespace nnmix {
 // the spreads and the score all come from out-of-fold predictions.
 class Mixture {
  public:
-  // `job` holds `experts`, `gate` (null for constant shares), `shared`, `group_weights`, `members`,
-  // `group_folds`, `row_folds`, `seed` and, unless it is new, `state`. Its own `y`, if it has one,
-  // replaces the data's.
-  Mixture(const MixtureData& data, const Value& job, Host& host);
+  // `data` and `job` must outlive it.
+  Mixture(const MixtureData& data, const EmJob& job, Host& host);
 
   Index classes() const { return length(experts_); }
   Matrix& responsibilities() { return responsibilities_; }  // groups by classes
@@ -26,7 +26,7 @@ class Mixture {
 
   // Brings the outputs up to date without learning. For a mixture made from a saved state.
   void predict();
-  void m_step(Index effort, bool keep_spreads);
+  void m_step(Index effort);
   // The scored groups' log-likelihood; `reassign` also updates the responsibilities.
   double e_step(bool reassign);
 
@@ -38,20 +38,32 @@ class Mixture {
   Value outputs() const;  // each expert's, with the offset and the shared effects
   Value state() const;
 
+  // Each scored group's weighted log-likelihood, under variances that were fitted without it.
+  std::vector<double> held_out_scores();
+
+  // All the parameters of a mixture of linear parts, on scales without bounds.
+  std::vector<double> parameters();
+  void set_parameters(const std::vector<double>& values);
+
  private:
   WeightedResponse expert_target(Index j, RowSpan rows) const;
   template <class Visit>
   void for_each_member(Visit visit);
   void update_offset();
   void improve_shared(Index effort);
+  void weigh_classes();
+  void improve_means(Index effort);
+  void improve_variances(VarianceStep& step, RowSpan rows, Index effort);
+  std::vector<Matrix*> linear_coefficients();
   void sum_log_densities(Index j);
   void fill_log_shares();
 
   const MixtureData& data_;
+  const EmJob& job_;
   Host& host_;
   std::shared_ptr<const Outcome> outcome_;
   std::vector<double> group_weights_;
-  std::vector<double> row_weights_;
+  std::vector<double> row_weights_;  // the group's weight times the row's frequency
   FoldPlan group_plan_;
   FoldPlan row_plan_;
   double total_rows_ = 0;
@@ -64,10 +76,11 @@ class Mixture {
   std::vector<double> shares_;
   std::optional<LinearPredictor> shared_;
   Matrix offset_;  // the user's offset plus the shared effects
+  VarianceStep variance_step_;
 
   Matrix responsibilities_;
   Matrix posterior_;      // the next responsibilities
-  Matrix class_weights_;  // rows by classes
+  Matrix class_weights_;  // of the rows' terms, by classes
   Matrix log_densities_;  // groups by classes
   Matrix log_shares_;     // groups by classes
   std::vector<double> part_scores_;

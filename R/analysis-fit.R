@@ -1,0 +1,173 @@
+#' Fit a finite mixture whose classes are neural networks
+#'
+#' Each row, or each group of rows, belongs to one of `k` latent classes. Each class has its own
+#' regression, its expert, and a gate can let the class shares depend on predictors. The defaults
+#' search from several starts and tune the networks on held-out groups.
+#'
+#' @section Units that differ within a class:
+#' A unit's rows are seldom independent, even within its class. `random`, `serial` and `dispersion`
+#' model how they vary together, so that the classes are not spent on the units' levels. For
+#' networks, whichever of these and `common` is left `NULL` is chosen on held-out groups, and is none
+#' where none helps. Slopes, serial errors and a changing spread are tried only if `time` is given.
+#' With `tune = FALSE` or `folds = 1`, nothing is chosen.
+#'
+#' Linear experts choose nothing: unasked, they are the classical model with independent rows. If
+#' their residuals deny that, they give a warning of class `nnmix_dependence`.
+#'
+#' @section How it is fitted:
+#' EM raises the log-likelihood, summed over the rows, less each network's penalty. That penalty is
+#' the same for a small class as for a large one. A layer's own regulariser counts as in
+#' [fit()][fit.nnmix_network]: against the mean over all rows.
+#'
+#' Networks are cross-fitted. Each expert is trained once for every fold of groups, without that
+#' fold, and the class probabilities, the spreads and every comparison use only these out-of-fold
+#' predictions. So a flexible expert can neither collapse its spread nor keep rows by memorising
+#' them. Networks too costly for this hold out one tenth of the groups, and train in mini-batches.
+#'
+#' Starts that fail, lose a class, or rest on a spike (a class that is tight only because it is
+#' small) are dropped and counted. If none keeps `k` classes, the smaller mixture is returned with a
+#' warning. With a list of experts, class `j` is expert `j`. Otherwise the largest class comes
+#' first, and classes that hold the same percentage of the groups go by their mean response.
+#'
+#' @param x A formula such as `y ~ x1 + x2` or, to give all rows of one `id` the same class,
+#'   `y ~ x1 + x2 | id`. Or a numeric matrix or array, or a [shared_data()] handle. Named arguments
+#'   work in any order, so `data |> fit_mixture(formula = f, k = 2)` does too.
+#' @param y After a formula, the data frame. After a matrix, the response.
+#' @param k A whole number: how many classes. With a list of experts it can be left out.
+#' @param family A string or a `stats` family: `"gaussian"`, `"student"`, `"gamma"`, `"lognormal"`,
+#'   `"beta"` (proportions), `"poisson"`, `"negative_binomial"`, `"binomial"` (0 or 1, logical, two
+#'   labels, `cbind(yes, no)`, or proportions with their trials as `weights`) or `"multinomial"`.
+#'   `NULL` means Gaussian for numbers, and binomial or multinomial for labels or, with a warning,
+#'   for several columns. The link is the identity for the first two, the logit for
+#'   proportions and labels, and otherwise the log. A lognormal expert models the mean of the log.
+#' @param expert A network for all classes, or a list of `k`. nnmix adds the output layer that the
+#'   family needs, unless the network was compiled with a loss; its last layer must then suit the
+#'   family, whose likelihood takes the place of that loss. What you set is used as given, and what
+#'   [net_mlp()] leaves open is chosen from the data. [net_linear()] gives the classical mixture of
+#'   regressions, solved exactly.
+#' @param gate A one-sided formula or a numeric matrix: the predictors of the class shares, which
+#'   must be constant within a group. `NULL` makes the shares constant.
+#' @param gate_net A network. `NULL` is linear if all experts are, and otherwise [net_mlp()].
+#' @param dispersion How each class's spread varies: `"constant"`; a one-sided formula, for a log
+#'   spread that is linear in its terms; or `"network"`, through a second output of each expert.
+#'   `NULL` is constant for linear experts. For networks it may become a curve in `time`.
+#' @param shared A one-sided formula of linear effects common to all classes, or `NULL`.
+#' @param weights A numeric vector of the rows' frequencies: a weight of 2 is the row twice.
+#' @param offset A numeric vector, added on the link scale. `offset()` in the formula works too.
+#' @param subset A logical or integer vector: the rows to use. Like `weights` and `offset`, it is
+#'   looked up in the data first.
+#' @param na.action A function, such as [stats::na.fail()] or [stats::na.exclude()], for rows of a
+#'   data frame with missing values. By default they are left out with a warning.
+#' @param restarts A whole number: how many starts to try. By default 12 for networks (4 for costly
+#'   ones), and 30 for each class for linear experts.
+#' @param control A list from [mixture_control()].
+#' @param formula,data A formula and a data frame, in place of `x` and `y`.
+#' @param group A vector with each row's group, for the matrix form. Or `NULL`.
+#' @param standardize A flag: short for that of [mixture_control()].
+#' @param random A one-sided formula of Gaussian effects, drawn once for each group inside its
+#'   class, such as `~ 1 + age`; or `FALSE`. `y ~ x + (1 + age | id)` says the same. Families other
+#'   than Gaussian and lognormal take `~1` alone, and the multinomial takes none.
+#' @param time Numbers or dates that place each group's rows. They may be uneven, unsorted or tied,
+#'   and may be a predictor too. Like `weights`, they are looked up in the data first.
+#' @param serial A flag: whether each group has a continuous-time AR(1) process in `time`, beside
+#'   the independent noise. A `dispersion` formula scales both.
+#' @param common A character vector: which of `"random"`, `"serial"` and `"dispersion"` are the
+#'   same in all classes. `character()` is none.
+#' @param fixed_effects A flag: whether each group has a free level, which is conditioned out. The
+#'   levels may then be correlated with the predictors, and say nothing about the classes. The
+#'   likelihood is that of each group's contrasts, columns that are constant within groups are
+#'   aliased, and a forecast needs `given`. It needs a Gaussian or lognormal response.
+#' @param group_weights A numeric vector, constant within each group: how often the group occurs.
+#' @param fold_by A vector, such as the year: rows with one value are held out together, in place of
+#'   whole groups. Shocks that all groups share then count in the spreads of networks.
+#' @inheritParams fit.nnmix_network
+#' @inheritParams fit_many
+#' @return A mixture, of class `nnmix_mixture`: a plain R value. `$k` is its number of classes,
+#'   `$shares` their sizes, `$seed` the seed used, and `$starts` the fate of each start.
+#' @seealso [predict.nnmix_mixture()], [summary.nnmix_mixture()], [plot.nnmix_mixture()],
+#'   [coef.nnmix_mixture()], [ranef.nnmix_mixture()],
+#'   [get_expert()], [select_mixture()], [bootstrap_mixture()]
+#' @examples
+#' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
+#'   k = 2, time = Time, restarts = 3, seed = 1, workers = 2
+#' )
+#' m
+#' plot(m)
+#'
+#' fit_mixture(waiting ~ 1, faithful, k = 2, seed = 1, workers = 2)
+#' @export
+fit_mixture <- function(
+  x = NULL,
+  y = NULL,
+  k = NULL,
+  family = NULL,
+  expert = net_mlp(),
+  gate = NULL,
+  gate_net = NULL,
+  dispersion = NULL,
+  shared = NULL,
+  weights = NULL,
+  offset = NULL,
+  subset = NULL,
+  na.action = NULL,
+  restarts = NULL,
+  seed = NULL,
+  workers = NULL,
+  checkpoint = NULL,
+  control = mixture_control(),
+  ...,
+  formula = NULL,
+  data = NULL,
+  group = NULL,
+  standardize = NULL,
+  random = NULL,
+  time = NULL,
+  serial = NULL,
+  common = NULL,
+  fixed_effects = FALSE,
+  group_weights = NULL,
+  fold_by = NULL,
+  engine = "native",
+  device = "cpu",
+  timeout = getOption("nnmix.timeout", 86400)
+) {
+  refuse_dots("fit_mixture", ...)
+  backend <- new_backend(workers, checkpoint, timeout)
+  setup <- mixture_setup(
+    environment(),
+    match.call(),
+    names(match.call(function(...) NULL)),
+    parent.frame()
+  )
+  if (length(setup$k) > 1) {
+    abort("`k` must be one number. To choose among several, use `select_mixture()`.")
+  }
+  seed <- call_seed(seed, backend)
+  setup <- with_searched_rows(setup)
+  plan <- new_plan(
+    setup$model,
+    setup$searched$rows,
+    seed,
+    restarts = setup$restarts,
+    start = for_searched_groups(setup$start, setup)
+  )
+  search <- with_mixture_runner(
+    backend,
+    setup,
+    list(seed, setup$restarts, setup$start),
+    function(run) {
+      search_mixtures(list(plan), run)[[1]]
+    }
+  )
+  finish_mixture(search, with_rows_to_keep(setup))
+}
+
+#' A mixture keeps its predictors as a matrix of its own, which is made once training is over
+#' @param setup A list from `mixture_setup()`.
+#' @noRd
+with_rows_to_keep <- function(setup) {
+  if (setup$model$control$keep_data) {
+    setup$rows$x <- without_columns(setup$rows$x)
+  }
+  setup
+}

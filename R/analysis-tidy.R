@@ -1,0 +1,106 @@
+#' @rdname summary.nnmix_mixture
+#' @export
+tidy.nnmix_mixture <- function(
+  x,
+  conf.int = FALSE,
+  conf.level = 0.95,
+  ...,
+  exponentiate = FALSE,
+  robust = FALSE
+) {
+  x <- open_mixture(x, "x")
+  table <- coefficient_table(x)[c("part", "class", "term", "estimate")]
+  has_errors <- is_exact(x$model) && !is.null(x[["rows"]]) && nrow(table) > 0
+  errors <- if (check_flag(robust) || has_errors) {
+    sqrt(diag(stats::vcov(x, robust = robust)))
+  }
+  table$std.error <- unname(errors) %||% rep(NA_real_, nrow(table))
+  variances <- variance_table(x)[-1]
+  classes <- cbind(class_table(x), variances)
+  for (term in setdiff(names(classes), c("class", "rows", "expert"))) {
+    table <- rbind(
+      table,
+      data.frame(
+        part = if (term == "share") {
+          "share"
+        } else if (term %in% names(variances)) {
+          "variance"
+        } else {
+          "spread"
+        },
+        class = classes$class,
+        term = term,
+        estimate = classes[[term]],
+        std.error = NA_real_
+      )
+    )
+  }
+  table$statistic <- table$estimate / table$std.error
+  table$p.value <- 2 * stats::pnorm(-abs(table$statistic))
+  if (check_flag(conf.int)) {
+    limits <- table$estimate + outer(table$std.error, stats::qnorm(interval_tails(conf.level)))
+    table[c("conf.low", "conf.high")] <- list(limits[, 1], limits[, 2])
+  }
+  if (check_flag(exponentiate)) {
+    linear <- table$part %in% c("expert", "shared", "gate")
+    columns <- intersect(c("estimate", "conf.low", "conf.high"), names(table))
+    table[linear, columns] <- exp(table[linear, columns])
+  }
+  table
+}
+
+#' @rdname summary.nnmix_mixture
+#' @export
+glance.nnmix_mixture <- function(x, ...) {
+  log_lik <- stats::logLik(x)
+  exact <- is_exact(x$model)
+  data.frame(
+    k = x$k,
+    logLik = x$log_lik,
+    df = x$df,
+    AIC = if (exact) stats::AIC(log_lik) else NA_real_,
+    BIC = if (exact) stats::BIC(log_lik) else NA_real_,
+    held_out = x$held_out[["mixture"]] %||% NA_real_,
+    converged = x$converged,
+    iterations = x$iterations,
+    nobs = x$nobs
+  )
+}
+
+#' @rdname summary.nnmix_mixture
+#' @export
+augment.nnmix_mixture <- function(x, newdata = data, ..., data = NULL) {
+  x <- open_mixture(x, "x")
+  if ("type" %in% ...names()) {
+    abort("`augment()` has no `type`. Use `predict()` for other predictions.")
+  }
+  if (is.null(x$formula)) {
+    abort("`augment()` needs a mixture that was fitted with a formula.")
+  }
+  if (is.null(newdata)) {
+    training_rows(x)
+  }
+  x$na.action <- NULL
+  data <- check_data_frame(newdata %||% x$frame, "newdata")
+  labelled <- !is.null(family_of(x)$columns)
+  observed <- all(setdiff(all.vars(x$formula), names(x$reader$constants)) %in% names(data))
+  data$.fitted <- if (x$structure$fixed_effects && observed && !"given" %in% ...names()) {
+    fitted_in_groups(x, newdata, ...)
+  } else {
+    stats::predict(x, newdata, if (labelled) "class" else "response", ...)
+  }
+  if (observed) {
+    rows_only <- list(...)
+    rows_only$given <- NULL
+    if (!labelled) {
+      data$.resid <- do.call(stats::residuals, c(list(x, "response", newdata), rows_only))
+    }
+    if (!labelled && x$reader$grouped) {
+      data$.fitted_group <- do.call(fitted_in_groups, c(list(x, newdata), rows_only))
+    }
+    posterior <- stats::predict(x, newdata, "posterior", ...)
+    data$.class <- max.col(posterior, "first")
+    data[paste0(".posterior_", seq_len(x$k))] <- as.data.frame(posterior)
+  }
+  data
+}

@@ -1,0 +1,208 @@
+#' @param probabilities A matrix whose rows sum to one.
+#' @param uniform A numeric vector, one a row.
+#' @noRd
+draw_column <- function(probabilities, uniform) {
+  chosen <- rep(1L, length(uniform))
+  for (j in seq_len(ncol(probabilities) - 1)) {
+    uniform <- uniform - probabilities[, j]
+    chosen <- chosen + (uniform > 0)
+  }
+  chosen
+}
+
+#' Draw a class and any effects for each group, then a response for each row
+#' @param object A mixture.
+#' @param rows A list of rows.
+#' @param seeds An integer vector: one for each draw.
+#' @return A list of matrices, as from the family's `encode`.
+#' @noRd
+draw_outcomes <- function(object, rows, seeds) {
+  index <- group_index(rows)
+  shares <- exp(log_shares(object, rows))[!duplicated(index), , drop = FALSE]
+  family <- family_of(object)
+  means <- class_parts(object, rows)
+  panel <- if (!is_plain(object$structure)) panel_design(object$model, rows)
+  if (object$structure$fixed_effects) {
+    means <- lapply(means, function(part) {
+      replace(part, "eta", list(part$eta + class_forecast(object, rows, part)$effects))
+    })
+  }
+  lapply(seeds, function(seed) {
+    parts <- if (is.null(panel)) {
+      means
+    } else {
+      lapply(means, with_drawn_effects, mixture = object, panel = panel, seed = seed)
+    }
+    class <- draw_column(shares, draw_uniform(nrow(shares), seed, "classes"))[index]
+    family$draw(family_parameters(family, picked_part(parts, class), rows[["y"]]), seed)
+  })
+}
+
+#' One part that has, at each row, that row's class's distribution
+#' @param parts A list from `class_parts()`.
+#' @param class An integer vector, one a row.
+#' @noRd
+picked_part <- function(parts, class) {
+  by_row <- function(name) {
+    values <- unlist(lapply(parts, function(part) rep_len(part[[name]] %||% 0, length(class))))
+    values[seq_along(class) + (class - 1) * length(class)]
+  }
+  eta <- parts[[1]]$eta
+  for (j in seq_along(parts)[-1]) {
+    eta[class == j, ] <- parts[[j]]$eta[class == j, ]
+  }
+  list(eta = eta, log_spread = by_row("log_spread"), shape = by_row("shape"))
+}
+
+#' Simulate from a mixture, and check it against its data
+#'
+#' `simulate()` draws a class for each group, with any random effects and serial process, and then
+#' a response for each row. Under `fixed_effects` each group keeps its estimated level.
+#'
+#' A quantile residual is the normal quantile of the mixture's distribution function at the row's
+#' response, given its predictors alone (Dunn and Smyth, 1996). Under the right model these are
+#' standard normal, though rows of one group are not independent. For counts and labels they are
+#' randomised within the step. Under `fixed_effects` a row has no distribution without its group's
+#' level, so it is taken given the group's other rows.
+#'
+#' @inheritParams predict.nnmix_mixture
+#' @param nsim A whole number: how many responses to draw for each row.
+#' @param seed A whole number that leaves R's generator alone. If `NULL`, `simulate()` draws one
+#'   from that generator, and `residuals()` takes the mixture's own.
+#' @param type A string: `"quantile"`, or `"response"` for the response less the mixture's mean.
+#' @param level A string: `"population"` for the mean of a new group, or `"group"` for the mean
+#'   given the group's own rows, which allows for its class, its effects and its serial process.
+#' @param ... For new rows: `y`, `group`, `gate`, `offset` and `time`, as in
+#'   [predict()][predict.nnmix_mixture].
+#' @return `simulate()` returns a data frame with a column for each draw. `residuals()` and
+#'   `fitted()` return a vector; for multinomial, the response residuals and the fitted values are
+#'   rows by labels.
+#' @examples
+#' m <- fit_mixture(waiting ~ 1, faithful, k = 2, seed = 1, workers = 1)
+#' hist(simulate(m, seed = 1)$sim_1)
+#' qqnorm(residuals(m))
+#' @importFrom stats simulate
+#' @export
+simulate.nnmix_mixture <- function(object, nsim = 1, seed = NULL, newdata = NULL, ...) {
+  object <- open_mixture(object)
+  seed <- resolve_seed(seed)
+  counts <- isTRUE(object$reader$counts_trials)
+  rows <- mixture_rows(
+    object,
+    newdata,
+    new_row_values("simulate", ...),
+    c("group", "structure", if (counts || object$structure$fixed_effects) "y")
+  )
+  draws <- lapply(draw_outcomes(object, rows, draw_seeds(check_count(nsim), seed)), function(y) {
+    y <- pad_rows(family_of(object)$decode(y, counts), rows$complete)
+    if (is.null(newdata)) restore_omitted(object, y) else y
+  })
+  structure(
+    draws,
+    names = paste0("sim_", seq_along(draws)),
+    row.names = seq_len(NROW(draws[[1]])),
+    class = "data.frame",
+    seed = seed
+  )
+}
+
+#' @rdname simulate.nnmix_mixture
+#' @importFrom stats residuals
+#' @export
+residuals.nnmix_mixture <- function(object, type = "quantile", newdata = NULL, seed = NULL, ...) {
+  object <- open_mixture(object)
+  fixed <- object$structure$fixed_effects
+  needs <- c("y", "structure", if (fixed) "group")
+  rows <- mixture_rows(object, newdata, new_row_values("residuals", ...), needs)
+  values <- if (check_choice(type, c("quantile", "response")) == "quantile") {
+    quantile_residuals(object, rows, resolve_seed(seed %||% object$seed))
+  } else {
+    family <- family_of(object)
+    mean_shaped(family, family$observed(rows$y)) -
+      predict_rows(object, rows, if (fixed) rows, "response")
+  }
+  values <- pad_rows(values, rows$complete)
+  if (is.null(newdata)) restore_omitted(object, values) else values
+}
+
+#' @rdname simulate.nnmix_mixture
+#' @importFrom stats fitted
+#' @export
+fitted.nnmix_mixture <- function(object, ..., level = "population") {
+  if (check_choice(level, c("population", "group")) == "population") {
+    return(stats::predict(object, type = "response", ...))
+  }
+  fitted_in_groups(open_mixture(object), ...)
+}
+
+#' @inheritParams simulate.nnmix_mixture
+#' @noRd
+fitted_in_groups <- function(object, newdata = NULL, ...) {
+  rows <- mixture_rows(object, newdata, new_row_values("fitted", ...), c("y", "group", "structure"))
+  rows$group <- group_index(rows)
+  values <- pad_rows(predict_rows(object, rows, rows, "response"), rows$complete)
+  if (is.null(newdata)) restore_omitted(object, values) else values
+}
+
+#' @param caller A string.
+#' @inheritParams predict.nnmix_mixture
+#' @noRd
+new_row_values <- function(
+  caller,
+  ...,
+  y = NULL,
+  group = NULL,
+  gate = NULL,
+  offset = NULL,
+  time = NULL
+) {
+  refuse_dots(caller, ...)
+  list(y = y, group = group, gate = gate, offset = offset, time = time)
+}
+
+#' Under fixed effects, each row's forecast from the other rows of its group
+#'
+#' Let a further row at the same place have variance `v`, and the noise `h`. The row's residual from
+#' that forecast then has variance `2 * h - v`, and standardised it is the one left out.
+#' @inheritParams draw_outcomes
+#' @noRd
+left_out_forecast <- function(object, rows) {
+  forecast <- forecast_rows(object, rows, rows)
+  panel <- panel_design(object$model, rows)
+  weights <- row_weights(rows)
+  forecast$atoms <- Map(
+    function(atom, part) {
+      noise <- exp(2 * row_log_spreads(object, part, panel)$noise)
+      left <- 2 * noise - exp(2 * atom$log_spread)
+      left[left < 1e-9 * noise] <- NA
+      replace(atom, "log_spread", list(ifelse(weights > 0, log(left) / 2, atom$log_spread)))
+    },
+    forecast$atoms,
+    class_parts(object, rows)
+  )
+  forecast
+}
+
+#' @inheritParams draw_outcomes
+#' @param seed An integer.
+#' @noRd
+quantile_residuals <- function(object, rows, seed) {
+  fixed <- object$structure$fixed_effects
+  shares <- exp(conditional_shares(object, rows, if (fixed) rows))
+  forecast <- if (fixed) left_out_forecast(object, rows) else forecast_rows(object, rows)
+  within <- draw_uniform(nrow(shares), seed, "resample")
+  family <- family_of(object)
+  uniform <- family$uniform_residual(rows$y, mixture_mean(object, forecast, shares), within)
+  if (!is.null(uniform)) {
+    return(stats::qnorm(uniform))
+  }
+  distribution <- forecast_distribution(object, forecast, shares, rows$y)
+  y <- rows$y[, 1]
+  tail <- function(lower) {
+    at <- function(y) mixture_cdf(distribution, y, lower.tail = lower)
+    if (family$discrete) within * at(y) + (1 - within) * at(y - 1) else at(y)
+  }
+  # Each tail is exact where it is small.
+  below <- tail(TRUE)
+  ifelse(below < 0.5, stats::qnorm(below), -stats::qnorm(tail(FALSE)))
+}

@@ -1,0 +1,112 @@
+#' Number the groups in their order of appearance. Without any, each row is one.
+#' @param rows A list of rows.
+#' @noRd
+group_index <- function(rows) {
+  if (is.null(rows$group)) seq_len(NROW(rows$x)) else match(rows$group, unique(rows$group))
+}
+
+#' The gate's predictors with a row for each group
+#' @param rows A list of rows.
+#' @noRd
+gate_by_group <- function(rows) {
+  if (is.null(rows$gate) || length(rows$group) == 0) {
+    return(rows$gate)
+  }
+  index <- group_index(rows)
+  first <- rows$gate[!duplicated(index), , drop = FALSE]
+  # poly() gives equal inputs values that differ by rounding.
+  room <- 1e-9 *
+    rep(apply(rows$gate, 2, function(column) diff(range(column))), each = length(index))
+  varying <- which(abs(rows$gate - first[index, , drop = FALSE]) > room, arr.ind = TRUE)
+  if (nrow(varying) > 0) {
+    column <- colnames(rows$gate)[varying[1, 2]] %||% paste("column", varying[1, 2])
+    abort(
+      "The gate's variable `",
+      column,
+      "` varies within group ",
+      as.character(rows$group[varying[1, 1]]),
+      ". All rows of a group have one class, so the gate can use only what is constant in each."
+    )
+  }
+  first
+}
+
+#' @param rows A list of rows.
+#' @noRd
+row_weights <- function(rows) as.vector(rows$weights) %||% rep(1, NROW(rows$x))
+
+#' A weight of two is the row twice: two groups if there are none, else twice within its group
+#' @param rows A list of rows.
+#' @return A list: the weights of the `rows` within their groups, and of the `groups`.
+#' @noRd
+frequencies <- function(rows) {
+  weights <- row_weights(rows)
+  if (is.null(rows$group)) {
+    return(list(
+      rows = if (is.null(rows$weights)) weights else rep(1, length(weights)),
+      groups = total_weights(rows)
+    ))
+  }
+  index <- group_index(rows)
+  copies <- as.vector(rows$copies)[!duplicated(index)] %||% 1
+  list(rows = weights, groups = copies * as.double(sum_by_group(weights, index) > 0))
+}
+
+# How often each row occurs in all.
+total_weights <- function(rows) {
+  if (is.null(rows$copies)) row_weights(rows) else row_weights(rows) * as.vector(rows$copies)
+}
+
+#' Some of a mixture's rows
+#' @param rows A list of rows.
+#' @param wanted An integer vector.
+#' @noRd
+take_mixture_rows <- function(rows, wanted) {
+  wanted <- as.integer(wanted)
+  c(lapply(rows[names(rows) != "x"], take_rows, wanted), list(x = read_rows(rows$x, wanted)))
+}
+
+#' Columns less their groups' means. What differs from its mean only by rounding becomes zero.
+#' @param x A numeric matrix.
+#' @param rows A list of rows.
+#' @noRd
+within_groups <- function(x, rows) {
+  index <- group_index(rows)
+  weights <- row_weights(rows)
+  means <- sum_by_group(x * weights, index) / pmax(sum_by_group(weights, index), 1e-300)
+  gaps <- (x - means[index, , drop = FALSE]) * (weights > 0)
+  gaps[, apply(abs(gaps), 2, max) <= 1e-10 * apply(abs(x), 2, max)] <- 0
+  gaps
+}
+
+#' `match()` for the names of groups, by their value whatever their type
+#' @param ids,known Vectors of text, labels, numbers, 64-bit integers or dates.
+#' @noRd
+match_ids <- function(ids, known) {
+  is_double_id <- function(x) is.numeric(x) && !inherits(x, "integer64")
+  if (is_double_id(ids) && is_double_id(known)) {
+    return(match(ids, known))
+  }
+  # Beside numbers, text such as "007" means a number. Beside text, only R's own "1e+05" does.
+  numeric <- is.numeric(ids) || is.numeric(known)
+  spelt_out <- function(x) {
+    text <- as.character(x)
+    plain <- grepl("^-?[1-9][0-9]*$", text)
+    wanted <- which(!plain & (numeric | grepl("^-?[1-9](\\.[0-9]+)?e\\+[0-9]+$", text)))
+    value <- if (is_double_id(x)) x[wanted] else suppressWarnings(as.double(text[wanted]))
+    spelling <- ifelse(value == round(value), sprintf("%.0f", value), as.character(value))
+    replace(text, wanted[!is.na(value)], spelling[!is.na(value)])
+  }
+  match(spelt_out(ids), spelt_out(known))
+}
+
+#' @param values A numeric vector or matrix, with a row for each row.
+#' @param index An integer vector from `group_index()`.
+#' @noRd
+sum_by_group <- function(values, index) {
+  if (length(index) == 0 || index[length(index)] == length(index)) {
+    return(values)
+  }
+  sums <- unname(rowsum(values, index, reorder = FALSE))
+  if (is.matrix(values)) sums else sums[, 1]
+}

@@ -1,0 +1,283 @@
+# Cross-fitting flatters a mixture. A row helps to set its neighbours' responsibilities, and they
+# train the network that predicts it, so classes can hold rows together that merely agree by chance.
+# The audit removes that self-agreement. For each fold it fits the mixture again, by cross-fitting
+# within the other folds, and scores the fold that took no part. That figure is the one reported.
+#
+# It also decides between the best start and its plainest rival: one common curve, whose classes
+# differ at first only in spread. That rival has little self-agreement, so its own score is fair.
+
+audit_stage <- function() {
+  list(
+    label = "Checking on held-out groups",
+    jobs = function(plan, progress) {
+      if (!plan$audited || plan$k == 1) {
+        return(NULL)
+      }
+      best <- progress$runs[[1]]
+      folds <- audit_folds(plan)
+      contenders <- c(list(best), progress$rivals)
+      jobs <- do.call(
+        c,
+        lapply(contenders, function(run) lapply(folds, audit_job, plan, progress, run))
+      )
+      names(jobs) <- rep(sprintf("contender %d", seq_along(contenders)), each = length(folds))
+      jobs$single <- single_job(plan, progress$single)
+      jobs$common <- common_curve_job(plan, progress)
+      if (length(progress$linear) > 0) {
+        run <- new_run(plan, progress, plan$choices)
+        jobs$linear <- em_job(
+          linear_plan(plan),
+          run,
+          search_policy$audit$linear_iterations,
+          start = progress$linear[[1]]$posterior,
+          validate = !is_plain(run$structure)
+        )
+      }
+      jobs
+    },
+    absorb = absorb_audit
+  )
+}
+
+#' With a single hold-out, or folds that split groups, there is nothing to nest
+#' @param plan A list from `new_plan()`.
+#' @noRd
+audit_folds <- function(plan) {
+  if (plan$folds$members > 2 && !is.null(plan$folds$groups)) seq_len(plan$folds$members)
+}
+
+#' @param fold An integer.
+#' @inheritParams common_curve_job
+#' @param best A run.
+#' @noRd
+audit_job <- function(fold, plan, progress, best) {
+  policy <- search_policy$audit
+  inner <- function(folds) if (!is_exact(plan$model)) (folds - (folds > fold)) * (folds != fold)
+  out <- plan$folds$groups == fold
+  job <- em_job(
+    plan,
+    with_new_networks(best, plan),
+    iterations_under(policy, best$structure),
+    start = best$posterior[!out[plan$sample], , drop = FALSE],
+    fixed = 1,
+    patience = 0,
+    effort = policy$effort,
+    first_effort = policy$first_effort,
+    smallest_class = 0,
+    group_weights = replace(plan$sample_weights, out, 0),
+    members = if (is_exact(plan$model)) 1L else plan$folds$members - 1L,
+    group_folds = inner(plan$folds$groups),
+    row_folds = inner(plan$folds$rows)
+  )
+  # Anchored networks keep their folds. The member that held this one out is anchored to a network
+  # that never saw it, and is the one that will be scored.
+  if (is_anchored(best$choices)) {
+    job$core <- revised(
+      job$core,
+      state = new_run(plan, progress, best$choices, best$structure)$state,
+      iterations = search_policy$sharing$audit_iterations,
+      effort = 1,
+      first_effort = budget(plan, "first_effort"),
+      members = plan$folds$members,
+      group_folds = plan$folds$groups,
+      row_folds = plan$folds$rows
+    )
+  }
+  job
+}
+
+#' One class's score has seen its variance's parameters, which matters where they are many
+#' @inheritParams audit_folds
+#' @param single A run with one class, or `NULL`.
+#' @noRd
+single_job <- function(plan, single) {
+  if (!is.null(single) && !is_plain(single$structure)) {
+    structure_job(single$structure, one_class_plan(plan), single)
+  }
+}
+
+#' @param plan,progress Lists: a search's.
+#' @noRd
+common_curve_job <- function(plan, progress) {
+  single <- progress$single
+  possible <- has_spread(family_of(plan$model)) &&
+    classes_can_be_alike(plan, progress) &&
+    is_plain(single$structure)
+  if (!possible) {
+    return(NULL)
+  }
+  k <- plan$k
+  policy <- search_policy$common_curve
+  classes <- Map(
+    function(share, shift) {
+      class <- single$state$classes[[1]]
+      class$variance$log_spread <- class$variance$log_spread + shift
+      revised(class, share = share)
+    },
+    k:1 / sum(k:1),
+    seq(-policy$reach, policy$reach, length.out = k)
+  )
+  run <- list(
+    start = nrow(progress$starts) + 1L,
+    choices = replace(progress$runs[[1]]$choices, seq_len(k), single$choices),
+    structure = single$structure,
+    state = list(classes = classes, shared = single$state$shared)
+  )
+  em_job(plan, run, policy$iterations)
+}
+
+#' @inheritParams common_curve_job
+#' @param runs A list of runs, named as `audit_stage()` named their jobs.
+#' @noRd
+absorb_audit <- function(plan, progress, runs) {
+  policy <- search_policy$audit
+  grouped <- !is.null(plan$rows$group)
+  own <- sample_score(progress$runs[[1]], plan)
+  audits <- lapply(seq_len(1 + length(progress$rivals)), function(i) {
+    audit_score(plan, runs[names(runs) == paste("contender", i)])
+  })
+  audit <- audits[[1]]
+  for (i in seq_along(progress$rivals)) {
+    progress <- enter_rival(plan, progress, progress$rivals[[i]], "shared network")
+    if (isTRUE(audits[[i + 1]]$score > max(audit$score, -Inf, na.rm = TRUE))) {
+      progress <- promote_rival(progress, progress$rivals[[i]])
+      audit <- audits[[i + 1]]
+    }
+  }
+  score <- audit$score %||% own
+  removed <- min(max(own - score, 0, na.rm = TRUE), policy$most_removed)
+  left <- if (!grouped && !is_exact(plan$model)) round(removed * policy$left_share, 3) else 0
+  # With more rows than the sample had, there is less self-agreement too.
+  if (sample_is_whole(plan) && !is.null(audit$shift)) {
+    progress <- revised(progress, spread_shift = audit$shift + left)
+  }
+  common <- runs$common
+  if (!is.null(common)) {
+    margin <- policy$total_margin /
+      length(plan$sample) +
+      if (grouped) policy$grouped_margin else -left
+    common$start <- nrow(progress$starts) + 1L
+    progress <- enter_rival(plan, progress, common, "common curve")
+    if (
+      run_status(common, plan) == "alive" && isTRUE(sample_score(common, plan) > score + margin)
+    ) {
+      progress <- promote_rival(progress, common)
+      score <- sample_score(common, plan)
+    }
+  }
+  held_out <- c(
+    mixture = score,
+    one_class = sample_score(runs$single %||% progress$single, plan),
+    linear = if (is_exact(plan$model)) score else sample_score(runs$linear, plan)
+  )
+  revised(progress, held_out = held_out)
+}
+
+#' A run's log-likelihood a row on the search's sample, or `NA`
+#' @param run A list from `as_run()`, or `NULL`.
+#' @inheritParams audit_folds
+#' @noRd
+sample_score <- function(run, plan) {
+  score <- if (is.null(run$group_scores)) run$score else sum(run$group_scores)
+  if (is.finite(score %||% NA)) per_row(score, plan, plan$sample_weights) else NA
+}
+
+#' List a late run among the starts, as one that lost
+#' @inheritParams common_curve_job
+#' @param run A list from `as_run()`.
+#' @param kind A string.
+#' @noRd
+enter_rival <- function(plan, progress, run, kind) {
+  status <- sub("alive", "dropped early", run_status(run, plan))
+  progress$starts[run$start, ] <- list(kind, status, length(run$trace), run$score)
+  progress
+}
+
+promote_rival <- function(progress, run) {
+  progress$starts$status[progress$runs[[1]]$start] <- "dropped early"
+  progress$classes[[run$start]] <- max.col(run$posterior, "first")
+  revised(progress, runs = list(run), spread_shift = NULL)
+}
+
+#' Score each fold under the mixture that was fitted without it
+#' @inheritParams audit_folds
+#' @param runs A list with a run for each fold.
+#' @return A list: the log-likelihood a row, `score`, and the `shift` of all log spreads that would
+#'   have raised it most. Self-agreement makes spreads too small, and this puts them right.
+#' @noRd
+audit_score <- function(plan, runs) {
+  if (length(runs) == 0) {
+    return(NULL)
+  }
+  if (!all(vapply(runs, function(run) is.null(run$error), NA))) {
+    return(list(score = NA_real_))
+  }
+  family <- family_of(plan$model)
+  corrected <- has_spread(family) && !is_exact(plan$model)
+  shifts <- if (corrected) search_policy$audit$shifts else 0
+  scores <- Reduce(
+    `+`,
+    lapply(seq_along(runs), function(fold) {
+      run <- runs[[fold]]
+      if (is_anchored(run$choices)) {
+        run$state$classes <- lapply(run$state$classes, function(class) {
+          revised(class, expert = class$expert[fold])
+        })
+        run$state$gate <- run$state$gate[fold]
+      }
+      mixture <- new_mixture(plan$model, run, plan$seed, averaged = TRUE)
+      rows <- rows_of_groups(plan, plan$sample[plan$folds$groups[plan$sample] == fold])
+      rows$panel <- panel_design(plan$model, rows)
+      prior <- log_shares(mixture, rows)
+      parts <- class_parts(mixture, rows)
+      vapply(
+        shifts,
+        function(shift) {
+          widen <- function(part) {
+            wider <- widened(c(part["log_spread"], part$variance), shift, family)
+            revised(part, log_spread = wider$log_spread, variance = wider[-1])
+          }
+          classify_groups(mixture, rows, prior, lapply(parts, widen))$total
+        },
+        0
+      )
+    })
+  )
+  rows <- sum(frequencies(plan$rows)$rows * plan$sample_weights[plan$index])
+  list(score = scores[shifts == 0] / rows, shift = shifts[which.max(scores)])
+}
+
+#' A run's classes, with variances that are right for new groups
+#'
+#' Where a network's rows are tied, many variance parameters rest on few groups, and fit those too
+#' well. All spreads are then widened by at least the parameters' share of the rows. The random
+#' effects' covariance is also scaled as a regression's residual variance must be, to predict from
+#' as many terms as there are effects. Linear experts keep their maximum-likelihood estimates.
+#' @inheritParams audit_folds
+#' @param run A run.
+#' @param shift A number: the audit's correction of the log spreads.
+#' @noRd
+corrected_classes <- function(plan, run, shift) {
+  family <- family_of(plan$model)
+  structure <- run$structure
+  factor <- 1
+  if (ties_rows(structure) && family$normal_errors && !plan$in_sample && !is_exact(plan$model)) {
+    # The prior pools the classes' parameters, so those beyond one class's count by half.
+    counts <- vapply(
+      list(plan$model, with_classes(plan$model, 1)),
+      count_variances,
+      0,
+      structure = structure
+    )
+    shift <- max(shift, min(mean(counts) / sum(run$sizes), search_policy$most_widening))
+    terms <- (structure$random + 1) / sum(plan$weights)
+    factor <- sqrt((1 + terms) / max(1 - terms, 0.5))
+  }
+  lapply(run$state$classes, function(class) {
+    variance <- widened(class$variance, shift, family)
+    if (!is.null(variance$random)) {
+      variance$random <- variance$random * factor
+    }
+    revised(class, variance = variance)
+  })
+}

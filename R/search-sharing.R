@@ -1,0 +1,78 @@
+# A panel of fifty groups cannot teach each class a network of its own. So where a group's rows are
+# tied, the best start has rivals whose classes share the one-class network: each begins as that
+# network, and in place of the usual penalty is drawn back to it. The audit decides between them.
+
+sharing_stage <- function() {
+  policy <- search_policy$sharing
+  list(
+    label = "Trying classes that share a network",
+    jobs = function(plan, progress) {
+      if (!can_share(plan, progress)) {
+        return(NULL)
+      }
+      features <- start_features(plan, progress$pilot)
+      seed <- draw_seeds(1, plan$seed, "starts")
+      rivals <- Filter(
+        function(rival) !rival$common || "common" %in% plan$model$within$open,
+        policy$rivals
+      )
+      jobs <- lapply(seq_along(rivals), function(i) {
+        run <- rival_run(rivals[[i]], plan, progress)
+        run$start <- nrow(progress$starts) + i
+        starts <- lapply(rivals[[i]]$starts, start_classes, 1, features, plan, seed)
+        lapply(c(list(progress$runs[[1]]$posterior), starts), function(start) {
+          em_job(plan, run, policy$iterations, start = start)
+        })
+      })
+      do.call(c, jobs)
+    },
+    absorb = function(plan, progress, runs) {
+      sound <- ranked(Filter(function(run) run_status(run, plan) == "alive", runs))
+      sound <- sound[!duplicated(vapply(sound, `[[`, 0L, "start"))]
+      numbered <- Map(revised, sound, start = nrow(progress$starts) + seq_along(sound))
+      revised(progress, rivals = numbered)
+    }
+  )
+}
+
+#' @param rival A list: one of the policy's.
+#' @inheritParams can_share
+#' @noRd
+rival_run <- function(rival, plan, progress) {
+  choice <- c(progress$single$choices[[1]], anchor = rival$pull)
+  structure <- progress$single$structure
+  if (rival$common) {
+    structure$common[] <- TRUE
+  }
+  choices <- replace(progress$runs[[1]]$choices, seq_len(plan$k), list(choice))
+  new_run(plan, progress, choices, tidy_structure(structure, plan))
+}
+
+#' @param plan,progress Lists: a search's.
+#' @noRd
+can_share <- function(plan, progress) {
+  plan$tuned &&
+    classes_can_be_alike(plan, progress) &&
+    "penalty" %in% plan$model$experts[[1]]$open &&
+    ties_rows(progress$single$structure) &&
+    sample_is_whole(plan) &&
+    length(audit_folds(plan)) > 0
+}
+
+#' Whether the user has left it possible for every class to begin as the one-class network
+#' @inheritParams can_share
+#' @noRd
+classes_can_be_alike <- function(plan, progress) {
+  model <- plan$model
+  !is.null(progress$single) &&
+    !model$spread_output &&
+    !model$named &&
+    !plan$costly &&
+    !is.null(model$experts[[1]]$network$template) &&
+    !is_exact(model) &&
+    is.null(plan$start)
+}
+
+#' @param choices A list with a choice for each part.
+#' @noRd
+is_anchored <- function(choices) !is.null(choices[[1]]$anchor)

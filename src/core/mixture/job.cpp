@@ -1,0 +1,56 @@
+#include "core/mixture/job.h"
+
+#include <string>
+
+#include "core/base/keys.h"
+
+namespace nnmix {
+namespace {
+
+Assignment read_assignment(const std::string& name) {
+  if (name == "soft") return Assignment::soft;
+  if (name == "hard") return Assignment::hard;
+  if (name == "stochastic") return Assignment::stochastic;
+  damaged("there is no assignment \"" + name + "\"");
+}
+
+}  // namespace
+
+EmJob::EmJob(const Value& job, const Panel& panel) {
+  Keys keys(job, "a job");
+  experts = keys.required("experts");
+  if (classes() == 0) damaged("a mixture has no experts");
+  gate = keys.optional("gate");
+  shared = keys.required("shared").flag();
+  structure = Structure(keys.optional("structure"), panel);
+  y = keys.optional("y");
+  row_weights = keys.optional("row_weights");
+  group_weights = keys.required("group_weights");
+  members = keys.required("members").count(1, 100);
+  group_folds = keys.optional("group_folds");
+  row_folds = keys.optional("row_folds");
+  seed = keys.required("seed");
+  state = keys.optional("state");
+  start = keys.optional("start");
+  iterations = keys.required("iterations").count(1);
+  fixed = keys.required("fixed").count();
+  effort = keys.required("effort").count(1);
+  first_effort = keys.required("first_effort").count(1);
+  assignment = read_assignment(keys.required("assignment").text());
+  tolerance = keys.required("tolerance").number();
+  patience = keys.required("patience").count();
+  smallest_class = keys.required("smallest_class").number();
+  keep_spreads = keys.required("keep_spreads").flag();
+  with_outputs = keys.required("with_outputs").flag();
+  keep_means = keys.required("keep_means").flag();
+  accelerate = keys.required("accelerate").flag();
+  validate = keys.required("validate").flag();
+  keys.refuse_unread();
+}
+
+const Value& EmJob::saved_class(Index j) const {
+  const Value& saved = state["classes"];
+  return saved.is_null() ? saved : saved.at(j);
+}
+
+}  // namespace nnmix
