@@ -14,7 +14,7 @@ resampled_copies <- function(x, y, rows) {
   nearly_all <- 0.9
   first_equal <- function(keys) match(keys, keys)
   distinct <- function(ids) sum(ids == seq_along(ids))
-  by_x <- row_keys(x)[rows]
+  by_x <- predictor_keys(x)[rows]
   if (!anyDuplicated(by_x)) {
     return(NULL)
   }

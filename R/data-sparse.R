@@ -37,7 +37,7 @@ sparse_rows <- function(x, name) {
 #' A number for each row of some predictors, which is the same for equal rows
 #' @param x A checked array, columns, or sparse rows.
 #' @noRd
-row_keys <- function(x) {
+predictor_keys <- function(x) {
   if (!is_sparse_rows(x)) {
     return(native(cpp_row_keys(x)))
   }

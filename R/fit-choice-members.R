@@ -20,7 +20,7 @@ sum_layer <- function(branches, name) list(type = "sum", name = name, branches =
 
 #' A candidate's own layers, without the linear branch that may go beside them
 #' @param candidate A list from `new_candidate()`.
-#' @param search A list from `new_search()`.
+#' @param search A list from `new_choice()`.
 #' @return A list: `layers`, and the starting weights of the `inputs`' layer if there is one.
 #' @noRd
 candidate_branch <- function(candidate, search) {

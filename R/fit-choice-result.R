@@ -1,9 +1,9 @@
 # From a finished search to one ordinary fit, with a record of what was chosen.
 
 #' The fit that a search ends in
-#' @param search A list from `new_search()`, after its last stage.
+#' @param search A list from `new_choice()`, after its last stage.
 #' @noRd
-finish_search <- function(search) {
+finish_choice <- function(search) {
   shares <- double(length(search$candidates))
   if (is.null(search$refit)) {
     shares[search$kept] <- blend_shares(search)
@@ -33,7 +33,7 @@ further_optimizer <- function(candidates) {
 }
 
 #' The best candidate, as it was trained on all rows
-#' @inheritParams finish_search
+#' @inheritParams finish_choice
 #' @noRd
 refitted_network <- function(search) {
   job <- search$refit$job
@@ -50,7 +50,7 @@ refitted_network <- function(search) {
 #'
 #' Greedy selection with replacement (Caruana et al., 2004) on the held-out rows. For labels the
 #' shares are then scaled together, which calibrates the probabilities.
-#' @inheritParams finish_search
+#' @inheritParams finish_choice
 #' @noRd
 blend_shares <- function(search) {
   links <- lapply(search$members[search$kept], held_out_link)
@@ -69,7 +69,7 @@ blend_shares <- function(search) {
 }
 
 #' The members' weighted sum, as one network. Their linear branches become one.
-#' @inheritParams finish_search
+#' @inheritParams finish_choice
 #' @param shares A numeric vector, with a value for each candidate.
 #' @noRd
 ensemble_fit <- function(search, shares) {

@@ -34,7 +34,7 @@ train_networks <- function(jobs, data, run) {
   open <- which(!vapply(jobs, function(job) is.null(job$open), NA))
   # A few at a time, since each search holds all its members until it ends.
   for (group in split(open, (seq_along(open) - 1) %/% 16)) {
-    fits[group] <- run_searches(lapply(jobs[group], new_search, data), data, run)
+    fits[group] <- run_choices(lapply(jobs[group], new_choice, data), data, run)
   }
   plain <- vapply(fits, is.null, NA)
   fits[plain] <- Map(
@@ -52,7 +52,7 @@ train_networks <- function(jobs, data, run) {
 #'   `members` has, for each of its `candidates`, a list by fold, and `scores` each one's loss on the
 #'   `screening` folds. `linear` is the best linear candidate, and `kept` those still in the running.
 #' @noRd
-new_search <- function(job, data) {
+new_choice <- function(job, data) {
   fit <- job$fit
   rows <- job$core$plan$rows %||% seq_len(nrow(data$x))
   rows <- rows[training_weights(fit, data, rows, job$core$plan$class_weights) > 0]
@@ -84,7 +84,7 @@ new_search <- function(job, data) {
 #'
 #' Each is a list of two functions of a search that return it. `plan` sets its `trials`: a data
 #' frame of the `candidate` and `fold` of each member to train. `absorb` runs once they are in.
-#' @param search A list from `new_search()`.
+#' @param search A list from `new_choice()`.
 #' @noRd
 choice_stages <- function(search) {
   screen <- function(candidates, absorb) {
@@ -116,11 +116,11 @@ choice_stages <- function(search) {
 }
 
 #' Take some searches through their stages, side by side
-#' @param searches A list of what `new_search()` returns.
+#' @param searches A list of what `new_choice()` returns.
 #' @inheritParams train_networks
 #' @return A list with a fit in the place of each search, or the error that ended it.
 #' @noRd
-run_searches <- function(searches, data, run) {
+run_choices <- function(searches, data, run) {
   going <- function() which(vapply(searches, function(one) is.list(one) && !is.object(one), NA))
   attempt <- function(code) tryCatch(code, nnmix_error = identity)
   stage <- 0
@@ -138,7 +138,7 @@ run_searches <- function(searches, data, run) {
       function(search, own, jobs, results) {
         attempt({
           search <- own[[stage]]$absorb(add_members(search, jobs, results, data$x))
-          if (stage == length(own)) finish_search(search) else search
+          if (stage == length(own)) finish_choice(search) else search
         })
       },
       searches[live],
