@@ -66,7 +66,10 @@ read_mixture_formula <- function(given, env) {
     frames,
     extras
   )
-  kept <- complete_rows(columns, subset, given$na.action)
+  # A made-up value would distort a random slope, so those rows still go.
+  filled <- if (keeps_gaps(given$na.action)) setdiff(names(frames), "random")
+  fillable <- seq_along(columns) %in% (2 + match(filled, names(frames)))
+  kept <- complete_rows(columns, subset, given$na.action, fillable)
 
   rows <- list(
     y = take_rows(y, kept),
@@ -82,7 +85,7 @@ read_mixture_formula <- function(given, env) {
   screen_column(rows$group, deparse1(reader$group), "group")
   for (part in names(frames)) {
     used <- take_table_rows(frames[[part]], kept)
-    reader$blueprints[[part]] <- new_blueprint(used, variables, TRUE)
+    reader$blueprints[[part]] <- new_blueprint(used, variables, TRUE, part %in% filled)
     expand <- if (part == "x") expand_predictors else expand_frame
     rows[[part]] <- expand(reader$blueprints[[part]], used)
     check_cells(rows[[part]], "data", highest = .Machine$double.xmax, row_names = kept)

@@ -30,6 +30,7 @@ Loss<T>::Loss(const Value& specification, Index outputs, bool sparse,
       {"root_mean_squared_error", Kind::squared},
       {"mean_absolute_error", Kind::absolute},
       {"huber", Kind::huber},
+      {"gaussian_mixture", Kind::mix},
       {"poisson", Kind::poisson},
       {"binary_crossentropy", Kind::binary},
       {"categorical_crossentropy", Kind::categorical},
@@ -41,6 +42,10 @@ Loss<T>::Loss(const Value& specification, Index outputs, bool sparse,
   const auto found = kKinds.find(name);
   if (found == kKinds.end()) damaged("there is no loss \"" + name + "\"");
   kind_ = found->second;
+  if (kind_ == Kind::mix) {
+    if (outputs % 3 != 0) damaged("a mixture's network needs three outputs a class");
+    sparse_ = false;
+  }
   skips_activation_ = (kind_ == Kind::binary && last_activation == "sigmoid") ||
                       (kind_ == Kind::categorical && last_activation == "softmax") ||
                       (kind_ == Kind::poisson && last_activation == "exponential");
@@ -88,6 +93,8 @@ void Loss<T>::evaluate(const T* output, const T* targets, const Pass<T>& pass, T
       return average(batch, [&](Index i, T& /*slope*/) {
         return static_cast<T>(static_cast<T>(output[i] > setting_) == targets[i]);
       });
+    case Kind::mix:
+      return gaussian_mixture(batch);
     case Kind::poisson:
       return poisson(batch);
     case Kind::binary:
@@ -213,6 +220,43 @@ void Loss<T>::top_hit(const Batch& batch) const {
       if (batch.targets[i] > batch.targets[observed]) observed = i;
     }
     batch.values[row] = static_cast<T>(predicted == observed);
+  }
+}
+
+// The negative log-density of one target. The outputs are the classes' means, then their log
+// spreads, then the logits of their shares.
+template <class T>
+void Loss<T>::gaussian_mixture(const Batch& batch) {
+  constexpr T kLogRootTwoPi = static_cast<T>(0.9189385332046727);
+  const Kernels<T>& kernels = batch.pass.kernels;
+  const Index lanes = batch.pass.lanes;
+  const Index classes = outputs_ / 3;
+  const Index size = classes * lanes;
+  const T* log_spread = batch.output + size;
+  const T* logit = log_spread + size;
+  T* by_mean = batch.slopes;
+  T* by_spread = by_mean + size;
+  T* by_logit = by_spread + size;
+  T* joint = workspace(first_, 2 * size);
+  T* posterior = joint + size;
+  T* log_totals = workspace(second_, 2 * lanes);
+  kernels.affine(-1, 0, log_spread, by_mean, size);
+  kernels.exp(by_mean, by_mean, size);
+  for (Index at = 0; at < size; at += lanes) {
+    for (Index row = 0, i = at; row < lanes; ++row, ++i) {
+      const T error = (batch.output[i] - batch.targets[row]) * by_mean[i];
+      joint[i] = logit[i] - log_spread[i] - error * error / 2;
+      by_mean[i] *= error;
+      by_spread[i] = 1 - error * error;
+    }
+  }
+  kernels.softmax(logit, classes, lanes, by_logit, log_totals);
+  kernels.softmax(joint, classes, lanes, posterior, log_totals + lanes);
+  kernels.multiply(by_mean, posterior, by_mean, size);
+  kernels.multiply(by_spread, posterior, by_spread, size);
+  kernels.add_scaled(-1, posterior, by_logit, size);
+  for (Index row = 0; row < batch.pass.rows; ++row) {
+    batch.values[row] = log_totals[row] - log_totals[lanes + row] + kLogRootTwoPi;
   }
 }
 

@@ -24,7 +24,7 @@ class Loss {
   void evaluate(const T* output, const T* targets, const Pass<T>& pass, T* values, T* slopes);
 
  private:
-  enum class Kind { squared, absolute, huber, poisson, binary, categorical, hit, top_hit };
+  enum class Kind { squared, absolute, huber, poisson, binary, categorical, hit, top_hit, mix };
   struct Batch {
     const T* output;
     const T* targets;
@@ -42,6 +42,7 @@ class Loss {
   void categorical_from_logits(const Batch& batch);
   void categorical_from_probabilities(const Batch& batch);
   void top_hit(const Batch& batch) const;
+  void gaussian_mixture(const Batch& batch);
 
   Kind kind_;
   Index outputs_;
