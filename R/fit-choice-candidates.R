@@ -14,8 +14,14 @@ choice_policy <- list(
   # The soft steps of one column and of all, which bound the cost of the first dense layer.
   column_steps = 8,
   all_steps = 600,
+  # The usual bound on a column's variance inflation, beyond which its slope means little.
+  most_inflation = 10,
   # A candidate whose best epoch comes within this share of its training is stopped there.
-  early_share = 0.6
+  early_share = 0.6,
+  # Networks that are trained to the end are too sure of their labels, and their averages too unsure.
+  logit_factors = c(1, 0.2, 0.3, 0.4, 0.55, 0.7, 0.85, 1.2, 1.45),
+  # The blend is made of this many equal parts.
+  picks = 10
 )
 
 #' One way to build and train a network
@@ -23,6 +29,7 @@ choice_policy <- list(
 #' @param optimizer An optimiser. Any but L-BFGS has its rate rise and fall once over `epochs`.
 #' @param epochs,batch_size Integers.
 #' @param steps An integer: the most soft steps for a column. `NULL` takes the columns as they are.
+#' @param input_dropout A number: the share of the soft clips and steps that each update drops.
 #' @param on_linear A flag: whether it learns only what the best linear model leaves.
 #' @return A list that is also a filled template. Its `last_epoch` is lowered if it overfits.
 #' @noRd
@@ -36,6 +43,7 @@ new_candidate <- function(
   dropout = 0,
   skip = FALSE,
   steps = NULL,
+  input_dropout = 0,
   on_linear = FALSE
 ) {
   c(mget(names(formals())), list(last_epoch = epochs))
@@ -71,7 +79,7 @@ linear_candidates <- function(template) {
 #' @inheritParams linear_candidates
 #' @param fit A network with a loss and a blueprint.
 #' @param rows A number: how many there are.
-#' @param percentiles A matrix from `column_percentiles()`.
+#' @param percentiles A matrix from `survey_columns()`.
 #' @noRd
 deep_candidates <- function(template, fit, rows, percentiles) {
   hidden <- list(c(64L, 64L), c(128L, 128L), c(128L, 128L, 128L))[[
@@ -81,17 +89,18 @@ deep_candidates <- function(template, fit, rows, percentiles) {
   if (sum(fit$blueprint$indexed) > 1000) {
     hidden[1] <- 32L
   }
-  graded <- sum(apply(percentiles, 2, function(column) length(unique(column)) > 2))
+  graded <- sum(is_graded(percentiles))
   steps <- min(choice_policy$column_steps, choice_policy$all_steps %/% max(graded, 1))
   # A trend in numbers must go on beyond the data. A trend in probabilities soon ends anyway.
-  labelling <- loss_activation(fit$loss) %in% c("sigmoid", "softmax")
-  deep <- function(activation, steps, dropout, on_linear) {
+  labelling <- predicts_labels(fit)
+  deep <- function(activation, steps, dropout, on_linear, input_dropout = 0) {
     settings <- list(
       hidden = hidden,
       activation = template$activation %||% activation,
       penalty = template$penalty %||% 0,
       dropout = if (template$dropout > 0) template$dropout else dropout,
       steps = steps,
+      input_dropout = input_dropout,
       on_linear = template$skip %||% on_linear
     )
     do.call(new_candidate, c(settings, batch_training(rows)))
@@ -99,7 +108,9 @@ deep_candidates <- function(template, fit, rows, percentiles) {
   unique(list(
     deep("relu", steps, 0, TRUE),
     deep("relu", steps, 0.15, !labelling),
-    deep("silu", 0, 0, !labelling)
+    deep("silu", 0, 0, !labelling),
+    # Dropout would garble the codes of levels.
+    deep("relu", steps, 0.15, !labelling, if (is.null(fit$blueprint$indexed)) 0.3 else 0)
   ))
 }
 
@@ -148,6 +159,7 @@ candidate_text <- function(candidate) {
     },
     if (isTRUE(candidate$steps > 0)) "steps",
     if (candidate$dropout > 0) paste("dropout", candidate$dropout),
+    if (candidate$input_dropout > 0) paste("input dropout", candidate$input_dropout),
     if (candidate$penalty > 0) paste("penalty", candidate$penalty),
     if (candidate$optimizer$name != "lbfgs") counted(candidate$last_epoch, "epoch")
   )

@@ -5,25 +5,50 @@
 # Weights times this are a step's height, sharpness and shift: see core/network/layers/soft_steps.h.
 step_pace <- 4
 
-#' The quantiles of standardised columns
+#' What a sample of the rows shows of the columns
 #' @param x A matrix, or columns.
 #' @param rows An integer vector: the rows to learn from.
 #' @param scaling A list with `center` and `scale`.
 #' @param columns An integer: how many of the first columns hold numbers, and not codes.
-#' @return A matrix with a row for each percentile from 0 to 100.
+#' @return A list: `percentiles`, a matrix of the standardised columns with a row for each from 0
+#'   to 100; and `entangled`, from `entangled_columns()`.
 #' @noRd
-column_percentiles <- function(x, rows, scaling, columns) {
+survey_columns <- function(x, rows, scaling, columns) {
   spaced <- function(values, count) values[round(seq(1, length(values), length.out = count))]
   sample <- read_rows(x, spaced(rows, min(length(rows), 4000)))
-  vapply(
+  percentiles <- vapply(
     seq_len(columns),
     function(j) (spaced(sort.int(sample[, j]), 101) - scaling$center[j]) / scaling$scale[j],
     double(101)
   )
+  graded <- which(is_graded(percentiles))
+  entangled <- graded[entangled_columns(sample[, graded, drop = FALSE])]
+  list(percentiles = percentiles, entangled = entangled)
+}
+
+#' Which columns have more than two values
+#' @param percentiles A matrix from `survey_columns()`.
+#' @noRd
+is_graded <- function(percentiles) apply(percentiles, 2, function(one) length(unique(one)) > 2)
+
+#' The columns that the others nearly determine
+#'
+#' The data never show one of them moving alone, so its own slope is no trend to follow outwards:
+#' one mistyped value would throw a prediction far off.
+#' @param x A matrix, none of whose columns is constant.
+#' @return An integer vector. It is empty if the rows are too few, or the columns too many, to tell.
+#' @noRd
+entangled_columns <- function(x) {
+  if (ncol(x) < 2 || ncol(x) > min(nrow(x) / 2, 500)) {
+    return(integer())
+  }
+  x <- x / rep(apply(abs(x), 2, max), each = nrow(x))
+  inflation <- diag(solve(stats::cor(x) + diag(1e-6, ncol(x))))
+  which(inflation * (1 - ncol(x) / nrow(x)) > choice_policy$most_inflation)
 }
 
 #' The soft clip and the soft steps of one column
-#' @param percentiles A numeric vector: a column of `column_percentiles()`.
+#' @param percentiles A numeric vector: a column of `survey_columns()`.
 #' @param steps An integer: the most steps to make.
 #' @return A matrix with a row for each, of its `knot`, `slope` and starting `height`.
 #' @noRd
@@ -45,7 +70,7 @@ column_steps <- function(percentiles, steps) {
 }
 
 #' The first layer of a deep candidate
-#' @param percentiles A matrix from `column_percentiles()`.
+#' @param percentiles A matrix from `survey_columns()`.
 #' @param steps An integer: the most steps for a column.
 #' @param codes An integer: how many columns of codes follow the others.
 #' @return A list: the `layer`, and its starting `weights`.

@@ -31,7 +31,11 @@ candidate_branch <- function(candidate, search) {
   if (is.null(candidate$steps)) {
     return(list(layers = layers))
   }
-  inputs <- table_inputs(search$percentiles, candidate$steps, length(levels))
+  inputs <- table_inputs(search$columns$percentiles, candidate$steps, length(levels))
+  if (candidate$input_dropout > 0) {
+    dropout <- layer_dropout(net_sequential(), candidate$input_dropout, name = "input_dropout")
+    layers <- c(dropout$layers, layers)
+  }
   list(layers = c(list(inputs$layer), layers), inputs = inputs$weights)
 }
 
@@ -75,6 +79,7 @@ member_job <- function(search, candidate, fold) {
     # Held fixed, or the deep branch would take over the trend, and end it where the data do.
     linear <- search$members[[search$linear]][[fold]]$branches[[1]]
     linear$layers[[1]]$trainable <- FALSE
+    if (!predicts_labels(job$fit)) linear$weights[[1]][search$columns$entangled, ] <- 0
     job$branches <- list(linear$layers, layers)
     layers <- list(sum_layer(job$branches, "sum"))
     weights <- c(linear$weights, weights)

@@ -6,8 +6,9 @@
 finish_choice <- function(search) {
   shares <- double(length(search$candidates))
   if (is.null(search$refit)) {
-    shares[search$kept] <- blend_shares(search)
-    fit <- ensemble_fit(search, shares)
+    blend <- blend_candidates(search)
+    shares[search$kept] <- blend$shares
+    fit <- ensemble_fit(search, replace(shares, search$kept, blend$shares * blend$factors))
   } else {
     shares[search$kept] <- 1
     fit <- refitted_network(search)
@@ -46,26 +47,30 @@ refitted_network <- function(search) {
   fit
 }
 
-#' The kept candidates' shares of the prediction, on the link scale
+#' The kept candidates' parts in the prediction, on the link scale
 #'
-#' Greedy selection with replacement (Caruana et al., 2004) on the held-out rows. For labels the
-#' shares are then scaled together, which calibrates the probabilities.
+#' Greedy selection with replacement (Caruana et al., 2004) on the held-out rows. For labels, each
+#' candidate is calibrated first, and the blend afterwards.
 #' @inheritParams finish_choice
+#' @return A list of numeric vectors: `shares`, which sum to one, and calibrating `factors`.
 #' @noRd
-blend_shares <- function(search) {
-  links <- lapply(search$members[search$kept], held_out_link)
+blend_candidates <- function(search) {
   rows <- held_out_rows(search, seq_len(choice_policy$folds))
-  loss_of <- function(shares) search$score(Reduce(`+`, Map(`*`, links, shares)), rows)
-  best_of <- function(options) options[[which.min(vapply(options, loss_of, 0))]]
+  links <- lapply(search$members[search$kept], held_out_link)
+  factors <- vapply(links, calibration, 0, search = search, rows = rows)
+  link_of <- function(shares) Reduce(`+`, Map(`*`, links, shares * factors)[shares > 0])
+  best_of <- function(options) {
+    options[[which.min(vapply(options, function(one) search$score(link_of(one), rows), 0))]]
+  }
   counts <- double(length(links))
   path <- list()
-  for (picks in seq_len(if (length(links) > 1) 8 else 1)) {
+  for (picks in seq_len(if (length(links) > 1) choice_policy$picks else 1)) {
     more <- lapply(seq_along(links), function(i) replace(counts, i, counts[i] + 1) / picks)
     path[[picks]] <- best_of(more)
     counts <- round(path[[picks]] * picks)
   }
-  labelling <- loss_activation(search$job$fit$loss) %in% c("sigmoid", "softmax")
-  best_of(lapply(if (labelling) c(1, 0.6, 0.8, 1.2) else 1, `*`, best_of(path)))
+  shares <- best_of(path)
+  list(shares = shares, factors = factors * calibration(search, link_of(shares), rows))
 }
 
 #' The members' weighted sum, as one network. Their linear branches become one.

@@ -69,8 +69,8 @@ new_choice <- function(job, data) {
     fold = as.vector(fold),
     screening = seq_len(min(folds, ceiling(folds * choice_policy$screening_rows / length(rows)))),
     seeds = draw_seeds(folds + 1, fit$seed, "starts"),
-    percentiles = if (is.null(job$open$hidden)) {
-      column_percentiles(data$x, rows, fit[["scaling"]], ncol(data$x) - codes)
+    columns = if (is.null(job$open$hidden)) {
+      survey_columns(data$x, rows, fit[["scaling"]], ncol(data$x) - codes)
     },
     score = link_scorer(job, data),
     candidates = list(),
@@ -99,7 +99,7 @@ choice_stages <- function(search) {
       screen(function(search) linear_candidates(template), keep_best_linear),
       complete,
       screen(
-        function(search) deep_candidates(template, fit, rows, search$percentiles),
+        function(search) deep_candidates(template, fit, rows, search$columns$percentiles),
         drop_losers
       ),
       complete
@@ -212,29 +212,61 @@ add_members <- function(search, jobs, results, x) {
   search
 }
 
-#' Score a candidate on the screening folds, at the epoch that suits them all
+#' Score a candidate on the screening folds, and plan to stop it early if it overfits
 #'
-#' Each fold's own best epoch would flatter it, and on small data would leave some members far too
-#' sure of themselves. If the common one comes early, the members are to be trained again up to it.
+#' It is then trained again up to the epoch that suits all folds, since each fold's own best would
+#' flatter it. Where members are averaged, much of their overfitting cancels, so the fully trained
+#' ones stay in the running too.
 #' @inheritParams choice_stages
 #' @param number An integer: the candidate.
 #' @noRd
 score_candidate <- function(search, number) {
   candidate <- search$candidates[[number]]
   members <- search$members[[number]][search$screening]
-  score <- search$score(held_out_link(members), held_out_rows(search, search$screening))
+  link <- held_out_link(members)
+  rows <- held_out_rows(search, search$screening)
+  averaged <- !is.null(candidate$steps)
+  score <- search$score(link, rows)
+  search$scores[number] <- if (averaged) {
+    search$score(link * calibration(search, link, rows), rows)
+  } else {
+    score
+  }
   curve <- mean_history(members)$val_loss
   best <- which.min(curve)
-  overfits <- best < choice_policy$early_share * candidate$epochs ||
-    length(curve) < candidate$epochs
-  if (candidate$optimizer$name != "lbfgs" && overfits) {
-    score <- score - (curve[length(curve)] - curve[best])
-    search$candidates[[number]]$last_epoch <- best
-    search$members[[number]] <- vector("list", choice_policy$folds)
+  given_up <- length(curve) < candidate$epochs
+  overfits <- best < choice_policy$early_share * candidate$epochs
+  # Dropout of our own choosing is there to let training run its course.
+  wanted <- given_up || overfits && candidate$dropout == search$template$dropout
+  if (candidate$optimizer$name == "lbfgs" || !wanted) {
+    return(search)
   }
-  search$scores[number] <- score
+  if (averaged && !given_up) {
+    number <- length(search$candidates) + 1L
+    search$kept <- c(search$kept, number)
+  }
+  search$candidates[[number]] <- replace(candidate, "last_epoch", best)
+  search$members[[number]] <- vector("list", choice_policy$folds)
+  search$scores[number] <- score - (curve[length(curve)] - curve[best])
   search
 }
+
+#' The factor on the logits that gives held-out labels their best probabilities. For numbers, 1.
+#' @inheritParams choice_stages
+#' @param link A matrix of predictions.
+#' @param rows An integer vector: their rows.
+#' @noRd
+calibration <- function(search, link, rows) {
+  if (!predicts_labels(search$job$fit)) {
+    return(1)
+  }
+  factors <- choice_policy$logit_factors
+  factors[which.min(vapply(factors, function(factor) search$score(link * factor, rows), 0))]
+}
+
+#' @param fit A network with a loss.
+#' @noRd
+predicts_labels <- function(fit) loss_activation(fit$loss) %in% c("sigmoid", "softmax")
 
 #' The rows that some folds hold out, fold after fold
 #' @inheritParams choice_stages
@@ -259,12 +291,13 @@ keep_best_linear <- function(search) {
   search
 }
 
-#' Drop the deep candidates that trail the best by more than chance would explain
+#' Drop the deep candidates that still lack members, and trail by more than chance would explain
 #' @inheritParams choice_stages
 #' @noRd
 drop_losers <- function(search) {
   scores <- search$scores[search$kept]
   margin <- 2 * abs(min(scores)) / sqrt(sum(search$fold %in% search$screening))
-  search$kept <- union(search$linear, search$kept[scores <= min(scores) + margin])
+  complete <- vapply(search$members[search$kept], function(own) all(lengths(own) > 0), NA)
+  search$kept <- search$kept[complete | scores <= min(scores) + margin]
   search
 }
