@@ -58,6 +58,8 @@
 #'   looked up in the data first.
 #' @param na.action A function, such as [stats::na.fail()] or [stats::na.exclude()], for rows of a
 #'   data frame with missing values. By default they are left out with a warning.
+#'   [stats::na.pass()] keeps rows that lack only predictors, here and in `predict()`: a gap takes
+#'   the median or the commonest label, and a further column marks it.
 #' @param restarts A whole number: how many starts to try. By default 12 for networks (4 for costly
 #'   ones), and 30 for each class for linear experts.
 #' @param control A list from [mixture_control()].

@@ -38,17 +38,14 @@ new_blueprint <- function(frame, variables, drop_levels, fill = FALSE, index = F
     NA
   )
   blueprint$contrasts <- blueprint$contrasts[kept]
-  x <- expand_frame(blueprint, frame[0, , drop = FALSE])
+  empty <- frame[0, , drop = FALSE]
+  x <- expand_frame(blueprint, empty)
   blueprint$contrasts <- attr(x, "contrasts")
   blueprint$code_positions <- code_positions(blueprint, colnames(x))
   if (fill) {
     blueprint <- learn_fills(blueprint, frame)
   }
-  blueprint$names <- as.character(colnames(completed_matrix(
-    x,
-    blueprint,
-    frame[0, , drop = FALSE]
-  )))
+  blueprint$names <- as.character(colnames(completed_matrix(x, blueprint, empty)))
   blueprint
 }
 
@@ -61,7 +58,10 @@ completed_matrix <- function(x, blueprint, frame) {
   if (length(codes) + length(blueprint$marked) == 0) {
     return(x)
   }
-  numbers <- cbind(x[, setdiff(seq_len(ncol(x)), codes), drop = FALSE], gap_marks(blueprint, frame))
+  numbers <- x[, setdiff(seq_len(ncol(x)), codes), drop = FALSE]
+  if (length(blueprint$marked) > 0) {
+    numbers <- cbind(numbers, gap_marks(blueprint, frame))
+  }
   if (ncol(numbers) == 0) {
     numbers <- matrix(0, nrow(x), 1, dimnames = list(NULL, "(none)"))
   }

@@ -58,7 +58,7 @@ filled_column <- function(column, fill) {
   `oldClass<-`(replace(unclass(column), gaps, fill[ceiling(gaps / NROW(column))]), oldClass(column))
 }
 
-#' The columns that mark a model frame's gaps, or `NULL` if the blueprint has none
+#' The columns that mark a model frame's gaps
 #' @inheritParams learn_fills
 #' @noRd
 gap_marks <- function(blueprint, frame) {

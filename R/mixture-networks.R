@@ -67,7 +67,7 @@ with_loss <- function(fit, loss, seed) {
   fit$layers <- with_output_activation(fit$layers, loss_activation(fit$loss))
   fit$aliased <- NULL
   fit$seed <- seed
-  fit
+  with_format(fit)
 }
 
 # The second output is the log of the spread.

@@ -1,10 +1,11 @@
-# Work that is large enough to be split, in the two forms that every backend must reproduce.
+# Work that is large enough to be split, in the forms that every backend must reproduce.
 backend_work <- function(workers = NULL, seed = 1) {
   data <- toy_data(3000, 20)
   networks <- lapply(c(64, 8, 32), toy_network)
   list(
     nnmix::fit_many(networks, data$x, data$y, epochs = 2, seed = seed, workers = workers),
-    toy_mixture(workers = workers)
+    toy_mixture(workers = workers),
+    nnmix::fit_many(nnmix::net_mlp(), dist ~ speed, datasets::cars, seed = seed, workers = workers)
   )
 }
 

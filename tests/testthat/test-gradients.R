@@ -226,3 +226,20 @@ test_that("a large layer has the right gradient however few of its units are act
     }
   }
 })
+
+test_that("embeddings and the layers for sequences have the right gradient", {
+  set.seed(8)
+  for (trial in 1:12) {
+    expect_true_gradient(sequence_network(), "mse", random_codes(19), random_array(19, 2))
+  }
+})
+
+test_that("soft steps, indexed factors and sums of branches have the right gradient", {
+  set.seed(9)
+  x <- cbind(random_array(37, 3), sample(0:6, 37, TRUE), sample(0:4, 37, TRUE))
+  expect_true_gradient(table_network(), "mse", x, random_array(37, 2))
+  # Behind another layer, they must also pass a gradient to their inputs.
+  behind <- table_network(levels = NULL)
+  behind$layers <- c(layer_dense(net_sequential(), 3, "tanh")$layers, behind$layers)
+  expect_true_gradient(behind, "mse", x[, 1:3], random_array(37, 2))
+})

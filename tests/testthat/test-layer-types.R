@@ -3,9 +3,12 @@ with_unknown_layer <- function(network) {
   network
 }
 
+# Only a network that nnmix chose has these.
+chosen_types <- c("indexed_dense", "soft_steps", "sum")
+
 test_that("every layer's constructor has an entry in the table, and every entry a constructor", {
   made <- setdiff(grep("^layer_", getNamespaceExports("nnmix"), value = TRUE), "layer_outputs")
-  expect_setequal(c(sub("^layer_", "", made), "torchscript"), names(layer_types))
+  expect_setequal(c(sub("^layer_", "", made), "torchscript", chosen_types), names(layer_types))
 })
 
 test_that("the table's shapes and weights are those of both engines", {
@@ -21,7 +24,9 @@ test_that("the table's shapes and weights are those of both engines", {
     layer_global_average_pooling_2d() |>
     layer_activation("tanh") |>
     layer_dense(4)
-  expect_setequal(summary(network)$type, setdiff(names(layer_types), "torchscript"))
+  elsewhere <- c("torchscript", "embedding", chosen_types)
+  elsewhere <- c(elsewhere, grep("_1d$", names(layer_types), value = TRUE))
+  expect_setequal(summary(network)$type, setdiff(names(layer_types), elsewhere))
   expect_identical(summary(network)$parameters, c(39, 9, 0, 0, 0, 9, 0, 0, 0, 0, 12))
   x <- array(sin(1:192), c(2, 8, 6, 2))
   outputs <- function(engine) layer_outputs(session_open(network, seed = 1, engine = engine), x)

@@ -182,3 +182,15 @@ test_that("an engine or device that cannot be had says why", {
   expect_refusal(fit(net_mlp(), mpg ~ wt, mtcars, device = "cuda:99"), cause)
   expect_refusal(fit_mixture(mpg ~ wt, mtcars, 2, device = "cuda:99", workers = 1), cause)
 })
+
+test_that("they agree for sequences, and for the layers of a chosen network", {
+  skip_without_torch()
+  set.seed(11)
+  for (trial in 1:8) {
+    network <- compile(sequence_network(), "adam", "mse")
+    expect_engines_agree(network, random_codes(40), random_array(40, 2), epochs = 2)
+  }
+  expect_refusal(fit(network, matrix(9, 4, 13), random_array(4, 2), engine = "torch"), "0 to 8")
+  x <- cbind(random_array(40, 3), sample(0:6, 40, TRUE), sample(0:4, 40, TRUE))
+  expect_engines_agree(compile(table_network(), "adam", "mse"), x, random_array(40, 2), epochs = 3)
+})
