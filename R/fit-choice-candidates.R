@@ -16,6 +16,8 @@ choice_policy <- list(
   all_steps = 600,
   # The usual bound on a column's variance inflation, beyond which its slope means little.
   most_inflation = 10,
+  # Tukey's far fences: this many interquartile ranges beyond the quartiles.
+  outlier_reach = 3,
   # A candidate whose best epoch comes within this share of its training is stopped there.
   early_share = 0.6,
   # Networks that are trained to the end are too sure of their labels, and their averages too unsure.

@@ -6,24 +6,29 @@
 step_pace <- 4
 
 #' What a sample of the rows shows of the columns
-#' @param x A matrix, or columns.
+#' @param data A list from `training_data()`.
 #' @param rows An integer vector: the rows to learn from.
-#' @param scaling A list with `center` and `scale`.
-#' @param columns An integer: how many of the first columns hold numbers, and not codes.
-#' @return A list: `percentiles`, a matrix of the standardised columns with a row for each from 0
-#'   to 100; and `entangled`, from `entangled_columns()`.
+#' @param fit A network with a loss, a blueprint and a scaling.
+#' @return A list: `percentiles`, a matrix of the standardised columns (but for codes) with a row
+#'   for each from 0 to 100; and `trendless`, the columns whose linear trend is not to be followed.
 #' @noRd
-survey_columns <- function(x, rows, scaling, columns) {
+survey_columns <- function(data, rows, fit) {
   spaced <- function(values, count) values[round(seq(1, length(values), length.out = count))]
-  sample <- read_rows(x, spaced(rows, min(length(rows), 4000)))
-  percentiles <- vapply(
-    seq_len(columns),
-    function(j) (spaced(sort.int(sample[, j]), 101) - scaling$center[j]) / scaling$scale[j],
-    double(101)
-  )
+  rows <- spaced(rows, min(length(rows), 4000))
+  x <- read_rows(data$x, rows)
+  columns <- seq_len(ncol(x) - length(fit$blueprint$indexed))
+  x <- t((t(x[, columns, drop = FALSE]) - fit$scaling$center[columns]) / fit$scaling$scale[columns])
+  percentiles <- apply(x, 2, function(column) spaced(sort.int(column), 101))
   graded <- which(is_graded(percentiles))
-  entangled <- graded[entangled_columns(sample[, graded, drop = FALSE])]
-  list(percentiles = percentiles, entangled = entangled)
+  # With too few rows, or too many columns, the data cannot tell.
+  trendless <- if (!predicts_labels(fit) && ncol(x) <= min(nrow(x) / 2, 500)) {
+    y <- read_rows(encode_response(fit, data$y, nrow(data$x), data$y_name), rows)
+    union(
+      graded[entangled_columns(x[, graded, drop = FALSE])],
+      levelling_columns(x, y, percentiles)
+    )
+  }
+  list(percentiles = unname(percentiles), trendless = trendless)
 }
 
 #' Which columns have more than two values
@@ -36,15 +41,33 @@ is_graded <- function(percentiles) apply(percentiles, 2, function(one) length(un
 #' The data never show one of them moving alone, so its own slope is no trend to follow outwards:
 #' one mistyped value would throw a prediction far off.
 #' @param x A matrix, none of whose columns is constant.
-#' @return An integer vector. It is empty if the rows are too few, or the columns too many, to tell.
 #' @noRd
 entangled_columns <- function(x) {
-  if (ncol(x) < 2 || ncol(x) > min(nrow(x) / 2, 500)) {
+  if (ncol(x) < 2) {
     return(integer())
   }
-  x <- x / rep(apply(abs(x), 2, max), each = nrow(x))
   inflation <- diag(solve(stats::cor(x) + diag(1e-6, ncol(x))))
   which(inflation * (1 - ncol(x) / nrow(x)) > choice_policy$most_inflation)
+}
+
+#' The columns with far outliers whose effect levels off
+#'
+#' In a regression on both, such a column's clipped form matters more than the column itself.
+#' @param x,y Matrices: standardised predictors, and the response.
+#' @param percentiles A matrix from `survey_columns()`.
+#' @noRd
+levelling_columns <- function(x, y, percentiles) {
+  reach <- choice_policy$outlier_reach * (percentiles[76, ] - percentiles[26, ])
+  low <- percentiles[26, ] - reach
+  high <- percentiles[76, ] + reach
+  tailed <- which(reach > 0 & (percentiles[1, ] < low | percentiles[101, ] > high))
+  if (length(tailed) == 0) {
+    return(integer())
+  }
+  design <- cbind(x, t(pmin(pmax(t(x[, tailed, drop = FALSE]), low[tailed]), high[tailed])), 1)
+  inverse <- solve(crossprod(design) / nrow(x) + diag(1e-6, ncol(design)))
+  gains <- rowSums((inverse %*% crossprod(design, scale(y, scale = FALSE)))^2) / diag(inverse)
+  tailed[gains[ncol(x) + seq_along(tailed)] > gains[tailed]]
 }
 
 #' The soft clip and the soft steps of one column

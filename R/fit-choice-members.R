@@ -79,7 +79,7 @@ member_job <- function(search, candidate, fold) {
     # Held fixed, or the deep branch would take over the trend, and end it where the data do.
     linear <- search$members[[search$linear]][[fold]]$branches[[1]]
     linear$layers[[1]]$trainable <- FALSE
-    if (!predicts_labels(job$fit)) linear$weights[[1]][search$columns$entangled, ] <- 0
+    linear$weights[[1]][search$columns$trendless, ] <- 0
     job$branches <- list(linear$layers, layers)
     layers <- list(sum_layer(job$branches, "sum"))
     weights <- c(linear$weights, weights)

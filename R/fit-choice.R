@@ -69,9 +69,7 @@ new_choice <- function(job, data) {
     fold = as.vector(fold),
     screening = seq_len(min(folds, ceiling(folds * choice_policy$screening_rows / length(rows)))),
     seeds = draw_seeds(folds + 1, fit$seed, "starts"),
-    columns = if (is.null(job$open$hidden)) {
-      survey_columns(data$x, rows, fit[["scaling"]], ncol(data$x) - codes)
-    },
+    columns = if (is.null(job$open$hidden)) survey_columns(data, rows, fit),
     score = link_scorer(job, data),
     candidates = list(),
     members = list(),

@@ -65,6 +65,13 @@ test_that("a mistyped value in one of several collinear columns does bounded har
   expect_lt(abs(predict(model, data.frame(a = 100, b = 0, c = 0))), 30)
 })
 
+test_that("a long tail is followed only where the effect goes on", {
+  set.seed(7)
+  x <- scale(cbind(exp(2 * rnorm(500)), exp(2 * rnorm(500)), rnorm(500)))
+  y <- x[, 1] + rank(x[, 2]) / 500 + x[, 3] + rnorm(500, sd = 0.1)
+  expect_identical(levelling_columns(x, matrix(y), apply(x, 2, quantile, 0:100 / 100)), 2L)
+})
+
 test_that("what the user set stays as given", {
   model <- fit(net_mlp(c(5, 3), "tanh"), mpg ~ wt + hp, mtcars, seed = 1)
   expect_identical(summary(model)$parameters, c(15, 18, 4))

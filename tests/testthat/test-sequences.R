@@ -27,7 +27,7 @@ test_that("a 1-D convolution is the sum over its window, for any stride and padd
 test_that("1-D pooling leaves its padding out", {
   set.seed(2)
   x <- random_array(3, 10, 2) - 5
-  pooled <- function(network) predict(session_open(network, seed = 1), x)
+  pooled <- function(network) layer_outputs(session_open(layer_dense(network, 1), seed = 1), x)[[1]]
   start <- net_sequential(c(10, 2))
   for (padding in c("valid", "same")) {
     for (stride in 1:3) {
