@@ -64,7 +64,7 @@ mixture_advice <- function(x, held_out, groups) {
         "s as well. Do not read them as real kinds, and try `k = 1`."
       )
     },
-    few_starts = if (nrow(x$starts) >= 4 && agreed < 3) {
+    few_starts = if (nrow(x$starts) >= 4 && agreed < 3 && is.null(x$choices[[1]]$body)) {
       paste0(
         "Few starts agreed (",
         agreed,
@@ -95,3 +95,18 @@ repeat_readings <- c(
     "and were held out one by one."
   )
 )
+
+#' @param body A list: what a mixture's choices say of its shared body. Or `NULL`.
+#' @noRd
+body_lines <- function(body) {
+  if (!is.null(body)) {
+    text <- paste0(
+      "Chosen on held-out rows: a shared body with ",
+      counted(body$members, "member"),
+      " (",
+      body$text,
+      "), and spreads that vary. Each is given as a root mean square."
+    )
+    strwrap(text, exdent = 2)
+  }
+}

@@ -24,6 +24,12 @@
 #' predictions. So a flexible expert can neither collapse its spread nor keep rows by memorising
 #' them. Networks too costly for this hold out one tenth of the groups, and train in mini-batches.
 #'
+#' Without groups, a Gaussian mixture whose `gate` has the experts' predictors (`gate = ~ .`) has a
+#' further rival, if its networks, `dispersion` and way of training are left to nnmix. There the
+#' classes and the gate share a deep body, which is trained on the mixture's likelihood directly.
+#' Each class's spread varies, and its density is the average of several members'. It is taken only
+#' if it predicts held-out rows better, and `dispersion = "constant"` rules it out.
+#'
 #' Starts that fail, lose a class, or rest on a spike (a class that is tight only because it is
 #' small) are dropped and counted. If none keeps `k` classes, the smaller mixture is returned with a
 #' warning. With a list of experts, class `j` is expert `j`. Otherwise the largest class comes
@@ -50,7 +56,8 @@
 #' @param gate_net A network. `NULL` is linear if all experts are, and otherwise [net_mlp()].
 #' @param dispersion How each class's spread varies: `"constant"`; a one-sided formula, for a log
 #'   spread that is linear in its terms; or `"network"`, through a second output of each expert.
-#'   `NULL` is constant for linear experts. For networks it may become a curve in `time`.
+#'   `NULL` is constant for linear experts. For networks it may become a curve in `time`, or an
+#'   output of a shared body.
 #' @param shared A one-sided formula of linear effects common to all classes, or `NULL`.
 #' @param weights A numeric vector of the rows' frequencies: a weight of 2 is the row twice.
 #' @param offset A numeric vector, added on the link scale. `offset()` in the formula works too.

@@ -217,6 +217,7 @@ mixture_heading <- function(x) {
         listed(column_names(x, "gate"), "")
       )
     },
+    body_lines(x$choices[[1]]$body),
     structure_lines(x),
     paste0(
       "Data: ",
@@ -257,7 +258,7 @@ mixture_fit_lines <- function(x) {
 class_table <- function(x) {
   table <- data.frame(class = seq_len(x$k), share = x$shares, rows = x$sizes)
   family <- family_of(x)
-  if (!x$spread_output) {
+  if (!x$model$spread_output) {
     table[names(family$spread)] <- lapply(family$spread, function(of) of(class_spreads(x)))
   }
   table[family$shape] <- list(x$shape)[!is.null(x$shape)]
@@ -272,6 +273,9 @@ class_table <- function(x) {
 part_text <- function(part, choice) {
   if (part$linear) {
     return("linear")
+  }
+  if (!is.null(choice$body)) {
+    return("shared body")
   }
   if (is.null(part$network$template)) {
     return(paste0(

@@ -13,7 +13,7 @@ forecast_rows <- function(mixture, rows, past = NULL, means_only = FALSE) {
   parts <- class_parts(mixture, rows)
   simple <- is_plain(mixture$structure) || means_only && mean_is_plain(mixture, past)
   if (simple || NROW(rows$x) == 0) {
-    return(list(atoms = parts, class = seq_along(parts), weights = rep(list(1), length(parts))))
+    return(plain_forecast(parts))
   }
   if (!ties_rows(mixture$structure)) {
     past <- NULL

@@ -18,6 +18,10 @@ class_parts <- function(mixture, rows, classes = seq_len(mixture$k)) {
     shift <- shift + mixture$shared[[j]] * rows$shared[, j]
   }
   lapply(classes, function(j) {
+    members <- fit_members(mixture$experts[[j]])
+    if (!is.null(members)) {
+      return(ensemble_part(mixture, j, members, rows$x))
+    }
     eta <- link_outputs(mixture$experts[[j]], rows$x)
     log_spread <- mixture$log_spread[j]
     if (mixture$spread_output) {
@@ -47,13 +51,7 @@ log_shares <- function(mixture, rows) {
 }
 
 log_densities <- function(mixture, rows, parts = class_parts(mixture, rows)) {
-  native(cpp_bind_columns(lapply(
-    parts,
-    class_terms,
-    mixture = mixture,
-    rows = rows,
-    scores = FALSE
-  )))
+  native(cpp_bind_columns(lapply(parts, part_log_density, mixture, rows)))
 }
 
 #' Each row's term of one class's log-likelihood, then its derivatives by each mean and by each

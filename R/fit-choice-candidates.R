@@ -91,8 +91,7 @@ deep_candidates <- function(template, fit, rows, percentiles) {
   if (sum(fit$blueprint$indexed) > 1000) {
     hidden[1] <- 32L
   }
-  graded <- sum(is_graded(percentiles))
-  steps <- min(choice_policy$column_steps, choice_policy$all_steps %/% max(graded, 1))
+  steps <- affordable_steps(percentiles, choice_policy$column_steps)
   # A trend in numbers must go on beyond the data. A trend in probabilities soon ends anyway.
   labelling <- predicts_labels(fit)
   deep <- function(activation, steps, dropout, on_linear, input_dropout = 0) {

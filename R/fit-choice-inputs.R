@@ -5,30 +5,45 @@
 # Weights times this are a step's height, sharpness and shift: see core/network/layers/soft_steps.h.
 step_pace <- 4
 
-#' What a sample of the rows shows of the columns
-#' @param data A list from `training_data()`.
+#' Some thousands of rows, evenly spread, with their predictors standardised
+#' @param x,y Matrices or columns: the predictors and the response of all rows. `y` may be `NULL`.
 #' @param rows An integer vector: the rows to learn from.
-#' @param fit A network with a loss, a blueprint and a scaling.
-#' @return A list: `percentiles`, a matrix of the standardised columns (but for codes) with a row
-#'   for each from 0 to 100; and `trendless`, the columns whose linear trend is not to be followed.
+#' @param scaling A list with `center` and `scale`.
+#' @param codes An integer: how many of the last columns hold codes, and are left out.
+#' @return A list of `x` and `y`.
 #' @noRd
-survey_columns <- function(data, rows, fit) {
-  spaced <- function(values, count) values[round(seq(1, length(values), length.out = count))]
-  rows <- spaced(rows, min(length(rows), 4000))
-  x <- read_rows(data$x, rows)
-  columns <- seq_len(ncol(x) - length(fit$blueprint$indexed))
-  x <- t((t(x[, columns, drop = FALSE]) - fit$scaling$center[columns]) / fit$scaling$scale[columns])
-  percentiles <- apply(x, 2, function(column) spaced(sort.int(column), 101))
+survey_sample <- function(x, y, rows, scaling, codes = 0) {
+  rows <- evenly_spaced(rows, min(length(rows), 4000))
+  kept <- seq_len(ncol(x) - codes)
+  x <- unname(read_rows(x, rows))[, kept, drop = FALSE]
+  list(
+    x = t((t(x) - scaling$center[kept]) / scaling$scale[kept]),
+    y = if (!is.null(y)) read_rows(y, rows)
+  )
+}
+
+#' @param values A vector.
+#' @param count An integer: how many of them to take.
+#' @noRd
+evenly_spaced <- function(values, count) values[round(seq(1, length(values), length.out = count))]
+
+#' What a sample of the rows shows of the columns
+#' @param sample A list from `survey_sample()`.
+#' @return A list: `percentiles`, a matrix with a row for each from 0 to 100; and, if the sample has
+#'   a response, `trendless`: the columns whose linear trend is not to be followed.
+#' @noRd
+survey_columns <- function(sample) {
+  x <- sample$x
+  percentiles <- apply(x, 2, function(column) evenly_spaced(sort.int(column), 101))
   graded <- which(is_graded(percentiles))
   # With too few rows, or too many columns, the data cannot tell.
-  trendless <- if (!predicts_labels(fit) && ncol(x) <= min(nrow(x) / 2, 500)) {
-    y <- read_rows(encode_response(fit, data$y, nrow(data$x), data$y_name), rows)
+  trendless <- if (!is.null(sample$y) && ncol(x) <= min(nrow(x) / 2, 500)) {
     union(
       graded[entangled_columns(x[, graded, drop = FALSE])],
-      levelling_columns(x, y, percentiles)
+      levelling_columns(x, sample$y, percentiles)
     )
   }
-  list(percentiles = unname(percentiles), trendless = trendless)
+  list(percentiles = percentiles, trendless = trendless)
 }
 
 #' Which columns have more than two values
@@ -111,4 +126,12 @@ table_inputs <- function(percentiles, steps, codes) {
     codes = codes
   )
   list(layer = layer, weights = cbind(unname(all[, "height"]) / layer$pace, 0, 0))
+}
+
+#' The steps that each column can have, which are fewer in a wide table
+#' @param percentiles A matrix from `survey_columns()`.
+#' @param most An integer.
+#' @noRd
+affordable_steps <- function(percentiles, most) {
+  min(most, choice_policy$all_steps %/% max(sum(is_graded(percentiles)), 1))
 }

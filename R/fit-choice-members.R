@@ -20,18 +20,18 @@ sum_layer <- function(branches, name) list(type = "sum", name = name, branches =
 
 #' A candidate's own layers, without the linear branch that may go beside them
 #' @param candidate A list from `new_candidate()`.
-#' @param search A list from `new_choice()`.
+#' @param fit A network whose shapes are known.
+#' @param percentiles A matrix from `survey_columns()`.
 #' @return A list: `layers`, and the starting weights of the `inputs`' layer if there is one.
 #' @noRd
-candidate_branch <- function(candidate, search) {
-  fit <- search$job$fit
+candidate_branch <- function(candidate, fit, percentiles) {
   layers <- template_layers(candidate, fit$input_shape, fit$output_shape)
   levels <- fit$blueprint$indexed
   layers[[1]] <- reading_codes(layers[[1]], levels)
   if (is.null(candidate$steps)) {
     return(list(layers = layers))
   }
-  inputs <- table_inputs(search$columns$percentiles, candidate$steps, length(levels))
+  inputs <- table_inputs(percentiles, candidate$steps, length(levels))
   if (candidate$input_dropout > 0) {
     dropout <- layer_dropout(net_sequential(), candidate$input_dropout, name = "input_dropout")
     layers <- c(dropout$layers, layers)
@@ -64,13 +64,14 @@ scale_output <- function(branch, factor) {
 }
 
 #' The job that trains one member
+#' @param search A list from `new_choice()`.
 #' @inheritParams candidate_branch
 #' @param fold An integer: the fold that is held out, or 0 for none.
 #' @return A job for the runner, with the member's `branches`: lists of layers.
 #' @noRd
 member_job <- function(search, candidate, fold) {
   job <- search$job
-  own <- candidate_branch(candidate, search)
+  own <- candidate_branch(candidate, job$fit, search$columns$percentiles)
   seed <- search$seeds[fold + 1]
   layers <- own$layers
   job$branches <- list(layers)
@@ -85,19 +86,27 @@ member_job <- function(search, candidate, fold) {
     weights <- c(linear$weights, weights)
   }
   plan <- member_plan(search, candidate, fold)
-  optimizer <- candidate$optimizer
-  if (optimizer$name != "lbfgs") {
-    optimizer$cycle_steps <- candidate$epochs * ceiling(length(plan$rows) / plan$batch_size)
-  }
   job$core$plan[names(plan)] <- plan
   job$core$state <- list(seed = seed, weights = unlist(weights, use.names = FALSE))
   job$core$specification[c("layers", "optimizer", "shrinkage")] <- list(
     with_output_activation(layers, last_activation(job$fit)),
-    optimizer,
+    cycled_optimizer(candidate, length(plan$rows)),
     list(ridge = candidate$penalty)
   )
   job[c("callbacks", "new_handler")] <- list(list(), NULL)
   job
+}
+
+#' A candidate's optimiser, whose rate rises and falls once over its epochs
+#' @inheritParams candidate_branch
+#' @param rows An integer: how many it trains on.
+#' @noRd
+cycled_optimizer <- function(candidate, rows) {
+  optimizer <- candidate$optimizer
+  if (optimizer$name != "lbfgs") {
+    optimizer$cycle_steps <- candidate$epochs * ceiling(rows / candidate$batch_size)
+  }
+  optimizer
 }
 
 #' The fields of the core's plan in which a member differs from its search's job

@@ -69,7 +69,10 @@ new_choice <- function(job, data) {
     fold = as.vector(fold),
     screening = seq_len(min(folds, ceiling(folds * choice_policy$screening_rows / length(rows)))),
     seeds = draw_seeds(folds + 1, fit$seed, "starts"),
-    columns = if (is.null(job$open$hidden)) survey_columns(data, rows, fit),
+    columns = if (is.null(job$open$hidden)) {
+      y <- if (!predicts_labels(fit)) encode_response(fit, data$y, nrow(data$x), data$y_name)
+      survey_columns(survey_sample(data$x, y, rows, fit[["scaling"]], codes))
+    },
     score = link_scorer(job, data),
     candidates = list(),
     members = list(),

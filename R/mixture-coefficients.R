@@ -97,7 +97,7 @@ confint.nnmix_mixture <- function(object, parm, level = 0.95, ..., robust = FALS
 #' @export
 sigma.nnmix_mixture <- function(object, ...) {
   object <- open_mixture(object)
-  if (is.null(object$log_spread) || object$spread_output) {
+  if (is.null(object$log_spread) || object$model$spread_output) {
     abort("The mixture has no constant spread. For its range at some rows, predict quantiles.")
   }
   stats::setNames(class_spreads(object), if (object$k > 1) class_names(object$k))

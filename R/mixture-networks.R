@@ -5,7 +5,8 @@
 #' evaluated, inspected or trained further like any other fit.
 #'
 #' Where `net_mlp()` left `hidden` open, the network is the average of those of the folds, laid side
-#' by side, so it is that many times as wide as the size that `summary()` reports.
+#' by side, so it is that many times as wide as the size that `summary()` reports. Where the classes
+#' share a body, it is the mean of the members: of their class means, or of their gates' logits.
 #'
 #' @param m A mixture, from [fit_mixture()].
 #' @param j A whole number: the class.

@@ -52,6 +52,9 @@ new_mixture <- function(model, run, seed, averaged = FALSE) {
     mixture$link_scaling$center <- mixture$link_scaling$center -
       sum(effects * scaling$center, na.rm = TRUE)
   }
+  if (!is.null(run[["body"]])) {
+    mixture <- with_body(mixture, run$body)
+  }
   structure(mixture, class = "nnmix_mixture")
 }
 
@@ -78,6 +81,10 @@ reorder_classes <- function(mixture, order) {
 #' @param linear A flag: whether it is a linear gate.
 #' @noRd
 reorder_outputs <- function(fit, order, linear) {
+  members <- fit_members(fit)
+  if (!is.null(members)) {
+    return(members_fit(members, order, fit$scaling))
+  }
   # Which of a module's weights make which output is not known, so a fixed layer reorders them.
   if (layer_has(fit$layers[[length(fit$layers)]], "scripted")) {
     count <- length(order)

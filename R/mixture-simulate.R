@@ -33,8 +33,10 @@ draw_outcomes <- function(object, rows, seeds) {
     } else {
       lapply(means, with_drawn_effects, mixture = object, panel = panel, seed = seed)
     }
-    class <- draw_column(shares, draw_uniform(nrow(shares), seed, "classes"))[index]
-    family$draw(family_parameters(family, picked_part(parts, class), rows[["y"]]), seed)
+    forecast <- plain_forecast(parts)
+    chances <- atom_shares(forecast, shares)
+    atom <- draw_column(chances, draw_uniform(nrow(shares), seed, "classes"))[index]
+    family$draw(family_parameters(family, picked_part(forecast$atoms, atom), rows[["y"]]), seed)
   })
 }
 

@@ -3,6 +3,7 @@
 #   experts  a part for each class, and `named`: whether the user gave them as a list
 #   gate     a part, or NULL
 #   heap     a response value that very many rows have, or NULL: see `find_heap()`
+#   may_share_body  TRUE or NULL: see the function of that name
 #   within   how rows vary about their class's mean: see `plain_structure()`
 #   link_scaling, and for `x`, `gate` and `shared` the `inputs`: their scaling and intercept
 
@@ -106,6 +107,7 @@ specify_mixture <- function(input, given, k) {
       intercept = centred && part != "shared"
     )
   })
+  model$may_share_body <- if (may_share_body(model, rows, given$dispersion)) TRUE
   list(model = with_classes(model, k), rows = Filter(Negate(is.null), rows))
 }
 

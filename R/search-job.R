@@ -102,6 +102,9 @@ as_run <- function(job, result) {
   if (inherits(result, "error")) {
     return(list(start = job$run$start, error = result, score = -Inf))
   }
+  if (trains_network(job)) {
+    return(c(result[c("state", "history")], job$run))
+  }
   k <- length(result$sizes)
   result$posterior <- structure(result$posterior, dim = c(length(result$posterior) / k, k))
   result$trace <- c(job$run$trace, result$trace)

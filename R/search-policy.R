@@ -84,6 +84,43 @@ search_policy <- list(
     audit_iterations = 10
   ),
 
+  body = list(
+    # With fewer rows, a deep network wins only by luck.
+    fewest_rows = 150,
+    # Noisy data want brief training with dropout, and nearly exact data want long training without.
+    # The `length` is a multiple of a plain network's. Going without the linear `trend` gives up
+    # extrapolation, so it must gain this much a row.
+    candidates = data.frame(
+      length = c(1, 3, 8, 8),
+      dropout = c(0.1, 0.1, 0, 0),
+      trend = c(TRUE, TRUE, TRUE, FALSE)
+    ),
+    trendless_cost = 0.1,
+    units = 64L,
+    steps = 16,
+    # On many rows a body is wider, needs little dropout, and cannot afford long training.
+    large = list(rows = 15000, units = 128L, dropout = 0.03, length = 2),
+    # Candidates are compared on as many folds as hold out this many rows. One member alone would
+    # hide what averaging does for long training.
+    screening_rows = 300,
+    screening_members = 2,
+    # The other folds and members seldom add more than this a row.
+    most_gain = 0.2,
+    # EM's classes are easier to read, so they stay unless the body gains this much a row.
+    margin = 0.01,
+    # Members for each fold. They are cheap on few rows, where they also differ most.
+    members = function(rows) if (rows < 2500) 3 else 2,
+    # Beyond the search's sample, this many are trained on all but the rows that set their spreads.
+    final_members = 5,
+    calibration_rows = 2000,
+    # The penalty of the trend, and how far the classes start from it, in residual spreads.
+    ridge = 1,
+    reach = 0.3,
+    # The changes of log spread that are tried. A network is too sure of the rows that it has seen.
+    shifts = (-3:12) / 10,
+    kept_shift = 0.6
+  ),
+
   settle_iterations = 30,
   # With a tuned penalty it is safe to converge on all rows. Otherwise stopping early was the
   # safeguard, so the M-step is only lengthened by a factor.

@@ -116,7 +116,7 @@ finish_stage <- function() {
   list(
     label = "Finishing",
     jobs = function(plan, progress) {
-      if (!plan$final) {
+      if (!plan$final || has_body(progress)) {
         return(NULL)
       }
       whole <- sample_is_whole(plan)
@@ -145,7 +145,8 @@ refit_stage <- function() {
   list(
     label = "Fitting all rows",
     jobs = function(plan, progress) {
-      if (plan$final && !plan$in_sample) list(refit_job(plan, progress$runs[[1]]))
+      wanted <- plan$final && !plan$in_sample && !has_body(progress)
+      if (wanted) list(refit_job(plan, progress$runs[[1]]))
     },
     absorb = function(plan, progress, runs) {
       if (is.null(runs[[1]]$error)) {

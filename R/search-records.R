@@ -76,6 +76,9 @@ model_record <- function(model) {
 #' @param job A list from `em_job()`.
 #' @noRd
 em_job_record <- function(job) {
+  if (trains_network(job)) {
+    return(training_record(job))
+  }
   core <- revised(job$core, state = state_record(job$core$state))
   always <- c(
     "experts",
@@ -137,7 +140,7 @@ state_record <- function(state) {
 #' @noRd
 upgrade_result <- function(result, job) {
   state <- result$state
-  if (!is.null(state$classes)) {
+  if (!is.null(state$classes) || trains_network(job)) {
     return(result)
   }
   classes <- lapply(seq_along(state$shares), function(j) {

@@ -23,6 +23,10 @@ search_stages <- function() {
     retune_penalty = tuning_stage(tuning_rounds$penalty_again),
     sharing = sharing_stage(),
     audit = audit_stage(),
+    body_screening = body_screening_stage(),
+    body = body_stage(),
+    body_yardstick = body_yardstick_stage(),
+    body_finish = body_finish_stage(),
     finish = finish_stage(),
     refit = refit_stage(),
     fewer_classes = fewer_classes_stage()
@@ -62,6 +66,7 @@ new_progress <- function() {
     rivals = NULL, # runs whose classes share the one-class network
     held_out = NULL, # the audit's figures
     spread_shift = NULL, # and its correction of the log spreads
+    body = NULL, # the best candidate for a shared body, and its members so far
     dead_end = NULL, # if no start is left, the class that was lost most often
     error = NULL # and if none even ran, why
   )

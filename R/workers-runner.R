@@ -76,10 +76,19 @@ execute_jobs <- function(task, data, jobs, threads, deliver = function(position,
   load_engines(cores)
   # A mixture's experts, and its gate, can each keep a thread busy for every fold.
   useful <- sum(vapply(cores, function(core) (length(core$experts) + 1) * (core$members %||% 1), 0))
+  if (task == "mixtures" && length(jobs) > 0 && trains_network(jobs[[1]])) {
+    task <- "fits"
+    data <- list(x = data$x, y = data$settings$y)
+  }
   run <- if (task == "fits") cpp_run_fits else cpp_run_mixtures
   native(run(data, cores, min(threads, useful), hooks))
   results
 }
+
+#' Whether a job trains one network. Among a mixture's jobs, a stage has only such jobs, or none.
+#' @param job A list.
+#' @noRd
+trains_network <- function(job) !is.null(job$core[["plan"]])
 
 #' @param result A list: what the core made of a job.
 #' @noRd

@@ -28,7 +28,9 @@ network_job <- function(task, groups, ..., how = fit_mixture) {
 linear_job <- function(formula, data, k, ...) {
   force(data)
   list(
-    fit = function() fit_mixture(formula, data, k, ..., expert = net_linear(), seed = 1, workers = 1),
+    fit = function() {
+      fit_mixture(formula, data, k, ..., expert = net_linear(), seed = 1, workers = 1)
+    },
     score = function(m) m$log_lik / nrow(data)
   )
 }

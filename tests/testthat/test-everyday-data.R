@@ -198,8 +198,8 @@ test_that("what is too large is refused with its size, by a limit that can be ra
     layer_global_average_pooling_2d() |>
     compile("adam", "mse")
   expect_snapshot({
-    said(fit(net_mlp(), y ~ f, wide))
-    said(fit(net_mlp(), Matrix::sparseMatrix(1:1e5, 1:1e5), 1:1e5))
+    said(fit(net_mlp(), y ~ f, wide, epochs = 1))
+    said(fit_mixture(Matrix::sparseMatrix(1:1e5, 1:1e5), 1:1e5, 2))
     said(fit(images, array(0, c(4, 500, 500, 1)), matrix(0, 4, 512)))
     said(fit(net_mlp(c(1e5, 1e5)), y ~ x, clean))
     said(linear_mixture(matrix(sin(1:2e5), 10), 1:10, 1))

@@ -1,0 +1,162 @@
+# The last rival of the mixture that EM found: classes that share a deep body, trained on the
+# mixture's likelihood itself. Like the audit, it is scored on folds that took no part in its fit.
+# A class's density is the average of its members' densities, and the gate averages their logits.
+
+#' A few members try each candidate. The best goes on if more of them could make it win.
+#' @noRd
+body_screening_stage <- function() {
+  policy <- search_policy$body
+  folds <- function(plan) {
+    wanted <- policy$screening_rows / length(plan$sample)
+    seq_len(min(plan$folds$members, ceiling(plan$folds$members * wanted)))
+  }
+  list(
+    label = "Trying a shared body",
+    jobs = function(plan, progress) {
+      wanted <- tries_body(plan) &&
+        plan$tuned &&
+        length(plan$sample) >= policy$fewest_rows &&
+        isTRUE(is.finite(progress$held_out["mixture"]))
+      if (wanted) {
+        candidates <- body_candidates(length(plan$sample))
+        do.call(c, lapply(candidates, fold_members, plan, folds(plan), policy$screening_members))
+      }
+    },
+    absorb = function(plan, progress, runs) {
+      runs <- split(runs, vapply(runs, function(run) run$candidate$number, 0))
+      scores <- vapply(runs, function(own) score_body(plan, own)$score %||% -Inf, 0)
+      best <- which.max(scores - policy$trendless_cost * !policy$candidates$trend)
+      if (scores[best] + policy$most_gain < progress$held_out[["mixture"]]) {
+        return(progress)
+      }
+      revised(progress, body = list(number = unname(best), runs = runs[[best]]))
+    }
+  )
+}
+
+#' Several members for every fold. A refit of a mixture that shares a body has no choice to make.
+#' @noRd
+body_stage <- function() {
+  list(
+    label = "Training a shared body",
+    jobs = function(plan, progress) {
+      number <- progress$body$number %||% if (tries_body(plan)) plan$choices[[1]]$body$number
+      if (is.null(number)) {
+        return(NULL)
+      }
+      rows <- length(plan$sample)
+      jobs <- fold_members(body_candidates(rows)[[number]], plan)
+      seeds <- function(runs) vapply(runs, `[[`, 0, "seed")
+      jobs[!seeds(lapply(jobs, `[[`, "run")) %in% seeds(progress$body$runs)]
+    },
+    absorb = function(plan, progress, runs) {
+      body <- score_body(plan, c(progress$body$runs, runs))
+      if (is.null(body)) {
+        return(progress)
+      }
+      run <- body_run(plan, progress$runs[[1]], body)
+      run$start <- nrow(progress$starts) + 1L
+      progress$starts[run$start, ] <- list("shared body", "alive", length(run$trace), run$score)
+      needed <- sum(progress$held_out["mixture"], search_policy$body$margin)
+      sound <- all(run$sizes >= class_floor(plan, FALSE))
+      if (!is.null(progress$body) && !(sound && body$score > needed)) {
+        progress$starts$status[run$start] <- "dropped early"
+        return(progress)
+      }
+      if (plan$audited) {
+        progress$held_out["mixture"] <- body$score
+      }
+      promote_rival(progress, run)
+    }
+  )
+}
+
+#' The yardstick gets the same freedom, or the body's gain would be put down to the classes
+#' @noRd
+body_yardstick_stage <- function() {
+  list(
+    label = "Checking one class",
+    jobs = function(plan, progress) {
+      if (has_body(progress) && !is.null(progress$body)) {
+        candidate <- body_candidates(length(plan$sample))[[progress$body$number]]
+        fold_members(candidate, one_class_plan(plan))
+      }
+    },
+    absorb = function(plan, progress, runs) {
+      scores <- c(progress$held_out["one_class"], score_body(one_class_plan(plan), runs)$score)
+      progress$held_out["one_class"] <- sort(scores, decreasing = TRUE)[1]
+      progress
+    }
+  )
+}
+
+#' Where the search had only a sample, a body that has won is trained again, larger, on all rows
+#' @noRd
+body_finish_stage <- function() {
+  list(
+    label = "Fitting all rows",
+    jobs = function(plan, progress) {
+      if (!has_body(progress) || sample_is_whole(plan)) {
+        return(NULL)
+      }
+      policy <- search_policy$body
+      rows <- draw_order(length(plan$weights), plan$seed, "validation")
+      rows <- rows[plan$weights[rows] > 0]
+      held <- seq_len(min(policy$calibration_rows, length(rows) %/% 10))
+      candidate <- body_candidates(length(rows))[[progress$runs[[1]]$choices[[1]]$body$number]]
+      seeds <- draw_seeds(policy$final_members, plan$seed, "starts")
+      body_jobs(plan, candidate, sort(rows[-held]), sort(rows[held]), seeds)
+    },
+    absorb = function(plan, progress, runs) {
+      body <- score_body(plan, runs)
+      if (!is.null(body)) {
+        progress$runs[[1]] <- body_run(plan, progress$runs[[1]], body)
+      }
+      progress
+    }
+  )
+}
+
+#' Members are trained on repeated rows in place of weights, so those must be small whole numbers
+#' @param plan A list from `new_plan()`.
+#' @noRd
+tries_body <- function(plan) {
+  isTRUE(plan$model$may_share_body) &&
+    plan$k > 1 &&
+    plan$folds$members > 2 &&
+    is.null(plan[["y"]]) &&
+    is_whole(plan$weights) &&
+    mean(plan$weights) <= 3
+}
+
+#' Whether the search's answer is a shared body, which EM then leaves alone
+#' @param progress A list: a search's.
+#' @noRd
+has_body <- function(progress) !is.null(progress$runs[[1]][["body"]])
+
+#' The run of a shared body
+#' @inheritParams tries_body
+#' @param run A run: the best that there was.
+#' @param body A list from `score_body()`.
+#' @noRd
+body_run <- function(plan, run, body) {
+  terms <- body_terms(plan, body$members, plan$sample)
+  weights <- plan$weights[plan$sample]
+  run$posterior <- exp(log_softmax(terms$joint(body$shift)))
+  run$sizes <- colSums(run$posterior * weights)
+  variances <- colSums(run$posterior * weights * terms$variance(body$shift)) / run$sizes
+  run$body <- c(
+    body[c("members", "shift")],
+    list(shares = run$sizes / sum(run$sizes), log_spread = round(log(variances) / 2, 6))
+  )
+  chosen <- list(
+    number = body$candidate$number,
+    text = candidate_text(body$candidate),
+    members = length(body$members)
+  )
+  run$choices <- lapply(run$choices, replace, "body", list(chosen))
+  run$score <- (body$score + log(plan$model$link_scaling$scale)) * sum(weights)
+  run$trace <- -body$loss * sum(weights)
+  run$converged <- TRUE
+  run
+}
