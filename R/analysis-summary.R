@@ -219,6 +219,7 @@ mixture_heading <- function(x) {
         listed(column_names(x, "gate"), "")
       )
     },
+    body_lines(x$choices[[1]]$body),
     structure_lines(x),
     paste0(
       "Data: ",
@@ -274,6 +275,9 @@ class_table <- function(x) {
 part_text <- function(part, choice) {
   if (part$linear) {
     return("linear")
+  }
+  if (!is.null(choice$body)) {
+    return("shared body")
   }
   if (is.null(part$network$template)) {
     return(paste0(

@@ -94,7 +94,7 @@ sigma.nnmix_mixture <- function(object, ...) {
       }
     )
   }
-  if (is.null(object$log_spread) || object$spread_output) {
+  if (is.null(object$log_spread) || object$model$spread_output) {
     abort("The mixture has no constant spread. For its range at some rows, predict quantiles.")
   }
   stats::setNames(class_spreads(object), if (object$k > 1) class_names(object$k))

@@ -6,7 +6,8 @@
 #' the utilities.
 #'
 #' Where `net_mlp()` left `hidden` open, the network is the average of those of the folds, laid side
-#' by side, so it is that many times as wide as the size that `summary()` reports.
+#' by side, so it is that many times as wide as the size that `summary()` reports. Where the classes
+#' share a body, it is the mean of the members: of their class means, or of their gates' logits.
 #'
 #' @param m A mixture, from [fit_mixture()].
 #' @param j A whole number: the class.
@@ -90,7 +91,7 @@ with_loss <- function(fit, loss, seed) {
   fit$layers <- with_output_activation(fit$layers, loss_activation(fit$loss))
   fit$aliased <- NULL
   fit$seed <- seed
-  fit
+  with_format(fit)
 }
 
 # The second output is the log of the spread.

@@ -35,7 +35,18 @@ class Loss {
   void count_ranks(const T* output, const T* targets, const Pass<T>& pass, double* counts);
 
  private:
-  enum class Kind { squared, absolute, huber, poisson, binary, categorical, hit, top_hit, ranks };
+  enum class Kind {
+    squared,
+    absolute,
+    huber,
+    poisson,
+    binary,
+    categorical,
+    mix,
+    hit,
+    top_hit,
+    ranks
+  };
   struct Batch {
     const T* output;
     const T* targets;
@@ -53,6 +64,7 @@ class Loss {
   void categorical_from_logits(const Batch& batch);
   void categorical_from_probabilities(const Batch& batch);
   void top_hit(const Batch& batch) const;
+  void gaussian_mixture(const Batch& batch);
 
   Kind kind_;
   Index outputs_;
