@@ -130,6 +130,13 @@ augment.nnmix_mixture <- function(
     if (!labelled) {
       data$.resid <- do.call(stats::residuals, c(list(x, type.residuals, newdata), rows_only))
     }
+    if (!labelled && type.residuals == "response" && "given" %in% ...names()) {
+      # `residuals()` knows nothing of the past, which `.fitted` allows for.
+      without_past <- if (x$structure$fixed_effects) fitted_in_groups else stats::predict
+      data$.resid <- data$.resid +
+        do.call(without_past, c(list(x, newdata), rows_only)) -
+        data$.fitted
+    }
     if (!labelled && x$reader$grouped) {
       data$.fitted_group <- do.call(fitted_in_groups, c(list(x, newdata), rows_only))
     }

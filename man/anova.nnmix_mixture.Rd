@@ -29,7 +29,8 @@ A table of class \code{anova}, with a row for each model, smallest first. Its at
 The likelihood ratio of two mixtures does not follow a chi-squared law, so its law is simulated:
 responses are drawn from the smaller model, and both models are searched for again on each draw
 (McLachlan, 1987). With networks that is \code{2 * times} whole fits, and the statistic is built from
-the cross-fitted log-likelihoods, because in-sample ones mostly measure flexibility.
+the cross-fitted log-likelihoods, because in-sample ones mostly measure flexibility. The model
+does not say how times come to be censored, so the draws are not.
 }
 \examples{
 m <- fit_mixture(waiting ~ 1, faithful, k = 2, restarts = 3, seed = 1, workers = 1)

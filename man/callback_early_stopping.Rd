@@ -58,7 +58,7 @@ callback_lambda(on_epoch_end = NULL, on_step = NULL, every_n_steps = 1, ...)
 
 \item{verbose}{A number, accepted for Keras's sake. Only 0 is supported.}
 
-\item{mode}{A string: \code{"min"}, \code{"max"}, or \code{"auto"}, which maximises accuracies only.}
+\item{mode}{A string: \code{"min"}, \code{"max"}, or \code{"auto"}, which maximises only accuracies and AUC.}
 
 \item{baseline}{A number that \code{monitor} must beat for the patience to start again, or \code{NULL}.}
 

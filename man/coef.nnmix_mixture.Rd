@@ -33,7 +33,8 @@ A named vector, a covariance matrix, and a matrix of lower and upper limits. \co
 gives each class's spread: a standard deviation, Student's scale, the gamma's coefficient of
 variation, the standard deviation of the logs, or one over the root of theta or of the beta's
 precision. It is that of the independent noise alone, and where that changes between rows, its
-root mean square over the class's rows.
+root mean square over the class's rows. For the Weibull it is one over the shape, and for
+several responses it is classes by responses.
 }
 \description{
 \code{coef()} gives the coefficients of every linear part, on the user's scale: the experts that are

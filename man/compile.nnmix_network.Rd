@@ -14,11 +14,15 @@
 
 \item{loss}{A string: \code{"mse"} (\code{"mean_squared_error"}), \code{"mae"} (\code{"mean_absolute_error"}),
 \code{"huber"}, \code{"poisson"}, \code{"binary_crossentropy"}, \code{"categorical_crossentropy"} or
-\code{"sparse_categorical_crossentropy"}. Or a loss with a setting, such as \code{\link[=loss_huber]{loss_huber()}}, or your
-own from \code{\link[=loss_torchscript]{loss_torchscript()}}. If \code{NULL}, a fit keeps the loss that it has.}
+\code{"sparse_categorical_crossentropy"}. Or a loss with a setting, such as \code{\link[=loss_huber]{loss_huber()}}, or
+\code{\link[=loss_quantile]{loss_quantile()}}. Or a \link[=families]{family}, for its negative log-likelihood. Or your own: one
+from \code{\link[=loss_torchscript]{loss_torchscript()}}, or an R function of \code{y_true} and \code{y_pred} that gives a value for each
+row, or for each row and output. \code{\link[=family_custom]{family_custom()}} lists what such a function may use. If
+\code{NULL}, a fit keeps the loss that it has.}
 
-\item{metrics}{A character vector of figures to report beside the loss: \code{"accuracy"}, \code{"rmse"},
-or the name of any loss. As in Keras, they ignore sample weights.}
+\item{metrics}{A character vector of figures to report beside the loss: \code{"accuracy"}, \code{"auc"},
+\code{"rmse"}, or the name of any loss. As in Keras, they ignore sample weights. The area under the
+ROC curve is worked out from 1,024 bins of the log odds, and pools several outputs.}
 
 \item{...}{Not used. Anything given here is refused by name.}
 }

@@ -49,12 +49,10 @@ work in any order, so \code{data |> fit_mixture(formula = f, k = 2)} does too.}
 
 \item{k}{A whole number: how many classes. With a list of experts it can be left out.}
 
-\item{family}{A string or a \code{stats} family: \code{"gaussian"}, \code{"student"}, \code{"gamma"}, \code{"lognormal"},
-\code{"beta"} (proportions), \code{"poisson"}, \code{"negative_binomial"}, \code{"binomial"} (0 or 1, logical, two
-labels, \code{cbind(yes, no)}, or proportions with their trials as \code{weights}) or \code{"multinomial"}.
-\code{NULL} means Gaussian for numbers, and binomial or multinomial for labels or, with a warning,
-for several columns. The link is the identity for the first two, the logit for
-proportions and labels, and otherwise the log. A lognormal expert models the mean of the log.}
+\item{family}{A string such as \code{"poisson"}, a \code{stats} family, or a value such as
+\code{\link[=family_hurdle]{family_hurdle()}} gives: see \link{families} for them all. \code{NULL} means Gaussian for numbers, Weibull
+for a \code{Surv()} response, and binomial or multinomial for labels or, with a warning, for several
+columns.}
 
 \item{expert}{A network for all classes, or a list of \code{k}. nnmix adds the output layer that the
 family needs, unless the network was compiled with a loss; its last layer must then suit the
@@ -69,7 +67,8 @@ must be constant within a group. \code{NULL} makes the shares constant.}
 
 \item{dispersion}{How each class's spread varies: \code{"constant"}; a one-sided formula, for a log
 spread that is linear in its terms; or \code{"network"}, through a second output of each expert.
-\code{NULL} is constant for linear experts. For networks it may become a curve in \code{time}.}
+\code{NULL} is constant for linear experts. For networks it may become a curve in \code{time}, or an
+output of a shared body.}
 
 \item{shared}{A one-sided formula of linear effects common to all classes, or \code{NULL}.}
 
@@ -81,7 +80,9 @@ spread that is linear in its terms; or \code{"network"}, through a second output
 looked up in the data first.}
 
 \item{na.action}{A function, such as \code{\link[stats:na.fail]{stats::na.fail()}} or \code{\link[stats:na.fail]{stats::na.exclude()}}, for rows of a
-data frame with missing values. By default they are left out with a warning.}
+data frame with missing values. By default they are left out with a warning.
+\code{\link[stats:na.fail]{stats::na.pass()}} keeps rows that lack only predictors, here and in \code{predict()}: a gap takes
+the median or the commonest label, and a further column marks it.}
 
 \item{restarts}{A whole number: how many starts to try. By default 12 for networks (4 for costly
 ones), and 30 for each class for linear experts.}
@@ -108,7 +109,7 @@ where it stopped, with the same result. \code{NULL} saves nothing.}
 
 \item{random}{A one-sided formula of Gaussian effects, drawn once for each group inside its
 class, such as \code{~ 1 + age}; or \code{FALSE}. \code{y ~ x + (1 + age | id)} says the same. Families other
-than Gaussian and lognormal take \code{~1} alone, and the multinomial takes none.}
+than Gaussian and lognormal take \code{~1} alone, and those with several linear predictors none.}
 
 \item{time}{Numbers or dates that place each group's rows. They may be uneven, unsorted or tied,
 and may be a predictor too. Like \code{weights}, they are looked up in the data first.}
@@ -117,7 +118,8 @@ and may be a predictor too. Like \code{weights}, they are looked up in the data 
 the independent noise. A \code{dispersion} formula scales both.}
 
 \item{common}{A character vector: which of \code{"random"}, \code{"serial"} and \code{"dispersion"} are the
-same in all classes. \code{character()} is none.}
+same in all classes. \code{character()} is none. \code{"dispersion"} covers a family's other constants
+too, such as its cuts or its covariance.}
 
 \item{fixed_effects}{A flag: whether each group has a free level, which is conditioned out. The
 levels may then be correlated with the predictors, and say nothing about the classes. The
@@ -171,6 +173,12 @@ fold, and the class probabilities, the spreads and every comparison use only the
 predictions. So a flexible expert can neither collapse its spread nor keep rows by memorising
 them. Networks too costly for this hold out one tenth of the groups, and train in mini-batches.
 
+Without groups, a Gaussian mixture whose \code{gate} has the experts' predictors (\code{gate = ~ .}) has a
+further rival, if its networks, \code{dispersion} and way of training are left to nnmix. There the
+classes and the gate share a deep body, which is trained on the mixture's likelihood directly.
+Each class's spread varies, and its density is the average of several members'. It is taken only
+if it predicts held-out rows better, and \code{dispersion = "constant"} rules it out.
+
 Starts that fail, lose a class, or rest on a spike (a class that is tight only because it is
 small) are dropped and counted. If none keeps \code{k} classes, the smaller mixture is returned with a
 warning. With a list of experts, class \code{j} is expert \code{j}. Otherwise the largest class comes
@@ -189,5 +197,5 @@ fit_mixture(waiting ~ 1, faithful, k = 2, seed = 1, workers = 2)
 \seealso{
 \code{\link[=predict.nnmix_mixture]{predict.nnmix_mixture()}}, \code{\link[=summary.nnmix_mixture]{summary.nnmix_mixture()}}, \code{\link[=plot.nnmix_mixture]{plot.nnmix_mixture()}},
 \code{\link[=coef.nnmix_mixture]{coef.nnmix_mixture()}}, \code{\link[=ranef.nnmix_mixture]{ranef.nnmix_mixture()}},
-\code{\link[=get_expert]{get_expert()}}, \code{\link[=select_mixture]{select_mixture()}}, \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}
+\link{families}, \code{\link[=get_expert]{get_expert()}}, \code{\link[=select_mixture]{select_mixture()}}, \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}
 }

@@ -20,11 +20,13 @@ A fit. For a mixture without a gate, it gives the constant shares for any row.
 \description{
 The fit predicts on the user's scale: an expert gives its class's mean (or label probabilities),
 leaving out any offset and shared effects, and the gate gives the class shares. It can be
-evaluated, inspected or trained further like any other fit.
+evaluated, inspected or trained further like any other fit. An expert of \code{\link[=family_choice]{family_choice()}} gives
+the utilities.
 }
 \details{
 Where \code{net_mlp()} left \code{hidden} open, the network is the average of those of the folds, laid side
-by side, so it is that many times as wide as the size that \code{summary()} reports.
+by side, so it is that many times as wide as the size that \code{summary()} reports. Where the classes
+share a body, it is the mean of the members: of their class means, or of their gates' logits.
 }
 \examples{
 m <- fit_mixture(dist ~ speed, cars, k = 1, seed = 1, workers = 1)

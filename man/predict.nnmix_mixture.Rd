@@ -11,6 +11,8 @@
   type = "response",
   ...,
   probs = c(0.05, 0.5, 0.95),
+  times = NULL,
+  class = NULL,
   given = NULL,
   y = NULL,
   group = NULL,
@@ -47,6 +49,10 @@
 
 \item{probs}{A numeric vector of probabilities, for \code{type = "quantile"}.}
 
+\item{times}{A numeric vector, for \code{type = "survival"} and \code{"hazard"}.}
+
+\item{class}{A whole number, to predict as if every row were in that class. Or \code{NULL}.}
+
 \item{given}{Earlier rows of the same groups, with their responses: a data frame or, for the
 matrix form, a list of \code{x}, \code{y}, \code{group} and any \code{gate}, \code{offset} and \code{time}. The forecast for
 a group then allows for what those rows say of its class, its effects and its recent errors.
@@ -81,11 +87,14 @@ missing value. Groups in \code{newdata} count as new, unless \code{given} holds 
    \code{"cluster"} \tab The likeliest class after they are seen \cr
    \code{"log_density"}, \code{"cdf"} \tab Of each row's response, given its predictors alone \cr
    \code{"quantile"} \tab Rows by \code{length(probs)} \cr
+   \code{"survival"}, \code{"hazard"} \tab The chance of lasting beyond each time, and the rate of ending at it: rows by \code{times} \cr
 }
 
 
 With groups, \code{"log_density"} does not sum to \code{\link[=logLik]{logLik()}}, which counts each group once. A binomial
-mean is a probability; its \code{"cdf"} and \code{"quantile"} count successes out of the row's trials.
+mean is a probability; its \code{"cdf"} and \code{"quantile"} count successes out of the row's trials. An
+ordinal mean is rows by labels, and its quantiles are the labels' numbers. With several responses,
+means, \code{"cdf"} and \code{"quantile"} have an axis for the responses.
 }
 \examples{
 m <- fit_mixture(weight ~ Time | Chick, ChickWeight,

@@ -26,7 +26,8 @@ data frame. A factor level that had no training rows is predicted as an average 
 warning.}
 
 \item{type}{A string: \code{"response"} for the output, \code{"class"} for the likeliest label, or
-\code{"prob"} for a column of probabilities for each label.}
+\code{"prob"} for a column of probabilities for each label. With a \link[=families]{family} as the loss,
+\code{"response"} is its mean, and \code{"parameters"} gives all its parameters on their link scales.}
 
 \item{...}{Not used. Anything given here is refused by name.}
 

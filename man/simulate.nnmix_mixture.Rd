@@ -34,7 +34,7 @@ given the group's own rows, which allows for its class, its effects and its seri
 \value{
 \code{simulate()} returns a data frame with a column for each draw. \code{residuals()} and
 \code{fitted()} return a vector; for multinomial, the response residuals and the fitted values are
-rows by labels.
+rows by labels, and for several responses all are rows by responses.
 }
 \description{
 \code{simulate()} draws a class for each group, with any random effects and serial process, and then
@@ -44,7 +44,8 @@ a response for each row. Under \code{fixed_effects} each group keeps its estimat
 A quantile residual is the normal quantile of the mixture's distribution function at the row's
 response, given its predictors alone (Dunn and Smyth, 1996). Under the right model these are
 standard normal, though rows of one group are not independent. For counts and labels they are
-randomised within the step. Under \code{fixed_effects} a row has no distribution without its group's
+randomised within the step, and for censored rows within their limits. Draws are not censored.
+Under \code{fixed_effects} a row has no distribution without its group's
 level, so it is taken given the group's other rows.
 }
 \examples{

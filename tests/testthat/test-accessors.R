@@ -89,3 +89,16 @@ test_that("tidy() takes a bootstrap, and augment() takes broom's types", {
   expect_close(added$.resid, residuals(lm(mpg ~ wt, mtcars)) / sigma(m), 1e-6)
   expect_refusal(augment(m, type.predict = "link"), "type.predict")
 })
+
+test_that("augment() takes its residuals from the forecasts that it shows", {
+  past <- subset(ChickWeight, Time <= 10)
+  future <- subset(ChickWeight, Time > 10)
+  for (within in list(list(random = ~1), list(fixed_effects = TRUE))) {
+    m <- do.call(
+      fit_mixture,
+      c(list(weight ~ Time | Chick, ChickWeight, 1, expert = net_linear(), workers = 1), within)
+    )
+    rows <- augment(m, future, given = past)
+    expect_equal(unname(rows$.resid), unname(rows$weight - rows$.fitted))
+  }
+})
