@@ -6,10 +6,11 @@ SOURCES := DESCRIPTION NAMESPACE configure \
   $(shell find R inst src -type f ! -name '*.o' ! -name '*.so' ! -name '*.dll' ! -name Makevars)
 INSTALLED := build/library/nnmix/DESCRIPTION
 
-.PHONY: demo test test-cluster install package docs lint check check-conda sanitize bench quality clean
+.PHONY: demo test test-cluster install package docs lint check check-conda check-arm \
+  check-windows sanitize bench quality clean
 
 demo: $(INSTALLED)
-	Rscript inst/examples/demo.R build/demo.png
+	@Rscript inst/examples/demo.R build/demo.png
 
 test: $(INSTALLED)
 	Rscript tools/install-missing.R test
@@ -22,14 +23,12 @@ test-cluster: $(INSTALLED)
 package: $(INSTALLED)
 
 $(INSTALLED): $(SOURCES)
-	mkdir -p build/library
-	MAKEFLAGS=-j$(JOBS) Rscript tools/install-missing.R package
-	MAKEFLAGS=-j$(JOBS) R CMD INSTALL --preclean --clean --library="$(LIBRARY)" .
+	@mkdir -p build/library
+	@MAKEFLAGS=-j$(JOBS) tools/install --library="$(LIBRARY)"
 
 # Into R's own library, for everyday use.
 install:
-	R_LIBS= MAKEFLAGS=-j$(JOBS) Rscript tools/install-missing.R package
-	R_LIBS= MAKEFLAGS=-j$(JOBS) R CMD INSTALL --preclean --clean .
+	@R_LIBS= MAKEFLAGS=-j$(JOBS) tools/install
 
 docs:
 	Rscript -e 'Rcpp::compileAttributes(); roxygen2::roxygenise(load_code = "source")'
@@ -44,6 +43,9 @@ check: $(INSTALLED)
 
 check-conda:
 	tools/check-conda
+
+check-arm check-windows: $(INSTALLED)
+	tools/$@
 
 sanitize: $(INSTALLED)
 	tools/sanitize

@@ -13,8 +13,7 @@ shared_rows_at <- 16
 #' A new file replaces an old one only once it is complete, and appended rows count only once they
 #' are all written. A handle keeps to the rows that the file had when the handle was made. Processes
 #' that write to one file take turns, through a hidden lock file beside it. If another program
-#' overwrites a file, a call that is using it ends with an error. On Windows each process reads its
-#' own copy.
+#' overwrites a file, a call that is using it ends with an error.
 #'
 #' @param x A numeric matrix or array, rows first. To reopen a file, leave it out or give the path.
 #' @param y A numeric vector, matrix or array, or labels (a factor, or a character or logical

@@ -1,6 +1,7 @@
 #' Optimisers
 #'
 #' The mini-batch optimisers follow Keras 3 in their arguments, defaults and arithmetic.
+#' `optimizer_adam_w()` is keras3's name for `optimizer_adamw()`.
 #'
 #' `optimizer_lbfgs()` uses all rows at every step and finds its own step length. It suits small
 #' networks on small data, and cannot be used with dropout or batch normalisation. With it,
@@ -88,6 +89,10 @@ optimizer_adamw <- function(
   settings <- adam_settings(beta_1, beta_2, epsilon, amsgrad)
   new_optimizer("adamw", learning_rate, settings, weight_decay, ...)
 }
+
+#' @rdname optimizer_sgd
+#' @export
+optimizer_adam_w <- optimizer_adamw
 
 #' @rdname optimizer_sgd
 #' @export

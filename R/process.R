@@ -10,8 +10,4 @@ in_worker <- function() {
       get0("on_daemon", asNamespace("mirai"), ifnotfound = function() FALSE)()
 }
 
-is_forked <- function() {
-  isNamespaceLoaded("parallel") &&
-    .Platform$OS.type == "unix" &&
-    utils::getFromNamespace("isChild", "parallel")()
-}
+is_forked <- function() isNamespaceLoaded("parallel") && parallelly::isForkedChild()

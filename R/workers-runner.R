@@ -97,12 +97,17 @@ result_or_error <- function(result) {
 }
 
 #' What decides whether two processes give the same bits
+#'
+#' The platform counts, because compilers for Arm fuse multiplies and adds unasked, and because R's
+#' own sums and logarithms, which scale the data, differ by processor and system.
 #' @noRd
 build_signature <- function() {
-  kernels <- native(cpp_kernels())[[1]]
+  kernels <- if (native(cpp_kernels())[[1]] == "portable") "portable" else "AVX2 or AVX-512"
+  platform <- paste(Sys.info()[["sysname"]], R.version$arch)
   list(
     version = unname(getNamespaceVersion("nnmix")),
-    arithmetic = if (kernels == "portable") "portable" else "AVX2 or AVX-512"
+    # Released checkpoints name no platform, and are from this one.
+    arithmetic = if (platform == "Linux x86_64") kernels else paste0(kernels, " (", platform, ")")
   )
 }
 
@@ -127,8 +132,8 @@ check_worker_build <- function(signature, who, backend) {
       signature$arithmetic,
       " kernels and this process the ",
       own$arithmetic,
-      " ones, so results will differ by rounding. For identical results, set ",
-      "NNMIX_KERNELS=portable everywhere."
+      " ones, so results will differ by rounding. For identical results, use one kind of ",
+      "system and processor, and if need be set NNMIX_KERNELS=portable everywhere."
     )
   }
 }

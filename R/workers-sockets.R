@@ -2,6 +2,8 @@
 #'
 #' parallel's own loops block for 30 days on a silent node, give up at the first dead one, and keep
 #' all results to the end. So nnmix sends the same messages itself, and waits with `socketSelect()`.
+#' parallel exports no way to send one before R 4.4. But their form is fixed, since it is also that
+#' of snow, and nodes may run another version of R than their caller.
 #' @param cluster A socket cluster.
 #' @param timeout A number: the seconds that a node may take over one message.
 #' @return As `open_nodes()`.
@@ -53,8 +55,10 @@ send_to_node <- function(pool, node, job, work, arguments) {
   force(arguments)
   pool$job[node] <- job
   pool$deadline[node] <- now() + pool$timeout
-  send <- utils::getFromNamespace("sendCall", "parallel")
-  use_node(pool, node, function(link) send(link, work, arguments, tag = pool$tag))
+  call <- list(fun = work, args = arguments, return = TRUE, tag = pool$tag)
+  use_node(pool, node, function(link) {
+    serialize(list(type = "EXEC", data = call), link$con, xdr = !inherits(link, "SOCK0node"))
+  })
 }
 
 # A node can also fall silent in the middle of a message, which the socket's own timeout catches.
@@ -80,7 +84,6 @@ lose_node <- function(pool, node, cause) {
 #' @return A list: `node`, `job`, and `value` unless the node was lost.
 #' @noRd
 next_reply <- function(pool) {
-  receive <- utils::getFromNamespace("recvData", "parallel")
   repeat {
     busy <- which(!is.na(pool$job))
     node <- busy[!is.na(pool$lost[busy])][1]
@@ -95,7 +98,7 @@ next_reply <- function(pool) {
         }
         next
       }
-      reply <- use_node(pool, node, receive)
+      reply <- use_node(pool, node, function(link) unserialize(link$con))
       if (!identical(reply$tag, pool$tag)) next
     }
     job <- pool$job[node]

@@ -6,7 +6,7 @@ needs <- list(
     cli = "3.2.0",
     filelock = "1.0.2",
     generics = "0.1.0",
-    parallelly = "1.26.0",
+    parallelly = "1.31.0",
     Rcpp = "1.0.10",
     RcppEigen = "0.3.3",
     RcppParallel = "5.1.0",
@@ -56,6 +56,14 @@ absent <- function(wanted) {
 }
 
 wanted <- do.call(c, unname(needs[commandArgs(trailingOnly = TRUE)]))
+builds_parallel <- "RcppParallel" %in% absent(wanted) && .Platform$pkgType == "source"
+if (builds_parallel && !nzchar(Sys.which("cmake"))) {
+  stop(
+    "RcppParallel must be built, and that needs cmake. Install it, with ",
+    "`sudo apt-get install cmake`, `sudo dnf install cmake` or `brew install cmake`.",
+    call. = FALSE
+  )
+}
 if (length(absent(wanted)) > 0) {
   repositories <- getOption("repos")
   if (any(repositories == "@CRAN@")) {

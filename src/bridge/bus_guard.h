@@ -1,6 +1,6 @@
 // Reading a mapped file beyond its end raises SIGBUS, which kills R, or hangs it if the reader is
 // another thread. A guarded mapping turns to zeros instead. The signal's handler is ours only while
-// some mapping is guarded. Not for Windows, where no file is mapped.
+// some mapping is guarded. Not for Windows, where a mapped file cannot be shortened.
 #pragma once
 
 #include <cstddef>

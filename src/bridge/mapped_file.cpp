@@ -7,7 +7,8 @@
 #include <utility>
 
 #ifdef _WIN32
-#include <fstream>
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
 #else
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -52,15 +53,25 @@ double rows_in(const char* header) {
 
 #ifdef _WIN32
 
+// Other processes may append to the file. Windows lets none of them shorten it while it is mapped.
 MappedFile::Mapping::Mapping(const std::string& path) {
-  std::ifstream file(path, std::ios::binary | std::ios::ate);
-  if (!file) unreadable(path);
-  size = file.tellg();
-  bytes = static_cast<char*>(::operator new(size));
-  size = file.seekg(0).read(bytes, size).gcount();
+  const DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+  HANDLE file = CreateFileA(path.c_str(), GENERIC_READ, sharing, nullptr, OPEN_EXISTING,
+                            FILE_ATTRIBUTE_NORMAL, nullptr);
+  if (file == INVALID_HANDLE_VALUE) unreadable(path);
+  LARGE_INTEGER length{};
+  GetFileSizeEx(file, &length);
+  size = length.QuadPart;
+  HANDLE section = CreateFileMappingA(file, nullptr, PAGE_READONLY, 0, 0, nullptr);
+  CloseHandle(file);
+  if (size == 0) overwritten(path);
+  if (section == nullptr) unreadable(path);
+  bytes = static_cast<char*>(MapViewOfFile(section, FILE_MAP_READ, 0, 0, size));
+  CloseHandle(section);
+  if (bytes == nullptr) unreadable(path);
 }
 
-MappedFile::Mapping::~Mapping() { ::operator delete(bytes); }
+MappedFile::Mapping::~Mapping() { UnmapViewOfFile(bytes); }
 
 #else
 

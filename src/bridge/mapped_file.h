@@ -8,7 +8,7 @@
 namespace nnmix::bridge {
 
 // A shared data file's bytes, read-only. All processes that map one file share one copy of it in
-// memory. On Windows the file is read instead, so each process holds its own.
+// memory.
 //
 // Another program can overwrite a mapped file. Reading it then gives other bytes or zeros, and
 // never a crash, so nothing that was worked out from one may be used until it has been checked. Any

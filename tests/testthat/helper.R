@@ -5,7 +5,6 @@ fashion_folder <- "/usr/share/datasets/fashion-mnist"
 # Runs `code` in a new R process, which is killed if it hangs. The helpers below go with it.
 in_subprocess <- function(code, ..., .timeout = 120, .env = character()) {
   testthat::skip_on_cran()
-  testthat::skip_on_os("windows")
   helpers <- lapply(mget(shared_helpers, inherits = TRUE), `environment<-`, globalenv())
   callr::r(
     function(code, values) {
@@ -17,6 +16,9 @@ in_subprocess <- function(code, ..., .timeout = 120, .env = character()) {
     env = c(callr::rcmd_safe_env(), .env)
   )
 }
+
+# For tests that fork, send signals or use the shell.
+skip_without_unix <- function() testthat::skip_on_os("windows")
 
 shared_helpers <- c("toy_data", "toy_network", "toy_mixture", "caught", "as_independent")
 

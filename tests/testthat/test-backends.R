@@ -34,12 +34,14 @@ test_that("threads give the serial bits, and leave no thread behind", {
 })
 
 test_that("forked workers do, with the package first loaded in the child", {
+  skip_without_unix()
   on_backend({
     parallel::mccollect(lapply(seq_len(count), function(i) parallel::mcparallel(work())))
   })
 })
 
 test_that("forked workers do after the parent has used threads, and can use threads themselves", {
+  skip_without_unix()
   on_backend(needs = "data.table", {
     data.table::setDTthreads(2)
     data.table::setorder(data.table::data.table(a = runif(1e6)), a)
@@ -56,7 +58,9 @@ test_that("socket clusters do: as workers, under foreach, and in nested loops", 
     parallel::clusterExport(cluster, needed)
     doParallel::registerDoParallel(cluster)
     nested <- parallel::parLapply(cluster, 1:2, function(i) {
-      parallel::mclapply(1:2, function(j) work(j), mc.cores = 2)[[i]]
+      parallel::mclapply(1:2, function(j) work(j), mc.cores = 1 + (.Platform$OS.type == "unix"))[[
+        i
+      ]]
     })
     c(list(work(cluster), work("foreach")), nested)
   })
@@ -84,7 +88,7 @@ test_that("future and doFuture do, in sessions and in forks", {
     on.exit(future::plan("sequential"))
     do.call(
       c,
-      lapply(c("multisession", "multicore"), function(strategy) {
+      lapply(c("multisession", if (future::supportsMulticore()) "multicore"), function(strategy) {
         future::plan(strategy, workers = count)
         list(work("foreach"), future::value(future::future(work(), globals = needed, seed = TRUE)))
       })
@@ -102,6 +106,7 @@ test_that("mirai does, as a cluster and as a loop", {
 })
 
 test_that("inside a worker the default is one thread", {
+  skip_without_unix()
   defaults <- in_subprocess({
     ask <- function(...) nnmix::nnmix_info()$workers
     cluster <- parallel::makeCluster(1)
@@ -119,6 +124,7 @@ test_that("inside a worker the default is one thread", {
 })
 
 test_that("a very wide network predicts in the parent and then in forked workers", {
+  skip_without_unix()
   predictions <- in_subprocess({
     data <- toy_data(64)
     model <- nnmix::fit(toy_network(150000), data$x, data$y, steps = 1, seed = 1)
@@ -131,6 +137,7 @@ test_that("a very wide network predicts in the parent and then in forked workers
 })
 
 test_that("64 workers finish a simulation study with the serial results", {
+  skip_without_unix()
   results <- in_subprocess({
     library(nnmix)
     study <- function(seed) {

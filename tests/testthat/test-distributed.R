@@ -54,7 +54,7 @@ test_that("steps are exact, and a fit goes on as if it had not stopped", {
   expect_equal(short$workers[c("steps", "rows")], data.frame(steps = 100, rows = 800))
   whole <- without_log(train(toy_network(), epochs = 3, seed = 1, workers = 1))
   expect_identical(
-    without_log(train(train(toy_network(), steps = 20, seed = 1), epochs = 3, workers = 3)),
+    without_log(train(train(toy_network(), steps = 20, seed = 1), epochs = 3, workers = 2)),
     whole
   )
   expect_false(identical(

@@ -25,6 +25,7 @@ test_that("a mixture of image classifiers finds the groups with shifted labels",
 })
 
 test_that("the residual network learns, with the same bits wherever it is built or fitted", {
+  skip_without_unix()
   skip_if_not(dir.exists(fashion_folder), "no Fashion-MNIST")
   fits <- in_subprocess(
     files = example_file(c("residual-network.R", "read-mnist.R")),

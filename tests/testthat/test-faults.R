@@ -36,6 +36,7 @@ serial_fits <- function() {
 }
 
 test_that("a killed or silent node's job moves to another, and the node is named", {
+  skip_without_unix()
   results <- in_subprocess(
     faulty_fits = faulty_fits,
     list(
@@ -55,6 +56,7 @@ test_that("a killed or silent node's job moves to another, and the node is named
 })
 
 test_that("a killed foreach worker gives a retry or an error, never NULL", {
+  skip_without_unix()
   results <- in_subprocess(faulty_fits = faulty_fits, {
     doParallel::registerDoParallel(2)
     forked <- list(faulty_fits("foreach"), faulty_fits("foreach", times = 9))
@@ -68,6 +70,7 @@ test_that("a killed foreach worker gives a retry or an error, never NULL", {
 })
 
 test_that("an interrupt stops endless work and leaves R healthy", {
+  skip_without_unix()
   results <- in_subprocess(.timeout = 60, {
     library(nnmix)
     data <- toy_data(5000)
@@ -104,6 +107,7 @@ test_that("an interrupt stops endless work and leaves R healthy", {
 })
 
 test_that("after kill -9 at random moments, resuming gives the uninterrupted result", {
+  skip_without_unix()
   results <- in_subprocess(.timeout = 200, {
     library(nnmix)
     data <- toy_data(2000)

@@ -71,7 +71,7 @@ test_that("on threads, callbacks run on R's thread and write a file for each job
       epochs = 3,
       callbacks = callbacks,
       seed = 1:5,
-      workers = 3
+      workers = 2
     ))
     list(calls = calls, fits = fits$value)
   })

@@ -171,6 +171,7 @@ test_that("TorchScript modules and losses agree with the CPU", {
 })
 
 test_that("a seed gives the same bits on every backend, and in a child forked before CUDA starts", {
+  skip_without_unix()
   skip_without("doParallel")
   results <- on_gpu(restless = script_file("restless"), data = toy_data(), {
     work <- function(workers) {
@@ -253,6 +254,7 @@ test_that("sessions, checkpoints and shared data give the same fit, which then w
 })
 
 test_that("a child forked after CUDA started is refused the GPU, and can use the CPU", {
+  skip_without_unix()
   result <- on_gpu(data = toy_data(), {
     train <- function(...) {
       caught(fit(toy_network(), data$x, data$y, epochs = 2, seed = 1, ...))$value

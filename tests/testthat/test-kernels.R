@@ -109,7 +109,7 @@ test_that("an unknown kernel set is refused, and R's floating-point mode is left
 })
 
 test_that("a weight that halves in each step never becomes denormal", {
-  skip_if(R.version$arch != "x86_64")
+  skip_if_not(R.version$arch %in% c("x86_64", "aarch64"))
   model <- net_sequential(1) |>
     layer_dense(1, use_bias = FALSE, kernel_initializer = "ones") |>
     compile(optimizer_sgd(0.25), "mse")
@@ -151,4 +151,11 @@ test_that("the package trains on a processor without AVX", {
   )
   withr::local_envvar(NNMIX_KERNELS = "portable")
   expect_identical(printed, capture.output(eval(parse(text = code))))
+})
+
+test_that("a worker on another kind of processor is warned of, whatever its kernels are called", {
+  withr::local_envvar(NNMIX_KERNELS = "portable")
+  usual <- list(version = build_signature()$version, arithmetic = "portable")
+  seen <- caught(check_worker_build(usual, "Node 1", new_backend(1)))$warnings
+  expect_length(seen, as.integer(!grepl("^x86_64.*linux", R.version$platform)))
 })

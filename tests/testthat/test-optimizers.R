@@ -156,3 +156,7 @@ test_that("Adam keeps to its formula over many steps, at any scale, and resumes 
     expect_identical(get_weights(train(train(train(network, 63), 38), 99)), whole)
   }
 })
+
+test_that("AdamW has keras3's name too", {
+  expect_identical(optimizer_adam_w(0.01, 0.1), optimizer_adamw(0.01, weight_decay = 0.1))
+})

@@ -18,6 +18,7 @@ test_that("a session trains as fit() does, and its snapshot is that fit", {
 })
 
 test_that("a session is refused once closed, saved or forked, and in its own callback", {
+  skip_without_unix()
   messages <- in_subprocess(network = shaped_network(), {
     library(nnmix)
     data <- toy_data()

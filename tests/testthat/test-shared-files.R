@@ -1,4 +1,5 @@
 test_that("overwriting a shared file in mid-fit is an error that names it", {
+  skip_without_unix()
   outcomes <- in_subprocess({
     library(nnmix)
     data <- toy_data(20000)
@@ -50,6 +51,7 @@ test_that("overwriting a shared file in mid-fit is an error that names it", {
 })
 
 test_that("emptying a shared file under a mixture is an error too", {
+  skip_without_unix()
   error <- in_subprocess({
     library(nnmix)
     data <- toy_data(20000)
@@ -85,6 +87,7 @@ test_that("appending to a file, or replacing it by shared_data(), leaves a runni
 })
 
 test_that("processes that append to one file take turns", {
+  skip_without_unix()
   found <- in_subprocess({
     library(nnmix)
     path <- tempfile()
@@ -104,6 +107,7 @@ test_that("processes that append to one file take turns", {
 })
 
 test_that("a second writer is kept out until the first one ends or is killed", {
+  skip_without_unix()
   outcomes <- in_subprocess({
     library(nnmix)
     data <- toy_data()

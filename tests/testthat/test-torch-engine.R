@@ -124,6 +124,7 @@ test_that("callbacks, sessions, many fits and mixtures run on libtorch", {
 })
 
 test_that("libtorch is loaded on first use, starts no thread, and survives a fork", {
+  skip_without_unix()
   skip_without_torch()
   skip_without("data.table")
   skip_on_os(c("mac", "solaris"))

@@ -27,6 +27,14 @@ class FloatMode {
   static constexpr std::uint64_t kFlushBits = 0x8040;
   static std::uint64_t read() { return _mm_getcsr(); }
   static void write(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
+#elif defined(__aarch64__)
+  static constexpr std::uint64_t kFlushBits = std::uint64_t{1} << 24;
+  static std::uint64_t read() {
+    std::uint64_t mode = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+  }
+  static void write(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
 #else
   static constexpr std::uint64_t kFlushBits = 0;
   static std::uint64_t read() { return 0; }

@@ -2,11 +2,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <new>
 #include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
+
+#ifdef _WIN32
+#include <malloc.h>
+#endif
 
 #include "core/base/large_pages.h"
 
@@ -43,21 +48,38 @@ constexpr Index kLaneGroup = 16;
 
 constexpr Index padded(Index count) { return (count + kLaneGroup - 1) / kLaneGroup * kLaneGroup; }
 
+// Not by C++17's aligned `new`, which macOS lacks before 10.14.
+inline void* allocate_lines(std::size_t bytes) {
+  constexpr std::size_t kLine = 64;
+#ifdef _WIN32
+  void* memory = _aligned_malloc(bytes, kLine);
+  if (memory == nullptr) throw std::bad_alloc();
+#else
+  void* memory = nullptr;
+  if (posix_memalign(&memory, kLine, bytes) != 0) throw std::bad_alloc();
+#endif
+  prefer_large_pages(memory, bytes);
+  return memory;
+}
+
+inline void free_lines(void* memory) {
+#ifdef _WIN32
+  _aligned_free(memory);
+#else
+  std::free(memory);
+#endif
+}
+
 template <class T>
 struct CacheLineAllocator {
   using value_type = T;
-  static constexpr std::align_val_t kAlignment{64};
 
   CacheLineAllocator() = default;
   template <class U>
   explicit CacheLineAllocator(const CacheLineAllocator<U>& /*other*/) {}
 
-  T* allocate(std::size_t count) {
-    void* memory = ::operator new(count * sizeof(T), kAlignment);
-    prefer_large_pages(memory, count * sizeof(T));
-    return static_cast<T*>(memory);
-  }
-  void deallocate(T* memory, std::size_t /*count*/) { ::operator delete(memory, kAlignment); }
+  T* allocate(std::size_t count) { return static_cast<T*>(allocate_lines(count * sizeof(T))); }
+  void deallocate(T* memory, std::size_t /*count*/) { free_lines(memory); }
   bool operator==(const CacheLineAllocator& /*other*/) const { return true; }
   bool operator!=(const CacheLineAllocator& /*other*/) const { return false; }
 };

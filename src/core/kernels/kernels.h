@@ -196,8 +196,7 @@ struct KernelSet {
   }
 };
 
-// GCC for Windows misaligns AVX spills (GCC bug 54412), so Windows takes the portable path.
-#if defined(__x86_64__) && !defined(_WIN32)
+#if defined(__x86_64__)
 #define NNMIX_X86_KERNELS
 extern const KernelSet kAvx512Kernels;
 extern const KernelSet kAvx2Kernels;

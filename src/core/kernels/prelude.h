@@ -14,3 +14,16 @@
 #if defined(NNMIX_X86_KERNELS)
 #include <immintrin.h>
 #endif
+
+// GCC for Windows spills wide vectors with aligned moves, to a stack that it has not aligned for
+// them (GCC bug 54412). These macros have the assembler use the unaligned moves, which are as fast.
+// No other AVX instruction that it emits needs alignment, which tools/check-windows confirms.
+#if defined(NNMIX_X86_KERNELS) && defined(_WIN32) && !defined(__clang__)
+#define NNMIX_REPLACE_MOVE(aligned, unaligned) \
+  asm(".macro " #aligned " operands:vararg\n" #unaligned " \\operands\n.endm")
+NNMIX_REPLACE_MOVE(vmovaps, vmovups);
+NNMIX_REPLACE_MOVE(vmovapd, vmovupd);
+NNMIX_REPLACE_MOVE(vmovdqa, vmovdqu);
+NNMIX_REPLACE_MOVE(vmovdqa32, vmovdqu32);
+NNMIX_REPLACE_MOVE(vmovdqa64, vmovdqu64);
+#endif
