@@ -80,7 +80,9 @@ with_fixed_summaries <- function(call, data, attempt) {
 #' @param found,wanted Vectors, factors or matrices.
 #' @noRd
 same_values <- function(found, wanted) {
-  plain <- function(values) if (is.factor(values)) as.character(values) else c(unclass(values))
+  plain <- function(values) {
+    if (is.factor(values)) as.character(values) else c(unclass(with_limits(values, "")))
+  }
   isTRUE(all.equal(plain(found), plain(wanted), 1e-6, check.attributes = FALSE))
 }
 

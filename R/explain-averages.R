@@ -106,7 +106,7 @@ block_derivatives <- function(subject, block, centre, rows, counted, cell) {
     (at(step) - at(-step)) / (2 * step) * counted
   }
   count <- block_size(block)
-  if (is.null(block$source)) {
+  if (is.null(block$source) || !is.null(rows[["set"]])) {
     return(lapply(seq_len(count), function(i) rowsum(slopes(block, seq_len(count) == i), cell)))
   }
   design <- block_design(block, rows)

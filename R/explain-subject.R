@@ -102,11 +102,35 @@ mixture_subject <- function(m, newdata, given, part, type) {
     outcomes = outcomes,
     label = if (part == "gate") "Class share" else mean_label(m, type),
     part = part,
-    input = function(index, values = list()) changed_rows(m, table, used[index], values),
+    input = function(index, values = list()) changed_among_rivals(m, table, used[index], values),
     means = function(model, rows) {
-      if (part == "gate") exp(log_shares(model, rows)) else class_means(model, rows, type)
+      means <- if (part == "gate") exp(log_shares(model, rows)) else class_means(model, rows, type)
+      if (is.null(rows[["set"]])) means else means[!duplicated(rows[["set"]]), , drop = FALSE]
     }
   )
+}
+
+#' Changed rows. Where rows come in sets, each gets a set of its own, with its rivals as they were.
+#' @inheritParams changed_rows
+#' @noRd
+changed_among_rivals <- function(m, table, index, values) {
+  set <- table$rows[["set"]]
+  if (is.null(set)) {
+    return(changed_rows(m, table, index, values))
+  }
+  set <- match(set, unique(set))
+  members <- split(seq_along(set), set)[set[index]]
+  owner <- rep(seq_along(index), lengths(members))
+  members <- unlist(members, use.names = FALSE)
+  rival <- members != index[owner]
+  index <- c(index, members[rival])
+  values <- Map(
+    function(value, name) replace(table$frame[[name]][index], seq_along(value), value),
+    values,
+    names(values)
+  )
+  rows <- changed_rows(m, table, index, values)
+  replace(rows, "set", list(c(unique(owner), owner[rival])))
 }
 
 #' @inheritParams mixture_subject

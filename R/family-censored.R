@@ -40,6 +40,11 @@ censored_family <- function(labels, base) {
     units = from_points(base$units),
     start_constants = from_points(base$start_constants),
     observed = point,
+    spans = function(y) {
+      if (all(y[, 3] < 2)) {
+        list(entry = ifelse(y[, 5] == 1, y[, 4], -Inf), exit = y[, 1], ended = y[, 3] == 0)
+      }
+    },
     mean = function(part) family_mean(base, part),
     draw = function(p, seed) exact(base$draw(p, seed)),
     uniform = function(y, p, within, lower) {

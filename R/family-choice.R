@@ -50,7 +50,6 @@ choice_family <- function(labels, set) {
     set = set,
     takes_random = FALSE,
     takes_zeros = FALSE,
-    picture = "calibration",
     find_labels = binary$find_labels,
     prepare = function(rows, name) check_choice_sets(rows, encode(rows$y, name)[, 1], name),
     encode = encode,

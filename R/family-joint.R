@@ -50,7 +50,6 @@ joint_family <- function(labels, parts, names = paste0("y", seq_along(parts)), d
     smooth = all(each(function(m) m$family$smooth)),
     takes_gaps = TRUE,
     takes_offset = FALSE,
-    picture = "responses",
     find_settings = function(y, context) joint_settings(parts, y, context),
     encode = function(y, name, row_names = NULL) {
       check_joint_columns(y, name, length(parts))

@@ -23,7 +23,6 @@ mvnormal_family <- function(labels, names = c("y1", "y2"), scales = c(1, 1), dir
     },
     start_constants = function(y, weights) numeric(size * (size + 1) / 2 - 1),
     takes_offset = FALSE,
-    picture = "responses",
     find_settings = mvnormal_settings,
     encode = function(y, name, row_names = NULL) {
       y <- response_matrix(y, name, "mvnormal", size)

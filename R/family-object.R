@@ -56,6 +56,8 @@
 #'   collapse, if they are not just the one. Or `NULL`.
 #' @param trials,observed,value Functions of `y`: each row's trials, its response on the mean's
 #'   scale, and its response as `cdf` takes it.
+#' @param spans A function of `y`: a list of each row's `entry`, its `exit`, and whether it `ended`
+#'   then. `NULL` unless that is all that is known of every row.
 #' @param mean A function of a part: the matrix of means. `NULL` if the link gives them.
 #' @param mean_offset A function of the log spread: what the mean has beyond `eta`, on that scale.
 #' @param summarize A function of a matrix on the mean's scale: a number a row, to sort rows by.
@@ -115,6 +117,9 @@ new_family <- function(
   trials = function(y) 1,
   observed = identity,
   value = function(y) y[, 1],
+  spans = function(y) {
+    if (continuous) list(entry = rep(-Inf, nrow(y)), exit = y[, 1], ended = rep(TRUE, nrow(y)))
+  },
   mean = NULL,
   mean_offset = function(log_spread) 0,
   summarize = function(values) values[, 1],
@@ -157,7 +162,7 @@ wrap_family <- function(base, ...) {
     has_tails = FALSE,
     ...
   )
-  derived <- c("outputs", "free_outputs", "takes_random", "level", "find_labels")
+  derived <- c("outputs", "free_outputs", "takes_random", "spans", "level", "find_labels")
   do.call(new_family, c(own, base[setdiff(names(base), c(names(own), derived))]))
 }
 

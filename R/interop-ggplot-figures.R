@@ -142,7 +142,7 @@ gg_curves <- function(figure) {
         figure$points,
         line,
         alpha = opacity,
-        size = if (alone) 1.2 else 0.6,
+        size = 2.5 * point_size(figure)^2,
         stroke = 0
       ),
       layer(
@@ -156,7 +156,7 @@ gg_curves <- function(figure) {
         ggplot2::geom_segment,
         figure$joins,
         c(line, xend = "xend", yend = "yend"),
-        alpha = 0.6 * opacity,
+        alpha = join_opacity(figure),
         linewidth = 0.3
       ),
       layer(ggplot2::geom_line, curves[!marked & curves$inside, ], line, linewidth = 1),

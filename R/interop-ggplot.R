@@ -21,10 +21,13 @@
 autoplot.nnmix_mixture <- function(object, type = NULL, variables = NULL, ...) {
   refuse_dots("autoplot", ...)
   object <- open_mixture(object)
-  type <- type %||% if (has_curves(object)) "curves" else "posterior"
+  type <- plot_type(object, type)
   switch(
-    check_choice(type, c("curves", "gate", "posterior", "trace", "calibration")),
+    type,
     curves = gg_model(object, variables),
+    survival = ,
+    hazard = ,
+    responses = gg_curves(response_figure(object, type)),
     gate = gg_gate(object, variables),
     posterior = gg_posterior(object),
     trace = gg_frame(x = seq_along(object$trace), y = object$trace) +

@@ -92,7 +92,7 @@ with_variances_moved <- function(object, block, change) {
   for (j in block_classes(block, object)) {
     part <- class_variance(object, j)
     for (i in seq_along(change)) {
-      part <- move_variance(part, object$structure, block$positions[i], change[i])
+      part <- move_variance(part, object, block$positions[i], change[i])
     }
     if (!is.null(object$log_spread)) {
       object$log_spread[j] <- part$log_spread
@@ -127,9 +127,10 @@ all_parameters <- function(object) {
       return(stats::setNames(log(object$shares[j] / object$shares[1]), paste0("class", j, ":odds")))
     }
     part <- class_variance(object, j)
-    name <- variance_parts(object$structure)[[block$positions[1]]]
+    parts <- variance_parts(object$structure, family_of(object))
+    name <- parts[[block$positions[1]]]
     values <- switch(name, log_spread = part$log_spread, shape = log(part$shape), NULL) %||%
-      part$variance[[name]]
+      part$variance[[name]][block$positions - match(name, parts) + 1]
     stats::setNames(values, make.unique(rep(paste0("class", j, ":", name), length(values))))
   })
   map <- coefficient_map(blocks)[!is.na(table$estimate), , drop = FALSE]

@@ -36,7 +36,7 @@ class_spreads <- function(mixture) mixture[["spreads"]]$noise %||% exp(mixture$l
 typical_part <- function(mixture, j) {
   list(
     eta = matrix(0, 1, family_of(mixture)$outputs),
-    log_spread = if (mixture$spread_output) {
+    log_spread = if (mixture$model$spread_output) {
       NA
     } else if (!is.null(mixture$log_spread)) {
       log(class_spreads(mixture)[j])
@@ -124,6 +124,9 @@ variance_table <- function(mixture) {
 ranef.nnmix_mixture <- function(object, newdata = NULL, ...) {
   object <- open_with_effects(object)
   rows <- mixture_rows(object, newdata, new_row_values("ranef", ...), c("y", "group", "structure"))
+  if (NROW(rows$y) == 0) {
+    return(as.data.frame(t(effect_map(object))[0, , drop = FALSE]))
+  }
   posterior <- classify_groups(object, rows)$posterior
   first <- !duplicated(group_index(rows))
   effects <- Map(

@@ -24,12 +24,17 @@ draw_curves <- function(figure, ..., main = NULL) {
     faint <- grDevices::adjustcolor(figure$series, point_opacity(figure))
     joins <- own(figure$joins)
     if (NROW(joins) > 0) {
-      fainter <- grDevices::adjustcolor(faint, 0.6)[joins$series]
+      fainter <- grDevices::adjustcolor(figure$series, join_opacity(figure))[joins$series]
       graphics::segments(joins$x, joins$y, joins$xend, joins$yend, col = fainter)
     }
     if (NROW(points) > 0) {
-      size <- if (count > 1) 0.5 else 0.8
-      graphics::points(points$x, points$y, pch = 16, cex = size, col = faint[points$series])
+      graphics::points(
+        points$x,
+        points$y,
+        pch = 16,
+        cex = point_size(figure),
+        col = faint[points$series]
+      )
     }
     if (NROW(own(figure$rug)) > 0) {
       graphics::rug(own(figure$rug)$x, col = "grey50", quiet = TRUE)
@@ -48,6 +53,12 @@ draw_curves <- function(figure, ..., main = NULL) {
 point_opacity <- function(figure) {
   min(max(8 / sqrt(NROW(figure$points) / length(figure$panels)), 0.08), 0.45)
 }
+
+point_size <- function(figure) {
+  if (length(figure$panels) > 1 && NROW(figure$points) > 1000) 0.5 else 0.8
+}
+
+join_opacity <- function(figure) figure$join_opacity %||% (0.6 * point_opacity(figure))
 
 #' @param curve A data frame: one series of one panel.
 #' @param colour A string.

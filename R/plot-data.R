@@ -7,6 +7,27 @@ has_curves <- function(x) {
   !is.null(x$formula) || length(shape) == 1 && shape <= 50
 }
 
+#' The type of plot that was asked for, or else the one that suits a mixture
+#' @param x A mixture.
+#' @param type A string, or `NULL`.
+#' @noRd
+plot_type <- function(x, type) {
+  family <- family_of(x)
+  several <- !is.null(family$columns) && has_curves(x) && length(column_names(x, "x")) == 0
+  usual <- family$picture %||%
+    if (several) {
+      "responses"
+    } else if (has_curves(x)) {
+      "curves"
+    }
+  types <- c("curves", "gate", "posterior", "trace", "calibration")
+  check_choice(
+    type %||% usual %||% "posterior",
+    c(types, "survival", "hazard", "responses"),
+    name = "type"
+  )
+}
+
 #' A mixture without predictors, over a histogram
 #' @param x A mixture.
 #' @return A list: `breaks` and `heights`, and the classes' `densities` `at` some values. Or `NULL`,
@@ -14,11 +35,13 @@ has_curves <- function(x) {
 #' @noRd
 density_panel <- function(x) {
   rows <- training_rows(x)
-  if (family_of(x)$labelled || !is.null(rows$shared %||% rows$offset) || !is_plain(x$structure)) {
+  family <- family_of(x)
+  one_density <- family$continuous || family$discrete && is.null(family$columns) && !family$labelled
+  if (!one_density || !is.null(rows$shared %||% rows$offset) || !is_plain(x$structure)) {
     return(NULL)
   }
   y <- rows$y[, 1]
-  discrete <- family_of(x)$discrete
+  discrete <- family$discrete
   at <- seq(min(y), max(y), length.out = 300)
   breaks <- pretty(y, 25)
   if (discrete) {

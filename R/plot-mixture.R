@@ -3,6 +3,8 @@
 #' | `type` | What is drawn |
 #' |---|---|
 #' | `"curves"` | Each class's mean over the data, which are coloured by their likeliest class |
+#' | `"survival"`, `"hazard"` | Each class's curve and the mixture's, averaged over the rows |
+#' | `"responses"` | Several responses against each other; for labels, each class's probabilities |
 #' | `"gate"` | The class shares against each of the gate's predictors |
 #' | `"posterior"` | How sure each class is of its groups; mass in the middle means overlap |
 #' | `"trace"` | The winning start's log-likelihood (cross-fitted, for networks) at each step |
@@ -18,7 +20,11 @@
 #' A predictor that the formula logs is drawn on that scale. A curve is solid where its class has
 #' data and dotted where it has none. In the panel of `time`, a line joins each group's points.
 #' Without predictors, the densities are drawn over a histogram.
-#' Images, and matrices of more than 50 columns, have no curves, so their default is `"posterior"`.
+#'
+#' The default is `"curves"`, but `"survival"` for censored times, and `"responses"` for several
+#' responses or labels without predictors. Images, and matrices of more than 50 columns, have no
+#' curves, so theirs is `"posterior"`. Where times are censored on the right only, thin steps show
+#' the Kaplan-Meier estimates, in which each row counts for a class by its posterior probability.
 #'
 #' @param x A mixture that holds its training data, or a result of [bootstrap_mixture()] (curves
 #'   with bands) or of [select_mixture()] (the held-out log-likelihood of each `k`).
@@ -38,10 +44,13 @@
 #' @export
 plot.nnmix_mixture <- function(x, type = NULL, variables = NULL, ...) {
   x <- open_mixture(x, "x")
-  type <- type %||% if (has_curves(x)) "curves" else "posterior"
+  type <- plot_type(x, type)
   switch(
-    check_choice(type, c("curves", "gate", "posterior", "trace", "calibration")),
+    type,
     curves = plot_curves(x, variables, ...),
+    survival = ,
+    hazard = ,
+    responses = draw_curves(response_figure(x, type), ...),
     gate = plot_gate(x, variables, ...),
     posterior = plot_posterior(x, ...),
     trace = draw(

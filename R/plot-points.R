@@ -11,7 +11,10 @@ with_points <- function(figure, subject, alone) {
   m <- subject$model
   family <- family_of(m)
   observed <- family$observed(subject$rows$y)
-  plain <- NCOL(observed) == 1 && is.null(subject$outcomes) && !anyNA(observed)
+  plain <- NCOL(observed) == 1 &&
+    is.null(subject$outcomes) &&
+    !anyNA(observed) &&
+    !identical(family$picture, "survival")
   if (!plain || !alone && family$discrete || family$labelled && all(observed %in% 0:1)) {
     return(figure)
   }

@@ -22,7 +22,7 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     gate = if (length(parts) > plan$k) parts[[length(parts)]],
     shared = !is.null(model$inputs$shared),
     structure = if (!is_plain(run$structure)) {
-      c(run$structure, if (!is_exact(model)) list(pooling = search_policy$pooling))
+      c(run$structure, if (!is_exact(model)) network_safeguards(model))
     },
     y = plan[["y"]],
     row_weights = plan$row_weights,
@@ -48,6 +48,16 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     with_outputs = FALSE
   )
   list(core = revised(core, ...), run = run[c("start", "choices", "structure", "trace")])
+}
+
+#' What keeps the variances of network classes within reason
+#' @param model A list from `specify_mixture()`.
+#' @noRd
+network_safeguards <- function(model) {
+  c(
+    list(pooling = search_policy$pooling),
+    if (!is.null(model$heap)) list(lowest_log_spread = search_policy$heap_log_spread)
+  )
 }
 
 #' Whether a class's variances need a start of their own

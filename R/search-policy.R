@@ -152,6 +152,9 @@ search_policy <- list(
   # The most that log spreads are widened for having been fitted to few rows.
   most_widening = 0.2,
 
+  # The least log spread of a network's class where there is a heap of ties. A tighter class would
+  # lose the heap whenever its network moved, or fit it by its random effects.
+  heap_log_spread = -5,
   # A class this much tighter than the rest may be a spike, and one this much has no spread.
   spike_ratio = 0.25,
   no_spread_ratio = 1e-6

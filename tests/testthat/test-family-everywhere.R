@@ -52,6 +52,45 @@ test_that("linear experts of every family go through every method", {
   }
 })
 
+test_that("every family's fit can be explained and drawn", {
+  data <- response_data()
+  withr::local_pdf(NULL)
+  for (case in everywhere_cases()) {
+    m <- linear_mixture(formula_of(case[[1]], "x + u | id"), data, 2, case[[2]], restarts = 3)
+    effects <- marginal_effects(m, workers = 1)
+    # The first outcome's slope in the mixture as a whole, by brute force.
+    if (is.null(m$rows$set)) {
+      at <- function(step) as.matrix(predict(m, transform(data, x = x + step)))[, 1]
+      whole <- effects[effects$term == "x" & is.na(effects$class), ]
+      expect_close(whole$estimate[1], mean(at(1e-4) - at(-1e-4)) / 2e-4, 1e-3)
+    }
+    expect_true(all(effects$std.error > 0))
+    curves <- partial_dependence(m, "x", workers = 1)
+    expect_true(all(curves$conf.low <= curves$estimate & curves$estimate <= curves$conf.high))
+    importance <- permutation_importance(m, data, seed = 1, workers = 1)
+    importance <- importance[is.na(importance$class), ]
+    expect_identical(importance$term[which.max(importance$estimate)], "x")
+    scores <- estfun.nnmix_mixture(m)
+    expect_lt(max(abs(colSums(scores)) / sqrt(colSums(scores^2))), 0.05)
+    expect_close(logLik(with_parameters(m, all_parameters(m)$values), data), logLik(m), 1e-6)
+    empty <- linear_mixture(formula_of(case[[1]], "1"), data, 1, case[[2]])
+    for (drawn in list(m, effects, curves, empty)) {
+      expect_silent(plot(drawn))
+    }
+    expect_silent(plot(m, "calibration"))
+    expect_silent(plot(m, "curves"))
+  }
+})
+
+test_that("an alternative's effect on its own chance is the conditional logit's", {
+  data <- response_data()
+  m <- linear_mixture(chosen ~ x + u, data, 1, family_choice(~set))
+  chance <- predict(m)
+  effect <- marginal_effects(m, "x")
+  expect_close(effect$estimate, mean(chance * (1 - chance)) * coef(m)[["x"]], 1e-4)
+  expect_gt(effect$std.error, 0)
+})
+
 test_that("networks of every family go through every method", {
   skip_on_cran()
   data <- response_data()

@@ -137,3 +137,33 @@ test_that("the other plots of a mixture draw its own numbers, and the legend is 
   counts <- hist(posterior[posterior > 0.05], 0:20 / 20, plot = FALSE)$counts
   expect_close(recorded(plot(m, "posterior"))$C_rect[[1]][[4]], counts, 1e-9)
 })
+
+test_that("survival curves are the rows' mean, and their steps are Kaplan and Meier's", {
+  skip_without("survival")
+  data <- transform(survival::lung, start = time * (seq_along(time) %% 3 == 0) / 2)
+  m <- linear_mixture(survival::Surv(start, time, status) ~ age + sex, data, 2, restarts = 2)
+  figure <- response_figure(m, "survival")
+  whole <- figure$curves[figure$curves$series == 3, ]
+  expect_close(whole$y, colMeans(predict(m, data, "survival", times = whole$x)), 1e-10)
+  peer <- survival::survfit(survival::Surv(start, time, status) ~ 1, data)
+  steps <- figure$joins[figure$joins$series == 3 & figure$joins$y != figure$joins$yend, ]
+  expect_close(steps$yend, peer$surv[peer$n.event > 0], 1e-10)
+  hazard <- subset(response_figure(m, "hazard")$curves, series == 3)
+  left <- function(times) log(colMeans(predict(m, data, "survival", times = times)))
+  expect_close(hazard$y, (left(hazard$x - 0.01) - left(hazard$x + 0.01)) / 0.02, 1e-7)
+  expect_close(marks_of(recorded(plot(m)), "l")[[5]]$y, whole$y, 1e-12)
+})
+
+test_that("several responses are drawn about their classes' means", {
+  m <- linear_mixture(cbind(eruptions, waiting) ~ 1, faithful, 2, "mvnormal", restarts = 2)
+  marks <- marks_of(recorded(plot(m)), "p")
+  posterior <- predict(m, type = "posterior")
+  expect_close(marks[[1]], faithful, 1e-12)
+  expect_close(
+    do.call(rbind, marks[-1]),
+    t(posterior) %*% as.matrix(faithful) / colSums(posterior),
+    1e-3
+  )
+  labels <- linear_mixture(cbind(vs, am) ~ 1, mtcars, 1, family_joint("binomial", "binomial"))
+  expect_close(marks_of(recorded(plot(labels)), "p")[[1]]$y, colMeans(mtcars[c("vs", "am")]), 1e-5)
+})

@@ -76,7 +76,9 @@ void test_training(const Value& test, const char* records, const KernelSet& kern
   run_jobs(4 * count, threads, train, owner);
   bool same = count > 0;
   for (Index number = 0; number < 4 * count; ++number) {
-    same &= owner.results[number]["state"]["weights"].numbers() ==
+    const Value& result = owner.results[number];
+    if (!result["error"].is_null()) throw Error(result["error"].text());
+    same &= result["state"]["weights"].numbers() ==
             test["weights"][kernels.name].at(number % count).numbers();
   }
   expect(same, std::string(kernels.name) + " gives Linux's bits on " + std::to_string(threads) +

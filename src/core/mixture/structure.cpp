@@ -52,6 +52,7 @@ Structure::Structure(const Value& settings, const Panel& panel) {
     const Value::Numbers& spreads = prior.numbers(5);
     pooling = {spreads[0], spreads[1], spreads[2], spreads[3], spreads[4]};
   }
+  lowest_log_spread = keys.optional("lowest_log_spread").number_or(lowest_log_spread);
   keys.refuse_unread();
   if (fixed_effects && random > 0) damaged("a mixture has both fixed and random effects");
   if (serial && panel.time.size() != panel.group.size()) damaged("a serial process has no times");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <vector>
 
 #include "core/base/matrix.h"
@@ -51,6 +52,7 @@ struct Structure {
   bool common_serial = false;
   bool common_dispersion = false;
   Pooling pooling;
+  double lowest_log_spread = -std::numeric_limits<double>::infinity();  // besides the family's
 
   // Whether a group's rows depend on each other, so that they can only be taken together.
   bool ties_rows() const { return random > 0 || fixed_effects || serial; }

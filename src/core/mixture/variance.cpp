@@ -60,7 +60,7 @@ std::vector<double> Variance::flat() const {
 }
 
 void Variance::set_flat(const double* values, const Structure& structure, const Family& family) {
-  const double lowest = family.lowest_log_spread();
+  const double lowest = std::max(family.lowest_log_spread(), structure.lowest_log_spread);
   log_spread = std::clamp(values[0], lowest, kHighestLogSpread);
   std::copy_n(values + 1, others.size(), others.begin());
   if (family.has_shape()) {
