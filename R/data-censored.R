@@ -1,6 +1,6 @@
 # A `survival::Surv()` response becomes plain `limits`: a matrix whose columns say that each row's
-# time lies from `lower` to `upper`, and was seen because it passed `entry`. Where a row lacks one of
-# them, it has the largest double of that sign.
+# time lies from `lower` to `upper`, and was seen because it passed `entry`. Where a row lacks one
+# of them, it has the largest double of that sign.
 
 limit_names <- c(".lower", ".upper", ".entry")
 

@@ -2,8 +2,8 @@
 #' @param parts A named list of vectors, matrices and data frames with the same rows.
 #' @param rows An integer vector: the rows in question.
 #' @param na_action A function or its name; `NULL` means R's option, with a warning if rows go.
-#' @param fillable A logical vector, recycled over `parts`: those whose gaps `na.pass()` keeps, for a
-#'   blueprint to fill. Gaps in the others are then treated as under `NULL`.
+#' @param fillable A logical vector, recycled over `parts`: those whose gaps `na.pass()` keeps, for
+#'   a blueprint to fill. Gaps in the others are then treated as under `NULL`.
 #' @return The rows kept, with what `na_action` reports as the attribute `omitted`.
 #' @noRd
 complete_rows <- function(parts, rows, na_action, fillable = FALSE) {

@@ -66,7 +66,7 @@ file_layout <- function(object, shards, options, seed, crew) {
   }
   if (is_family_loss(object$loss) || length(object$loss$probs) > 1) {
     abort(
-      "This `loss` must read the response before training, which files on other hosts do not allow. ",
+      "This `loss` must read the response before training, which other hosts' files do not allow. ",
       "Give the data themselves, or write the loss as an R function."
     )
   }

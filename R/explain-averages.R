@@ -29,7 +29,7 @@ with_delta_method <- function(subject, robust = FALSE) {
 #' @return That mean of the block's design, or `NULL`.
 #' @noRd
 level_centre <- function(block, m) {
-  if (!m$structure$fixed_effects || !identical(block$line, 1)) {
+  if (!m$structure$fixed_effects || !isTRUE(block$line == 1)) {
     return(NULL)
   }
   classified <- classify_groups(m, m$rows)

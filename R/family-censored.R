@@ -1,7 +1,8 @@
 #' A continuous family whose response is known only within limits
 #'
 #' The core's columns are the lower limit, the upper, the row's kind (0 exact, 1 above the lower
-#' limit, 2 below the upper, 3 between them, 4 anywhere), the time of entry, and whether that counts.
+#' limit, 2 below the upper, 3 between them, 4 anywhere), the time of entry, and whether that
+#' counts.
 #' @param labels `NULL`: they have none.
 #' @param base A list for `family_of()`.
 #' @noRd

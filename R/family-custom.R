@@ -11,7 +11,8 @@
 #' the variance of the score, and with `robust = TRUE` averages the curvature over a wide step.
 #'
 #' @section What a traced function may use:
-#' This holds for `log_density`, and for a `loss` that is an R function. On its arguments it may use:
+#' This holds for `log_density`, and for a `loss` that is an R function. On its arguments it may
+#' use:
 #'
 #' | Kind | Functions |
 #' |---|---|
@@ -38,8 +39,8 @@
 #' @param quantile A function of a probability and the parameters. Without it, `cdf` is inverted.
 #' @param draw A function of a number of rows and the parameters, which draws from R's generator as
 #'   [stats::rnorm()] does. Without it, draws are quantiles.
-#' @param mean A function of the parameters: the mean that `predict()` gives. Without it, that is the
-#'   first parameter.
+#' @param mean A function of the parameters: the mean that `predict()` gives. Without it, that is
+#'   the first parameter.
 #' @param discrete A flag: whether the response is a count.
 #' @param range Two numbers: the ends of a continuous response's range, which are not in it.
 #' @param start A named numeric vector: where the search for some of the parameters begins.

@@ -50,7 +50,8 @@
 #' @param start,units Functions of `y`, the rows' weights and the offset: where the outputs start,
 #'   and how far they typically move.
 #' @param start_constants A function of `y` and the weights: where the constants start.
-#' @param start_log_spread A number: where the log spread must start, or `NULL` if it matters little.
+#' @param start_log_spread A number: where the log spread must start, or `NULL` if it matters
+#'   little.
 #' @param report A function of a part with one row: the constants as named figures for users.
 #' @param log_spreads A function of the core's record of a class: the logs of spreads that can
 #'   collapse, if they are not just the one. Or `NULL`.
@@ -68,7 +69,8 @@
 #' @param draw A function of a list from `family_parameters()` and a seed, which gives `y`.
 #'   `NULL` draws by `quantile`.
 #' @param uniform A function of `y`, such a list, uniform draws that place each row within its step,
-#'   and a flag for the lower tail: a value a row that is uniform under the model. `NULL` uses `cdf`.
+#'   and a flag for the lower tail: a value a row that is uniform under the model. `NULL` uses
+#'   `cdf`.
 #' @noRd
 new_family <- function(
   name,

@@ -13,18 +13,22 @@
 #' | `"beta"` | Proportions strictly between 0 and 1 | The logit of the mean | `precision` |
 #' | `"poisson"` | Counts | The log of the mean | |
 #' | `"negative_binomial"` | Counts | The log of the mean | `theta` |
-#' | `"binomial"` | 0 or 1, two labels, `cbind(yes, no)`, or proportions with their trials as `weights` | The log odds | |
+#' | `"binomial"` | Yes or no, or successes of some trials | The log odds | |
 #' | `"multinomial"` | Labels, or a column of counts for each | The log odds of each label | |
 #' | `"ordinal"` | An ordered factor | The place on a logistic scale | The cuts between labels |
 #' | `"mvnormal"` | `cbind()` of numbers | Each mean | A full covariance |
-#' | [family_zero_inflated()] | Counts with extra zeros | As its family, and perhaps the log odds of a zero | As its family, and perhaps `zero` |
-#' | [family_hurdle()] | Counts or numbers, with zeros apart | The same | The same |
-#' | [family_joint()] | `cbind()` of responses, any of them missing | As each family | As each family |
+#' | [family_zero_inflated()] | Counts with extra zeros | As its family | Also `zero` |
+#' | [family_hurdle()] | Counts or numbers, with zeros apart | As its family | Also `zero` |
+#' | [family_joint()] | `cbind()` of any responses | As each family | As each family |
 #' | [family_choice()] | 0 or 1 for each alternative | The utility | |
 #' | [family_custom()] | One number or count | The first parameter | The other parameters |
 #'
-#' An ordinal response is at most its `j`th label with chance `plogis(cut[j] - eta)`. The first cut is
-#' 0, so that the expert keeps its intercept: subtract that from the cuts to get those of
+#' A binomial response is 0 or 1, two labels, `cbind(yes, no)`, or proportions with their trials as
+#' `weights`. With `zero = "network"`, the log odds of a zero is another output of the expert. A row
+#' counts under a joint family even if some of its responses are missing.
+#'
+#' An ordinal response is at most its `j`th label with chance `plogis(cut[j] - eta)`. The first cut
+#' is 0, so that the expert keeps its intercept: subtract that from the cuts to get those of
 #' `MASS::polr()`.
 #'
 #' With `"mvnormal"`, `cbind(a, b) ~ 1` is model-based clustering. `common = "dispersion"` gives all
@@ -35,9 +39,9 @@
 #'
 #' @section Censoring:
 #' A `survival::Surv()` response censors any continuous family: on the right, on the left, to an
-#' interval, or with late entry. Its default family is `"weibull"`, and with `"gaussian"` it is tobit
-#' regression. [predict()][predict.nnmix_mixture] gives survival and hazard curves, and its means,
-#' quantiles and draws are those of the time without censoring. With late entry, each class's
+#' interval, or with late entry. Its default family is `"weibull"`, and with `"gaussian"` it is
+#' tobit regression. [predict()][predict.nnmix_mixture] gives survival and hazard curves, and its
+#' means, quantiles and draws are those of the time without censoring. With late entry, each class's
 #' likelihood is given that the row lasted until its entry, so the shares are those among entrants.
 #'
 #' @section As the loss of a plain network:

@@ -3,7 +3,8 @@
 #' @inheritParams family_custom
 #' @param scale An integer: which parameter is the spread, or 0.
 #' @param core A list: the core's account of it.
-#' @param functions A list: `cdf`, `quantile`, `mean` and `draw`, each as steps, a function or `NULL`.
+#' @param functions A list: `cdf`, `quantile`, `mean` and `draw`, each as steps, a function or
+#'   `NULL`.
 #' @noRd
 custom_family <- function(labels, name, links, scale, core, functions, discrete, range, start) {
   constants <- setdiff(seq_along(links), c(1, scale))

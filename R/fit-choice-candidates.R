@@ -20,7 +20,8 @@ choice_policy <- list(
   outlier_reach = 3,
   # A candidate whose best epoch comes within this share of its training is stopped there.
   early_share = 0.6,
-  # Networks that are trained to the end are too sure of their labels, and their averages too unsure.
+  # Networks that are trained to the end are too sure of their labels, and their averages too
+  # unsure.
   logit_factors = c(1, 0.2, 0.3, 0.4, 0.55, 0.7, 0.85, 1.2, 1.45),
   # The blend is made of this many equal parts.
   picks = 10

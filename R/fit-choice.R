@@ -49,8 +49,9 @@ train_networks <- function(jobs, data, run) {
 #' @param job A list from `new_fit_job()`, whose `open` is a template.
 #' @inheritParams train_networks
 #' @return A list; an error condition; or `NULL`, if there are too few rows to choose on. The list's
-#'   `members` has, for each of its `candidates`, a list by fold, and `scores` each one's loss on the
-#'   `screening` folds. `linear` is the best linear candidate, and `kept` those still in the running.
+#'   `members` has, for each of its `candidates`, a list by fold, and `scores` each one's loss on
+#'   the `screening` folds. `linear` is the best linear candidate, and `kept` those still in the
+#'   running.
 #' @noRd
 new_choice <- function(job, data) {
   fit <- job$fit

@@ -6,9 +6,10 @@
 #' A fit that fails leaves its error in its place, and the call gives one warning. Callbacks that
 #' write a file write one for each job: see [callback_model_checkpoint()].
 #'
-#' Each [net_mlp()] chooses what it leaves open, as in [fit()][fit.nnmix_network], and its candidates
-#' run in parallel too. The jobs share one model matrix. So factors with over 100 levels are looked
-#' up only if every job chooses its `hidden`; if not, such a job differs from the same fit alone.
+#' Each [net_mlp()] chooses what it leaves open, as in [fit()][fit.nnmix_network], and its
+#' candidates run in parallel too. The jobs share one model matrix. So factors with over 100 levels
+#' are looked up only if every job chooses its `hidden`; if not, such a job differs from the same
+#' fit alone.
 #'
 #' @param networks A list of networks or fits, or one to be recycled over `rows` or `seed`.
 #' @inheritParams fit.nnmix_network

@@ -51,7 +51,8 @@
 #'   the gap, and the fit treats new data likewise. Missing values in a matrix are always an error.
 #' @inheritParams net_sequential
 #' @return A fit, of class `nnmix_fit`. `$history` is a data frame with a row for each epoch, and
-#'   `$seed` is the seed that was used. If anything was chosen, `$choice$table` lists the candidates.
+#'   `$seed` is the seed that was used. If anything was chosen, `$choice$table` lists the
+#'   candidates.
 #' @seealso [predict.nnmix_network()], [fit_many()], [session_open()]
 #' @examples
 #' network <- net_sequential() |>

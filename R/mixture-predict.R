@@ -14,12 +14,13 @@
 #' | `"cluster"` | The likeliest class after they are seen |
 #' | `"log_density"`, `"cdf"` | Of each row's response, given its predictors alone |
 #' | `"quantile"` | Rows by `length(probs)` |
-#' | `"survival"`, `"hazard"` | The chance of lasting beyond each time, and the rate of ending at it: rows by `times` |
+#' | `"survival"` | The chance of lasting beyond each time: rows by `times` |
+#' | `"hazard"` | The rate of ending at each time, having lasted until then: rows by `times` |
 #'
 #' With groups, `"log_density"` does not sum to [logLik()], which counts each group once. A binomial
 #' mean is a probability; its `"cdf"` and `"quantile"` count successes out of the row's trials. An
-#' ordinal mean is rows by labels, and its quantiles are the labels' numbers. With several responses,
-#' means, `"cdf"` and `"quantile"` have an axis for the responses.
+#' ordinal mean is rows by labels, and its quantiles are the labels' numbers. With several
+#' responses, means, `"cdf"` and `"quantile"` have an axis for the responses.
 #'
 #' @param object A mixture, from [fit_mixture()].
 #' @param newdata A data frame or, for the matrix form, a matrix, array or [shared_data()] handle.

@@ -100,8 +100,8 @@ variance_table <- function(mixture) {
 #'
 #' These are methods for the generics of nlme, which lme4 uses too. [tidy()][summary.nnmix_mixture]
 #' lists the same variances with those of the serial process: `sd__serial`, and `range__serial`, the
-#' stretch of `time` over which its correlation falls to `exp(-1)`. Where nnmix chose the effects, the
-#' intercept is a group's effect at the mean time.
+#' stretch of `time` over which its correlation falls to `exp(-1)`. Where nnmix chose the effects,
+#' the intercept is a group's effect at the mean time.
 #'
 #' @param object,x A mixture with random effects, from [fit_mixture()].
 #' @param newdata A data frame of groups with their responses, or `NULL` for the training rows.

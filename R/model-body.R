@@ -1,7 +1,7 @@
 # Classes that share a body. A `member` is one network for the whole mixture: a list of its `layers`
-# and `weights`. It adds a deep branch to a fixed linear one, and its outputs are the classes' means,
-# then their log spreads, then the logits of their shares. An expert or a gate is then the mean of
-# some members' outputs, as one network with a branch for each member.
+# and `weights`. It adds a deep branch to a fixed linear one, and its outputs are the classes'
+# means, then their log spreads, then the logits of their shares. An expert or a gate is then the
+# mean of some members' outputs, as one network with a branch for each member.
 
 #' Whether a model's classes may share a body
 #'

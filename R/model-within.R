@@ -153,7 +153,7 @@ check_weights_count_rows <- function(rows, fixed_effects) {
   (if (nothing_left) abort else warn)(
     "`weights` are frequencies, and these average ",
     signif(mean, 2),
-    ", so each group counts as having fewer rows than it has, and the variances within groups come ",
+    ", so each group counts for fewer rows than it has, and the variances within groups come ",
     "out wrong. Divide them by their mean, or give `group_weights`.",
     kind = "weights"
   )

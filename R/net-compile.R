@@ -10,8 +10,8 @@
 #'   `"huber"`, `"poisson"`, `"binary_crossentropy"`, `"categorical_crossentropy"` or
 #'   `"sparse_categorical_crossentropy"`. Or a loss with a setting, such as [loss_huber()], or
 #'   [loss_quantile()]. Or a [family][families], for its negative log-likelihood. Or your own: one
-#'   from [loss_torchscript()], or an R function of `y_true` and `y_pred` that gives a value for each
-#'   row, or for each row and output. [family_custom()] lists what such a function may use. If
+#'   from [loss_torchscript()], or an R function of `y_true` and `y_pred` that gives a value for
+#'   each row, or for each row and output. [family_custom()] lists what such a function may use. If
 #'   `NULL`, a fit keeps the loss that it has.
 #' @param metrics A character vector of figures to report beside the loss: `"accuracy"`, `"auc"`,
 #'   `"rmse"`, or the name of any loss. As in Keras, they ignore sample weights. The area under the
@@ -44,7 +44,7 @@ compile.nnmix_network <- function(object, optimizer = NULL, loss = NULL, metrics
   object$state$distributed <- NULL
   object$state$callbacks <- NULL
   check_optimizer_suits(object)
-  object
+  with_format(object)
 }
 
 #' @param object A network.

@@ -98,7 +98,9 @@ add_layer <- function(object, type, settings, input_shape, name, ...) {
 #' @noRd
 with_format <- function(object) {
   newer <- has_layer(object$layers, function(layer) layer_type(layer)$format > 1) ||
-    !is.null(object$blueprint$fills)
+    !is.null(object$blueprint$fills) ||
+    is_family_loss(object$loss) ||
+    !is.null(object$loss[["steps"]])
   object$format_version <- if (newer) 2L else 1L
   object
 }

@@ -67,17 +67,14 @@ read_mixture_formula <- function(given, env) {
   reader <- with_learnt_column(reader, "group", group, frame)
   gate <- if (is.null(terms$gate)) gate_matrix(given$gate, nrow(frame))
   set <- if (!is.null(reader$set)) evaluate_column(reader$set, frame, reader$constants)
-  columns <- c(
-    stats::setNames(
-      list(needed_response(y, family), group, set),
-      c(reader$name, deparse1(reader$group), deparse1(reader$set))
-    ),
-    frames,
-    extras
+  keys <- stats::setNames(
+    list(needed_response(y, family), group, set),
+    c(reader$name, deparse1(reader$group), deparse1(reader$set))
   )
+  columns <- c(keys, frames, extras)
   # A made-up value would distort a random slope, so those rows still go.
   filled <- if (keeps_gaps(given$na.action)) setdiff(names(frames), "random")
-  fillable <- seq_along(columns) %in% (2 + match(filled, names(frames)))
+  fillable <- seq_along(columns) %in% (length(keys) + match(filled, names(frames)))
   kept <- complete_rows(columns, subset, given$na.action, fillable)
 
   rows <- list(

@@ -2,9 +2,12 @@
 # mixture's likelihood itself. Like the audit, it is scored on folds that took no part in its fit.
 # A class's density is the average of its members' densities, and the gate averages their logits.
 
-#' A few members try each candidate. The best goes on if more of them could make it win.
+#' A few members try each of some candidates. The best goes on if more of them could make it win.
+#'
+#' Long training is tried only where the data have rewarded a little more of it.
+#' @param numbers An integer vector: rows of the policy's `candidates`.
 #' @noRd
-body_screening_stage <- function() {
+body_screening_stage <- function(numbers) {
   policy <- search_policy$body
   folds <- function(plan) {
     wanted <- policy$screening_rows / length(plan$sample)
@@ -13,23 +16,27 @@ body_screening_stage <- function() {
   list(
     label = "Trying a shared body",
     jobs = function(plan, progress) {
+      scores <- progress$body_scores
       wanted <- tries_body(plan) &&
         plan$tuned &&
         length(plan$sample) >= policy$fewest_rows &&
-        isTRUE(is.finite(progress$held_out["mixture"]))
+        isTRUE(is.finite(progress$held_out["mixture"])) &&
+        (is.null(scores) || scores[length(scores)] > max(scores) - policy$longer_margin)
       if (wanted) {
-        candidates <- body_candidates(length(plan$sample))
+        candidates <- body_candidates(length(plan$sample))[numbers]
         do.call(c, lapply(candidates, fold_members, plan, folds(plan), policy$screening_members))
       }
     },
     absorb = function(plan, progress, runs) {
       runs <- split(runs, vapply(runs, function(run) run$candidate$number, 0))
-      scores <- vapply(runs, function(own) score_body(plan, own)$score %||% -Inf, 0)
-      best <- which.max(scores - policy$trendless_cost * !policy$candidates$trend)
-      if (scores[best] + policy$most_gain < progress$held_out[["mixture"]]) {
+      found <- vapply(runs, function(own) score_body(plan, own)$score %||% -Inf, 0)
+      scores <- unname(c(progress$body_scores, found))
+      best <- which.max(scores - policy$trendless_cost * !policy$candidates$trend[seq_along(scores)])
+      progress <- revised(progress, body_scores = scores)
+      if (!best %in% numbers || scores[best] + policy$most_gain < progress$held_out[["mixture"]]) {
         return(progress)
       }
-      revised(progress, body = list(number = unname(best), runs = runs[[best]]))
+      revised(progress, body = list(number = best, runs = runs[[match(best, numbers)]]))
     }
   )
 }

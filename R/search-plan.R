@@ -60,6 +60,7 @@ new_plan <- function(
     rows = rows,
     y = y,
     row_weights = if (reweighted) frequencies(rows)$rows,
+    unthinned = NULL, # its own `rows` and `row_weights`, while long groups are thinned
     index = index, # each row's group
     seed = seed,
     weights = weights,

@@ -28,6 +28,9 @@ search_policy <- list(
   tied_restarts_a_class = 10L,
   # The search's sample has at least this many groups for each class, however long they are.
   sample_groups_a_class = 20,
+  # Where that gives it this many times its rows, its groups are thinned, but not below a length.
+  # They keep stretches of neighbours in time, which show a serial process.
+  thinning = list(excess = 2, shortest = 100, stretch = 10),
   # Rows times a network's multiplications. Beyond it, five networks a class take minutes.
   costly_work = 1e7,
   # Data of this many samples are too many for full batches.
@@ -53,7 +56,8 @@ search_policy <- list(
   sampled_finalists = 2,
   # A proposed crossing is held still at first, since its networks are new.
   crossing = list(iterations = 25, fixed = 2, effort = 2, first_effort = 10),
-  tuning_iterations = 8,
+  # Twice as many choose no better.
+  tuning_iterations = 4,
 
   structure = list(
     # The variances move far at first, and the classes then follow them a little.
@@ -96,6 +100,8 @@ search_policy <- list(
       trend = c(TRUE, TRUE, TRUE, FALSE)
     ),
     trendless_cost = 0.1,
+    # The long ones are tried unless the second is this much a row worse than the first.
+    longer_margin = 0.01,
     units = 64L,
     steps = 16,
     # On many rows a body is wider, needs little dropout, and cannot afford long training.

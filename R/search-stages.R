@@ -5,10 +5,12 @@
 #' A stage has a `label`; `jobs(plan, progress)`, which gives `NULL` to pass a search by; and
 #' `absorb(plan, progress, runs)`, which gives the new progress. It is repeated while any
 #' `again(progress)` holds. A stage that needs a whole search of its own has `plan(plan, progress)`
-#' instead, and its `absorb(search, found)` gives the new search.
+#' instead, and its `absorb(search, found)` gives the new search. One that needs no work has only
+#' `revise(search)`.
 #' @noRd
 search_stages <- function() {
   list(
+    thin = list(revise = with_thinned_groups),
     one_class = one_class_stage(),
     pilot = pilot_stage(),
     starts = start_stage(),
@@ -23,10 +25,12 @@ search_stages <- function() {
     retune_penalty = tuning_stage(tuning_rounds$penalty_again),
     sharing = sharing_stage(),
     audit = audit_stage(),
-    body_screening = body_screening_stage(),
+    brief_bodies = body_screening_stage(1:2),
+    long_bodies = body_screening_stage(3:4),
     body = body_stage(),
     body_yardstick = body_yardstick_stage(),
     body_finish = body_finish_stage(),
+    restore = list(revise = with_whole_groups),
     finish = finish_stage(),
     refit = refit_stage(),
     fewer_classes = fewer_classes_stage()
@@ -46,7 +50,13 @@ search_stages <- function() {
 search_mixtures <- function(plans, run, stages = search_stages()) {
   searches <- lapply(unname(plans), function(plan) list(plan = plan, progress = new_progress()))
   for (stage in stages) {
-    searches <- (if (is.null(stage$jobs)) run_searches else run_stage)(searches, stage, run)
+    searches <- if (!is.null(stage$revise)) {
+      lapply(searches, stage$revise)
+    } else if (is.null(stage$jobs)) {
+      run_searches(searches, stage, run)
+    } else {
+      run_stage(searches, stage, run)
+    }
   }
   searches
 }
@@ -66,6 +76,7 @@ new_progress <- function() {
     rivals = NULL, # runs whose classes share the one-class network
     held_out = NULL, # the audit's figures
     spread_shift = NULL, # and its correction of the log spreads
+    body_scores = NULL, # those of the candidates for a shared body that have been tried
     body = NULL, # the best candidate for a shared body, and its members so far
     dead_end = NULL, # if no start is left, the class that was lost most often
     error = NULL # and if none even ran, why

@@ -1,4 +1,5 @@
-# What a traced function may do with its arguments. Each entry has the arguments of R's own function.
+# What a traced function may do with its arguments. Each entry has the arguments of R's own
+# function.
 
 # These are steps of the core.
 traced_operations <- list(

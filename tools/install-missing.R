@@ -41,8 +41,17 @@ needs <- list(
     pscl = "0",
     sandwich = "0"
   ),
-  bench = c(doParallel = "0", flexmix = "0", nnet = "0"),
-  quality = c(AER = "0", flexmix = "0", lcmm = "0", mclust = "0", mixtools = "0", plm = "0"),
+  bench = c(doParallel = "0", flexmix = "0", lcmm = "0", nnet = "0", plm = "0"),
+  quality = c(
+    AER = "0",
+    flexmix = "0",
+    lcmm = "0",
+    lme4 = "0",
+    mclust = "0",
+    mixtools = "0",
+    mlbench = "0",
+    plm = "0"
+  ),
   lint = c(codetools = "0", lintr = "3.0.0")
 )
 

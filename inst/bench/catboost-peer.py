@@ -1,4 +1,4 @@
-"""Cross-validates CatBoost's defaults on one thread, for quality-tables.R.
+"""Cross-validates CatBoost's defaults on one thread, for quality.R.
 
 Usage: python catboost-peer.py <CSV file with `y` and `.fold`> [columns of labels...]
 

@@ -2,8 +2,8 @@
 # row: on fresh data for networks, and in sample for linear experts.
 # Usage: Rscript jobs.R <job> [peer]
 #
-# The peer is lcmm or flexmix where the job has one. For the rest, speed.R runs this same script with
-# an earlier nnmix first in R_LIBS.
+# The peer is lcmm or flexmix where the job has one. For the rest, speed.R runs this same script
+# with an earlier nnmix first in R_LIBS.
 
 script <- sub("--file=", "", grep("^--file=", commandArgs(), value = TRUE))
 source(file.path(dirname(script), "tasks.R"))

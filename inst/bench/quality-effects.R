@@ -1,4 +1,4 @@
-# The section of quality.R behind the figures in docs/effects.md.
+# The section of quality.R for effects and importance.
 
 #' A task's true class means at some rows
 #'

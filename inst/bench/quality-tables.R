@@ -1,16 +1,9 @@
-# The long runs behind the figures in docs/tables.md.
-# Usage: Rscript quality-tables.R [folder of the UCI data] [sections...] [tables...] [splits=5]
+# The sections of quality.R for tables. Seconds are those of the CPU, on one thread.
 #
-# The folder is that of quality.R; without it, the section `uci` is left out. The environment
-# variable NNMIX_CATBOOST may name a Python that has CatBoost, whose defaults are then run on the
-# same folds. Everything runs on one thread, and seconds are those of the CPU.
+# The environment variable NNMIX_CATBOOST may name a Python that has CatBoost, whose defaults are
+# then run on the same folds.
 
-library(nnmix)
-bench_file <- function(name) system.file("bench", name, package = "nnmix")
 source(bench_file("tables.R"))
-arguments <- commandArgs(trailingOnly = TRUE)
-uci_folder <- Filter(dir.exists, arguments)
-most_splits <- min(as.numeric(sub("splits=", "", grep("^splits=", arguments, value = TRUE))), Inf)
 
 #' @param code Any code.
 cpu_seconds <- function(code) sum(system.time(code, gcFirst = FALSE)[c("user.self", "sys.self")])
@@ -41,7 +34,7 @@ catboost_figures <- function(data) {
 #' @param tables A list of functions that give data frames.
 score_tables <- function(tables) {
   peers <- read.csv(bench_file("table-peers.csv"), row.names = 1)
-  rows <- lapply(setNames(nm = wanted(names(tables))), function(name) {
+  table <- for_each(setNames(nm = wanted(names(tables))), function(name) {
     data <- tables[[name]]()
     seconds <- cpu_seconds(error <- suppressWarnings(cross_validated(data, learn_network)))
     catboost <- catboost_figures(data)
@@ -56,7 +49,6 @@ score_tables <- function(tables) {
       catboost_seconds = catboost[2]
     )
   })
-  table <- do.call(rbind, rows)
   ratios <- table$nnmix / table[c("linear", "catboost", "catboost_here")]
   list(
     table = table,
@@ -79,7 +71,7 @@ added_megabytes <- function(code) {
   read("^VmHWM") - before
 }
 
-sections <- list(
+table_sections <- list(
   tables = function() score_tables(tables),
   other_tables = function() score_tables(other_tables),
   levels = function() {
@@ -113,7 +105,7 @@ sections <- list(
     t(sapply(names, function(name) {
       data <- read.csv(file.path(uci_folder, paste0(name, ".csv")))
       splits <- read.csv(file.path(uci_folder, paste0(name, "-test-rows.csv")))
-      scores <- sapply(seq_len(min(length(splits), most_splits)), function(split) {
+      scores <- for_each(seq_along(splits), function(split) {
         test <- data[splits[[split]], ]
         train <- data[-splits[[split]], ]
         seconds <- cpu_seconds(
@@ -127,16 +119,7 @@ sections <- list(
         message(name, ", split ", split, ": ", toString(signif(score, 4)))
         score
       })
-      c(rowMeans(scores), se = sd(scores[1, ]) / sqrt(ncol(scores)), splits = ncol(scores))
+      c(colMeans(scores), se = sd(scores[, 1]) / sqrt(nrow(scores)), splits = nrow(scores))
     }))
   }
 )
-
-chosen <- intersect(arguments, names(sections))
-if (length(chosen) == 0) {
-  chosen <- setdiff(names(sections), if (length(uci_folder) == 0) "uci")
-}
-for (name in chosen) {
-  cat("\n==", name, "\n")
-  print(sections[[name]](), digits = 4)
-}

@@ -1,5 +1,5 @@
-# The long runs behind the figures on mixtures in docs/performance.md.
-# Usage: Rscript quality.R [folder of the UCI data] [sections...]
+# The long runs behind the figures of quality in docs/performance.md.
+# Usage: Rscript quality.R [folder of the UCI data] [sections...] [tables...]
 #
 # The folder holds NAME.csv, with the response in `y`, and NAME-test-rows.csv, with a column of row
 # numbers for each split. Without it, that section is left out. Each fit runs on one core.
@@ -9,6 +9,7 @@ bench_file <- function(name) system.file("bench", name, package = "nnmix")
 source(bench_file("tasks.R"))
 source(bench_file("quality-panels.R"))
 source(bench_file("quality-families.R"))
+source(bench_file("quality-tables.R"))
 arguments <- commandArgs(trailingOnly = TRUE)
 uci_folder <- Filter(dir.exists, arguments)
 
@@ -121,22 +122,16 @@ sections <- list(
       }
       setNames(limits[, 1] < truth & truth < limits[, 2], names(coef(m)))
     }))
-  },
-  uci = function() {
-    names <- sub("-test-rows.csv", "", list.files(uci_folder, "-test-rows.csv$"))
-    t(sapply(names, function(name) {
-      data <- read.csv(file.path(uci_folder, paste0(name, ".csv")))
-      splits <- read.csv(file.path(uci_folder, paste0(name, "-test-rows.csv")))
-      scores <- for_each(seq_along(splits), function(split) {
-        test <- splits[[split]]
-        logLik(fit_mixture(y ~ ., data[-test, ], k = 2, seed = split), data[test, ]) / length(test)
-      })
-      c(mean = mean(scores), se = sd(scores) / sqrt(length(scores)))
-    }))
   }
 )
 source(bench_file("quality-effects.R"))
-sections <- c(sections, panel_sections, family_sections, effects = simulated_effects)
+sections <- c(
+  sections,
+  panel_sections,
+  family_sections,
+  table_sections,
+  effects = simulated_effects
+)
 
 chosen <- intersect(arguments, names(sections))
 if (length(chosen) == 0) {

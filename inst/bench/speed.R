@@ -1,8 +1,9 @@
 # Times nnmix beside its peers, in one run. Linux only, since it pins itself to one core.
 # Usage: Rscript speed.R [section ...]
-#   Sections: workers, peers, calls, scaling; by default, all.
+#   Sections: workers, jobs, peers, calls, scaling; by default, all.
 #   NNMIX_PYTHON   a python with PyTorch, JAX and Keras. Without one, micromamba installs them from
 #                  conda-forge into ~/.cache/nnmix/peers.
+#   NNMIX_RELEASED a library with the release that whole jobs are set against: see the Makefile.
 #   NNMIX_IMAGES   a folder of MNIST-format files, by default Debian's Fashion-MNIST.
 #
 # nnmix's time is the whole R call, checks and conversion included.
@@ -128,6 +129,31 @@ time_work <- function(work, runners, python, peak) {
   )
 }
 
+#' A whole job of jobs.R beside its peer, each in a process of its own
+#' @param job A string.
+#' @param peer A string: `"released"`, or the package that the job names.
+time_job <- function(job, peer) {
+  # The release takes several minutes over some jobs.
+  most_seconds <- 300
+  run <- function(arguments = NULL, library = NULL) {
+    libraries <- paste0("R_LIBS=", shQuote(paste(c(library, .libPaths()), collapse = ":")))
+    command <- c(bench_file("jobs.R"), job, arguments)
+    printed <- system2(rscript, command, stdout = TRUE, env = libraries, timeout = most_seconds)
+    scan(text = tail(c("Inf NA", printed), 1), quiet = TRUE)
+  }
+  own <- run()
+  other <- if (peer == "released") run(NULL, Sys.getenv("NNMIX_RELEASED")) else run("peer")
+  data.frame(
+    job,
+    seconds = own[1],
+    peer,
+    peer_seconds = other[1],
+    ratio = other[1] / own[1],
+    log_lik = own[2],
+    peer_log_lik = other[2]
+  )
+}
+
 sections <- list(
   workers = function() {
     many <- function(workers) {
@@ -190,6 +216,28 @@ sections <- list(
     round <- (times[3] - times[2]) / 144
     cat("\nMilliseconds for a shard on a node:\n")
     print(1000 * c(step = (times[2] - times[1] - 5 * round) / 500, exchange = round), digits = 3)
+  },
+  jobs = function() {
+    tasks <- c("panel", "gated", "choice")
+    released <- c(
+      tasks,
+      paste0("plain_", tasks),
+      "selection",
+      "wide",
+      "labels",
+      "classes",
+      "levels"
+    )
+    released <- c(released, "short_groups", "long_groups")
+    peers <- c(
+      setNames(rep("released", length(released)), released),
+      states = "flexmix",
+      paquid = "lcmm"
+    )
+    cat(
+      "CPU seconds of one run. `ratio` is the peer's time over nnmix's.\n"
+    )
+    print(do.call(rbind, Map(time_job, names(peers), peers)), digits = 4, row.names = FALSE)
   },
   peers = function() {
     runners <- list(

@@ -112,7 +112,7 @@ test_that("networks of every family go through every method", {
   }
 })
 
-test_that("a weight is a repeated row, and offsets, gates and shared effects are in the likelihood", {
+test_that("a weight is a repeated row, and the likelihood has offsets, gates and shared effects", {
   data <- transform(response_data(), times = 1 + set %% 2)
   repeated <- data[rep(seq_len(nrow(data)), data$times), ]
   repeated$set <- paste(repeated$set, duplicated(repeated))

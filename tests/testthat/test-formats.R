@@ -167,3 +167,15 @@ test_that("mixtures in format 2 forecast, print and refit as they did", {
     expect_identical(refits[[1]]$structure, one$mixture$structure)
   }
 })
+
+test_that("fits and mixtures of every kind that is new in format 2 predict as they did", {
+  kept <- readRDS(test_path("fixtures", "format-2", "models.rds"))
+  for (one in kept) {
+    expect_identical(one$model$format_version, 2L)
+    expect_close(predict(one$model, one$data), one$predicted, 1e-3)
+    expect_output(print(one$model))
+    if (inherits(one$model, "nnmix_mixture")) {
+      expect_close(logLik(one$model, one$data), one$log_lik, 1e-2)
+    }
+  }
+})

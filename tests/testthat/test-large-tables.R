@@ -24,7 +24,7 @@ test_that("a large frame's predictors are those of model.matrix(), with its fing
   data$kind[-90000] <- sub("c", "a", data$kind[-90000])
   data$kind[90000] <- "c"
   for (formula in c(y ~ ., y ~ X1 + X2, y ~ X1 * kind + poly(X2, 2) + X3:X4 + log(count + 1))) {
-    x <- formula_data(formula, data, NULL, NULL, NULL)$x
+    x <- formula_data(formula, data, NULL, NULL, NULL, FALSE)$x
     expect_s3_class(x, "nnmix_columns")
     truth <- model.matrix(formula, data)[, -1]
     expect_identical(colnames(x), colnames(truth))

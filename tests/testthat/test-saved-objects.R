@@ -72,7 +72,7 @@ test_that("the damaged part is named", {
   message_of <- function(model) writeLines(caught(predict(model, mtcars))$value$message)
   expect_snapshot({
     message_of(edited)
-    message_of(replace(model, "format_version", 2))
+    message_of(replace(model, "format_version", 99))
     message_of(replace(linear_mixture(mpg ~ wt, mtcars, 1), "shares", 3))
   })
 })

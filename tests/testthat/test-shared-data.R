@@ -34,7 +34,14 @@ test_that("a mixture takes its response and groups from shared data", {
   x <- matrix(ChickWeight$Time)
   handle <- shared_data(x, ChickWeight$weight, group = ChickWeight$Chick, precision = "double")
   mixture <- function(...) {
-    fit_mixture(..., k = 2, expert = net_linear(), restarts = 4, seed = 1, workers = 1)
+    as_independent(fit_mixture(
+      ...,
+      k = 2,
+      expert = net_linear(),
+      restarts = 4,
+      seed = 1,
+      workers = 1
+    ))
   }
   expect_identical(
     coef(mixture(handle)),
