@@ -119,14 +119,3 @@ start_table <- function(search) {
   rownames(starts) <- NULL
   starts
 }
-
-#' Hubert and Arabie's (1985) agreement between two partitions
-#' @param first,second Integer vectors.
-#' @noRd
-adjusted_rand <- function(first, second) {
-  pairs <- function(classes) sum(choose(tabulate(classes), 2))
-  apart <- c(pairs(first), pairs(second))
-  expected <- prod(apart) / choose(length(first), 2)
-  room <- mean(apart) - expected
-  if (!isTRUE(room > 0)) 1 else (pairs((first - 1L) * max(second) + second) - expected) / room
-}

@@ -31,7 +31,9 @@ body_screening_stage <- function(numbers) {
       runs <- split(runs, vapply(runs, function(run) run$candidate$number, 0))
       found <- vapply(runs, function(own) score_body(plan, own)$score %||% -Inf, 0)
       scores <- unname(c(progress$body_scores, found))
-      best <- which.max(scores - policy$trendless_cost * !policy$candidates$trend[seq_along(scores)])
+      best <- which.max(
+        scores - policy$trendless_cost * !policy$candidates$trend[seq_along(scores)]
+      )
       progress <- revised(progress, body_scores = scores)
       if (!best %in% numbers || scores[best] + policy$most_gain < progress$held_out[["mixture"]]) {
         return(progress)

@@ -66,19 +66,57 @@ start_jobs <- function(plan, progress, iterations) {
   })
 }
 
+# Where linear experts have many coefficients, a few starts go first. If most agree, they are all.
+first_start_stage <- function() {
+  policy <- search_policy$first_starts
+  list(
+    label = "Trying starts",
+    jobs = function(plan, progress) {
+      expert <- plan$model$experts[[1]]
+      wanted <- is_exact(plan$model) &&
+        is.null(plan$arguments$restarts) &&
+        plan$restarts > policy$count &&
+        prod(expert$shape, expert$outputs) >= policy$coefficients
+      if (wanted) {
+        start_jobs(plan, progress, budget(plan, "start_iterations"))[seq_len(policy$count)]
+      }
+    },
+    absorb = function(plan, progress, runs) revised(progress, first_starts = runs)
+  )
+}
+
+#' Whether enough runs have found the classes of the best
+#' @param runs A list of runs.
+#' @param plan A list from `new_plan()`.
+#' @noRd
+mostly_agree <- function(runs, plan) {
+  policy <- search_policy$first_starts
+  sound <- ranked(Filter(function(run) run_status(run, plan) == "alive", runs))
+  classes <- lapply(sound, function(run) max.col(run$posterior, "first"))
+  agreement <- vapply(classes, function(own) adjusted_rand(own, classes[[1]]), 0)
+  sum(agreement > policy$rand, na.rm = TRUE) >= policy$agreeing
+}
+
 start_stage <- function() {
   list(
     label = "Trying starts",
-    jobs = function(plan, progress) start_jobs(plan, progress, budget(plan, "start_iterations")),
+    jobs = function(plan, progress) {
+      if (mostly_agree(progress$first_starts, plan)) {
+        return(list())
+      }
+      jobs <- start_jobs(plan, progress, budget(plan, "start_iterations"))
+      jobs[seq_along(jobs) > length(progress$first_starts)]
+    },
     absorb = function(plan, progress, runs) {
+      runs <- c(progress$first_starts, runs)
       starts <- data.frame(
-        kind = if (plan$k == 1) rep("one class", length(runs)) else start_kinds(plan),
-        status = "alive",
+        kind = if (plan$k == 1) "one class" else start_kinds(plan)[seq_along(runs)],
+        status = rep("alive", length(runs)),
         iterations = 0L,
         score = NA_real_
       )
       race <- search_policy$race
-      progress <- revised(progress, starts = starts)
+      progress <- revised(progress, starts = starts, first_starts = NULL)
       keep_leaders(plan, progress, runs, max(race$fewest, length(runs) / race$one_in))
     }
   )

@@ -13,6 +13,7 @@ search_stages <- function() {
     thin = list(revise = with_thinned_groups),
     one_class = one_class_stage(),
     pilot = pilot_stage(),
+    first_starts = first_start_stage(),
     starts = start_stage(),
     race = race_stage(),
     structure = structure_stage(all_structures, function(plan) plan$k == 1),
@@ -68,6 +69,7 @@ new_progress <- function() {
     single = NULL, # the best run with one class
     pilot = NULL, # a brief run with one class, and its outputs
     linear = NULL, # runs of linear experts, best first
+    first_starts = NULL, # the runs of those starts that went before the rest
     starts = NULL, # a data frame with the fate of every start
     classes = list(), # each start's classes, when it was last seen
     runs = NULL, # the starts still alive, best first

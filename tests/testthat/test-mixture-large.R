@@ -66,3 +66,59 @@ test_that("on many rows, each iteration is that of EM by lm.wfit()", {
     expect_equal(m$log_lik, sum(log(rowSums(joint))), tolerance = 1e-9)
   }
 })
+
+test_that("wide linear experts stop their starts early only if those agree, at the same optimum", {
+  set.seed(1)
+  x <- random_array(900, 70)
+  class <- rep(1:2, 450)
+  y <- 6 * class + rowSums(x * random_array(2, 70)[class, ]) / 4 + rnorm(900, sd = 0.3)
+  quick <- linear_mixture(x, y, 2)
+  expect_identical(nrow(quick$starts), 12L)
+  expect_close(logLik(quick), logLik(linear_mixture(x, y, 2, restarts = 30)), 1e-4)
+  # The solver is iterative at this width, so its answer is held to weighted least squares.
+  posterior <- predict(quick, type = "posterior")
+  exact <- lapply(1:2, function(j) coef(lm(y ~ x, weights = posterior[, j])))
+  expect_close(coef(quick), exact, 1e-4)
+  noise <- suppressWarnings(linear_mixture(
+    x,
+    rnorm(900),
+    2,
+    control = mixture_control(max_iterations = 5)
+  ))
+  expect_identical(nrow(noise$starts), 60L)
+})
+
+test_that("a likelihood with many coefficients reaches its maximum though information is reused", {
+  set.seed(2)
+  x <- random_array(1500, 50)
+  y <- rpois(1500, exp(x %*% rnorm(50, sd = 0.1)))
+  expect_close(coef(linear_mixture(x, y, 1, "poisson")), coef(glm(y ~ x, poisson)), 1e-5)
+})
+
+test_that("long groups are thinned for the search alone, in stretches of time", {
+  set.seed(3)
+  data <- data.frame(id = rep(1:20, each = 300), t = sample(300), x = runif(6000, -2, 2))
+  data$y <- ifelse(data$id <= 12, sin(2 * data$x), data$x) + rnorm(6000, sd = 0.3)
+  control <- mixture_control(search_rows = 1000, tune = FALSE)
+  m <- fit_mixture(
+    y ~ x | id,
+    data,
+    2,
+    time = t,
+    restarts = 3,
+    control = control,
+    seed = 1,
+    workers = 1
+  )
+  expect_equal(c(m$sizes), c(3600, 2400), ignore_attr = TRUE)
+  expect_close(sigma(m), c(0.3, 0.3), 0.02)
+  expect_close(c(m$held_out[["mixture"]], tail(m$trace, 1)), rep(logLik(m) / 6000, 2), 0.05)
+  expect_close(max(m$starts$score), logLik(m) / 6000, 0.05)
+
+  search <- list(plan = new_plan(m$model, m$rows, 1L), progress = new_progress())
+  thinned <- with_thinned_groups(search)
+  kept <- data[thinned$plan$row_weights > 0, ]
+  expect_true(all(table(kept$id) == 100))
+  expect_true(all(table(kept$id, (kept$t - 1) %/% 10) %in% c(0, 10)))
+  expect_identical(with_whole_groups(thinned)$plan, search$plan)
+})

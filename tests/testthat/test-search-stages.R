@@ -43,9 +43,10 @@ made_up_run <- function(start, score, sizes = c(120, 80), log_spreads = c(0, 0),
   )
 }
 
-test_that("every stage is of one of the two kinds, and records refuse unknown fields", {
+test_that("every stage is of one of the three kinds, and records refuse unknown fields", {
   for (stage in search_stages()) {
-    expect_true(is.function(stage$absorb) && xor(is.function(stage$jobs), is.function(stage$plan)))
+    expect_length(Filter(is.function, stage[c("jobs", "plan", "revise")]), 1)
+    expect_true(xor(is.function(stage$absorb), is.function(stage$revise)))
   }
   expect_refusal(revised(new_progress(), rnus = 1), "no field `rnus`")
   expect_identical(names(revised(new_progress(), runs = NULL)), names(new_progress()))
