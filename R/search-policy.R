@@ -25,8 +25,9 @@ search_policy <- list(
   # Linear starts are cheap, and their likelihood has many optima.
   linear_restarts_a_class = 30L,
   # With this many coefficients a class they are not cheap. So `count` go first, and the rest are
-  # spared if enough of those have the best one's classes, by the adjusted Rand index.
-  first_starts = list(coefficients = 64, count = 12, agreeing = 8, rand = 0.95),
+  # spared if enough of those have the best one's classes, by the adjusted Rand index. Half of them
+  # begin from small subsets, which seldom succeed there.
+  first_starts = list(coefficients = 64, count = 12, agreeing = 5, rand = 0.95),
   # Where rows are tied, a start costs several times as much, and the classes are smoother.
   tied_restarts_a_class = 10L,
   # The search's sample has at least this many groups for each class, however long they are.

@@ -66,7 +66,7 @@ start_jobs <- function(plan, progress, iterations) {
   })
 }
 
-# Where linear experts have many coefficients, a few starts go first. If most agree, they are all.
+# Where linear experts have many coefficients, a few starts go first. If enough agree, that is all.
 first_start_stage <- function() {
   policy <- search_policy$first_starts
   list(
@@ -89,7 +89,7 @@ first_start_stage <- function() {
 #' @param runs A list of runs.
 #' @param plan A list from `new_plan()`.
 #' @noRd
-mostly_agree <- function(runs, plan) {
+enough_agree <- function(runs, plan) {
   policy <- search_policy$first_starts
   sound <- ranked(Filter(function(run) run_status(run, plan) == "alive", runs))
   classes <- lapply(sound, function(run) max.col(run$posterior, "first"))
@@ -101,7 +101,7 @@ start_stage <- function() {
   list(
     label = "Trying starts",
     jobs = function(plan, progress) {
-      if (mostly_agree(progress$first_starts, plan)) {
+      if (enough_agree(progress$first_starts, plan)) {
         return(list())
       }
       jobs <- start_jobs(plan, progress, budget(plan, "start_iterations"))
