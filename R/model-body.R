@@ -17,8 +17,10 @@ may_share_body <- function(model, rows, dispersion) {
   settings <- c(settings, "tune", "batch_size", "m_steps", "standardize")
   # On a coarse scale, a spread that varies could gain without bound by closing in on single values.
   fewest_values <- 50
+  family <- family_of(model)
   all(
-    identical(model$family, "gaussian"),
+    family$normal_errors,
+    family$standardized,
     is.null(dispersion),
     is.null(model$heap),
     !model$named,

@@ -16,8 +16,8 @@
 \code{"huber"}, \code{"poisson"}, \code{"binary_crossentropy"}, \code{"categorical_crossentropy"} or
 \code{"sparse_categorical_crossentropy"}. Or a loss with a setting, such as \code{\link[=loss_huber]{loss_huber()}}, or
 \code{\link[=loss_quantile]{loss_quantile()}}. Or a \link[=families]{family}, for its negative log-likelihood. Or your own: one
-from \code{\link[=loss_torchscript]{loss_torchscript()}}, or an R function of \code{y_true} and \code{y_pred} that gives a value for each
-row, or for each row and output. \code{\link[=family_custom]{family_custom()}} lists what such a function may use. If
+from \code{\link[=loss_torchscript]{loss_torchscript()}}, or an R function of \code{y_true} and \code{y_pred} that gives a value for
+each row, or for each row and output. \code{\link[=family_custom]{family_custom()}} lists what such a function may use. If
 \code{NULL}, a fit keeps the loss that it has.}
 
 \item{metrics}{A character vector of figures to report beside the loss: \code{"accuracy"}, \code{"auc"},

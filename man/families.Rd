@@ -18,20 +18,24 @@ with the link that is shown.
    \code{"beta"} \tab Proportions strictly between 0 and 1 \tab The logit of the mean \tab \code{precision} \cr
    \code{"poisson"} \tab Counts \tab The log of the mean \tab  \cr
    \code{"negative_binomial"} \tab Counts \tab The log of the mean \tab \code{theta} \cr
-   \code{"binomial"} \tab 0 or 1, two labels, \code{cbind(yes, no)}, or proportions with their trials as \code{weights} \tab The log odds \tab  \cr
+   \code{"binomial"} \tab Yes or no, or successes of some trials \tab The log odds \tab  \cr
    \code{"multinomial"} \tab Labels, or a column of counts for each \tab The log odds of each label \tab  \cr
    \code{"ordinal"} \tab An ordered factor \tab The place on a logistic scale \tab The cuts between labels \cr
    \code{"mvnormal"} \tab \code{cbind()} of numbers \tab Each mean \tab A full covariance \cr
-   \code{\link[=family_zero_inflated]{family_zero_inflated()}} \tab Counts with extra zeros \tab As its family, and perhaps the log odds of a zero \tab As its family, and perhaps \code{zero} \cr
-   \code{\link[=family_hurdle]{family_hurdle()}} \tab Counts or numbers, with zeros apart \tab The same \tab The same \cr
-   \code{\link[=family_joint]{family_joint()}} \tab \code{cbind()} of responses, any of them missing \tab As each family \tab As each family \cr
+   \code{\link[=family_zero_inflated]{family_zero_inflated()}} \tab Counts with extra zeros \tab As its family \tab Also \code{zero} \cr
+   \code{\link[=family_hurdle]{family_hurdle()}} \tab Counts or numbers, with zeros apart \tab As its family \tab Also \code{zero} \cr
+   \code{\link[=family_joint]{family_joint()}} \tab \code{cbind()} of any responses \tab As each family \tab As each family \cr
    \code{\link[=family_choice]{family_choice()}} \tab 0 or 1 for each alternative \tab The utility \tab  \cr
    \code{\link[=family_custom]{family_custom()}} \tab One number or count \tab The first parameter \tab The other parameters \cr
 }
 
 
-An ordinal response is at most its \code{j}th label with chance \code{plogis(cut[j] - eta)}. The first cut is
-0, so that the expert keeps its intercept: subtract that from the cuts to get those of
+A binomial response is 0 or 1, two labels, \code{cbind(yes, no)}, or proportions with their trials as
+\code{weights}. With \code{zero = "network"}, the log odds of a zero is another output of the expert. A row
+counts under a joint family even if some of its responses are missing.
+
+An ordinal response is at most its \code{j}th label with chance \code{plogis(cut[j] - eta)}. The first cut
+is 0, so that the expert keeps its intercept: subtract that from the cuts to get those of
 \code{MASS::polr()}.
 
 With \code{"mvnormal"}, \code{cbind(a, b) ~ 1} is model-based clustering. \code{common = "dispersion"} gives all
@@ -43,9 +47,9 @@ first: for \code{"multinomial"}, \code{"mvnormal"} and joint families. \code{ran
 \section{Censoring}{
 
 A \code{survival::Surv()} response censors any continuous family: on the right, on the left, to an
-interval, or with late entry. Its default family is \code{"weibull"}, and with \code{"gaussian"} it is tobit
-regression. \link[=predict.nnmix_mixture]{predict()} gives survival and hazard curves, and its means,
-quantiles and draws are those of the time without censoring. With late entry, each class's
+interval, or with late entry. Its default family is \code{"weibull"}, and with \code{"gaussian"} it is
+tobit regression. \link[=predict.nnmix_mixture]{predict()} gives survival and hazard curves, and its
+means, quantiles and draws are those of the time without censoring. With late entry, each class's
 likelihood is given that the row lasted until its entry, so the shares are those among entrants.
 }
 

@@ -35,8 +35,8 @@ quantile residuals and \code{simulate()} follow from it. If it can be traced, so
 \item{draw}{A function of a number of rows and the parameters, which draws from R's generator as
 \code{\link[stats:Normal]{stats::rnorm()}} does. Without it, draws are quantiles.}
 
-\item{mean}{A function of the parameters: the mean that \code{predict()} gives. Without it, that is the
-first parameter.}
+\item{mean}{A function of the parameters: the mean that \code{predict()} gives. Without it, that is
+the first parameter.}
 
 \item{discrete}{A flag: whether the response is a count.}
 
@@ -63,7 +63,8 @@ the variance of the score, and with \code{robust = TRUE} averages the curvature 
 }
 \section{What a traced function may use}{
 
-This holds for \code{log_density}, and for a \code{loss} that is an R function. On its arguments it may use:\tabular{ll}{
+This holds for \code{log_density}, and for a \code{loss} that is an R function. On its arguments it may
+use:\tabular{ll}{
    Kind \tab Functions \cr
    Arithmetic \tab \code{+}, \code{-}, \code{*}, \code{/}, \code{^}, \code{abs}, \code{sign}, \code{sqrt}, \code{floor}, \code{ceiling}, \code{as.numeric} \cr
    Conditions \tab \code{<}, \code{<=}, \code{>}, \code{>=}, \code{==}, \code{!=}, \code{!}, \code{&}, \verb{\|}, \code{ifelse}, \code{pmax}, \code{pmin} \cr

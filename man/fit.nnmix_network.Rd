@@ -85,7 +85,8 @@ the gap, and the fit treats new data likewise. Missing values in a matrix are al
 }
 \value{
 A fit, of class \code{nnmix_fit}. \verb{$history} is a data frame with a row for each epoch, and
-\verb{$seed} is the seed that was used. If anything was chosen, \verb{$choice$table} lists the candidates.
+\verb{$seed} is the seed that was used. If anything was chosen, \verb{$choice$table} lists the
+candidates.
 }
 \description{
 Opens a session, trains the network on one thread, and returns a plain R value that can be saved,

@@ -65,9 +65,10 @@ bit, for any \code{workers}, and \code{fit(..., seed = fits[[i]]$seed)} repeats 
 A fit that fails leaves its error in its place, and the call gives one warning. Callbacks that
 write a file write one for each job: see \code{\link[=callback_model_checkpoint]{callback_model_checkpoint()}}.
 
-Each \code{\link[=net_mlp]{net_mlp()}} chooses what it leaves open, as in \link[=fit.nnmix_network]{fit()}, and its candidates
-run in parallel too. The jobs share one model matrix. So factors with over 100 levels are looked
-up only if every job chooses its \code{hidden}; if not, such a job differs from the same fit alone.
+Each \code{\link[=net_mlp]{net_mlp()}} chooses what it leaves open, as in \link[=fit.nnmix_network]{fit()}, and its
+candidates run in parallel too. The jobs share one model matrix. So factors with over 100 levels
+are looked up only if every job chooses its \code{hidden}; if not, such a job differs from the same
+fit alone.
 }
 \examples{
 sizes <- list(small = net_mlp(hidden = 2), large = net_mlp(hidden = 16))

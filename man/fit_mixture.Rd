@@ -50,9 +50,9 @@ work in any order, so \code{data |> fit_mixture(formula = f, k = 2)} does too.}
 \item{k}{A whole number: how many classes. With a list of experts it can be left out.}
 
 \item{family}{A string such as \code{"poisson"}, a \code{stats} family, or a value such as
-\code{\link[=family_hurdle]{family_hurdle()}} gives: see \link{families} for them all. \code{NULL} means Gaussian for numbers, Weibull
-for a \code{Surv()} response, and binomial or multinomial for labels or, with a warning, for several
-columns.}
+\code{\link[=family_hurdle]{family_hurdle()}} gives: see \link{families} for them all. \code{NULL} means Gaussian for numbers,
+Weibull for a \code{Surv()} response, and binomial or multinomial for labels or, with a warning, for
+several columns.}
 
 \item{expert}{A network for all classes, or a list of \code{k}. nnmix adds the output layer that the
 family needs, unless the network was compiled with a loss; its last layer must then suit the
@@ -85,7 +85,8 @@ data frame with missing values. By default they are left out with a warning.
 the median or the commonest label, and a further column marks it.}
 
 \item{restarts}{A whole number: how many starts to try. By default 12 for networks (4 for costly
-ones), and 30 for each class for linear experts.}
+ones), and 30 for each class for linear experts, or 10 if their rows are dependent. Linear
+experts with many coefficients stop after 12 starts if five of those agree.}
 
 \item{seed}{A whole number that fixes everything random and leaves R's generator alone. \code{NULL}
 draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}

@@ -5,6 +5,7 @@
 \alias{optimizer_rmsprop}
 \alias{optimizer_adam}
 \alias{optimizer_adamw}
+\alias{optimizer_adam_w}
 \alias{optimizer_adagrad}
 \alias{optimizer_lbfgs}
 \title{Optimisers}
@@ -38,6 +39,16 @@ optimizer_adam(
 )
 
 optimizer_adamw(
+  learning_rate = 0.001,
+  weight_decay = 0.004,
+  beta_1 = 0.9,
+  beta_2 = 0.999,
+  epsilon = 1e-07,
+  amsgrad = FALSE,
+  ...
+)
+
+optimizer_adam_w(
   learning_rate = 0.001,
   weight_decay = 0.004,
   beta_1 = 0.9,
@@ -92,6 +103,7 @@ An optimiser, for \code{\link[=compile]{compile()}}.
 }
 \description{
 The mini-batch optimisers follow Keras 3 in their arguments, defaults and arithmetic.
+\code{optimizer_adam_w()} is keras3's name for \code{optimizer_adamw()}.
 }
 \details{
 \code{optimizer_lbfgs()} uses all rows at every step and finds its own step length. It suits small

@@ -87,14 +87,15 @@ missing value. Groups in \code{newdata} count as new, unless \code{given} holds 
    \code{"cluster"} \tab The likeliest class after they are seen \cr
    \code{"log_density"}, \code{"cdf"} \tab Of each row's response, given its predictors alone \cr
    \code{"quantile"} \tab Rows by \code{length(probs)} \cr
-   \code{"survival"}, \code{"hazard"} \tab The chance of lasting beyond each time, and the rate of ending at it: rows by \code{times} \cr
+   \code{"survival"} \tab The chance of lasting beyond each time: rows by \code{times} \cr
+   \code{"hazard"} \tab The rate of ending at each time, having lasted until then: rows by \code{times} \cr
 }
 
 
 With groups, \code{"log_density"} does not sum to \code{\link[=logLik]{logLik()}}, which counts each group once. A binomial
 mean is a probability; its \code{"cdf"} and \code{"quantile"} count successes out of the row's trials. An
-ordinal mean is rows by labels, and its quantiles are the labels' numbers. With several responses,
-means, \code{"cdf"} and \code{"quantile"} have an axis for the responses.
+ordinal mean is rows by labels, and its quantiles are the labels' numbers. With several
+responses, means, \code{"cdf"} and \code{"quantile"} have an axis for the responses.
 }
 \examples{
 m <- fit_mixture(weight ~ Time | Chick, ChickWeight,

@@ -28,8 +28,8 @@ its expected value given the group's rows, averaged over the classes by their po
 \description{
 These are methods for the generics of nlme, which lme4 uses too. \link[=summary.nnmix_mixture]{tidy()}
 lists the same variances with those of the serial process: \code{sd__serial}, and \code{range__serial}, the
-stretch of \code{time} over which its correlation falls to \code{exp(-1)}. Where nnmix chose the effects, the
-intercept is a group's effect at the mean time.
+stretch of \code{time} over which its correlation falls to \code{exp(-1)}. Where nnmix chose the effects,
+the intercept is a group's effect at the mean time.
 }
 \examples{
 m <- fit_mixture(weight ~ Time + (1 + Time | Chick), ChickWeight,

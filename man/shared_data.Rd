@@ -47,8 +47,7 @@ map the file into memory, so they hold one copy between them, and it may be larg
 A new file replaces an old one only once it is complete, and appended rows count only once they
 are all written. A handle keeps to the rows that the file had when the handle was made. Processes
 that write to one file take turns, through a hidden lock file beside it. If another program
-overwrites a file, a call that is using it ends with an error. On Windows each process reads its
-own copy.
+overwrites a file, a call that is using it ends with an error.
 }
 \examples{
 path <- tempfile()
