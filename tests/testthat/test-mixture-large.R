@@ -88,6 +88,29 @@ test_that("wide linear experts stop their starts early only if those agree, at t
   expect_identical(nrow(noise$starts), 60L)
 })
 
+test_that("a factor of many levels gives weighted least squares, however its rows are ordered", {
+  set.seed(4)
+  data <- data.frame(x = rnorm(2100), site = factor(rep(1:70, each = 30)), class = 1:2)
+  data$y <- with(data, 8 * class + (2 * class - 3) * x + rnorm(70)[site] + rnorm(2100, sd = 0.3))
+  data$weight <- sample(0:3, 2100, TRUE, c(0.02, 0.5, 0.3, 0.18))
+  for (rows in list(data, data[sample(2100), ])) {
+    control <- mixture_control(start = rows$class)
+    m <- fit_mixture(
+      y ~ x + site,
+      rows,
+      2,
+      expert = net_linear(),
+      weights = weight,
+      control = control
+    )
+    posterior <- predict(m, rows, "posterior")
+    exact <- lapply(1:2, function(j) {
+      coef(lm(y ~ x + site, rows, weights = weight * posterior[, j]))
+    })
+    expect_close(coef(m), exact, 1e-3)
+  }
+})
+
 test_that("a likelihood with many coefficients reaches its maximum though information is reused", {
   set.seed(2)
   x <- random_array(1500, 50)

@@ -83,8 +83,10 @@ void GaussianRegressions::choose_rows(const EmJob& job) {
 void GaussianRegressions::keep_lines() {
   constexpr Index kWideRank = 64;
   const Index numbers = design_.rank() * padded(length(rows_));
-  wide_ = design_.rank() >= kWideRank && classes() > 1 && numbers <= 1 << 22;
-  kept_ = wide_ || numbers <= (length(rows_) == data_.rows ? 1 << 17 : 1 << 21);
+  if (design_.rank() >= kWideRank && classes() > 1)
+    wide_ = WideDesign::of(design_, rows_, kernels_);
+  if (wide_) return;
+  kept_ = numbers <= (length(rows_) == data_.rows ? 1 << 17 : 1 << 21);
   lines_.resize(kept_ ? numbers : design_.rank() * kCrossLanes);
   for (Index start = 0; kept_ && start < length(rows_); start += kCrossLanes) {
     design_.gather(RowSpan(rows_).part(start, kCrossLanes), &lines_[start * design_.rank()]);
@@ -99,11 +101,15 @@ void GaussianRegressions::for_each_block(Use use) {
     if (start % (64 * kCrossLanes) == 0) host_.poll();
     const RowSpan block = RowSpan(rows_).part(start, kCrossLanes);
     const Index lanes = padded(block.count);
-    double* lines = &lines_[kept_ ? start * rank : 0];
-    if (!kept_) design_.gather(block, lines);
-    for (Index i = 0; i < rank; ++i) block_lines_[i] = lines + i * lanes;
-    kernels_.product({classes(), lanes, rank, coefficients_.column(0), rank, 1, lines, lanes,
-                      residuals_.data(), lanes});
+    if (wide_) {
+      wide_->multiply(start, coefficients_, residuals_.data());
+    } else {
+      double* lines = &lines_[kept_ ? start * rank : 0];
+      if (!kept_) design_.gather(block, lines);
+      for (Index i = 0; i < rank; ++i) block_lines_[i] = lines + i * lanes;
+      kernels_.product({classes(), lanes, rank, coefficients_.column(0), rank, 1, lines, lanes,
+                        residuals_.data(), lanes});
+    }
     for (Index j = 0; j < classes(); ++j)
       kernels_.add_scaled(-1, &y_[start], &residuals_[j * lanes], lanes);
     use(start, block.count, residuals_.data());
@@ -120,7 +126,7 @@ GaussianRegressions::Sums GaussianRegressions::no_sums() const {
 // What the block from `start` will read. Fetched during the block before, it costs almost no time.
 Upcoming<double> GaussianRegressions::upcoming(Index start) {
   runs_.clear();
-  if (kept_ || start + kCrossLanes > length(rows_)) return {};
+  if (wide_ || kept_ || start + kCrossLanes > length(rows_)) return {};
   if (group_of_.empty()) {
     for (Index j = 0; j < classes(); ++j) runs_.push_back(responsibilities_.column(j) + start);
     runs_.push_back(&group_weights_[start]);
@@ -168,8 +174,8 @@ bool GaussianRegressions::solve() {
   }
   const Sums sums = *std::exchange(sums_, std::nullopt);
   const std::vector<Squares> squares =
-      wide_ ? lower_squares({length(rows_), lines_.data(), sums.weights.data(), sums.errors.data()},
-                            coefficients_, kernels_, host_)
+      wide_ ? lower_squares({*wide_, sums.weights.data(), sums.errors.data()}, coefficients_,
+                            kernels_, host_)
             : solve_normal_equations(sums);
   bool accurate = true;
   for (Index j = 0; j < classes(); ++j) {

@@ -66,8 +66,8 @@ class GaussianRegressions {
   Host& host_;
   bool keep_spreads_;
 
-  RowList rows_;  // those with weight
-  bool wide_ = false;
+  RowList rows_;                    // those with weight
+  std::optional<WideDesign> wide_;  // in place of the next two
   bool kept_ = false;
   Buffer<double> lines_;        // of the design: every block if they are kept, else the present one
   Buffer<double> y_;            // less the offset

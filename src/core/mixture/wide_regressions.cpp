@@ -15,35 +15,33 @@ class Passes {
         rank_(rank),
         count_(count),
         kernels_(kernels),
-        lines_(std::max(rank, count) * kCrossLanes) {}
+        lines_(count * kCrossLanes) {}
 
   // X'W e, and e'W e in `squares`.
   Matrix slopes(std::vector<Squares>& squares) {
-    return sum_blocks([&](const double* x, Index at, Index lanes, Matrix& sums) {
-      const double* errors = regressions_.errors + at;
-      kernels_.multiply(errors, regressions_.weights + at, lines_.data(), count_ * lanes);
+    return sum_blocks([&](Index start, Index lanes, const double* weights, Matrix& sums) {
+      const double* errors = regressions_.errors + start * count_;
+      kernels_.multiply(errors, weights, lines_.data(), count_ * lanes);
       for (Index j = 0; j < count_; ++j) {
         squares[j].before += kernels_.dot(errors + j * lanes, &lines_[j * lanes], lanes);
       }
-      add_dots(lines_.data(), x, lanes, sums);
+      regressions_.design.add_dots(start, lines_.data(), sums);
     });
   }
 
   // The diagonal of X'W X.
   Matrix diagonals() {
-    return sum_blocks([&](const double* x, Index at, Index lanes, Matrix& sums) {
-      kernels_.multiply(x, x, lines_.data(), rank_ * lanes);
-      add_dots(regressions_.weights + at, lines_.data(), lanes, sums);
+    return sum_blocks([&](Index start, Index /*lanes*/, const double* weights, Matrix& sums) {
+      regressions_.design.add_square_dots(start, weights, sums);
     });
   }
 
   // X'W X d.
   Matrix curvatures(const Matrix& directions) {
-    return sum_blocks([&](const double* x, Index at, Index lanes, Matrix& sums) {
-      kernels_.product(
-          {count_, lanes, rank_, directions.column(0), rank_, 1, x, lanes, lines_.data(), lanes});
-      kernels_.multiply(lines_.data(), regressions_.weights + at, lines_.data(), count_ * lanes);
-      add_dots(lines_.data(), x, lanes, sums);
+    return sum_blocks([&](Index start, Index lanes, const double* weights, Matrix& sums) {
+      regressions_.design.multiply(start, directions, lines_.data());
+      kernels_.multiply(lines_.data(), weights, lines_.data(), count_ * lanes);
+      regressions_.design.add_dots(start, lines_.data(), sums);
     });
   }
 
@@ -51,16 +49,10 @@ class Passes {
   template <class Add>
   Matrix sum_blocks(Add add) const {
     Matrix sums(rank_, count_);
-    for (Index start = 0; start < regressions_.rows; start += kCrossLanes) {
-      const Index lanes = padded(std::min(kCrossLanes, regressions_.rows - start));
-      add(regressions_.design + start * rank_, start * count_, lanes, sums);
+    for (Index start = 0; start < regressions_.design.rows(); start += kCrossLanes) {
+      add(start, regressions_.design.lanes(start), regressions_.weights + start * count_, sums);
     }
     return sums;
-  }
-
-  void add_dots(const double* by_regression, const double* by_column, Index lanes,
-                Matrix& sums) const {
-    kernels_.dots({count_, rank_, lanes, by_regression, by_column, sums.column(0), rank_, true});
   }
 
   const WideRegressions& regressions_;

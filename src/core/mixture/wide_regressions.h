@@ -3,16 +3,13 @@
 #include <vector>
 
 #include "core/base/host.h"
-#include "core/base/matrix.h"
-#include "core/kernels/kernels.h"
+#include "core/mixture/wide_design.h"
 
 namespace nnmix {
 
-// Several weighted regressions on one design, all in blocks of kCrossLanes rows. A block holds a
-// line of padded(its rows) for each of the design's columns, or for each regression.
+// Several weighted regressions on one design. Its blocks each have a line for each regression.
 struct WideRegressions {
-  Index rows;
-  const double* design;
+  WideDesign& design;
   const double* weights;  // zero beyond the last row
   const double* errors;   // the fitted values less the response
 };
