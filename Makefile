@@ -14,7 +14,7 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	Rscript tools/install-missing.R test
-	Rscript tools/run-tests.R $(FILTER)
+	TESTTHAT_PARALLEL=true TESTTHAT_CPUS=$(JOBS) Rscript tools/run-tests.R $(FILTER)
 
 test-cluster: $(INSTALLED)
 	Rscript tools/install-missing.R test

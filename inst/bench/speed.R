@@ -1,6 +1,6 @@
 # Times nnmix beside its peers, in one run. Linux only, since it pins itself to one core.
 # Usage: Rscript speed.R [section ...]
-#   Sections: workers, jobs, peers, calls, scaling; by default, all.
+#   Sections: workers, cores, jobs, large, peers, calls, scaling; by default, all.
 #   NNMIX_PYTHON   a python with PyTorch, JAX and Keras. Without one, micromamba installs them from
 #                  conda-forge into ~/.cache/nnmix/peers.
 #   NNMIX_RELEASED a library with the release that whole jobs are set against: see the Makefile.
@@ -11,6 +11,7 @@
 library(nnmix)
 bench_file <- function(name) system.file("bench", name, package = "nnmix")
 source(bench_file("workloads.R"))
+source(bench_file("speed-mixtures.R"))
 source(system.file("examples", "read-mnist.R", package = "nnmix"))
 options(width = 120)
 
@@ -217,6 +218,7 @@ sections <- list(
     cat("\nMilliseconds for a shard on a node:\n")
     print(1000 * c(step = (times[2] - times[1] - 5 * round) / 500, exchange = round), digits = 3)
   },
+  cores = mixture_cores,
   jobs = function() {
     tasks <- c("panel", "gated", "choice")
     released <- c(
@@ -234,11 +236,10 @@ sections <- list(
       states = "flexmix",
       paquid = "lcmm"
     )
-    cat(
-      "CPU seconds of one run. `ratio` is the peer's time over nnmix's.\n"
-    )
+    cat("CPU seconds of one run. `ratio` is the peer's time over nnmix's.\n")
     print(do.call(rbind, Map(time_job, names(peers), peers)), digits = 4, row.names = FALSE)
   },
+  large = large_mixtures,
   peers = function() {
     runners <- list(
       large = c("nnmix", "double", "jax", "torch", "keras"),
@@ -349,7 +350,7 @@ cat(
 )
 wanted <- commandArgs(trailingOnly = TRUE)
 for (name in intersect(names(sections), if (length(wanted) > 0) wanted else names(sections))) {
-  if (name != "workers") {
+  if (!name %in% c("workers", "cores")) {
     parallel::mcaffinity(parallel::mcaffinity()[1])
   }
   cat("\n==", name, "\n")

@@ -18,7 +18,10 @@ test_that("classes hidden under the units' levels are found, near the true model
 })
 
 test_that("in one population the classes share a network, and the summary says they add nothing", {
-  m <- panel_fit(y ~ . | id, task_one_population(40)$data, 3, time = time, restarts = 3)
+  m <- suppressWarnings(
+    panel_fit(y ~ . | id, task_one_population(40)$data, 3, time = time, restarts = 3),
+    classes = "nnmix_identical_classes"
+  )
   one <- panel_fit(y ~ . | id, task_one_population(40)$data, 1, time = time)
   test <- task_one_population(500, 2)$data
   expect_gt(logLik(m, test) / 4000, logLik(one, test) / 4000 - 0.05)
