@@ -26,9 +26,12 @@ foldable_rows <- function(model, rows) {
   # Two groups of varying measurements do not agree in every row by chance.
   varies <- rowSums(rows$y != rows$y[match(index, index), , drop = FALSE], na.rm = TRUE)
   measured <- !family_of(model)$discrete & sum_by_group(varies, index) > 0
-  copied <- measured | predictors_identify(lapply(group_keys, `[`, used))
   repeated <- weights$groups >= 2
   repeated[used] <- repeated[used] | duplicated(group_keys$whole[used])
+  # Units seen once, at baseline, agree by chance. A resample would repeat others too.
+  designs <- group_keys$predictors[used][!duplicated(group_keys$whole[used])]
+  resampled <- any(repeated & !group_keys$predictors %in% designs[duplicated(designs)])
+  copied <- measured | resampled & predictors_identify(lapply(group_keys, `[`, used))
   foldable <- list(rows = rows, source = seq_along(used), reading = NULL)
   if (any(repeated)) {
     merged <- merge_groups(rows, ifelse(copied, group_keys$whole, -seq_along(used)))

@@ -46,7 +46,8 @@ draw <- function(painter, defaults, ...) {
 draw_panels <- function(count, panel_of, legend, main, notes, page = FALSE) {
   if (count == 1 && !page) {
     panel_of(1)
-    graphics::title(main, sub = notes, cex.sub = 0.8)
+    graphics::title(main, line = if (length(legend) > 1) 1.7 else NA)
+    graphics::title(sub = notes, cex.sub = 0.8)
     return(legend_above(legend))
   }
   keyed <- 1.6 * (length(legend) > 1)

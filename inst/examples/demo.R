@@ -9,7 +9,7 @@ print(summary(m))
 
 path <- c(commandArgs(trailingOnly = TRUE), "demo.png")[1]
 png(path, width = 1400, height = 900, res = 180)
-par(mar = c(4, 4, 2, 1))
+par(mar = c(4, 4.2, 3.2, 1))
 plot(m, main = "Three courses of liver disease", xlab = "Year", ylab = "Log bilirubin (mg/dl)")
 invisible(dev.off())
 cat("\nThe plot is in", path, "\n")

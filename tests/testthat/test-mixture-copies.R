@@ -25,6 +25,17 @@ test_that("copies of a row share a fold, so repeated rows fit as weights do", {
   expect_length(bootstrap_mixture(repeated, 2, seed = 1, workers = 1)$agreement, 1000)
 })
 
+test_that("units that agree at their one visit are ties, unless others are repeated too", {
+  data <- transform(two_lines(400, 1), id = rep(1:80, each = 5))
+  data <- rbind(data, data.frame(x = 0, y = c(1, 1, 2), id = 81:83))
+  reading <- function(data) {
+    m <- linear_mixture(y ~ x | id, data, 1)
+    foldable_rows(m$model, m$rows)$reading
+  }
+  expect_identical(reading(data), "ties")
+  expect_identical(reading(rbind(data, data.frame(x = 0.5, y = 1, id = 84:85))), "copies")
+})
+
 test_that("copies of a whole group, or of rows within one, share a fold too", {
   data <- transform(two_lines(200, 1), id = rep(1:40, each = 5))
   m <- linear_mixture(y ~ x | id, rbind(data, transform(data, id = id + 40)[200:1, ]), 1)
