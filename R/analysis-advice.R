@@ -44,23 +44,30 @@ structure_lines <- function(x) {
 mixture_advice <- function(x, held_out, groups) {
   # A gain below this a row, or below two in all for each further class, is within the noise.
   least_gain <- max(0.01, 2 * (x$k - 1) / x$nobs)
+  # Each fold starts from the classes of all rows, which can be worth this much.
+  doubtful_gain <- 4 * least_gain
   # A resample of fewer groups than this too often leaves most of them out.
   fewest_groups <- 10
   if (x$k == 1) {
     return(character())
   }
+  gain <- if (!is.null(held_out)) held_out[["mixture"]] - held_out[["one_class"]]
   agreed <- sum(x$starts$agrees)
   small <- which(groups < fewest_groups)
   unit <- if (x$reader$grouped) "group" else "row"
   c(
     character(),
-    classes_add_nothing = if (
-      isTRUE(held_out[["mixture"]] - held_out[["one_class"]] < least_gain)
-    ) {
+    classes_add_nothing = if (isTRUE(gain < least_gain)) {
       paste0(
         "The classes add nothing: one class with the same freedom predicts held-out ",
         unit,
         "s as well. Do not read them as real kinds, and try `k = 1`."
+      )
+    },
+    small_gain = if (isTRUE(gain >= least_gain && gain < doubtful_gain)) {
+      paste(
+        "The gain over one class is small, and these figures are kind to the mixture, whose",
+        "classes were found on all rows. Check `k` with `select_mixture()`."
       )
     },
     few_starts = if (nrow(x$starts) >= 4 && agreed < 3 && is.null(x$choices[[1]]$body)) {
@@ -86,12 +93,12 @@ mixture_advice <- function(x, held_out, groups) {
 
 repeat_readings <- c(
   copies = paste(
-    "Repeated and weighted rows were read as copies, such as a resample makes,",
+    "Some rows are equal or weighted. They were read as copies, such as a resample makes,",
     "and were held out together."
   ),
   ties = paste(
-    "Repeated and weighted rows were read as ties that the design has by nature,",
-    "and were held out one by one."
+    "Some rows are equal or weighted. They were read as ties that the design has by nature,",
+    "and so as separate observations, and were held out one by one."
   )
 )
 

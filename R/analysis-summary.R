@@ -17,8 +17,12 @@ print.nnmix_mixture <- function(x, ...) {
 #'
 #' `certainty` is the mean posterior probability of the groups that a class wins. The separation is
 #' one less the posterior's entropy over its largest possible value: 1 if every group is certain,
-#' 0 if the data say nothing. A start agrees if its classes, when it stopped, had an adjusted Rand
-#' index above 0.8 with the winner's.
+#' and 0 if every class is as likely as any other. Unequal shares raise it too. A start agrees if
+#' its classes, when it stopped, had an adjusted Rand index above 0.8 with the winner's.
+#'
+#' In a panel, a class's `sd` is that of its independent noise alone. The variance components give
+#' the rest. Where nnmix chose a quadratic or a cubic random effect, its column is that power of a
+#' time that runs from -1 to 1.
 #'
 #' The held-out figures come from cross-validation over the groups that the search used. For the
 #' mixture, each fold is fitted again from the classes that were found, with the networks' settings
@@ -103,7 +107,7 @@ print.summary.nnmix_mixture <- function(x, ...) {
   writeLines(c(x$heading, ""))
   print_table(x$classes)
   if (!is.null(x$separation)) {
-    writeLines(sprintf("Separation of the classes: %.2f (0 is none, 1 is perfect)", x$separation))
+    writeLines(sprintf("Separation of the classes: %.2f (1 is perfect)", x$separation))
   }
   if (NCOL(x$variances) > 1) {
     print_variances(x$variances)
@@ -159,7 +163,10 @@ print_variances <- function(table) {
   values <- t(`rownames<-`(table[-1], class_names(nrow(table))))
   correlations <- startsWith(rownames(values), "cor__")
   many <- sum(correlations) > 1
-  writeLines(c("", paste0("Variance components", if (many) " (`VarCorr()` has the rest)", ":")))
+  writeLines(c(
+    "",
+    paste0("Variance components", if (many) " (correlations: `nlme::VarCorr()`)", ":")
+  ))
   values <- values[!(many & correlations), , drop = FALSE]
   print.default(formatC(values, digits = 3, format = "g"), quote = FALSE, right = TRUE)
 }

@@ -105,8 +105,9 @@ is_string <- function(value) {
 #' Refuse arguments that would otherwise be ignored
 #' @param caller A string: the function's name.
 #' @param ... What was left in its dots.
+#' @param .hints A character vector of sentences, named by the arguments that they answer.
 #' @noRd
-refuse_dots <- function(caller, ...) {
+refuse_dots <- function(caller, ..., .hints = character()) {
   if (...length() == 0) {
     return(invisible())
   }
@@ -119,6 +120,7 @@ refuse_dots <- function(caller, ...) {
     caller,
     "()` does not support ",
     listed(names[nzchar(names)]),
-    ". Check the spelling, or leave it out."
+    ". ",
+    c(.hints[intersect(names, names(.hints))], "Check the spelling, or leave it out.")[[1]]
   )
 }

@@ -174,10 +174,33 @@ predictor_terms <- function(formula, data, except = character()) {
       "Groups go last and without brackets, as in `y ~ x | id`."
     )
   }
+  warn_of_survival_terms(terms)
   # Reading it again forgets the variables that were subtracted.
   terms <- stats::delete.response(stats::terms(stats::formula(terms)))
   environment(terms) <- baseenv()
   terms
+}
+
+#' Warn of terms that the survival package reads in a way of its own
+#' @param terms A terms object.
+#' @noRd
+warn_of_survival_terms <- function(terms) {
+  cures <- c(
+    cluster = "Write `| id` last in the formula, and ask for errors with `robust = TRUE`.",
+    frailty = "Write `| id` last in the formula, and give `random = ~1`.",
+    strata = "For a scale of its own in each stratum, name the variable in `dispersion`."
+  )
+  calls <- Filter(is.call, as.list(attr(terms, "variables"))[-1])
+  heads <- sub("^survival::", "", vapply(calls, function(call) deparse1(call[[1]]), ""))
+  for (name in intersect(sub("[.].*", "", heads), names(cures))) {
+    warn(
+      "`",
+      name,
+      "()` is taken as an ordinary predictor, not as in the survival package. ",
+      cures[[name]],
+      kind = "survival_term"
+    )
+  }
 }
 
 #' @param terms A terms object.

@@ -173,6 +173,7 @@ estimate_table <- function(subject, versions, level, percentile = FALSE) {
   if (!is.null(subject$refits)) {
     table$std.error <- apply(others, 1, stats::sd, na.rm = TRUE)
     reach <- stats::qt(tails, ncol(others) - 1)
+    if (!percentile) warn_of_wild_refits(others, table$std.error)
   } else if (!is.null(subject$covariance)) {
     table$std.error <- delta_errors(others, subject$covariance)
     reach <- stats::qnorm(tails)
@@ -185,6 +186,22 @@ estimate_table <- function(subject, versions, level, percentile = FALSE) {
     table$estimate + outer(table$std.error, reach)
   }
   cbind(table, conf.low = unname(limits[, 1]), conf.high = unname(limits[, 2]))
+}
+
+#' Warn where a few refits make up a standard error
+#' @param refits A matrix with a column for each refit.
+#' @param errors A numeric vector: the standard deviations of its rows.
+#' @noRd
+warn_of_wild_refits <- function(refits, errors) {
+  most_ratio <- 10
+  middle <- apply(refits, 1, stats::IQR, na.rm = TRUE)
+  if (any(middle > 0 & errors > most_ratio * middle, na.rm = TRUE)) {
+    warn(
+      "A few refits lie very far from the rest, and they decide some of the standard errors. A ",
+      "class may be too small to pin down its mean. Try `type = \"link\"`, or fewer classes.",
+      kind = "wild_refits"
+    )
+  }
 }
 
 #' Standard errors by the delta method: `NA` for what moves in a direction that the data leave open

@@ -10,6 +10,9 @@
 #' responses. The row whose `class` is `NA` is for the mean of the whole mixture, and so includes
 #' what a predictor does through the gate. With one class there is no such row.
 #'
+#' For survival times the mean can lie far beyond the follow-up. `type = "link"` gives logs of time
+#' ratios instead, as in [survival::survreg()].
+#'
 #' Random effects are integrated out of the mean. Under `fixed_effects` each class is taken at its
 #' groups' mean level, and predictors that are constant within groups are left out.
 #'

@@ -152,6 +152,8 @@ mean_label <- function(m, type) {
     paste(m$reader$name, "(link scale)")
   } else if (length(m$labels) == 2 && is.null(family_of(m)$columns)) {
     paste0("P(", m$reader$name, " = ", m$labels[2], ")")
+  } else if (identical(family_of(m)$picture, "survival")) {
+    paste("mean of", m$reader$name)
   } else {
     m$reader$name
   }

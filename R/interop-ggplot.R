@@ -21,7 +21,7 @@
 autoplot.nnmix_mixture <- function(object, type = NULL, variables = NULL, ...) {
   refuse_dots("autoplot", ...)
   object <- open_mixture(object)
-  type <- plot_type(object, type)
+  type <- plot_type(object, type, variables)
   switch(
     type,
     curves = gg_model(object, variables),

@@ -69,7 +69,14 @@ predict.nnmix_mixture <- function(
   time = NULL,
   na.action = NULL
 ) {
-  refuse_dots("predict", ...)
+  refuse_dots("predict", ..., .hints = prediction_hints)
+  if (missing(type) && !(missing(probs) && is.null(times))) {
+    warn(
+      "Without `type` this gives the mean. `probs` needs `type = \"quantile\"`, and `times` needs ",
+      "`type = \"survival\"`.",
+      kind = "unused"
+    )
+  }
   object <- open_mixture(object)
   type <- check_choice(
     type,
@@ -111,6 +118,14 @@ predict.nnmix_mixture <- function(
   result <- pad_rows(predict_rows(object, rows, past, type, probs, times, class), complete)
   if (is.null(newdata)) restore_omitted(object, result) else apply_na_action(result, na.action)
 }
+
+# What to write here for other packages' arguments.
+prediction_hints <- c(
+  interval = "For an interval, give `type = \"quantile\"` and `probs`.",
+  p = "For quantiles, give `type = \"quantile\"` and `probs`.",
+  re.form = "To include a group's own effects, pass its rows as `given`.",
+  se.fit = "For the errors of a mean, see `partial_dependence()` and `bootstrap_mixture()`."
+)
 
 #' @inheritParams predict.nnmix_mixture
 #' @param rows A list of rows.

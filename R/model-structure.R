@@ -137,23 +137,23 @@ random_columns <- function(recipe, rows) {
   }
 }
 
-# A spread that nnmix chooses is flat outside the times that it was fitted to.
 dispersion_columns <- function(recipe, rows) {
   if (!isTRUE(recipe$from_time)) {
     return(rows$dispersion)
   }
   if (!is.null(rows$time)) {
-    inside <- pmin(pmax(rows$time, recipe$range[1]), recipe$range[2])
-    time_curves(inside, recipe$range, length(recipe$names))
+    time_curves(rows$time, recipe$range, length(recipe$names))
   }
 }
 
 #' Legendre's polynomials, but for their constants, which centring takes away
+#'
+#' They are flat outside the training times, where a cubic would run away.
 #' @param time,range Numeric vectors: some times, and the first and last in training.
 #' @param degree A number from 1 to 3.
 #' @noRd
 time_curves <- function(time, range, degree) {
-  u <- 2 * (time - range[1]) / diff(range) - 1
+  u <- pmin(pmax(2 * (time - range[1]) / diff(range) - 1, -1), 1)
   unname(cbind(u, u * u, u * (u * u - 0.6))[, seq_len(degree), drop = FALSE])
 }
 

@@ -92,6 +92,9 @@ check_within_suits <- function(structure, wants_random, rows, family) {
   if (wants_random && structure$fixed_effects) {
     abort("A group's level is either fixed or random. Leave out `random` or `fixed_effects`.")
   }
+  if (is.null(rows$group) && !is.null(rows$time)) {
+    warn("`time` has no effect without groups. Give them as in `y ~ x | id`.", kind = "unused")
+  }
   if (structure$serial && is.null(rows$time)) {
     abort("`serial = TRUE` needs `time`, which places each group's rows.")
   }

@@ -10,11 +10,12 @@ has_curves <- function(x) {
 #' The type of plot that was asked for, or else the one that suits a mixture
 #' @param x A mixture.
 #' @param type A string, or `NULL`.
+#' @param variables A character vector of predictors to draw, or `NULL`.
 #' @noRd
-plot_type <- function(x, type) {
+plot_type <- function(x, type, variables) {
   family <- family_of(x)
   several <- !is.null(family$columns) && has_curves(x) && length(column_names(x, "x")) == 0
-  usual <- family$picture %||%
+  usual <- (if (is.null(variables)) family$picture) %||%
     if (several) {
       "responses"
     } else if (has_curves(x)) {

@@ -44,7 +44,7 @@
 #' @export
 plot.nnmix_mixture <- function(x, type = NULL, variables = NULL, ...) {
   x <- open_mixture(x, "x")
-  type <- plot_type(x, type)
+  type <- plot_type(x, type, variables)
   switch(
     type,
     curves = plot_curves(x, variables, ...),

@@ -126,7 +126,8 @@ SEXP cpp_class_terms(SEXP settings, bool scores) {
         out[row] = terms.log_density[i];
         if (times > 0) out[row] = out[row] + times * fitted.constant(row) - times * log_scale;
         // A group has one contrast fewer than it has rows.
-        if (response.structure.fixed_effects && times > 0 && unit[row] != counted) {
+        if (unit != nullptr && response.structure.fixed_effects && times > 0 &&
+            unit[row] != counted) {
           out[row] += log_scale;
           counted = unit[row];
         }

@@ -310,3 +310,10 @@ test_that("what cannot be explained is refused, with the reason", {
   expect_refusal(marginal_effects(bare), "keep_data")
   expect_close(marginal_effects(bare, newdata = ChickWeight)$estimate, coef(m)[-1], 1e-6)
 })
+
+test_that("errors that a few wild refits decide come with a warning", {
+  resampled <- bootstrap_mixture(linear_mixture(dist ~ speed, cars, 1), 20, seed = 1, workers = 1)
+  expect_no_warning(marginal_effects(resampled))
+  resampled$fits[[1]] <- linear_mixture(dist ~ speed, transform(cars, dist = 100 * dist), 1)
+  expect_warning(marginal_effects(resampled), class = "nnmix_wild_refits")
+})

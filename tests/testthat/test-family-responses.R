@@ -54,3 +54,23 @@ test_that("columns without a family are read as counts, with a warning that name
   expect_warning(fit_lines(cbind(hp, carb, gear) ~ wt, mtcars), "\"multinomial\".*\"mvnormal\"")
   expect_no_warning(fit_lines(cbind(carb, hp - carb) ~ wt, mtcars))
 })
+
+test_that("what the survival package would read differently, or would use, gets a message", {
+  skip_without("survival")
+  rats <- survival::rats
+  formula <- survival::Surv(time, status) ~ rx
+  for (term in c("survival::cluster(litter)", "survival::strata(sex)")) {
+    expect_warning(fit_lines(update(formula, paste("~ . +", term)), rats), "ordinary predictor")
+  }
+  expect_warning(fit_lines(formula, rats, time = time), "no effect without groups")
+  m <- fit_lines(formula, rats)
+  expect_warning(predict(m, times = 50), "type = \"survival\"")
+  expect_warning(predict(m, probs = 0.5), "type = \"quantile\"")
+  expect_refusal(predict(m, interval = "prediction"), "For an interval, give")
+  expect_identical(c(plot_type(m, NULL, NULL), plot_type(m, NULL, "rx")), c("survival", "curves"))
+  expect_close(
+    marginal_effects(m, type = "link")$estimate,
+    coef(survival::survreg(formula, rats))[["rx"]],
+    1e-4
+  )
+})

@@ -170,3 +170,16 @@ test_that("plots join a unit's points in the order of time", {
   expect_close(sort(joins$xend - joins$x), sort(steps[, 1]), 1e-9)
   expect_close(sort(joins$yend - joins$y), sort(steps[, 2]), 1e-6)
 })
+
+test_that("chosen random curves go on as lines beyond the training times", {
+  recipe <- list(from_time = TRUE, names = c("intercept", "t", "square", "cube"), range = c(1, 9))
+  columns <- random_columns(recipe, list(time = c(-20, 1, 5, 9, 30)))
+  expect_identical(columns[, 1], c(-20, 1, 5, 9, 30))
+  expect_equal(columns[, -1], cbind(c(1, 1, 0, 1, 1), c(-0.4, -0.4, 0, 0.4, 0.4)))
+})
+
+test_that("a small gain over one class is referred to select_mixture()", {
+  m <- linear_mixture(waiting ~ 1, faithful, 2)
+  advice <- function(gain) names(mixture_advice(m, c(mixture = gain, one_class = 0), NULL))
+  expect_identical(lapply(c(0, 0.02, 0.2), advice), list("classes_add_nothing", "small_gain", NULL))
+})

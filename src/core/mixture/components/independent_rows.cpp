@@ -50,8 +50,8 @@ const FamilyBatch& IndependentRows::evaluate_family(RowSpan block, const Outputs
                 response_.variance.others[response_.structure.constants_at() + c]);
   }
   const Row* set = response_.sets();
-  sets_.resize(set == nullptr ? 0 : block.count);
-  for (Index i = 0; i < length(sets_); ++i) sets_[i] = set[block[i]];
+  sets_.clear();
+  for (Index i = 0; set != nullptr && i < block.count; ++i) sets_.push_back(set[block[i]]);
   for (Index i = 0; response_.offset != nullptr && i < block.count; ++i) {
     eta[i] += response_.offset[block[i]];
   }
