@@ -9,8 +9,8 @@
 #' penalised network.
 #'
 #' A plain network is trained again from new weights on each resample of the rows of `data`, with
-#' its layers, its optimiser and as many epochs. Give its other arguments of `fit()`, such as
-#' `sample_weight`, again in `...`.
+#' its layers, its optimiser and as many epochs. One that `fit()` chose is chosen again. Give its
+#' other arguments of `fit()`, such as `sample_weight`, again in `...`.
 #'
 #' @param m A mixture, from [fit_mixture()], that holds its training data. Or a fitted network.
 #' @param data For a network, the rows that it was trained on: a data frame, or a list of `x` and
@@ -65,9 +65,9 @@ bootstrap_mixture <- function(
   rows <- training_rows(m)
   seed <- call_seed(seed, backend)
   classified <- classify_groups(m, rows)
-  seeds <- draw_seeds(check_count(times, 2), seed)
+  check_bootstrap_size(m, check_count(times, 2), backend)
+  seeds <- draw_seeds(times, seed)
   setup <- with_searched_rows(m[c("model", "rows")])
-  check_bootstrap_size(m, times, backend)
   weights <- frequencies(setup$searched$rows)$groups
   refits <- with_mixture_runner(backend, setup, list(seed, m$log_lik), function(run) {
     in_waves(seeds, function(seeds) {

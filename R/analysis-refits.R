@@ -1,4 +1,4 @@
-# Refits of a mixture or a network to resamples or folds of its rows, with nothing chosen again.
+# Refits of a mixture or a network to resamples or folds of its rows.
 
 #' @param m A mixture that holds its rows.
 #' @param setup A list from `with_searched_rows()`, for those rows.
@@ -117,6 +117,8 @@ lightened_choice <- function(choice, part, costly) {
 }
 
 #' Train a fit's network again from new weights
+#'
+#' A chosen network is a blend that no one run of training gives, so it is chosen again.
 #' @param fit A fit.
 #' @param data A data frame, or a list of `x` and `y`.
 #' @param rows A list with the rows of each refit.
@@ -124,6 +126,11 @@ lightened_choice <- function(choice, part, costly) {
 #' @param ... Further arguments of `fit_many()`.
 #' @noRd
 refit_networks <- function(fit, data, rows, options, ...) {
+  if (!is.null(fit$choice$network)) {
+    gaps <- if (!is.null(fit$blueprint$fills)) list(na.action = stats::na.pass)
+    arguments <- list(fit$choice$network, formula.nnmix_network(fit), data, rows = rows, ...)
+    return(do.call(fit_many, c(arguments, utils::modifyList(as.list(gaps), options))))
+  }
   progress <- fit$state$progress
   epochs <- max(sum(progress$epochs), 1)
   batches <- ceiling(sum(progress$steps) / epochs)

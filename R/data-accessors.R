@@ -20,12 +20,15 @@ blueprint_terms <- function(blueprint, response, constants = blueprint$constants
 blueprint_matrix <- function(blueprint, data) {
   require_columns(blueprint$columns, data)
   frame <- blueprint_frame(blueprint, data)
+  marks <- gap_marks(blueprint, frame)
   for (name in names(frame)) {
-    frame[[name]] <- conformed_column(blueprint, frame[[name]], name)
+    column <- conformed_column(blueprint, frame[[name]], name)
+    frame[[name]] <- filled_column(column, blueprint$fills[[name]])
   }
   attr(frame, "terms") <- blueprint$terms
   contrasts <- if (length(blueprint$contrasts) > 0) blueprint$contrasts
-  stats::model.matrix(blueprint$terms, frame, contrasts)
+  x <- stats::model.matrix(blueprint$terms, frame, contrasts)
+  if (is.null(marks)) x else cbind(x, marks)
 }
 
 #' Treat the predictions that are missing as `na.action` asks

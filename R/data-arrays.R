@@ -113,10 +113,12 @@ row_shape <- function(x) {
 }
 
 #' Rows of any array, as a matrix with its columns in row-major order
-#' @param x A numeric array, perhaps a mapped one.
+#' @param x A numeric array, perhaps a mapped one. Or sparse rows.
 #' @param rows An integer vector.
 #' @noRd
-read_rows <- function(x, rows = seq_len(NROW(x))) native(cpp_read_rows(x, rows))
+read_rows <- function(x, rows = seq_len(NROW(x))) {
+  if (is_sparse_rows(x)) dense_rows(x, rows) else native(cpp_read_rows(x, rows))
+}
 
 #' Refuse a missing, infinite or out-of-range value, and say where it is
 #' @param x A numeric array.

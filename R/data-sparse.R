@@ -34,6 +34,17 @@ sparse_rows <- function(x, name) {
   structure(rows, class = "nnmix_sparse")
 }
 
+#' @param x Sparse rows.
+#' @param rows An integer vector.
+#' @noRd
+dense_rows <- function(x, rows) {
+  counts <- diff(x$starts)[rows]
+  entries <- sequence(counts, x$starts[rows] + 1L)
+  dense <- matrix(0, length(rows), ncol(x))
+  dense[cbind(rep(seq_along(rows), counts), x$columns[entries] + 1)] <- x$values[entries]
+  dense
+}
+
 #' A number for each row of some predictors, which is the same for equal rows
 #' @param x A checked array, columns, or sparse rows.
 #' @noRd

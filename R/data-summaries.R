@@ -73,6 +73,36 @@ with_fixed_summaries <- function(call, data, attempt) {
       call[[i]] <- with_fixed_summaries(stats::makepredictcall(value, part), data, attempt)
     }
   }
+  with_fixed_codes(call, function(code) attempt(code, data))
+}
+
+#' Fix the numbering that a call reads off its rows: a factor's codes, or `Surv()`'s 1 and 2
+#' @param call A call.
+#' @param value_of A function of some code, which gives its value in training or `NULL`.
+#' @noRd
+with_fixed_codes <- function(call, value_of) {
+  head <- sub("^survival::", "", deparse1(call[[1]]))
+  if (head == "Surv") {
+    named <- match.call(function(time, time2, event, type, origin) NULL, call)
+    status <- if (is.null(named$event)) "time2" else "event"
+    codes <- if (is.null(named$type) || !startsWith(value_of(named$type), "i")) {
+      value_of(named[[status]])
+    }
+    if (is.numeric(codes) && any(codes == 2, na.rm = TRUE) && all(codes %in% c(1, 2, NA))) {
+      return(replace(named, status, list(call("==", named[[status]], 2))))
+    }
+  }
+  if (head %in% c("cbind", "as.numeric", "as.double", "as.integer")) {
+    for (i in Filter(function(i) is.name(call[[i]]), seq_along(call)[-1])) {
+      levels <- levels(value_of(call[[i]]))
+      if (!is.null(levels)) {
+        if (head == "cbind" && !is_string(names(call)[i])) {
+          names(call) <- replace(names(call) %||% character(length(call)), i, deparse1(call[[i]]))
+        }
+        call[[i]] <- call("factor", call[[i]], levels)
+      }
+    }
+  }
   call
 }
 

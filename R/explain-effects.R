@@ -107,13 +107,17 @@ marginal_effects <- function(
 variable_effects <- function(variable, subject, counts) {
   rows <- seq_len(nrow(subject$frame))
   levels <- variable$levels
+  weights <- subject$weights
   sums <- function(values, cell, factor = 1) {
     values <- stats::setNames(list(values), variable$name)
-    tally_means(subject, rep_len(rows, length(cell)), values, cell, factor, counts = counts)
+    tally_means(subject, rep_len(rows, length(cell)), values, cell, factor, weights, counts)
   }
   if (is.null(levels)) {
     ends <- difference_ends(subject, variable)
     width <- as.double(ends$high) - as.double(ends$low)
+    # A row that lacks the number has no slope in it.
+    weights[is.na(width), ] <- 0
+    width[is.na(width)] <- 1
     both <- like_column(c(as.double(ends$high), as.double(ends$low)), ends$low)
     # Summed apart, the two ends cancel exactly where the variable moves nothing.
     tally <- combine_cells(sums(both, rep(1:2, each = length(rows)), 1 / width), cbind(1, -1))
@@ -125,7 +129,7 @@ variable_effects <- function(variable, subject, counts) {
   } else {
     return(NULL)
   }
-  tally <- tally / rep(c(target_totals(subject, counts = counts)), each = nrow(tally))
+  tally <- tally / rep(c(target_totals(subject, weights, counts)), each = nrow(tally))
   labels <- tally_labels(subject, data.frame(term = variable$name, contrast = contrast))
   versions <- flat_tally(tally)
   # No parameter moves the effect of an aliased column.

@@ -260,10 +260,18 @@ changed_rows <- function(m, table, index, values, parts = names(table$columns)) 
       rows$offset <- rows$offset + attr(rows[[part]], "offset") - earlier
     }
   }
-  time <- m$reader[["time"]]
-  if (!is.null(rows$time) && any(names(values) %in% all.vars(time)) && missing(parts)) {
+  moves <- function(name) {
+    !is.null(rows[[name]]) && any(names(values) %in% all.vars(m$reader[[name]]))
+  }
+  argument <- function(name, values) {
     frame <- with_values(repeated_rows(table$frame, index), values)
-    rows$time <- as_days(evaluate_column(time, frame, m$reader$constants))
+    evaluate_column(m$reader[[name]], frame, m$reader$constants)
+  }
+  if (missing(parts) && moves("time")) {
+    rows$time <- as_days(argument("time", values))
+  }
+  if (missing(parts) && moves("offset")) {
+    rows$offset <- rows$offset + argument("offset", values) - argument("offset", list())
   }
   rows
 }

@@ -41,6 +41,7 @@ censored_family <- function(labels, base) {
     units = from_points(base$units),
     start_constants = from_points(base$start_constants),
     observed = point,
+    measured = function(y) ifelse(y[, 3] == 0, y[, 1], NA),
     spans = function(y) {
       if (all(y[, 3] < 2)) {
         list(entry = ifelse(y[, 5] == 1, y[, 4], -Inf), exit = y[, 1], ended = y[, 3] == 0)

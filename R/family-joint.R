@@ -8,6 +8,7 @@
 #' Means, quantile residuals and the distribution function have a column for each response.
 #'
 #' @param ... Families, one for each column of the response, or one for them all: see [families].
+#'   Named ones are matched to the columns by name.
 #' @inherit family_zero_inflated return
 #' @examples
 #' fit_mixture(cbind(mpg, carb, am) ~ 1, mtcars,
@@ -19,7 +20,7 @@ family_joint <- function(...) {
   if (...length() == 0) {
     abort("Give `family_joint()` a family for each response.")
   }
-  family_value("joint", parts = lapply(unname(list(...)), stored_family))
+  family_value("joint", parts = lapply(list(...), stored_family))
 }
 
 #' @param labels `NULL`: any are the parts'.
@@ -180,11 +181,21 @@ member_start <- function(member, y, weights) {
 #' @noRd
 joint_settings <- function(parts, y, context) {
   if (length(parts) == 1) {
-    parts <- rep(parts, NCOL(y))
+    parts <- rep(unname(parts), NCOL(y))
   }
   check_joint_columns(y, context$name, length(parts))
   y <- as.matrix(y)
   names <- response_names(y)
+  if (!is.null(names(parts))) {
+    if (!setequal(names(parts), names)) {
+      abort(
+        "Name the families in `family_joint()` as the responses (",
+        listed(names),
+        "), or not at all."
+      )
+    }
+    parts <- parts[names]
+  }
   parts <- lapply(seq_along(parts), function(j) {
     values <- y[!is.na(y[, j]), j]
     if (length(unique(values)) < 2) {

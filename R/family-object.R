@@ -57,6 +57,8 @@
 #'   collapse, if they are not just the one. Or `NULL`.
 #' @param trials,observed,value Functions of `y`: each row's trials, its response on the mean's
 #'   scale, and its response as `cdf` takes it.
+#' @param measured A function of `y`: each row's response if it is one number that has no chance of
+#'   its own, and otherwise `NA`. Or `NULL` if no row's is.
 #' @param spans A function of `y`: a list of each row's `entry`, its `exit`, and whether it `ended`
 #'   then. `NULL` unless that is all that is known of every row.
 #' @param mean A function of a part: the matrix of means. `NULL` if the link gives them.
@@ -119,6 +121,7 @@ new_family <- function(
   trials = function(y) 1,
   observed = identity,
   value = function(y) y[, 1],
+  measured = function(y) if (continuous) y[, 1],
   spans = function(y) {
     if (continuous) list(entry = rep(-Inf, nrow(y)), exit = y[, 1], ended = rep(TRUE, nrow(y)))
   },
@@ -164,7 +167,15 @@ wrap_family <- function(base, ...) {
     has_tails = FALSE,
     ...
   )
-  derived <- c("outputs", "free_outputs", "takes_random", "spans", "level", "find_labels")
+  derived <- c(
+    "outputs",
+    "free_outputs",
+    "takes_random",
+    "measured",
+    "spans",
+    "level",
+    "find_labels"
+  )
   do.call(new_family, c(own, base[setdiff(names(base), c(names(own), derived))]))
 }
 

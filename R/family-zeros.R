@@ -101,6 +101,7 @@ zeros_family <- function(labels, base, modelled, common = FALSE, hurdle = FALSE)
     start_log_spread = if (!hurdle && has_spread(base)) -2,
     report = function(part) c(base$report(part), if (!modelled) c(zero = chance(part))),
     summarize = function(values) values[, 1],
+    measured = function(y) if (!base$discrete) ifelse(y[, 1] == 0, NA, y[, 1]),
     mean = distribution$mean,
     cdf = if (!is.null(base$cdf)) distribution$cdf,
     quantile = if (!is.null(base$cdf)) distribution$quantile,

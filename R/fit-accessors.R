@@ -36,13 +36,17 @@ residuals.nnmix_network <- function(object, newdata = data, ..., data = NULL, y 
   if (NROW(y) != NROW(fitted)) {
     abort("`y` must have a value for each of the ", counted(NROW(fitted), "row"), ".")
   }
+  if (is_family_loss(object$loss)) {
+    return(family_residuals(object$loss, y, fitted))
+  }
   if (!is.null(object$labels) && NCOL(y) == 1) {
     y <- label_codes(y, object$labels, "y")
   }
   if (gives_labels(object) && NCOL(y) < NCOL(fitted)) {
     y <- outer(as.vector(y), seq_len(ncol(fitted)) - 1, `==`)
   }
-  if (length(y) != length(fitted)) {
+  # One response may have several outputs, such as its quantiles.
+  if (NCOL(y) > 1 && length(y) != length(fitted)) {
     abort("`y` must have the shape of the network's output.")
   }
   as.double(y) - fitted
@@ -84,12 +88,31 @@ is_linear_fit <- function(fit) {
 linear_coefficients <- function(fit) {
   slopes <- fit$weights[[1]] / (fit$scaling$scale %||% 1)
   intercept <- c(fit$weights[2][[1]] %||% 0) - colSums(slopes * (fit$scaling$center %||% 0))
-  unit <- fit$response_scaling$scale[1] %||% 1
-  values <- rbind(unit * intercept + (fit$response_scaling$center %||% 0), unit * slopes)
+  outputs <- seq_along(intercept)
+  scaling <- if (is_family_loss(fit$loss)) fit$loss else fit$response_scaling
+  unit <- rep_len(
+    if (is_family_loss(fit$loss)) scaling$scale else scaling$scale[1] %||% 1,
+    max(outputs)
+  )
+  center <- rep_len(scaling$center %||% 0, max(outputs))
+  values <- rbind(unit * intercept + center, slopes * rep(unit, each = nrow(slopes)))
   names <- fit$blueprint$names %||% fit$input_names %||% paste0("x", seq_len(nrow(slopes)))
   values <- values[seq_len(length(names) + 1), , drop = FALSE]
-  dimnames(values) <- list(c("(Intercept)", names), if (ncol(values) > 1) as.character(fit$labels))
-  if (length(fit$weights) == 1 && all(values[1, ] == 0)) {
+  columns <- if (is_family_loss(fit$loss)) {
+    parameter_names(family_of(fit$loss$family))[outputs]
+  } else {
+    as.character(fit$labels)
+  }
+  dimnames(values) <- list(c("(Intercept)", names), if (ncol(values) > 1) columns)
+  # In `y ~ 0 + f`, each level has a column, and those hold the intercept.
+  dummies <- Find(
+    function(own) all(own %in% names),
+    Map(paste0, names(fit$blueprint$levels), fit$blueprint$levels)
+  )
+  if (!is.null(dummies) && attr(fit$blueprint$terms, "intercept") == 0) {
+    values[dummies, ] <- values[dummies, ] + rep(values[1, ], each = length(dummies))
+    values <- values[-1, , drop = FALSE]
+  } else if (length(fit$weights) == 1 && all(values[1, ] == 0)) {
     values <- values[-1, , drop = FALSE]
   }
   if (ncol(values) == 1) stats::setNames(values[, 1], rownames(values)) else values
@@ -136,6 +159,9 @@ model.matrix.nnmix_network <- function(object, data = NULL, ...) {
 #' @export
 family.nnmix_network <- function(object, ...) {
   check_fitted(object)
+  if (is_family_loss(object$loss)) {
+    return(as_stats_family(family_of(object$loss$family)))
+  }
   if (identical(object$loss$name, "mean_squared_error")) {
     return(stats::gaussian())
   }

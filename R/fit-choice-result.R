@@ -20,7 +20,8 @@ finish_choice <- function(search) {
       share = shares
     ),
     folds = length(search$screening),
-    rows = sum(search$fold %in% search$screening)
+    rows = sum(search$fold %in% search$screening),
+    network = search$job$open
   )
   in_standard_order(with_format(fit))
 }

@@ -46,7 +46,7 @@ train_networks <- function(jobs, data, run) {
 }
 
 #' Begin a search
-#' @param job A list from `new_fit_job()`, whose `open` is a template.
+#' @param job A list from `new_fit_job()`, whose `open` is a network with a template.
 #' @inheritParams train_networks
 #' @return A list; an error condition; or `NULL`, if there are too few rows to choose on. The list's
 #'   `members` has, for each of its `candidates`, a list by fold, and `scores` each one's loss on
@@ -65,12 +65,12 @@ new_choice <- function(job, data) {
   }
   list(
     job = job,
-    template = job$open,
+    template = job$open$template,
     rows = rows,
     fold = as.vector(fold),
     screening = seq_len(min(folds, ceiling(folds * choice_policy$screening_rows / length(rows)))),
     seeds = draw_seeds(folds + 1, fit$seed, "starts"),
-    columns = if (is.null(job$open$hidden)) {
+    columns = if (is.null(job$open$template$hidden)) {
       y <- if (!predicts_labels(fit)) encode_response(fit, data$y, nrow(data$x), data$y_name)
       survey_columns(survey_sample(data$x, y, rows, fit[["scaling"]], codes))
     },

@@ -132,10 +132,11 @@ starting_state <- function(object, seed) {
 #' @param seed An integer, or `NULL`.
 #' @param number An integer: its place among several, or `NULL`.
 #' @return A list: `core`, which C++ reads, and `fit`, its weights' `shapes`, `callbacks`,
-#'   `new_handler` and `number`, which R does. `open` is its template, if that leaves a choice.
+#'   `new_handler` and `number`, which R does. `open` is the network as it came, if it leaves a
+#'   choice.
 #' @noRd
 new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL) {
-  open <- if (!is.null(data$blueprint) && leaves_choice(object, options)) object$template
+  open <- if (!is.null(data$blueprint) && leaves_choice(object, options)) object
   if (!is.null(seed) || is.null(object$state$random)) {
     object$seed <- seed <- resolve_seed(seed)
   }

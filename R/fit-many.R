@@ -234,7 +234,7 @@ run_fit_jobs <- function(jobs, data, options, backend) {
 #' @noRd
 call_record <- function(jobs, options) {
   list(
-    lapply(jobs, function(job) c(training_record(job), job$open)),
+    lapply(jobs, function(job) c(training_record(job), job$open$template)),
     lapply(options$callbacks, function(part) deparse(part$action, control = NULL))
   )
 }

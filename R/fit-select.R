@@ -89,8 +89,8 @@ select_network <- function(
 #' @inheritParams fit_job_data
 #' @noRd
 comparable_data <- function(jobs, data, options) {
-  losses <- unique(vapply(jobs, function(job) job$fit$loss$name, ""))
-  if (length(losses) > 1 && !all(endsWith(losses, "crossentropy"))) {
+  losses <- vapply(unique(lapply(jobs, function(job) job$fit$loss)), `[[`, "", "name")
+  if (length(losses) > 1 && !all(endsWith(losses, "crossentropy")) && !all(losses == "family")) {
     abort("The networks have different losses (", listed(losses, "\""), "). Compile them with one.")
   }
   checked <- fit_job_data(jobs, data, options)

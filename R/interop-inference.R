@@ -16,11 +16,13 @@
 #' class or an effect ties a group's rows together, its first row holds the score of all of them. So
 #' `sandwich()` is clustered by group, and `vcovCL()` takes any clusters that keep groups whole.
 #'
-#' `lrtest()` suits a test of predictors. To test the number of classes, use
+#' `lrtest(m, "z")` tests a predictor of the experts. For one in `shared` or `gate`, give it both
+#' fits. To test the number of classes, use
 #' [anova()][anova.nnmix_mixture].
 #'
-#' emmeans works on the scale of the link, with random effects at zero. If a predictor is named
-#' `class`, the classes are `.class`. Networks have errors there only through [bootstrap_mixture()].
+#' emmeans works on the scale of the link, with random effects and any `offset` argument at zero. If
+#' a predictor is named `class`, the classes are `.class`. Networks have errors there only through
+#' [bootstrap_mixture()].
 #'
 #' marginaleffects takes `type = "response"`, or `"component"` or `"gate"` for a `group` for each
 #' class. It gives every row the same weight in every class, where [marginal_effects()] weights rows
@@ -80,13 +82,14 @@ recover_data.nnmix_mixture <- function(object, data = NULL, ...) {
   terms <- stats::terms(formula)
   attr(terms, "predvars") <- learnt_variables(terms, m$reader$blueprints)
   frame <- mixture_frame(m, data)
+  complete <- stats::complete.cases(frame[intersect(all.vars(formula), names(frame))])
   emmeans::recover_data(
     call("fit_mixture", formula = call("~", m$reader$response, right)),
     terms,
     na.action = NULL,
-    data = frame,
+    data = frame[complete, , drop = FALSE],
     params = setdiff(all.vars(formula), names(frame)),
-    pwts = if (is.null(data)) m$rows$weights
+    pwts = if (is.null(data)) m$rows$weights[complete]
   )
 }
 

@@ -25,13 +25,16 @@ foldable_rows <- function(model, rows) {
   group_keys <- if (is.null(rows$group)) keys else lapply(keys, by_group)
   # Two groups of varying measurements do not agree in every row by chance.
   varies <- rowSums(rows$y != rows$y[match(index, index), , drop = FALSE], na.rm = TRUE)
-  measured <- !family_of(model)$discrete & sum_by_group(varies, index) > 0
+  continuous <- !family_of(model)$discrete
+  measured <- continuous & sum_by_group(varies, index) > 0
   repeated <- weights$groups >= 2
   repeated[used] <- repeated[used] | duplicated(group_keys$whole[used])
-  # Units seen once, at baseline, agree by chance. A resample would repeat others too.
+  # A few units that are seen once, at baseline, agree by chance. A resample would repeat others
+  # too.
   designs <- group_keys$predictors[used][!duplicated(group_keys$whole[used])]
-  resampled <- any(repeated & !group_keys$predictors %in% designs[duplicated(designs)])
-  copied <- measured | resampled & predictors_identify(lapply(group_keys, `[`, used))
+  resampled <- length(unique(group_keys$whole[repeated])) >= length(designs) / 10 ||
+    any(repeated & !group_keys$predictors %in% designs[duplicated(designs)])
+  copied <- measured | resampled & predictors_identify(lapply(group_keys, `[`, used), continuous)
   foldable <- list(rows = rows, source = seq_along(used), reading = NULL)
   if (any(repeated)) {
     merged <- merge_groups(rows, ifelse(copied, group_keys$whole, -seq_along(used)))
@@ -56,8 +59,9 @@ with_copies_in_groups <- function(foldable, model, keys) {
   tied <- !is_exact(model) &&
     (ties_rows(within$structure) || any(c("random", "serial") %in% within$open))
   in_group <- function(key) native(cpp_row_keys(cbind(key, group_index(rows))))
-  copies <- predictors_identify(keys) ||
-    tied && !family_of(model)$discrete && predictors_identify(lapply(row_keys(rows), in_group))
+  continuous <- !family_of(model)$discrete
+  copies <- predictors_identify(keys, continuous) ||
+    tied && continuous && predictors_identify(lapply(row_keys(rows), in_group))
   if (!copies) {
     return(foldable)
   }
@@ -74,25 +78,31 @@ with_copies_in_groups <- function(foldable, model, keys) {
   replace(foldable, "rows", list(merged))
 }
 
-#' Numbers that are equal where rows are: in their `predictors`, and in the `whole` row
+#' Numbers that are equal where rows are: in their `predictors`, their `response` and the `whole`
+#' row
 #' @inheritParams foldable_rows
 #' @noRd
 row_keys <- function(rows) {
   key <- function(x) native(cpp_row_keys(if (is.null(dim(x))) matrix(as.double(x)) else x))
   parts <- rows[setdiff(names(rows), c("y", "group", "weights", "copies"))]
   predictors <- key(do.call(cbind, lapply(parts, key)))
-  list(predictors = predictors, whole = key(cbind(predictors, key(rows$y))))
+  response <- key(rows$y)
+  list(predictors = predictors, response = response, whole = key(cbind(predictors, response)))
 }
 
 #' Whether predictors tell their rows apart, so that a network could learn each one's response
 #' @param keys A list from `row_keys()`.
+#' @param continuous A flag: whether the response is a measurement. Rounded predictors then suffice,
+#'   if few rows share their values or the responses tell those apart.
 #' @noRd
-predictors_identify <- function(keys) {
+predictors_identify <- function(keys, continuous = FALSE) {
   # Fewer distinct values than this are a small design, even if each has one response.
   fewest_distinct <- 20
   nearly_all <- 0.9
-  distinct <- length(unique(keys$predictors))
-  distinct >= fewest_distinct && distinct >= nearly_all * length(unique(keys$whole))
+  distinct <- vapply(keys, function(key) length(unique(key)), 0)
+  shares <- distinct / distinct[["whole"]]
+  rounded <- continuous && (shares[["predictors"]] >= 0.5 || shares[["response"]] >= nearly_all)
+  distinct[["predictors"]] >= fewest_distinct && (shares[["predictors"]] >= nearly_all || rounded)
 }
 
 #' @inheritParams foldable_rows

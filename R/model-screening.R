@@ -2,15 +2,14 @@
 
 #' A response value that far more rows have than rounding would explain, or `NULL`
 #' @param rows A list of rows.
-#' @param family A list from `new_family()`.
 #' @return A list: the `value`, and its `share` of the rows.
 #' @noRd
-find_heap <- function(rows, family) {
+find_heap <- function(rows) {
   # It has a tenth of the rows, and ten times as many as a typical value. Rounding makes several
   # values common, so it also stands well above the third; the second may be another heap.
   least_share <- 0.1
   least_ratios <- c(typical = 10, third = 3)
-  if (!family$continuous || !anyDuplicated(rows$y[, 1]) && is.null(rows$weights)) {
+  if (!anyDuplicated(rows$y[, 1]) && is.null(rows$weights)) {
     return(NULL)
   }
   counts <- value_counts(rows)
@@ -40,10 +39,29 @@ value_counts <- function(rows) {
 #' @noRd
 response_notes <- function(model, rows, row_names) {
   family <- family_of(model)
-  if (!family$continuous) {
-    return(character())
-  }
-  name <- paste0("`", model$reader$name, "`")
+  whole <- stats::setNames(list(list(family = family, y = identity)), model$reader$name)
+  margins <- family$margins %||% whole
+  notes <- lapply(names(margins), function(name) {
+    values <- margins[[name]]$family$measured(margins[[name]]$y(rows$y))
+    if (is.null(values) || all(is.na(values))) {
+      return(NULL)
+    }
+    own <- which(!is.na(values))
+    weights <- if (!is.null(rows$weights %||% rows$copies)) total_weights(rows)[own]
+    measured <- list(x = own, y = cbind(values[own]), weights = weights, offset = rows$offset[own])
+    measurement_notes(margins[[name]]$family, measured, name, row_names[own] %||% own)
+  })
+  notes <- c(character(), unlist(notes))
+  notes[!duplicated(names(notes))]
+}
+
+#' @param family A list from `new_family()`.
+#' @param rows A list of rows, with one measurement as their response.
+#' @param name A string: what to call it.
+#' @inheritParams response_notes
+#' @noRd
+measurement_notes <- function(family, rows, name, row_names) {
+  name <- paste0("`", name, "`")
   # A rating scale has at most eleven points. Looking at a few rows first spares most data the rest.
   most_values <- 11
   few <- length(unique(utils::head(rows$y[, 1], 1000))) <= most_values
@@ -63,15 +81,16 @@ response_notes <- function(model, rows, row_names) {
     ))
   }
   outliers <- if (family$standardized && family$normal_errors) find_outliers(rows)
+  heap <- find_heap(rows)
   c(
     character(),
-    ties = if (!is.null(model$heap)) {
+    ties = if (!is.null(heap)) {
       paste0(
-        round(100 * model$heap$share),
+        round(100 * heap$share),
         "% of the values of ",
         name,
         " are exactly ",
-        format(model$heap$value, digits = 15),
+        format(heap$value, digits = 15),
         ". A class that holds them has no spread, so the likelihood has no maximum, and AIC, BIC ",
         "and held-out figures mean little. If that value is a floor or a code, model it apart: ",
         heap_family_advice(),
@@ -83,7 +102,7 @@ response_notes <- function(model, rows, row_names) {
         name,
         " is far from all its other values in ",
         if (length(outliers) == 1) "row " else "rows ",
-        listed(row_names[outliers] %||% outliers, "", 5),
+        listed(row_names[outliers], "", 5),
         " (",
         listed(signif(rows$y[outliers, 1], 6), "", 5),
         "), which can take up a whole class. If that is an error or a code for a missing value, ",

@@ -83,7 +83,7 @@ specify_mixture <- function(input, given, k) {
     response_columns = ncol(rows$y),
     spread_output = spread_output,
     within = within,
-    heap = find_heap(rows, family),
+    heap = if (family$continuous) find_heap(rows),
     reader = reader,
     control = control,
     named = length(experts) > 1,

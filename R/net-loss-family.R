@@ -120,7 +120,7 @@ predict_family <- function(loss, output, type) {
   values <- matrix(rep(loss$center, each = nrow(output)), ncol = length(loss$center))
   given <- seq_len(ncol(output))
   values[, given] <- values[, given] + output * rep(loss$scale[given], each = nrow(output))
-  if (check_choice(type, c("response", "class", "parameters")) == "parameters") {
+  if (check_choice(type, c("response", "class", "prob", "parameters")) == "parameters") {
     return(`colnames<-`(values, parameter_names(family)))
   }
   means <- seq_along(family$free_outputs)
@@ -133,9 +133,22 @@ predict_family <- function(loss, output, type) {
     return(`colnames<-`(mean, family$columns))
   }
   if (is.null(family$likeliest)) {
-    abort("`type = \"class\"` gives labels, and the ", family$name, " family has none.")
+    abort("`type = \"", type, "\"` is for labels, and the ", family$name, " family has none.")
+  }
+  if (type == "prob") {
+    return(if (ncol(mean) > 1) `colnames<-`(mean, family$columns) else cbind(1 - mean, mean))
   }
   family$likeliest(mean_shaped(family, mean))
+}
+
+#' The response on the scale of the family's mean, less that mean
+#' @inheritParams bind_loss
+#' @param fitted A vector or matrix of means.
+#' @noRd
+family_residuals <- function(loss, y, fitted) {
+  family <- family_of(loss$family)
+  y <- encode_for_family(loss, y, "y")
+  as.double(family$observed(y[, seq_len(family$width), drop = FALSE])) - fitted
 }
 
 #' A loss in words, or `NULL`

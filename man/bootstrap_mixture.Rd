@@ -86,8 +86,8 @@ The bands show how the curves vary from sample to sample. They do not cover the 
 penalised network.
 
 A plain network is trained again from new weights on each resample of the rows of \code{data}, with
-its layers, its optimiser and as many epochs. Give its other arguments of \code{fit()}, such as
-\code{sample_weight}, again in \code{...}.
+its layers, its optimiser and as many epochs. One that \code{fit()} chose is chosen again. Give its
+other arguments of \code{fit()}, such as \code{sample_weight}, again in \code{...}.
 }
 \examples{
 m <- fit_mixture(weight ~ Time | Chick, ChickWeight,

@@ -7,7 +7,8 @@
 family_joint(...)
 }
 \arguments{
-\item{...}{Families, one for each column of the response, or one for them all: see \link{families}.}
+\item{...}{Families, one for each column of the response, or one for them all: see \link{families}.
+Named ones are matched to the columns by name.}
 }
 \value{
 A family, of class \code{nnmix_family}: a plain R value.

@@ -64,6 +64,9 @@ A class's rows are weighted by their posterior, or by the class shares if \code{
 responses. The row whose \code{class} is \code{NA} is for the mean of the whole mixture, and so includes
 what a predictor does through the gate. With one class there is no such row.
 
+For survival times the mean can lie far beyond the follow-up. \code{type = "link"} gives logs of time
+ratios instead, as in \code{\link[survival:survreg]{survival::survreg()}}.
+
 Random effects are integrated out of the mean. Under \code{fixed_effects} each class is taken at its
 groups' mean level, and predictors that are constant within groups are left out.
 }

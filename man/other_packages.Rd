@@ -34,11 +34,13 @@ aliased. The scores are those that are left once the shares and variances have a
 class or an effect ties a group's rows together, its first row holds the score of all of them. So
 \code{sandwich()} is clustered by group, and \code{vcovCL()} takes any clusters that keep groups whole.
 
-\code{lrtest()} suits a test of predictors. To test the number of classes, use
+\code{lrtest(m, "z")} tests a predictor of the experts. For one in \code{shared} or \code{gate}, give it both
+fits. To test the number of classes, use
 \link[=anova.nnmix_mixture]{anova()}.
 
-emmeans works on the scale of the link, with random effects at zero. If a predictor is named
-\code{class}, the classes are \code{.class}. Networks have errors there only through \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}.
+emmeans works on the scale of the link, with random effects and any \code{offset} argument at zero. If
+a predictor is named \code{class}, the classes are \code{.class}. Networks have errors there only through
+\code{\link[=bootstrap_mixture]{bootstrap_mixture()}}.
 
 marginaleffects takes \code{type = "response"}, or \code{"component"} or \code{"gate"} for a \code{group} for each
 class. It gives every row the same weight in every class, where \code{\link[=marginal_effects]{marginal_effects()}} weights rows

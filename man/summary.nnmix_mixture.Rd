@@ -81,8 +81,12 @@ agreed, or if a class rests on fewer than ten groups.
 \details{
 \code{certainty} is the mean posterior probability of the groups that a class wins. The separation is
 one less the posterior's entropy over its largest possible value: 1 if every group is certain,
-0 if the data say nothing. A start agrees if its classes, when it stopped, had an adjusted Rand
-index above 0.8 with the winner's.
+and 0 if every class is as likely as any other. Unequal shares raise it too. A start agrees if
+its classes, when it stopped, had an adjusted Rand index above 0.8 with the winner's.
+
+In a panel, a class's \code{sd} is that of its independent noise alone. The variance components give
+the rest. Where nnmix chose a quadratic or a cubic random effect, its column is that power of a
+time that runs from -1 to 1.
 
 The held-out figures come from cross-validation over the groups that the search used. For the
 mixture, each fold is fitted again from the classes that were found, with the networks' settings

@@ -39,7 +39,8 @@ bool Family::information(const FamilyBatch& batch, Index a, Index b, double* out
   for (Index i = 0; i < batch.rows; ++i) {
     const double curvature = (below.score(a)[i] - above.score(a)[i]) / (2 * gap(i));
     const double square = above.score(a)[i] * above.score(a)[i];
-    out[i] = curvature > 1e-6 * square ? curvature : square;
+    // Huge counts have huge scores, beside whose square any curvature is small.
+    out[i] = curvature > 1e-6 * std::min(square, std::sqrt(square)) ? curvature : square;
   }
   return true;
 }
