@@ -12,9 +12,10 @@ INSTALLED := build/library/nnmix/DESCRIPTION
 demo: $(INSTALLED)
 	@Rscript inst/examples/demo.R build/demo.png
 
+# Some test files mostly wait, so there is one more process than cores.
 test: $(INSTALLED)
 	Rscript tools/install-missing.R test
-	TESTTHAT_PARALLEL=true TESTTHAT_CPUS=$(JOBS) Rscript tools/run-tests.R $(FILTER)
+	TESTTHAT_PARALLEL=true TESTTHAT_CPUS=$$(($(JOBS) + 1)) Rscript tools/run-tests.R $(FILTER)
 
 test-cluster: $(INSTALLED)
 	Rscript tools/install-missing.R test
@@ -42,7 +43,7 @@ check: $(INSTALLED)
 	tools/check
 
 check-conda:
-	tools/check-conda
+	tools/check-conda $(ONLY)
 
 check-arm check-windows: $(INSTALLED)
 	tools/$@

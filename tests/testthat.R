@@ -1,4 +1,11 @@
 library(testthat)
 library(nnmix)
 
-test_check("nnmix")
+# CRAN allows a few minutes, so there the files with long statistical checks are left out.
+long <- c(
+  "backends|faults|examples|features-together|large-tables|torch",
+  "family-(everywhere|peers|properties)|fit-(choice|properties)",
+  "mixture-(body|copies|inference|networks|panels|surprises)|search-stages"
+)
+on_cran <- !identical(Sys.getenv("NOT_CRAN"), "true")
+test_check("nnmix", filter = if (on_cran) paste(long, collapse = "|"), invert = on_cran)

@@ -151,16 +151,16 @@ test_that("a random intercept in any other family is integrated as integrate() d
   data <- awkward_panel(1)
   level <- (data$y - 30) / 12
   cases <- list(
-    poisson = list(round(exp(1 + level)), function(y, eta, m) dpois(y, exp(eta))),
-    binomial = list(0 + (level > 0), function(y, eta, m) dbinom(y, 1, plogis(eta))),
-    negative_binomial = list(round(exp(2 + level)), function(y, eta, m) {
-      dnbinom(y, sigma(m)^-2, mu = exp(eta))
+    poisson = list(round(exp(1 + level)), function(y, eta, ...) dpois(y, exp(eta))),
+    binomial = list(0 + (level > 0), function(y, eta, ...) dbinom(y, 1, plogis(eta))),
+    negative_binomial = list(round(exp(2 + level)), function(y, eta, s, ...) {
+      dnbinom(y, s^-2, mu = exp(eta))
     }),
-    gamma = list(exp(level), function(y, eta, m) dgamma(y, sigma(m)^-2, sigma(m)^-2 / exp(eta))),
-    beta = list(plogis(level), function(y, eta, m) {
-      dbeta(y, plogis(eta) / sigma(m)^2, plogis(-eta) / sigma(m)^2)
+    gamma = list(exp(level), function(y, eta, s, ...) dgamma(y, s^-2, s^-2 / exp(eta))),
+    beta = list(plogis(level), function(y, eta, s, ...) {
+      dbeta(y, plogis(eta) / s^2, plogis(-eta) / s^2)
     }),
-    student = list(level, function(y, eta, m) dt((y - eta) / sigma(m), m$shape) / sigma(m))
+    student = list(level, function(y, eta, s, shape) dt((y - eta) / s, shape) / s)
   )
   for (family in names(cases)) {
     data$y <- cases[[family]][[1]]
@@ -168,8 +168,9 @@ test_that("a random intercept in any other family is integrated as integrate() d
     m <- drawn_class(data, family = family, random = ~1, weights = w)
     data$eta <- coef(m)[1] + coef(m)[2] * data$x
     spread <- variance_table(m)[["sd__(Intercept)"]]
+    s <- if (has_spread(family_of(m))) sigma(m)
     likelihood <- function(group) {
-      given <- function(b) prod(cases[[family]][[2]](group$y, group$eta + b, m)^group$w)
+      given <- function(b) prod(cases[[family]][[2]](group$y, group$eta + b, s, m$shape)^group$w)
       integrand <- function(u) vapply(spread * u, given, 0) * dnorm(u)
       integrate(integrand, -9, 9, rel.tol = 1e-10, abs.tol = 0)$value
     }
