@@ -90,6 +90,8 @@ interval_figure <- function(table, variables = NULL) {
   }
   what <- if (is.null(table$reference)) {
     "Average effect on"
+  } else if (length(series$colours) == 1) {
+    paste("Class", table$class[1], "less class", table$reference[1], "in the average effect on")
   } else {
     "Difference in the average effect on"
   }
