@@ -97,8 +97,10 @@
 #'   [coef.nnmix_mixture()], [ranef.nnmix_mixture()],
 #'   [families], [get_expert()], [select_mixture()], [bootstrap_mixture()]
 #' @examples
+#' # To be quick, this names how the chicks differ. Given only `time`, nnmix would choose that.
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
-#'   k = 2, time = Time, restarts = 3, seed = 1, workers = 2
+#'   k = 2, random = ~Time, time = Time, serial = TRUE,
+#'   restarts = 2, control = mixture_control(tune = FALSE), seed = 1, workers = 2
 #' )
 #' m
 #' plot(m)

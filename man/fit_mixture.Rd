@@ -187,8 +187,10 @@ first, and classes that hold the same percentage of the groups go by their mean 
 }
 
 \examples{
+# To be quick, this names how the chicks differ. Given only `time`, nnmix would choose that.
 m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
-  k = 2, time = Time, restarts = 3, seed = 1, workers = 2
+  k = 2, random = ~Time, time = Time, serial = TRUE,
+  restarts = 2, control = mixture_control(tune = FALSE), seed = 1, workers = 2
 )
 m
 plot(m)
