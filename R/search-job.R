@@ -69,12 +69,15 @@ has_hard_variances <- function(model, structure) {
   !is_plain(structure) || length(family$common) > 0 || !is.null(family$start_log_spread)
 }
 
-#' Whether EM takes turns at parameters that can stand in for each other, which makes it crawl
+#' Whether EM would crawl: it takes turns at parameters that can stand in for each other, or has the
+#' many overlapping classes of a latent class analysis
 #' @param model A list from `specify_mixture()`.
 #' @param structure A list: see `plain_structure()`.
 #' @noRd
 has_ridges <- function(model, structure) {
-  has_hard_variances(model, structure) || !is.null(model$inputs$shared)
+  has_hard_variances(model, structure) ||
+    !is.null(model$inputs$shared) ||
+    !is.null(family_of(model)$margins)
 }
 
 #' A run that has not begun

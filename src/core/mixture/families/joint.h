@@ -111,12 +111,11 @@ class Joint : public Family {
   static void evaluate_part(const Part& part, const FamilyBatch& b, Use use) {
     const Family& family = *part.family;
     const RowList rows = rows_where(b, [&](Index i) { return b.y[part.flag() * b.lanes + i] > 0; });
-    const auto log_shape = [&](Row i) {
-      return family.has_shape() ? b.constants[part.shape() * b.lanes + i] : 0;
-    };
+    const auto log_shape = [&](Row i) { return b.constants[part.shape() * b.lanes + i]; };
     for (auto first = rows.begin(); first != rows.end();) {
-      const auto end = std::find_if(first + 1, rows.end(),
-                                    [&](Row i) { return log_shape(i) != log_shape(*first); });
+      const auto other_shape = [&](Row i) { return log_shape(i) != log_shape(*first); };
+      const auto end =
+          family.has_shape() ? std::find_if(first + 1, rows.end(), other_shape) : rows.end();
       InnerBatch inner(family, b, RowList(first, end));
       inner.take_response(part.column);
       inner.take(b.eta + part.mean * b.lanes, family.means() - family.reference_means(),
