@@ -15,6 +15,7 @@ best_of_flexmix <- function(...) {
     },
     0
   )
+  stopifnot(any(is.finite(log_liks)))
   max(log_liks, na.rm = TRUE)
 }
 
@@ -53,6 +54,8 @@ family_cases <- list(
   travel = function(k) {
     data <- from_package("TravelMode", "AER")
     data$chosen <- as.numeric(data$choice == "yes")
+    # flexmix needs its strata as numbers.
+    data$individual <- as.integer(data$individual)
     model <- flexmix::FLXMRcondlogit(strata = ~individual)
     list(
       arguments = list(chosen ~ gcost + wait, data, family = family_choice(~individual)),
