@@ -111,7 +111,7 @@ ratio_test <- function(small, large, seeds, in_sample, backend) {
   }
   log_liks <- lapply(list(small, large), function(mixture) {
     unlist(with_mixture_runner(backend, mixture, NULL, function(run) {
-      in_waves(c(NA, seeds), function(seeds) {
+      in_waves(c(NA, seeds), wave_size(small$rows, backend), function(seeds) {
         plans <- lapply(seeds, function(seed) {
           rows <- replace(mixture$rows, "y", list(outcome(seed)))
           own_seed <- if (is.na(seed)) mixture$seed else seed

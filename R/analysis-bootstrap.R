@@ -69,10 +69,27 @@ bootstrap_mixture <- function(
   seeds <- draw_seeds(times, seed)
   setup <- with_searched_rows(m[c("model", "rows")])
   weights <- frequencies(setup$searched$rows)$groups
+  original <- max.col(classified$posterior, "first")
+  agreed <- numeric(length(original))
+  # A refit's classes are tallied at once, since those of all refits would take much memory.
+  tallied <- function(refit) {
+    if (!is.null(refit)) {
+      same <- refit$classes == original
+      agreed <<- agreed + same
+      total <- function(classes, weights) {
+        vapply(seq_len(m$k), function(j) sum(weights[classes == j]), 0)
+      }
+      both <- total(original, classified$weights * same)
+      either <- total(original, classified$weights) +
+        total(refit$classes, classified$weights) -
+        both
+      list(mixture = refit$mixture, overlap = both / either)
+    }
+  }
   refits <- with_mixture_runner(backend, setup, list(seed, m$log_lik), function(run) {
-    in_waves(seeds, function(seeds) {
+    in_waves(seeds, wave_size(m$rows, backend), function(seeds) {
       drawn <- lapply(seeds, resample_groups, weights = weights)
-      refit_mixtures(m, setup, classified, seeds, drawn, run)
+      lapply(refit_mixtures(m, setup, classified, seeds, drawn, run), tallied)
     })
   })
   refits <- Filter(Negate(is.null), refits)
@@ -91,18 +108,7 @@ bootstrap_mixture <- function(
       " refits lost a class and were left out, so the intervals are too narrow."
     )
   }
-  original <- max.col(classified$posterior, "first")
-  classes <- matrix(unlist(lapply(refits, `[[`, "classes")), length(original))
-  stability <- vapply(
-    seq_len(m$k),
-    function(j) {
-      overlap <- function(combine) {
-        colSums(classified$weights * combine(classes == j, original == j))
-      }
-      mean(overlap(`&`) / overlap(`|`), na.rm = TRUE)
-    },
-    0
-  )
+  stability <- rowMeans(do.call(cbind, lapply(refits, `[[`, "overlap")), na.rm = TRUE)
   structure(
     class = "nnmix_bootstrap",
     list(
@@ -111,7 +117,7 @@ bootstrap_mixture <- function(
       times = times,
       seed = seed,
       stability = stats::setNames(stability, class_names(m$k)),
-      agreement = stats::setNames(rowMeans(classes == original), unique(rows$group))
+      agreement = stats::setNames(agreed / length(refits), unique(rows$group))
     )
   )
 }
@@ -123,12 +129,15 @@ bootstrap_mixture <- function(
 check_bootstrap_size <- function(m, times, backend) {
   workers <- min(local_workers(backend), times)
   groups <- length(frequencies(m$rows)$groups)
-  # Each refit keeps its parameters and its groups' classes. Those of one wave also hold weights,
+  # Each refit keeps its parameters. Those of one wave also hold weights,
   # folds and responsibilities, and each worker holds one fit's workspace.
-  kept <- as.double(utils::object.size(m[c("experts", "gate")])) + 16 * groups
+  kept <- as.double(utils::object.size(m[c("experts", "gate")]))
   in_wave <- 8 * groups * (6 + 4 * m$k)
   check_memory(
-    times * kept + min(times, wave_size) * in_wave + workers * mixture_bytes(m$model, m$rows),
+    times *
+      kept +
+      min(times, wave_size(m$rows, backend)) * in_wave +
+      workers * mixture_bytes(m$model, m$rows),
     paste(
       "A bootstrap of",
       counted(times, "resample"),
@@ -140,14 +149,21 @@ check_bootstrap_size <- function(m, times, backend) {
   )
 }
 
-wave_size <- 100
+#' How many refits run at a time: fewer on large data, but enough to keep the workers busy
+#' @param rows A list of rows.
+#' @inheritParams check_bootstrap_size
+#' @noRd
+wave_size <- function(rows, backend) {
+  max(min(100, 4e5 %/% NROW(rows$x)), worker_count(backend))
+}
 
-#' Work through many seeds a hundred at a time, so that memory does not grow with them
+#' Work through many seeds a few at a time, so that memory does not grow with them
 #' @param seeds An integer vector.
+#' @param size A number: how many at a time.
 #' @param work A function that gives a list with an entry for each of some seeds.
 #' @noRd
-in_waves <- function(seeds, work) {
-  do.call(c, lapply(unname(split(seeds, (seq_along(seeds) - 1) %/% wave_size)), work))
+in_waves <- function(seeds, size, work) {
+  do.call(c, lapply(unname(split(seeds, (seq_along(seeds) - 1) %/% size)), work))
 }
 
 #' How often each group is drawn

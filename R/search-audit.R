@@ -215,36 +215,45 @@ audit_score <- function(plan, runs) {
   family <- family_of(plan$model)
   corrected <- has_spread(family) && !is_exact(plan$model)
   shifts <- if (corrected) search_policy$audit$shifts else 0
-  scores <- Reduce(
-    `+`,
-    lapply(seq_along(runs), function(fold) {
-      run <- runs[[fold]]
-      if (is_anchored(run$choices)) {
-        run$state$classes <- lapply(run$state$classes, function(class) {
-          revised(class, expert = class$expert[fold])
-        })
-        run$state$gate <- run$state$gate[fold]
-      }
-      mixture <- new_mixture(plan$model, run, plan$seed, averaged = TRUE)
-      rows <- rows_of_groups(plan, plan$sample[plan$folds$groups[plan$sample] == fold])
-      rows$panel <- panel_design(plan$model, rows)
-      prior <- log_shares(mixture, rows)
-      parts <- class_parts(mixture, rows)
-      vapply(
-        shifts,
-        function(shift) {
-          widen <- function(part) {
-            wider <- widened(c(part["log_spread"], part$variance), shift, family)
-            revised(part, log_spread = wider$log_spread, variance = wider[-1])
-          }
-          classify_groups(mixture, rows, prior, lapply(parts, widen))$total
-        },
-        0
-      )
-    })
-  )
+  scorers <- lapply(seq_along(runs), function(fold) fold_scorer(plan, runs[[fold]], fold))
+  scores <- rep(NA_real_, length(shifts))
+  # The score has one peak, so it is enough to close in on it from no shift at all.
+  best <- which(shifts == 0)
+  for (step in c(8, 4, 2, 1)) {
+    for (at in intersect(best + c(0, -step, step), which(is.na(scores)))) {
+      scores[at] <- sum(vapply(scorers, function(score) score(shifts[at]), 0))
+    }
+    best <- which.max(scores)
+  }
   rows <- sum(frequencies(plan$rows)$rows * plan$sample_weights[plan$index])
-  list(score = scores[shifts == 0] / rows, shift = shifts[which.max(scores)])
+  list(score = scores[shifts == 0] / rows, shift = shifts[best])
+}
+
+#' A function of a change in the log spreads, which gives the log-likelihood of one fold's groups
+#' @inheritParams audit_folds
+#' @param run A list from `as_run()`, fitted without that fold.
+#' @param fold An integer.
+#' @noRd
+fold_scorer <- function(plan, run, fold) {
+  if (is_anchored(run$choices)) {
+    run$state$classes <- lapply(run$state$classes, function(class) {
+      revised(class, expert = class$expert[fold])
+    })
+    run$state$gate <- run$state$gate[fold]
+  }
+  family <- family_of(plan$model)
+  mixture <- new_mixture(plan$model, run, plan$seed, averaged = TRUE)
+  rows <- rows_of_groups(plan, plan$sample[plan$folds$groups[plan$sample] == fold])
+  rows$panel <- panel_design(plan$model, rows)
+  prior <- log_shares(mixture, rows)
+  parts <- class_parts(mixture, rows)
+  function(shift) {
+    widen <- function(part) {
+      wider <- widened(c(part["log_spread"], part$variance), shift, family)
+      revised(part, log_spread = wider$log_spread, variance = wider[-1])
+    }
+    classify_groups(mixture, rows, prior, lapply(parts, widen))$total
+  }
 }
 
 #' A run's classes, with variances that are right for new groups

@@ -11,7 +11,12 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   mini_batch <- plan$costly ||
     !is.null(control$batch_size) ||
     plan$large && (everyone || sample_is_whole(plan))
-  parts <- Map(part_specification, model_parts(model), run$choices, mini_batch, list(control))
+  # Classes mostly have one network and one choice, whose layers are then worked out once.
+  parts <- Map(list, model_parts(model), run$choices)
+  first <- first_identical(parts)
+  parts <- lapply(parts[unique(first)], function(one) {
+    part_specification(one[[1]], one[[2]], mini_batch, control)
+  })[match(first, unique(first))]
   solved <- plan$in_sample && is_exact(model)
   monotone <- solved && control$assignment != "stochastic"
   path <- if (monotone) "monotone" else "noisy"
@@ -48,6 +53,13 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     with_outputs = FALSE
   )
   list(core = revised(core, ...), run = run[c("start", "choices", "structure", "trace")])
+}
+
+#' For each of some values, the position of the first that is identical to it
+#' @param values A list.
+#' @noRd
+first_identical <- function(values) {
+  vapply(values, function(value) Position(function(other) identical(other, value), values), 0L)
 }
 
 #' What keeps the variances of network classes within reason

@@ -137,11 +137,7 @@ run_searches <- function(searches, stage, run) {
   if (length(involved) > 0) {
     # The candidates of a selection ask for the same search with one class.
     plans <- plans[involved]
-    first <- vapply(
-      plans,
-      function(plan) Position(function(other) identical(other, plan), plans),
-      0L
-    )
+    first <- first_identical(plans)
     found <- search_mixtures(plans[unique(first)], run)[match(first, unique(first))]
     searches[involved] <- Map(stage$absorb, searches[involved], found)
   }

@@ -28,15 +28,21 @@ new_backend <- function(workers, checkpoint = NULL, timeout = getOption("nnmix.t
   backend
 }
 
-#' How many of a backend's workers may share this machine's memory
 #' @param backend An environment from `new_backend()`.
 #' @noRd
-local_workers <- function(backend) {
-  count <- switch(
+worker_count <- function(backend) {
+  switch(
     backend$kind,
-    threads = return(backend$threads),
+    threads = backend$threads,
     cluster = length(backend$cluster),
     foreach = if (requireNamespace("foreach", quietly = TRUE)) foreach::getDoParWorkers() else 1
   )
-  min(count, parallel::detectCores(), na.rm = TRUE)
+}
+
+#' How many of a backend's workers may share this machine's memory
+#' @inheritParams worker_count
+#' @noRd
+local_workers <- function(backend) {
+  cores <- if (backend$kind != "threads") parallel::detectCores()
+  min(worker_count(backend), cores, na.rm = TRUE)
 }
