@@ -192,15 +192,15 @@ part_specification <- function(part, choice, mini_batch, control) {
 #'
 #' Batch normalisation's moving averages catch up within one M-step, since the E-step uses them.
 #' @param layers A list of layers.
-#' @param native A flag: whether the engine is ours, which has a quicker tanh.
+#' @param native A flag: whether the engine is ours, which has a quicker tanh and GELU.
 #' @noRd
 quick_layers <- function(layers, native) {
   lapply(layers, function(layer) {
     if (layer_has(layer, "normalizes")) {
       layer$momentum <- min(layer$momentum, 0.9)
     }
-    if (native && identical(layer[["activation"]], "tanh")) {
-      layer$activation <- "quick_tanh"
+    if (native && isTRUE(layer[["activation"]] %in% c("tanh", "gelu"))) {
+      layer$activation <- paste0("quick_", layer$activation)
     }
     if (layer_has(layer, "nests")) {
       layer$layers <- quick_layers(layer$layers, native)

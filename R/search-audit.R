@@ -54,10 +54,11 @@ audit_job <- function(fold, plan, progress, best) {
   policy <- search_policy$audit
   inner <- function(folds) if (!is_exact(plan$model)) (folds - (folds > fold)) * (folds != fold)
   out <- plan$folds$groups == fold
+  clear <- isTRUE(sample_score(best, plan) > sample_score(progress$single, plan) + policy$clear_gain)
   job <- em_job(
     plan,
     with_new_networks(best, plan),
-    iterations_under(policy, best$structure),
+    if (clear) policy$clear_iterations else iterations_under(policy, best$structure),
     start = best$posterior[!out[plan$sample], , drop = FALSE],
     fixed = 1,
     patience = 0,

@@ -11,6 +11,7 @@ crossing_stage <- function(round) {
       model <- plan$model
       wanted <- plan$audited &&
         round < plan$k &&
+        progress$crossed &&
         is.null(plan$rows$group) &&
         !plan$costly &&
         !is_exact(model) &&
@@ -31,7 +32,7 @@ crossing_stage <- function(round) {
     absorb = function(plan, progress, runs) {
       winner <- ranked(runs)[[1]]
       if (identical(winner, runs[[1]]) || run_status(winner, plan) != "alive") {
-        return(progress)
+        return(revised(progress, crossed = FALSE))
       }
       keep_leaders(plan, progress, list(winner), 1)
     }

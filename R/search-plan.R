@@ -104,6 +104,8 @@ count_starts <- function(plan, restarts) {
   restarts %||%
     if (!is.null(plan$start) || plan$k == 1) {
       1L
+    } else if (moves_classes(plan)) {
+      search_policy$moves$restarts_a_class * plan$k
     } else if (exact && ties_rows(plan$structure)) {
       search_policy$tied_restarts_a_class * plan$k
     } else if (exact) {

@@ -1,24 +1,28 @@
 # Every budget and threshold of the search, with its reason.
 
 # Budgets depend on the kind of search: its networks are too `costly` to cross-fit; or it is scored
-# `in_sample`, as linear experts are; or it is `cross_fitted`.
+# `in_sample`, as linear experts are; or it is `cross_fitted`. An in-sample search is `brisk` if its
+# linear classes have tied rows, whose iterations are dear but go far, or if it will move classes.
 search_budgets <- rbind(
   # Starts of networks. Twelve take each kind of start at least once.
-  restarts = c(costly = 4, in_sample = 12, cross_fitted = 12),
+  restarts = c(costly = 4, in_sample = 12, brisk = 12, cross_fitted = 12),
   # The pilot only has to give rough residuals.
-  pilot_iterations = c(2, 10, 10),
+  pilot_iterations = c(2, 10, 10, 10),
   # By now the order of the starts has mostly settled, so the losers can go.
-  start_iterations = c(6, 25, 25),
+  start_iterations = c(6, 25, 10, 10),
   # Linear iterations are cheap, and near a ridge they gain slowly.
-  race_iterations = c(6, 200, 40),
+  race_iterations = c(6, 200, 15, 20),
+  # How many runs go on from the race, if their scores are in sample.
+  finalists = c(Inf, Inf, 3, 1),
   # New networks get a longer first M-step, so that the first E-step has curves to go by.
-  first_effort = c(1, 4, 4),
-  # Candidates start from scratch, and are compared only once they have nearly converged.
-  tuning_effort = c(1, 6, 6),
+  first_effort = c(1, 4, 4, 4),
+  # Candidates start from scratch, and are compared only once they have nearly converged. With 4,
+  # the choice is worse by 0.007 a row.
+  tuning_effort = c(1, 6, 6, 6),
   # Longer M-steps pay once the classes have stopped moving.
-  finish_effort = c(1, 1, 2),
+  finish_effort = c(1, 1, 1, 2),
   # With no more groups a class than this, a class could not be learnt without a fold of them.
-  fewest_groups = c(20, 4, 4)
+  fewest_groups = c(20, 4, 4, 4)
 )
 
 search_policy <- list(
@@ -30,6 +34,20 @@ search_policy <- list(
   first_starts = list(coefficients = 64, count = 12, agreeing = 5, rand = 0.95),
   # Where rows are tied, a start costs several times as much, and the classes are smoother.
   tied_restarts_a_class = 10L,
+  moves = list(
+    # From this many linear classes on, moves do more than starts, so there are fewer of those.
+    classes = 10,
+    restarts_a_class = 3L,
+    # A round splits this many wide classes, each in two ways, at the cost of one of the spare ones.
+    wide = 4,
+    spare = 2,
+    # That is enough for a good move to pass the run that it came from, by this much in all.
+    iterations = 25,
+    least_gain = 0.5,
+    # The moves end after this many rounds in a row without a gain, or this many in all.
+    patience = 3,
+    rounds_a_class = 2
+  ),
   # The search's sample has at least this many groups for each class, however long they are.
   sample_groups_a_class = 20,
   # Where that gives it this many times its rows, its groups are thinned, but not below a length.
@@ -141,6 +159,9 @@ search_policy <- list(
     # Where rows are tied, a group's class is seldom in doubt, and that takes less time.
     iterations = 40,
     tied_iterations = 15,
+    # Chance cannot make classes that gain this much a row over one, so they need less time still.
+    clear_gain = 0.3,
+    clear_iterations = 10,
     effort = 2,
     first_effort = 10,
     linear_iterations = 10,
@@ -184,6 +205,8 @@ iterations_under <- function(policy, structure) {
 budget <- function(plan, name) {
   kind <- if (plan$costly) {
     "costly"
+  } else if (plan$in_sample && is_exact(plan$model) && ties_rows(plan$structure) || moves_classes(plan)) {
+    "brisk"
   } else if (plan$in_sample) {
     "in_sample"
   } else {

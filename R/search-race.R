@@ -131,7 +131,11 @@ race_stage <- function() {
       }
     },
     absorb = function(plan, progress, runs) {
-      finalists <- if (sample_is_whole(plan)) Inf else search_policy$sampled_finalists
+      finalists <- if (sample_is_whole(plan)) {
+ budget(plan, "finalists")
+} else {
+search_policy$sampled_finalists
+}
       keep_leaders(plan, progress, runs, if (plan$in_sample) finalists else 1)
     }
   )

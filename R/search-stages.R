@@ -16,6 +16,7 @@ search_stages <- function() {
     first_starts = first_start_stage(),
     starts = start_stage(),
     race = race_stage(),
+    moves = move_stage(),
     structure = structure_stage(all_structures, function(plan) plan$k == 1),
     crossings = crossing_stage(1),
     more_crossings = crossing_stage(2),
@@ -75,6 +76,8 @@ new_progress <- function() {
     runs = NULL, # the starts still alive, best first
     reserve = NULL, # those that were dropped early, in case the leaders fail
     revived = FALSE, # whether that has just happened
+    moves = list(failures = 0, left = NULL), # rounds of moves: in a row without a gain, and to come
+    crossed = TRUE, # whether the last round of crossings changed anything
     rivals = NULL, # runs whose classes share the one-class network
     held_out = NULL, # the audit's figures
     spread_shift = NULL, # and its correction of the log spreads

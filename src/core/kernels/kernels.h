@@ -17,12 +17,13 @@ using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
 constexpr Index kFlagsInWord = 32;
 constexpr Index flag_words(Index size) { return padded((size + kFlagsInWord - 1) / kFlagsInWord); }
 
-// `quick_tanh` is within 4e-7 of tanh in single precision, and takes half the work.
+// In single precision the quick ones are within 3e-6 of their namesakes, and take half the work.
 enum class Activation {
   relu,
   leaky_relu,
   elu,
   gelu,
+  quick_gelu,
   silu,
   tanh,
   quick_tanh,
@@ -107,6 +108,21 @@ struct Backward {
   T* bias_gradient;
 };
 
+// Hidden `units` with a quick activation, under a linear layer. Each kernel has a run of weights for
+// each of its layer's outputs. `lanes` is a multiple of kLaneGroup.
+template <class T>
+struct Shallow {
+  Activation activation;
+  Index lanes, inputs, units, outputs;
+  const T* kernel;
+  const T* bias;
+  const T* output_kernel;
+  const T* output_bias;
+  T* values;
+  T* slopes;  // backwards, these become the gradient before the activation
+};
+constexpr Index kMostShallowOutputs = 4;
+
 // The starts of runs of numbers that will soon be read.
 template <class T>
 struct Upcoming {
@@ -144,6 +160,9 @@ struct Kernels {
   void (*backward)(const Backward<T>&);  // each row of the values in one piece
   // For one output, with the values and `dy` in lines of `rows` lanes, a multiple of kLaneGroup.
   void (*backward_from_one)(const Backward<T>&);
+  void (*shallow_forward)(const Shallow<T>&, const T* x, T* y);
+  // Sets the gradients of the units' biases and of the output kernel.
+  void (*shallow_backward)(const Shallow<T>&, const T* dy, T* bias_gradient, T* output_gradient);
   // sums[i] is the sum of line i; `lanes` is a multiple of kLaneGroup.
   void (*sum_lines)(const T* lines, Index count, Index lanes, T* sums);
   // sums[i * count + j] gains the sum of weights * lines[i] * lines[j], for every j <= i. `lanes`

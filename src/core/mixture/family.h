@@ -80,6 +80,10 @@ class Family {
   // Whether the log-density is quadratic in eta, so that one Newton step is exact. The best
   // constant spread then has a closed form too.
   virtual bool is_gaussian() const { return false; }
+
+  // Whether the response has a count for each label, and eta has their logits: all of them, or the
+  // first's against the second.
+  virtual bool is_logit() const { return false; }
 };
 
 // `specification` is a name, or a list of a `name` and that family's settings. `columns` is how

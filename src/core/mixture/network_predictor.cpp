@@ -2,92 +2,10 @@
 
 #include <algorithm>
 
-#include "core/mixture/components/independent_rows.h"
+#include "core/mixture/network_objectives.h"
 
 namespace nnmix {
 namespace {
-
-class ComponentObjective : public Objective<float> {
- public:
-  ComponentObjective(const WeightedResponse& target, const KernelSet& kernels, bool full_batch)
-      : component_(make_component(target.response, kernels.for_double, {false, full_batch, true})),
-        kernels_(kernels),
-        weights_(target.weights),
-        outputs_(target.response.outputs()) {}
-
-  bool on_link_scale() const override { return true; }
-
-  double evaluate(const float* output, RowSpan rows, const Pass<float>& pass, double scale,
-                  float* gradient) override {
-    const Index lanes = pass.lanes;
-    const Terms terms = component_->evaluate(rows, {output, lanes});
-    double* weights = workspace(memory_, 2 * lanes);
-    double* weighted = weights + lanes;
-    for (Index i = 0; i < rows.count; ++i) weights[i] = weights_[rows[i]];
-    for (Index at = 0; at < outputs_ * lanes; at += lanes) {
-      kernels_.for_double.multiply(weights, terms.score + at, weighted, rows.count);
-      kernels_.for_float.convert(weighted, 0, -scale, gradient + at, rows.count);
-      std::fill(gradient + at + rows.count, gradient + at + lanes, 0.0F);
-    }
-    return -kernels_.for_double.dot(weights, terms.log_density, rows.count);
-  }
-
- private:
-  std::unique_ptr<Component> component_;
-  const KernelSet& kernels_;
-  const double* weights_;
-  Index outputs_;
-  Buffer<double> memory_;
-};
-
-// The same but for a constant, where it is a weighted sum of squares: for the mean of independent
-// Gaussian rows. Its blocks must be stretches of `rows`, as a full batch's are.
-class SquaresObjective : public Objective<float> {
- public:
-  static bool suits(const Response& response) {
-    return response.family->is_gaussian() && !response.spread_output &&
-           !response.structure.ties_rows();
-  }
-
-  SquaresObjective(const WeightedResponse& target, RowSpan rows, const KernelSet& kernels)
-      : kernels_(kernels.for_float),
-        first_(rows.rows),
-        total_rows_(target.total_rows),
-        targets_(rows.count),
-        weights_(rows.count) {
-    IndependentRows component(target.response, kernels.for_double);
-    const Buffer<double> zeros(kLikelihoodBlock);
-    for_each_block(target.response, rows, [&](RowSpan block) {
-      const FamilyBatch& batch = component.evaluate_family(block, {zeros.data(), kLikelihoodBlock});
-      for (Index i = 0, at = block.rows - first_; i < block.count; ++i, ++at) {
-        targets_[at] = static_cast<float>(batch.y[i] - batch.eta[i]);
-        weights_[at] =
-            static_cast<float>(target.weights[block[i]] * batch.precision[i] / target.total_rows);
-      }
-    });
-  }
-
-  bool on_link_scale() const override { return true; }
-
-  double evaluate(const float* output, RowSpan rows, const Pass<float>& pass, double /*scale*/,
-                  float* gradient) override {
-    const Index at = rows.rows - first_;
-    float* errors = workspace(errors_, pass.lanes);
-    std::copy_n(output, rows.count, errors);
-    kernels_.add_scaled(-1, &targets_[at], errors, rows.count);
-    kernels_.multiply(errors, &weights_[at], gradient, rows.count);
-    std::fill(gradient + rows.count, gradient + pass.lanes, 0.0F);
-    return total_rows_ * kernels_.dot(errors, gradient, rows.count) / 2;
-  }
-
- private:
-  const Kernels<float>& kernels_;
-  const Row* first_;
-  double total_rows_;
-  Buffer<float> targets_;
-  Buffer<float> weights_;  // with the precision, and over `total_rows_`: a full batch's scale
-  Buffer<float> errors_;
-};
 
 // The output layer starts small and at the response's level, so that the first steps are calm
 // whatever the link.
@@ -135,24 +53,19 @@ Value NetworkPredictor::state() const {
 // Mini-batch optimisers run whole epochs until they have taken enough steps.
 void NetworkPredictor::improve(const WeightedResponse& target, Index effort, Host& host) {
   // Rows that barely belong to the class cost as much as any other and change next to nothing.
-  constexpr double kNegligible = 1e-3;
+  constexpr double kNegligible = 1e-2;
   double total = 0;
   for (Index i = 0; i < target.rows.count; ++i) total += target.weights[target.rows[i]];
-  RowList rows;
-  rows.reserve(target.rows.count);
+  const double least = kNegligible * total / static_cast<double>(target.rows.count);
+  RowList rows(target.rows.count);
+  Index kept = 0;
   for (Index i = 0; i < target.rows.count; ++i) {
-    const double weight = target.weights[target.rows[i]];
-    if (weight * static_cast<double>(target.rows.count) > kNegligible * total) {
-      rows.push_back(target.rows[i]);
-    }
+    rows[kept] = target.rows[i];
+    kept += target.weights[target.rows[i]] > least ? 1 : 0;
   }
+  rows.resize(kept);
   if (rows.empty()) return;
-  std::unique_ptr<Objective<float>> objective;
-  if (trainer_.full_batch() && SquaresObjective::suits(target.response)) {
-    objective = std::make_unique<SquaresObjective>(target, rows, kernels_);
-  } else {
-    objective = std::make_unique<ComponentObjective>(target, kernels_, trainer_.full_batch());
-  }
+  const auto objective = make_objective(target, rows, kernels_, trainer_.full_batch());
   Task<float> task{inputs_, *objective, rows, target.total_rows, batch_size_, true};
   task.units = target.response.units();
   const Index last = trainer_.progress().steps + steps_ * effort;

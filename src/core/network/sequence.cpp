@@ -11,6 +11,7 @@
 #include "core/network/layers/pooling.h"
 #include "core/network/layers/reshape.h"
 #include "core/network/layers/residual.h"
+#include "core/network/layers/shallow_stack.h"
 #include "core/network/layers/soft_steps.h"
 #include "core/network/layers/sum.h"
 
@@ -50,7 +51,7 @@ template <class T>
 void Sequence<T>::plan_routes() {
   for (const LayerPointer<T>& layer : layers_) plain_route_.push_back(layer.get());
   for (Index i = 0; i < length(layers_);) {
-    const Index fused = fuse_convolution(i) + fuse_dense(i);
+    const Index fused = fuse_convolution(i) + fuse_dense(i) + fuse_shallow(i);
     if (fused == 0) training_route_.push_back(layer_at(i));
     i += std::max<Index>(fused, 1);
   }
@@ -90,6 +91,16 @@ Index Sequence<T>::fuse_dense(Index first) {
   if (length(stack) < 2) return 0;
   add_fused(std::make_unique<DenseStack<T>>(stack));
   return length(stack);
+}
+
+template <class T>
+Index Sequence<T>::fuse_shallow(Index first) {
+  auto* hidden = dynamic_cast<Dense<T>*>(layer_at(first));
+  const auto* activation = dynamic_cast<Elementwise<T>*>(layer_at(first + 1));
+  auto* top = dynamic_cast<Dense<T>*>(layer_at(first + 2));
+  if (!ShallowStack<T>::takes(hidden, activation, top)) return 0;
+  add_fused(std::make_unique<ShallowStack<T>>(*hidden, *activation, *top));
+  return 3;
 }
 
 template <class T>

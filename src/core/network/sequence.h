@@ -41,6 +41,7 @@ class Sequence {
   Layer<T>* layer_at(Index i) const { return i < length(layers_) ? layers_[i].get() : nullptr; }
   Index fuse_convolution(Index first);
   Index fuse_dense(Index first);
+  Index fuse_shallow(Index first);
   void add_fused(LayerPointer<T> layer);
   const std::vector<Layer<T>*>& route(const Pass<T>& pass) const {
     return pass.training() ? training_route_ : plain_route_;

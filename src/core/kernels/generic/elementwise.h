@@ -137,7 +137,9 @@ NNMIX_INLINE V activation(V x, V& slope) {
     const V below = vector_expm1(at_most(x, V{}));
     slope = below + one;
     return x > V{} ? x : below;
-  } else if constexpr (Kind == Activation::gelu) {
+  } else if constexpr (Kind == Activation::quick_gelu && kSingle<T>) {
+    return vector_quick_gelu(x, slope);
+  } else if constexpr (Kind == Activation::gelu || Kind == Activation::quick_gelu) {
     const V bell = vector_exp(x * x * T(-0.5));
     const V cdf = vector_normal_cdf(x, bell);
     slope = fused(x * T(0.3989422804014327), bell, cdf);

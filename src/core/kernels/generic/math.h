@@ -125,20 +125,39 @@ NNMIX_INLINE V vector_tanh(V x) {
   return x < V{} ? negative : -negative;
 }
 
-// 1 + a u + b u^2 + c u^3 + d u^4
-template <class V, class T = Element<V>>
-NNMIX_INLINE V quartic(V u, double a, double b, double c, double d) {
-  const V high = fused(fused(splat(T(d)), u, splat(T(c))), u, splat(T(b)));
-  return fused(fused(high, u, splat(T(a))), u, splat(T(1)));
+// The polynomial in u with these coefficients, lowest first.
+template <class V, class... Higher>
+NNMIX_INLINE V polynomial(V u, double lowest, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return splat(Element<V>(lowest));
+  } else {
+    return fused(polynomial(u, higher...), u, splat(Element<V>(lowest)));
+  }
 }
 
-// The ratio of quartics with the least relative error up to 8.5, where a float's tanh is 1.
+// The ratio of cubics with the least relative error up to 6.8, beyond which it stays as it is.
 template <class V, class T = Element<V>>
 NNMIX_INLINE V vector_quick_tanh(V x) {
   if constexpr (!kSingle<T>) return vector_tanh(x);
-  x = at_most(at_least(x, splat(T(-8.5))), splat(T(8.5)));
-  return x * quartic(x * x, 0.134158596, 0.00353707877, 2.12993877e-05, 1.43330286e-08) /
-         quartic(x * x, 0.467491859, 0.0260344919, 0.000335377273, 8.17189006e-07);
+  x = at_most(at_least(x, splat(T(-6.8))), splat(T(6.8)));
+  return x * polynomial(x * x, 1, 0.123542675, 0.00232190021, 4.13306598e-06) /
+         polynomial(x * x, 1, 0.45687172, 0.021285725, 0.00014712509);
+}
+
+// The normal tail is half a polynomial to the power -16 (Abramowitz and Stegun, 1964, 26.2.19).
+template <class V, class T = Element<V>>
+NNMIX_INLINE V vector_quick_gelu(V x, V& slope) {
+  constexpr double kD[] = {0.0498673470, 0.0211410061, 0.0032776263,  // NOLINT(*-c-arrays)
+                           0.0000380036, 0.0000488906, 0.0000053830};
+  const V z = at_most(magnitude(x), splat(T(12)));
+  const V inverse = T(1) / polynomial(z, 1, kD[0], kD[1], kD[2], kD[3], kD[4], kD[5]);
+  V power = inverse;
+  NNMIX_UNROLL
+  for (int squarings = 0; squarings < 4; ++squarings) power *= power;
+  const V rate = polynomial(z, 8 * kD[0], 16 * kD[1], 24 * kD[2], 32 * kD[3], 40 * kD[4], 48 * kD[5]);
+  const V below = power * fused(-(z * inverse), rate, splat(T(0.5)));  // the slope at -z
+  slope = x < V{} ? below : T(1) - below;
+  return fused(z * T(-0.5), power, at_least(x, V{}));
 }
 
 template <class V, class T = Element<V>>

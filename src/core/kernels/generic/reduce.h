@@ -140,22 +140,23 @@ void dots_from(const Dots<T>& d, Index first) {
   }
 }
 
-// Lines of A from `top` against lines of B from `left`, as many pairs as one fold can total.
-template <int Columns, class T>
+// A tile of lines of A from `top` against lines of B from `left`.
+template <int Rows, int Columns, class T>
 void dots_square(const Dots<T>& d, Index top, Index left) {
-  constexpr int kRows = kWidth<T> / Columns;
+  constexpr int kCount = Rows * Columns;
+  constexpr int kFolds = (kCount + kWidth<T> - 1) / kWidth<T>;
   const T* a = d.a + top * d.lanes;
   const T* b = d.b + left * d.lanes;
-  PartialSums<T> sums[kWidth<T>];  // NOLINT(modernize-avoid-c-arrays)
+  PartialSums<T> sums[kCount];  // NOLINT(modernize-avoid-c-arrays)
   NNMIX_UNROLL
   for (int part = 0; part < kParts; ++part) {
-    Vector<T> own[kWidth<T>] = {};  // NOLINT(modernize-avoid-c-arrays)
+    Vector<T> own[kCount] = {};  // NOLINT(modernize-avoid-c-arrays)
     for (Index at = Index{part} * kWidth<T>; at < d.lanes; at += Index{kParts} * kWidth<T>) {
       Vector<T> right[Columns];  // NOLINT(modernize-avoid-c-arrays)
       NNMIX_UNROLL
       for (int j = 0; j < Columns; ++j) right[j] = load_once(b + j * d.lanes + at);
       NNMIX_UNROLL
-      for (int i = 0; i < kRows; ++i) {
+      for (int i = 0; i < Rows; ++i) {
         const Vector<T> factor = load_once(a + i * d.lanes + at);
         NNMIX_UNROLL
         for (int j = 0; j < Columns; ++j)
@@ -163,27 +164,31 @@ void dots_square(const Dots<T>& d, Index top, Index left) {
       }
     }
     NNMIX_UNROLL
-    for (int i = 0; i < kWidth<T>; ++i) sums[i].parts[part] = own[i];
+    for (int i = 0; i < kCount; ++i) sums[i].parts[part] = own[i];
   }
-  Vector<T> square[kWidth<T>];  // NOLINT(modernize-avoid-c-arrays)
   NNMIX_UNROLL
-  for (int i = 0; i < kWidth<T>; ++i) square[i] = joined(sums[i]);
-  const Vector<T> totals =
-      fold_together<kWidth<T> / 2>(square, std::make_integer_sequence<int, kWidth<T>>{});
-  NNMIX_UNROLL
-  for (int i = 0; i < kWidth<T>; ++i) {
-    d.c[(top + i / Columns) * d.c_stride + left + i % Columns] = T(0) + totals[i];
+  for (int first = 0; first < kFolds * kWidth<T>; first += kWidth<T>) {
+    Vector<T> square[kWidth<T>] = {};  // NOLINT(modernize-avoid-c-arrays)
+    NNMIX_UNROLL
+    for (int i = 0; i < kWidth<T>; ++i) {
+      if (first + i < kCount) square[i] = joined(sums[first + i]);
+    }
+    const Vector<T> totals =
+        T(0) + fold_together<kWidth<T> / 2>(square, std::make_integer_sequence<int, kWidth<T>>{});
+    NNMIX_UNROLL
+    for (int i = first; i < first + kWidth<T>; ++i) {
+      if (i < kCount) d.c[(top + i / Columns) * d.c_stride + left + i % Columns] = totals[i - first];
+    }
   }
 }
 
 // Covers C with such tiles, of which the last in each direction overlaps the one before.
-template <int Columns, class T>
+template <int Rows, int Columns, class T>
 bool dots_by_squares(const Dots<T>& d) {
-  constexpr int kRows = kWidth<T> / Columns;
-  if (d.accumulate || d.a_lines < kRows || d.b_lines < Columns) return false;
-  for (Index top = 0; top < d.a_lines; top += kRows) {
+  if (d.accumulate || d.a_lines < Rows || d.b_lines < Columns) return false;
+  for (Index top = 0; top < d.a_lines; top += Rows) {
     for (Index left = 0; left < d.b_lines; left += Columns) {
-      dots_square<Columns>(d, smaller(top, d.a_lines - kRows), smaller(left, d.b_lines - Columns));
+      dots_square<Rows, Columns>(d, smaller(top, d.a_lines - Rows), smaller(left, d.b_lines - Columns));
     }
   }
   return true;
@@ -191,7 +196,11 @@ bool dots_by_squares(const Dots<T>& d) {
 
 template <class T>
 void dots(const Dots<T>& d) {
-  if (dots_by_squares<(kWidth < T >> 4 ? 4 : 2)>(d)) return;
+  // A tile that one fold can total is the cheapest, unless much of it would overlap.
+  constexpr int kColumns = kWidth<T> <= 4 ? 2 : 4;
+  const bool by_threes = (d.b_lines + 2) / 3 * 3 < (d.b_lines + kColumns - 1) / kColumns * kColumns;
+  if (by_threes && dots_by_squares<4, 3>(d)) return;
+  if (dots_by_squares<kWidth<T> / kColumns, kColumns>(d)) return;
   Index first = 0;
   for (; first + kWidth<T> <= d.b_lines; first += kWidth<T>) {
     for (Index i = 0; i < d.a_lines; ++i) {

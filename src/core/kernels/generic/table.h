@@ -9,6 +9,7 @@
 //
 #include "core/kernels/generic/backward.h"
 #include "core/kernels/generic/elementwise.h"
+#include "core/kernels/generic/shallow.h"
 #include "core/kernels/generic/transpose.h"
 #include "core/kernels/generic/update.h"
 
@@ -20,6 +21,8 @@ constexpr Kernels<T> kTable{Index{kTileVectors} * kWidth<T>,
                             transpose<T>,
                             backward<T>,
                             backward_from_one<T>,
+shallow_forward<T>,
+shallow_backward<T>,
                             sum_lines<T>,
                             cross_products<T>,
                             dot<T>,

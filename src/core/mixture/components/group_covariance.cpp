@@ -153,24 +153,31 @@ void GroupCovariance::factor_groups(const Response& response, RowSpan block, Cou
     double occurrences = 0;
     for (Index i = starts_[g]; i < starts_[g + 1]; ++i) {
       Step& step = steps_[i];
-      const double kept = step.decay * step.decay;
-      step.prior = kept * variance + (1 - kept);
-      const double total = step.noise + step.weight * step.amplitude * step.amplitude * step.prior;
-      const double inverse = 1 / total;
-      step.precision = step.weight * inverse;
-      step.gain = step.amplitude * step.prior * step.precision;
-      variance = step.prior * step.noise * inverse;
-      constants_[i] = total;
       occurrences += step.weight;
       Vector<Count> innovation{};
       NNMIX_UNROLL_EFFECTS
-      for (Index c = 0; c < q; ++c) {
-        expected[c] *= step.decay;
-        z_expected_[i * q + c] = expected[c];
-        innovation[c] = (fixed_ ? 1 : z(block[i], c)) - step.amplitude * expected[c];
-        z_innovation_[i * q + c] = innovation[c];
-        expected[c] += step.gain * innovation[c];
+      for (Index c = 0; c < q; ++c) innovation[c] = fixed_ ? 1 : z(block[i], c);
+      if (serial_) {
+        const double kept = step.decay * step.decay;
+        step.prior = kept * variance + (1 - kept);
+        constants_[i] = step.noise + step.weight * step.amplitude * step.amplitude * step.prior;
+        const double inverse = 1 / constants_[i];
+        step.precision = step.weight * inverse;
+        step.gain = step.amplitude * step.prior * step.precision;
+        variance = step.prior * step.noise * inverse;
+        NNMIX_UNROLL_EFFECTS
+        for (Index c = 0; c < q; ++c) {
+          expected[c] *= step.decay;
+          z_expected_[i * q + c] = expected[c];
+          innovation[c] -= step.amplitude * expected[c];
+          expected[c] += step.gain * innovation[c];
+        }
+      } else {
+        constants_[i] = step.noise;
+        step.precision = step.weight / step.noise;
       }
+      NNMIX_UNROLL_EFFECTS
+      for (Index c = 0; c < q; ++c) z_innovation_[i * q + c] = innovation[c];
       NNMIX_UNROLL_EFFECTS
       for (Index r = 0; r < q; ++r) {
         NNMIX_UNROLL_EFFECTS

@@ -15,6 +15,7 @@ class Multinomial : public Family {
   Index response_columns() const override { return labels_; }
   Index means() const override { return labels_; }
   Index reference_means() const override { return means() > 1 ? 1 : 0; }
+  bool is_logit() const override { return true; }
 
   double constant(const double* y, Index stride) const override {
     double trials = 0;

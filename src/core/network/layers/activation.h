@@ -13,8 +13,8 @@ class Elementwise : public Layer<T> {
  public:
   Elementwise(const std::string& name, const Shape& input) : Layer<T>(input) {
     // In the order of the Activation enumeration.
-    constexpr std::array<std::string_view, 10> kNames{
-        "relu", "leaky_relu", "elu",     "gelu",     "silu",
+    constexpr std::array<std::string_view, 11> kNames{
+        "relu", "leaky_relu", "elu",     "gelu", "quick_gelu",    "silu",
         "tanh", "quick_tanh", "sigmoid", "softplus", "exponential"};
     const Index position = std::find(kNames.begin(), kNames.end(), name) - kNames.begin();
     if (position == length(kNames)) damaged("there is no activation \"" + name + "\"");
@@ -23,9 +23,11 @@ class Elementwise : public Layer<T> {
 
   Elementwise(const Elementwise& like, const Shape& input) : Layer<T>(input), kind_(like.kind_) {}
 
+  Activation kind() const { return kind_; }
+  bool quick() const { return kind_ == Activation::quick_tanh || kind_ == Activation::quick_gelu; }
   bool rectifies() const { return kind_ == Activation::relu; }
   // Whether it never falls, so that the maximum of its outputs is its output for the maximum.
-  bool monotone() const { return kind_ != Activation::gelu && kind_ != Activation::silu; }
+  bool monotone() const { return kind_ != Activation::gelu && kind_ != Activation::quick_gelu && kind_ != Activation::silu; }
 
   const T* forward(const T* input, const Pass<T>& pass) override {
     const Index size = this->outputs() * pass.lanes;
