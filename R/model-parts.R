@@ -121,26 +121,25 @@ check_complete_part <- function(network, outputs, family, name) {
 #' @param choice A named list.
 #' @noRd
 part_network <- function(part, choice) {
-  network <- new_network()
-  network$input_shape <- part$shape
-  if (is.null(part$network$template)) {
-    layers <- part$network$layers
-    last <- length(layers)
-    while (is_identity_layer(layers[[last]])) {
-      last <- last - 1
-    }
-    if (!is.null(layers[[last]]$activation)) {
-      layers[[last]]$activation <- "linear"
-    }
+  bound <- function(layers) {
+    network <- new_network()
     network$layers <- layers
-  } else {
-    network$layers <- template_layers(
-      fill_template(part$network$template, choice),
-      part$shape,
-      part$outputs
-    )
+    bind_shape(network, part$shape)
   }
-  bind_shape(network, part$shape)
+  if (!is.null(part$network$template)) {
+    recipe <- list(fill_template(part$network$template, choice), part$shape, part$outputs)
+    key <- c(recipe, getOption("nnmix.max_weights"))
+    return(recalled(key, bound(do.call(template_layers, recipe))))
+  }
+  layers <- part$network$layers
+  last <- length(layers)
+  while (is_identity_layer(layers[[last]])) {
+    last <- last - 1
+  }
+  if (!is.null(layers[[last]]$activation)) {
+    layers[[last]]$activation <- "linear"
+  }
+  bound(layers)
 }
 
 #' The core's account of a part

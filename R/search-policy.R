@@ -64,20 +64,20 @@ search_policy <- list(
   # stop after `patience` iterations without a gain. Stochastic EM wanders for longest.
   most_iterations = c(monotone = 5000, noisy = 300),
   tolerance = c(monotone = 1e-10, noisy = 1e-4),
-  patience = c(stochastic = 100, mini_batch = 4, full_batch = 15),
+  patience = c(stochastic = 100, mini_batch = 4, full_batch = 10),
   # New networks start with a somewhat wider log spread. With a much wider one, the penalty would
   # flatten them.
   restart_widening = 0.3,
 
   # The linear mixtures that give networks some of their starts: how many are tried and for how
   # long, how many are kept, and the gap in log-likelihood that makes two of them different.
-  twin = list(restarts = 10L, iterations = 40, tied_iterations = 15, kept = 2, gap = 1),
+  twin = list(restarts = 10L, iterations = 20, tied_iterations = 15, kept = 2, gap = 1),
   # After the starts, this share goes on, or this many.
   race = list(one_in = 3, fewest = 3),
   # Linear runs on a sample have still to be run on all rows, which is what costs.
   sampled_finalists = 2,
   # A proposed crossing is held still at first, since its networks are new.
-  crossing = list(iterations = 25, fixed = 2, effort = 2, first_effort = 10),
+  crossing = list(iterations = 15, fixed = 2, effort = 2, first_effort = 10),
   # Twice as many choose no better.
   tuning_iterations = 4,
 
@@ -150,9 +150,10 @@ search_policy <- list(
   ),
 
   settle_iterations = 30,
-  # With a tuned penalty it is safe to converge on all rows. Otherwise stopping early was the
-  # safeguard, so the M-step is only lengthened by a factor.
-  refit = list(tuned_steps = 200L, factor = 2L),
+  # With a tuned penalty it is safe to go on for longer on all rows, though more steps than these
+  # make the members alike and their mean worse. Otherwise stopping early was the safeguard, so the
+  # M-step is only lengthened by a factor.
+  refit = list(tuned_steps = 40L, factor = 2L),
 
   audit = list(
     # Each fold is fitted from scratch, for long enough to undo classes that chance made.

@@ -110,13 +110,13 @@ candidate_job <- function(choices, plan, best) {
 
 #' The best run, with each part taken from the candidate that suits it
 #' @param best A run.
-#' @param candidates A list of runs. The first has the present choices, and wins near ties.
+#' @param candidates A list of runs. The first has the present choices.
 #' @param k An integer.
 #' @noRd
 combine_parts <- function(best, candidates, k) {
   for (j in seq_along(best$choices)) {
     scores <- vapply(candidates, function(run) run$part_scores[j], 0)
-    winner <- candidates[[which.max(scores + (seq_along(scores) == 1))]]
+    winner <- candidates[[which.max(scores)]]
     if (identical(winner$choices[[j]], best$choices[[j]])) {
       next
     }
