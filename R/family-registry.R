@@ -99,9 +99,16 @@ compound_families <- function() {
 #' @param owner A list with `family`, `labels`, and perhaps `family_settings` and `family_level`.
 #' @noRd
 family_of <- function(owner) {
-  constructor <- family_registry()[[owner$family]] %||% compound_families()[[owner$family]]
-  arguments <- c(list(owner$labels), owner$family_settings)
-  c(do.call(constructor, arguments, quote = TRUE), list(level = owner$family_level))
+  build <- function() {
+    constructor <- family_registry()[[owner$family]] %||% compound_families()[[owner$family]]
+    arguments <- c(list(owner$labels), owner$family_settings)
+    c(do.call(constructor, arguments, quote = TRUE), list(level = owner$family_level))
+  }
+  # Settings may hold a user's function, which must not be kept alive.
+  if (length(owner$family_settings) > 0) {
+    return(build())
+  }
+  recalled(list(owner$family, owner$labels, owner$family_level), build())
 }
 
 #' What the exported constructors give

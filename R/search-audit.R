@@ -215,19 +215,26 @@ audit_score <- function(plan, runs) {
   }
   family <- family_of(plan$model)
   corrected <- has_spread(family) && !is_exact(plan$model)
-  shifts <- if (corrected) search_policy$audit$shifts else 0
   scorers <- lapply(seq_along(runs), function(fold) fold_scorer(plan, runs[[fold]], fold))
-  scores <- rep(NA_real_, length(shifts))
-  # The score has one peak, so it is enough to close in on it from no shift at all.
-  best <- which(shifts == 0)
-  for (step in c(8, 4, 2, 1)) {
-    for (at in intersect(best + c(0, -step, step), which(is.na(scores)))) {
-      scores[at] <- sum(vapply(scorers, function(score) score(shifts[at]), 0))
-    }
-    best <- which.max(scores)
-  }
+  total <- function(shift) sum(vapply(scorers, function(score) score(shift), 0))
   rows <- sum(frequencies(plan$rows)$rows * plan$sample_weights[plan$index])
-  list(score = scores[shifts == 0] / rows, shift = shifts[best])
+  score <- total(0)
+  list(score = score / rows, shift = if (corrected) best_shift(total, score) else 0)
+}
+
+#' Where a score peaks, by a parabola through it at no shift and at two wider ones
+#' @param total A function of the shift.
+#' @param unshifted A number: its value at zero.
+#' @noRd
+best_shift <- function(total, unshifted) {
+  policy <- search_policy$audit$shifts
+  gains <- diff(c(unshifted, total(policy$step), total(2 * policy$step)))
+  if (!all(is.finite(gains))) {
+    return(0)
+  }
+  peak <- policy$step * (0.5 + gains[1] / max(gains[1] - gains[2], 1e-9))
+  # Rounded, so that the last bits of this host's exp() do not reach the fit.
+  min(max(round(peak * 50) / 50, policy$least), policy$most)
 }
 
 #' A function of a change in the log spreads, which gives the log-likelihood of one fold's groups

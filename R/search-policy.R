@@ -9,7 +9,7 @@ search_budgets <- rbind(
   # The pilot only has to give rough residuals.
   pilot_iterations = c(2, 10, 10, 10),
   # By now the order of the starts has mostly settled, so the losers can go.
-  start_iterations = c(6, 25, 10, 10),
+  start_iterations = c(6, 25, 10, 8),
   # Linear iterations are cheap, and near a ridge they gain slowly.
   race_iterations = c(6, 200, 15, 20),
   # How many runs go on from the race, if their scores are in sample.
@@ -162,12 +162,12 @@ search_policy <- list(
     tied_iterations = 15,
     # Chance cannot make classes that gain this much a row over one, so they need less time still.
     clear_gain = 0.3,
-    clear_iterations = 10,
+    clear_iterations = 8,
     effort = 2,
     first_effort = 10,
     linear_iterations = 10,
-    # The changes of log spread that are tried. Self-agreement only makes spreads too small.
-    shifts = (-5:15) / 50,
+    # The changes of log spread that it may make. Self-agreement only makes spreads too small.
+    shifts = list(least = -0.1, most = 0.3, step = 0.08),
     # The audit starts from classes that self-agreement made. Without groups, where that is strong,
     # about half as much is left in it as it removes, of at most this much a row.
     most_removed = 0.15,

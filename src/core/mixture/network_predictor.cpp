@@ -53,7 +53,7 @@ Value NetworkPredictor::state() const {
 // Mini-batch optimisers run whole epochs until they have taken enough steps.
 void NetworkPredictor::improve(const WeightedResponse& target, Index effort, Host& host) {
   // Rows that barely belong to the class cost as much as any other and change next to nothing.
-  constexpr double kNegligible = 1e-2;
+  constexpr double kNegligible = 3e-2;
   double total = 0;
   for (Index i = 0; i < target.rows.count; ++i) total += target.weights[target.rows[i]];
   const double least = kNegligible * total / static_cast<double>(target.rows.count);

@@ -1,53 +1,42 @@
-// One hidden layer and the narrow linear layer above it, which is all of most experts. Apart, their
-// products are too shallow to hide their loads and stores.
+// One hidden layer and the narrow linear layer above it, which is all of most experts. As a matrix
+// product, the upper layer would be too narrow to hide its loads and stores.
 #pragma once
 
-// Some units at one cache line of lanes.
-template <Activation Kind, int Units, class T>
-NNMIX_INLINE void shallow_tile(const Shallow<T>& p, const T* x, Index unit, Index lane, T* y) {
-  Tile<Units, kParts, T> tile;
-  tile.fill(p.bias + unit);
-  tile.add_products(p.kernel + unit * p.inputs,
-                    {Units, 0, p.inputs, nullptr, p.inputs, 1, x + lane, p.lanes, nullptr, 0});
-  NNMIX_UNROLL
-  for (int k = 0; k < Units * kParts; ++k) {
-    const Index at = (unit + k / kParts) * p.lanes + lane + Index{k % kParts} * kWidth<T>;
-    Vector<T> slope;
-    tile.at(k) = activation<Kind>(tile.at(k), slope);
-    store(p.values + at, tile.at(k));
-    store(p.slopes + at, slope);
+// Activates the units, and adds each to the outputs while it is in a register.
+template <Activation Kind, int Outputs = 1, class T>
+void activate_into(const Shallow<T> p, T* y) {
+  if constexpr (Outputs < kMostShallowOutputs) {
+    if (p.outputs > Outputs) return activate_into<Kind, Outputs + 1>(p, y);
   }
-  for (Index output = 0; output < p.outputs; ++output, y += p.lanes) {
-    Tile<1, kParts, T> sums;
-    if (unit == 0) {
-      sums.fill(p.output_bias + output);
-    } else {
-      sums.template read<false>(y + lane, 0, kWidth<T>);
-    }
+  for (Index at = 0; at < Outputs * p.lanes; at += p.lanes) {
+    const Vector<T> bias = splat(p.output_bias[at / p.lanes]);
+    for (Index lane = 0; lane < p.lanes; lane += kWidth<T>) store(y + at + lane, bias);
+  }
+  for (Index unit = 0; unit < p.units; ++unit) {
+    T* values = p.values + unit * p.lanes;
+    T* slopes = p.slopes + unit * p.lanes;
+    Vector<T> weights[Outputs];  // NOLINT(modernize-avoid-c-arrays)
     NNMIX_UNROLL
-    for (int k = 0; k < Units * kParts; ++k) {
-      const Vector<T> weight = splat(p.output_kernel[output * p.units + unit + k / kParts]);
-      sums.at(k % kParts) = fused(weight, tile.at(k), sums.at(k % kParts));
-    }
-    sums.template write<false>(y + lane, 0, kWidth<T>);
-  }
-}
-
-// The units from `unit` on, with enough at a time to keep the processor busy.
-template <Activation Kind, int Units = 4 / kParts, class T>
-void shallow_units(const Shallow<T> p, const T* x, T* y, Index unit) {
-  for (; unit + Units <= p.units; unit += Units) {
-    for (Index lane = 0; lane < p.lanes; lane += kParts * kWidth<T>) {
-      shallow_tile<Kind, Units>(p, x, unit, lane, y);
+    for (int o = 0; o < Outputs; ++o) weights[o] = splat(p.output_kernel[o * p.units + unit]);
+    for (Index lane = 0; lane < p.lanes; lane += kWidth<T>) {
+      Vector<T> slope;
+      const Vector<T> value = activation<Kind>(load(values + lane), slope);
+      store(values + lane, value);
+      store(slopes + lane, slope);
+      NNMIX_UNROLL
+      for (int o = 0; o < Outputs; ++o) {
+        T* sum = y + o * p.lanes + lane;
+        store(sum, fused(weights[o], value, load(sum)));
+      }
     }
   }
-  if constexpr (Units > 1) shallow_units<Kind, Units / 2>(p, x, y, unit);
 }
 
 template <class T>
 void shallow_forward(const Shallow<T>& p, const T* x, T* y) {
-  if (p.activation == Activation::quick_gelu) return shallow_units<Activation::quick_gelu>(p, x, y, 0);
-  shallow_units<Activation::quick_tanh>(p, x, y, 0);
+  product<T>({p.units, p.lanes, p.inputs, p.kernel, p.inputs, 1, x, p.lanes, p.values, p.lanes, p.bias});
+  if (p.activation == Activation::quick_gelu) return activate_into<Activation::quick_gelu>(p, y);
+  activate_into<Activation::quick_tanh>(p, y);
 }
 
 template <class T, int Outputs = 1>
