@@ -84,7 +84,6 @@ Value report(Model& mixture, double score, bool with_outputs, bool last) {
 template <class Model>
 Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
   Model mixture(data, job, host);
-  constexpr bool kGeneral = std::is_same_v<Model, Mixture>;
   if (job.start.is_null() || job.keep_means) mixture.predict();
   if (job.start.is_null()) {
     mixture.e_step(true);
@@ -96,6 +95,10 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
 
   std::vector<double> trace;
   Extrapolation extrapolation;
+  const auto visit = [&mixture](const std::vector<double>& parameters) {
+    mixture.set_parameters(parameters);
+    return mixture.e_step(true);
+  };
   Value best;
   double best_score = -std::numeric_limits<double>::infinity();
   double to_beat = best_score;
@@ -119,13 +122,10 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
     }
     if (job.patience == 0) {
       // Aitken's rule needs three steps with no leap between them.
-      bool steady = true;
-      if constexpr (kGeneral) steady = !job.accelerate || extrapolation.note(mixture);
+      const bool steady = !job.accelerate || extrapolation.note(mixture.parameters());
       converged = steady && has_converged(trace, tolerance);
-      if constexpr (kGeneral) {
-        const bool goes_on = !converged && lost == 0 && done + 1 < job.iterations;
-        if (job.accelerate && steady && goes_on) extrapolation.leap(mixture, score);
-      }
+      const bool goes_on = !converged && lost == 0 && done + 1 < job.iterations;
+      if (job.accelerate && steady && goes_on) extrapolation.leap(visit, score);
       continue;
     }
     if (score > best_score && lost == 0) {
@@ -137,7 +137,7 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
     converged = waited >= job.patience;
   }
   if (best.is_null()) best = report(mixture, trace.back(), job.with_outputs, !job.validate);
-  if constexpr (kGeneral) {
+  if constexpr (std::is_same_v<Model, Mixture>) {
     if (job.validate) best.add("group_scores", Value(mixture.held_out_scores()));
   }
   best.add("trace", Value(std::move(trace))).add("converged", converged ? 1 : 0);

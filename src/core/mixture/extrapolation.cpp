@@ -2,16 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "core/base/types.h"
 
 namespace nnmix {
 
-bool Extrapolation::note(Mixture& mixture) {
+bool Extrapolation::note(std::vector<double> parameters) {
   if (iterates_.size() == 3) iterates_.clear();
-  iterates_.push_back(mixture.parameters());
+  iterates_.push_back(std::move(parameters));
   return iterates_.size() == 3;
 }
 
-void Extrapolation::leap(Mixture& mixture, double score) {
+void Extrapolation::leap(const Visit& visit, double score) {
   constexpr double kGrowth = 4;
   constexpr int kMostTrials = 3;
   const std::vector<double>& first = iterates_[0];
@@ -31,15 +34,13 @@ void Extrapolation::leap(Mixture& mixture, double score) {
   for (int trial = 0; trial < kMostTrials && reach > 1.1; ++trial, reach = (reach + 2) / 3) {
     std::vector<double> point = first;
     for (Index i = 0; i < length(first); ++i) point[i] += reach * (2 * step[i] + reach * bend[i]);
-    mixture.set_parameters(point);
-    if (mixture.e_step(true) >= score) {
+    if (visit(point) >= score) {
       if (reach == longest_) longest_ *= kGrowth;
       return;
     }
   }
   longest_ = std::max(longest_ / kGrowth, kGrowth);
-  mixture.set_parameters(iterates_[2]);
-  mixture.e_step(true);
+  visit(iterates_[2]);
 }
 
 }  // namespace nnmix

@@ -1,8 +1,7 @@
 #pragma once
 
+#include <functional>
 #include <vector>
-
-#include "core/mixture/mixture.h"
 
 namespace nnmix {
 
@@ -10,10 +9,13 @@ namespace nnmix {
 // Roland, 2008). A leap that would lower the log-likelihood is undone.
 class Extrapolation {
  public:
+  // Moves the model to some parameters, updates its responsibilities, and gives its log-likelihood.
+  using Visit = std::function<double(const std::vector<double>&)>;
+
   // Remembers the present parameters, and says whether they are the third since the last leap.
-  bool note(Mixture& mixture);
-  // `score` is the present log-likelihood. The responsibilities are left up to date.
-  void leap(Mixture& mixture, double score);
+  bool note(std::vector<double> parameters);
+  // `score` is the present log-likelihood.
+  void leap(const Visit& visit, double score);
 
  private:
   std::vector<std::vector<double>> iterates_;

@@ -275,6 +275,24 @@ std::vector<double> GaussianRegressions::class_sizes() const {
   return sizes;
 }
 
+std::vector<double> GaussianRegressions::parameters() const {
+  std::vector<double> values = coefficients_.values();
+  values.insert(values.end(), log_spreads_.begin(), log_spreads_.end());
+  for (const double share : shares_) values.push_back(scalar::log(share));
+  return values;
+}
+
+void GaussianRegressions::set_parameters(const std::vector<double>& values) {
+  const double* next = values.data() + coefficients_.values().size();
+  std::copy(values.data(), next, coefficients_.column(0));
+  for (double& log_spread : log_spreads_) {
+    log_spread = std::clamp(*next++, data_.family->lowest_log_spread(), kHighestLogSpread);
+  }
+  for (double& share : shares_) share = scalar::exp(*next++);
+  const double total = std::accumulate(shares_.begin(), shares_.end(), 0.0);
+  for (double& share : shares_) share /= total;
+}
+
 Value GaussianRegressions::outputs() const {
   const Index rank = design_.rank();
   const RowList all = all_rows(data_.rows);

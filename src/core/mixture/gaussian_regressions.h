@@ -39,6 +39,9 @@ class GaussianRegressions {
   Value outputs() const;
   Value state() const;
 
+  std::vector<double> parameters() const;
+  void set_parameters(const std::vector<double>& values);
+
  private:
   // What an M-step needs of the rows, under the present responsibilities and coefficients.
   struct Sums {
