@@ -54,7 +54,7 @@ audit_job <- function(fold, plan, progress, best) {
   policy <- search_policy$audit
   inner <- function(folds) if (!is_exact(plan$model)) (folds - (folds > fold)) * (folds != fold)
   out <- plan$folds$groups == fold
-  clear <- isTRUE(sample_score(best, plan) > sample_score(progress$single, plan) + policy$clear_gain)
+  clear <- gains_clearly(best, plan, progress)
   job <- em_job(
     plan,
     with_new_networks(best, plan),
@@ -172,6 +172,14 @@ absorb_audit <- function(plan, progress, runs) {
     linear = if (is_exact(plan$model)) score else sample_score(runs$linear, plan)
   )
   revised(progress, held_out = held_out)
+}
+
+#' Whether a run is further ahead of one class than chance could take it
+#' @inheritParams common_curve_job
+#' @param run A list from `as_run()`.
+#' @noRd
+gains_clearly <- function(run, plan, progress) {
+  isTRUE(sample_score(run, plan) > sample_score(progress$single, plan) + search_policy$clear_gain)
 }
 
 #' A run's log-likelihood a row on the search's sample, or `NA`

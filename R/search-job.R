@@ -22,8 +22,8 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   path <- if (monotone) "monotone" else "noisy"
   noise <- c("full_batch", "mini_batch", "stochastic")[if (solved) 3 else 1 + mini_batch]
   most <- control$max_iterations %||% search_policy$most_iterations[[path]]
-  # A leap could take a start to another optimum, so plain EM waits until it has found its own.
-  crawls <- plan$restarts > 1 && length(run$trace) > 0
+  # A leap could take a start to another optimum, so a default search waits until each has its own.
+  crawls <- is.null(plan$arguments$restarts) && plan$restarts > 1 && length(run$trace) > 0
   core <- list(
     experts = parts[seq_len(plan$k)],
     gate = if (length(parts) > plan$k) parts[[length(parts)]],
@@ -50,7 +50,9 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     smallest_class = class_floor(plan, everyone),
     keep_spreads = FALSE,
     keep_means = FALSE,
-    accelerate = solved && control$assignment == "soft" && (crawls || has_ridges(model, run$structure)),
+    accelerate = solved &&
+      control$assignment == "soft" &&
+      (crawls || has_ridges(model, run$structure)),
     validate = FALSE,
     with_outputs = FALSE
   )

@@ -10,8 +10,9 @@ search_budgets <- rbind(
   pilot_iterations = c(2, 10, 10, 10),
   # By now the order of the starts has mostly settled, so the losers can go.
   start_iterations = c(6, 25, 10, 8),
-  # Linear iterations are cheap, and near a ridge they gain slowly.
-  race_iterations = c(6, 200, 15, 20),
+  # Linear iterations are cheap, and near a ridge they gain slowly. So do networks, while they learn a
+  # sharp turn.
+  race_iterations = c(6, 200, 15, 60),
   # How many runs go on from the race, if their scores are in sample.
   finalists = c(Inf, Inf, 3, 1),
   # New networks get a longer first M-step, so that the first E-step has curves to go by.
@@ -72,8 +73,11 @@ search_policy <- list(
   # The linear mixtures that give networks some of their starts: how many are tried and for how
   # long, how many are kept, and the gap in log-likelihood that makes two of them different.
   twin = list(restarts = 10L, iterations = 20, tied_iterations = 15, kept = 2, gap = 1),
-  # After the starts, this share goes on, or this many.
-  race = list(one_in = 3, fewest = 3),
+  # Chance cannot make classes that gain this much a row over one.
+  clear_gain = 0.3,
+  # After the starts, this share goes on, or this many. Without groups, networks can idle for a while
+  # before they part, so more go on unless one gains clearly. They race until they gain this little.
+  race = list(one_in = 3, fewest = 3, unsure_one_in = 2, tolerance = 3e-3),
   # Linear runs on a sample have still to be run on all rows, which is what costs.
   sampled_finalists = 2,
   # A proposed crossing is held still at first, since its networks are new.
@@ -160,8 +164,7 @@ search_policy <- list(
     # Where rows are tied, a group's class is seldom in doubt, and that takes less time.
     iterations = 40,
     tied_iterations = 15,
-    # Chance cannot make classes that gain this much a row over one, so they need less time still.
-    clear_gain = 0.3,
+    # Classes that gain clearly over one need less time still.
     clear_iterations = 8,
     effort = 2,
     first_effort = 10,
@@ -206,7 +209,9 @@ iterations_under <- function(policy, structure) {
 budget <- function(plan, name) {
   kind <- if (plan$costly) {
     "costly"
-  } else if (plan$in_sample && is_exact(plan$model) && ties_rows(plan$structure) || moves_classes(plan)) {
+  } else if (
+    plan$in_sample && is_exact(plan$model) && ties_rows(plan$structure) || moves_classes(plan)
+  ) {
     "brisk"
   } else if (plan$in_sample) {
     "in_sample"

@@ -116,26 +116,41 @@ start_stage <- function() {
         score = NA_real_
       )
       race <- search_policy$race
+      unsure <- !plan$in_sample &&
+        is.null(plan$rows$group) &&
+        !gains_clearly(ranked(runs)[[1]], plan, progress)
+      one_in <- if (unsure) race$unsure_one_in else race$one_in
       progress <- revised(progress, starts = starts, first_starts = NULL)
-      keep_leaders(plan, progress, runs, max(race$fewest, length(runs) / race$one_in))
+      keep_leaders(plan, progress, runs, max(race$fewest, length(runs) / one_in))
     }
   )
 }
 
 race_stage <- function() {
+  # A run that has all but stopped can be ranked already. The winner converges later.
+  rough <- function(plan) !plan$in_sample && is.null(plan$model$control$tolerance)
   list(
     label = "Running the best starts",
     jobs = function(plan, progress) {
       if (length(progress$runs) > 1 || is_selective(plan) || plan$audited) {
-        lapply(unfinished(plan, progress), em_job, plan = plan, budget(plan, "race_iterations"))
+        lapply(unfinished(plan, progress), function(run) {
+          job <- em_job(plan, run, budget(plan, "race_iterations"))
+          if (rough(plan)) {
+            job$core <- revised(job$core, tolerance = search_policy$race$tolerance)
+          }
+          job
+        })
       }
     },
     absorb = function(plan, progress, runs) {
+      if (rough(plan)) {
+        runs <- lapply(runs, replace, "converged", FALSE)
+      }
       finalists <- if (sample_is_whole(plan)) {
- budget(plan, "finalists")
-} else {
-search_policy$sampled_finalists
-}
+        budget(plan, "finalists")
+      } else {
+        search_policy$sampled_finalists
+      }
       keep_leaders(plan, progress, runs, if (plan$in_sample) finalists else 1)
     }
   )

@@ -243,3 +243,33 @@ test_that("soft steps, indexed factors and sums of branches have the right gradi
   behind$layers <- c(layer_dense(net_sequential(), 3, "tanh")$layers, behind$layers)
   expect_true_gradient(behind, "mse", x[, 1:3], random_array(37, 2))
 })
+
+test_that("an expert's quick, fused layers take the step that the exact ones take", {
+  set.seed(7)
+  for (trial in 1:20) {
+    inputs <- sample(26, 1)
+    outputs <- trial %% 5 + 1
+    activation <- c("tanh", "gelu")[trial %% 2 + 1]
+    exact <- net_sequential(inputs)
+    for (units in sample(33, sample(2, 1))) {
+      exact <- layer_dense(exact, units, activation)
+    }
+    exact <- compile(layer_dense(exact, outputs), optimizer_sgd(1), "mse")
+    quick <- exact
+    quick$layers <- quick_layers(exact$layers, native = TRUE)
+    rows <- sample(150, 1)
+    x <- random_array(rows, inputs) * sample(c(1, 8), 1)
+    y <- random_array(rows, outputs)
+    step <- function(network, precision) {
+      session <- session_open(network, seed = trial, precision = precision)
+      on.exit(session_close(session))
+      c(session_step(session, x, y), unlist(get_weights(session)))
+    }
+    truth <- step(exact, "double")
+    for (kernels in nnmix_info()$available_kernels) {
+      withr::local_envvar(NNMIX_KERNELS = kernels)
+      expect_close(step(quick, "double"), truth, 1e-11 * max(abs(truth)))
+      expect_close(step(quick, "single"), truth, 1e-4 * max(abs(truth)))
+    }
+  }
+})

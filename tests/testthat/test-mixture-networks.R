@@ -224,3 +224,50 @@ test_that("one fold is the classical EM, whose trace is the likelihood of all ro
   expect_gt(max(classical$trace), max(train(5)$trace))
   expect_lt(summary(classical, workers = 1)$held_out[["mixture"]], max(classical$trace))
 })
+
+test_that("networks for labels learn in single precision what the general likelihood teaches them", {
+  set.seed(5)
+  data <- data.frame(x = rnorm(300), z = rnorm(300), zero = 0, w = sample(3, 300, TRUE))
+  data$yes <- rbinom(300, 4, plogis(data$x - data$z^2))
+  expert <- net_mlp(5, "tanh", penalty = 0.5, skip = FALSE)
+  control <- mixture_control(max_iterations = 1, m_steps = 2, folds = 1)
+  learn <- function(formula, family) {
+    m <- fit_mixture(
+      formula,
+      data,
+      1,
+      family,
+      expert,
+      weights = w,
+      control = control,
+      seed = 1,
+      workers = 1
+    )
+    predict(m)
+  }
+  # An offset, even of zero, needs the general likelihood.
+  quick <- learn(cbind(yes, 4 - yes) ~ x + z, "binomial")
+  expect_gt(sd(quick), 0.1)
+  expect_close(quick, learn(cbind(yes, 4 - yes) ~ x + z + offset(zero), "binomial"), 1e-4)
+
+  # With one factor and no penalty, the optimum is the table of shares.
+  data$site <- factor(data$x > 0)
+  data$label <- factor(pmin(data$yes, 2))
+  free <- net_mlp(4, "tanh", penalty = 0, skip = FALSE)
+  m <- fit_mixture(
+    label ~ site,
+    data,
+    1,
+    expert = free,
+    weights = w,
+    control = mixture_control(folds = 1),
+    seed = 1,
+    workers = 1
+  )
+  shares <- prop.table(xtabs(w ~ site + label, data), 1)
+  expect_close(
+    predict(m, data.frame(site = levels(data$site)), type = "prob"),
+    unclass(shares),
+    2e-3
+  )
+})

@@ -107,14 +107,14 @@ test_that("unsound leaders give way to the reserve, and then to a dead end", {
   expect_identical(c(smaller$k, nrow(smaller$first_attempt)), c(1L, 3L))
 })
 
-test_that("tuning gives each part its own best candidate, and the present one wins near ties", {
+test_that("tuning gives each part its own best candidate, and the present one wins ties", {
   candidate <- function(penalty, scores) {
     class <- list(expert = penalty, share = penalty, variance = list(log_spread = penalty))
     choices <- rep(list(list(penalty = penalty)), 2)
     list(choices = choices, part_scores = scores, state = list(classes = list(class, class)))
   }
   present <- candidate(1, c(-10, -10))
-  best <- combine_parts(present, list(present, candidate(3, c(-9.5, -8))), 2)
+  best <- combine_parts(present, list(present, candidate(3, c(-10, -8))), 2)
   expect_identical(unlist(best$choices, use.names = FALSE), c(1, 3))
   expect_identical(unlist(best$state$classes[[2]], use.names = FALSE), c(3, 1, 3))
 })
@@ -163,4 +163,65 @@ test_that("the common curve wins where classes differ only in spread, and loses 
   field <- function(run, name) lapply(run$state$classes, `[[`, name)
   expect_identical(field(refitted, "variance"), field(audited$runs[[1]], "variance"))
   expect_false(identical(field(refitted, "expert"), field(audited$runs[[1]], "expert")))
+})
+
+test_that("moves part two classes that were taken for one", {
+  set.seed(1)
+  truth <- rep(1:10, 40)
+  data <- data.frame(x = rnorm(400))
+  data$y <- 6 * truth + data$x * rnorm(10)[truth] + rnorm(400, sd = 0.4)
+  from <- function(start) linear_mixture(y ~ x, data, 10, control = mixture_control(start = start))
+  search <- search_after("pilot", y ~ x, data, 10, expert = net_linear(), restarts = NULL)
+  expect_true(moves_classes(search$plan))
+  expect_false(moves_classes(new_plan(search$plan$model, search$plan$rows, 1L, restarts = 30)))
+
+  # The first two classes are one, and the last is two.
+  wrong <- replace(truth, truth == 2, 1)
+  wrong[truth == 10 & data$x > 0] <- 2
+  job <- em_job(search$plan, new_run(search$plan, search$progress), 30, start = wrong)
+  stuck <- as_run(
+    job,
+    execute_jobs("mixtures", mixture_job_data(search$plan$model, search$plan$rows), list(job), 1)[[
+      1
+    ]]
+  )
+  starts <- data.frame(kind = "given", status = "alive", iterations = 30L, score = stuck$score)
+  moved <- search$next_progress(
+    "moves",
+    revised(search$progress, runs = list(stuck), starts = starts)
+  )
+  expect_lt(adjusted_rand(max.col(stuck$posterior), truth), 0.9)
+  expect_gt(adjusted_rand(max.col(moved$runs[[1]]$posterior), truth), 0.98)
+  expect_close(linear_mixture(y ~ x, data, 10)$log_lik, from(truth)$log_lik, 1e-4)
+})
+
+test_that("extrapolation takes a linear search to plain EM's optimum, in fewer iterations", {
+  set.seed(2)
+  data <- data.frame(x = rnorm(600))
+  data$y <- data$x + rep(c(0, 1.6), c(350, 250)) + rnorm(600, sd = rep(c(1, 0.7), c(350, 250)))
+  plain <- linear_mixture(y ~ x, data, 2, restarts = 60)
+  quick <- linear_mixture(y ~ x, data, 2, restarts = NULL)
+  expect_close(quick$log_lik, plain$log_lik, 1e-5)
+  expect_lt(length(quick$trace), length(plain$trace) / 2)
+  expect_true(all(diff(quick$trace) > -1e-8))
+})
+
+test_that("the audit's shift is the one that a normal sample asks for, within its bounds", {
+  shift_for <- function(excess) {
+    total <- function(shift) -shift - exp(2 * (excess - shift)) / 2
+    best_shift(total, total(0))
+  }
+  for (excess in c(-0.06, 0, 0.1, 0.2)) {
+    expect_close(shift_for(excess), excess, 0.021)
+  }
+  expect_identical(c(shift_for(-1), shift_for(1)), c(-0.1, 0.3))
+  expect_identical(best_shift(function(shift) -Inf, -Inf), 0)
+})
+
+test_that("a recalled value is worked out once for each key, and old ones are forgotten", {
+  count <- 0
+  ask <- function(key) recalled(list("test", key), (count <<- count + 1))
+  expect_identical(c(ask(1), ask(2), ask(1)), c(1, 2, 1))
+  lapply(3:100, ask)
+  expect_identical(ask(1), 101)
 })
