@@ -90,8 +90,9 @@ search_policy <- list(
     iterations = 4,
     first_effort = 20,
     effort = 3,
-    # Held-out scores are noisy, so of two near equals the one with fewer parameters is taken.
-    parameter_cost = 0.5,
+    # Held-out scores are noisy, so of two near equals the one with fewer parameters is taken. The
+    # cost is small, since a structure that is too poor makes forecasts too sure.
+    parameter_cost = 0.25,
     # The simplest structure gives way to a gain of this many standard errors, or of this much in
     # all. The second is for few groups, whose gains are too uneven for the first.
     errors = 2,
