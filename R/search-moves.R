@@ -83,7 +83,8 @@ move_proposals <- function(plan, best, moves) {
 #' How the sample's groups lie about each class's regression
 #' @inheritParams move_proposals
 #' @return A list of matrices, groups by classes: the mean `distance`, whether the group is `above`,
-#'   and whether it would make the class `steeper`, along the predictor where the class fans out most.
+#'   and whether it would make the class `steeper`, along the predictor where the class fans out
+#'   most.
 #' @noRd
 class_sides <- function(plan, best) {
   family <- family_of(plan$model)

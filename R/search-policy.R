@@ -10,8 +10,8 @@ search_budgets <- rbind(
   pilot_iterations = c(2, 10, 10, 10),
   # By now the order of the starts has mostly settled, so the losers can go.
   start_iterations = c(6, 25, 10, 8),
-  # Linear iterations are cheap, and near a ridge they gain slowly. So do networks, while they learn a
-  # sharp turn.
+  # Linear iterations are cheap, and near a ridge they gain slowly. So do networks, while they learn
+  # a sharp turn.
   race_iterations = c(6, 200, 15, 60),
   # How many runs go on from the race, if their scores are in sample.
   finalists = c(Inf, Inf, 3, 1),
@@ -75,8 +75,9 @@ search_policy <- list(
   twin = list(restarts = 10L, iterations = 20, tied_iterations = 15, kept = 2, gap = 1),
   # Chance cannot make classes that gain this much a row over one.
   clear_gain = 0.3,
-  # After the starts, this share goes on, or this many. Without groups, networks can idle for a while
-  # before they part, so more go on unless one gains clearly. They race until they gain this little.
+  # After the starts, this share goes on, or this many. Without groups, networks can idle for a
+  # while before they part, so more go on unless one gains clearly. They race until they gain this
+  # little.
   race = list(one_in = 3, fewest = 3, unsure_one_in = 2, tolerance = 3e-3),
   # Linear runs on a sample have still to be run on all rows, which is what costs.
   sampled_finalists = 2,

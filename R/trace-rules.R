@@ -58,7 +58,7 @@ traced_rules <- c(
     lbeta = function(a, b) lgamma(a) + lgamma(b) - lgamma(a + b),
     lchoose = function(n, k) lfactorial(n) - lfactorial(k) - lfactorial(n - k),
     dnorm = function(x, mean = 0, sd = 1, log = FALSE) {
-      value <- -((x - mean) / sd)^2 / 2 - (base::log(sd) + 0.91893853320467274)
+      value <- ((x - mean) / sd)^2 * -0.5 - (base::log(sd) + 0.91893853320467274)
       if (log) value else exp(value)
     },
     pnorm = function(q, mean = 0, sd = 1, lower.tail = TRUE, log.p = FALSE) {

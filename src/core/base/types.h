@@ -99,4 +99,12 @@ inline T* workspace(Buffer<T>& buffer, Index size) {
   return buffer.data();
 }
 
+// Fills padded(count) numbers. Runs of a fixed length are vectorised at any level of optimisation.
+template <class T>
+inline void fill_lanes(T* line, Index count, T value) {
+  for (Index done = 0; done < count; done += kLaneGroup) {
+    for (Index i = 0; i < kLaneGroup; ++i) line[done + i] = value;
+  }
+}
+
 }  // namespace nnmix

@@ -108,8 +108,8 @@ struct Backward {
   T* bias_gradient;
 };
 
-// Hidden `units` with a quick activation, under a linear layer. Each kernel has a run of weights for
-// each of its layer's outputs. `lanes` is a multiple of kLaneGroup.
+// Hidden `units` with a quick activation, under a linear layer. Each kernel has a run of weights
+// for each of its layer's outputs. `lanes` is a multiple of kLaneGroup.
 template <class T>
 struct Shallow {
   Activation activation;

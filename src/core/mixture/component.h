@@ -77,8 +77,9 @@ struct Forecast {
 // What a component will be asked for, so that it can spare itself the rest.
 struct Needs {
   bool variance_score = false;
-  bool same_blocks = false;       // each block will come again, with other outputs
-  bool single_precision = false;  // a network is learning, so six digits will do
+  bool same_blocks = false;  // each block will come again, with other outputs
+  // A network is learning, so six digits will do, and only the scores of its outputs are read.
+  bool learning = false;
 };
 
 // A class's model of whole groups: the likelihood of their rows, given the expert's outputs.

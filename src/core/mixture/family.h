@@ -24,6 +24,7 @@ struct FamilyBatch {
   double* scratch;                    // scratch_lines() lines, kept from evaluate() on
   const double* constants = nullptr;  // constants() lines
   const Row* set = nullptr;  // where rows are taken in sets, each one's. They are adjacent.
+  bool means_only = false;   // whether only their lines of `score` will be read
 };
 
 // One distribution for the response: the M-step's loss and the E-step's density.

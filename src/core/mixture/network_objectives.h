@@ -160,8 +160,9 @@ class LogitObjective : public Objective<float> {
 };
 
 // The fastest that suits.
-inline std::unique_ptr<Objective<float>> make_objective(const WeightedResponse& target, RowSpan rows,
-                                                        const KernelSet& kernels, bool full_batch) {
+inline std::unique_ptr<Objective<float>> make_objective(const WeightedResponse& target,
+                                                        RowSpan rows, const KernelSet& kernels,
+                                                        bool full_batch) {
   if (full_batch && SquaresObjective::suits(target.response)) {
     return std::make_unique<SquaresObjective>(target, rows, kernels);
   }

@@ -68,6 +68,7 @@ void NetworkPredictor::improve(const WeightedResponse& target, Index effort, Hos
   const auto objective = make_objective(target, rows, kernels_, trainer_.full_batch());
   Task<float> task{inputs_, *objective, rows, target.total_rows, batch_size_, true};
   task.units = target.response.units();
+  task.most_block_rows = kLikelihoodBlock;
   const Index last = trainer_.progress().steps + steps_ * effort;
   while (trainer_.progress().steps < last) {
     const Index left = last - trainer_.progress().steps;

@@ -56,11 +56,11 @@ class Program::Run {
       count += width;
       branches_ = branches_ || step.operation == Operation::choose;
     }
-    memory_.reset(new double[(2 * count + 1) * lanes]);
+    memory_.reset(new double[(2 * count + 1) * padded(lanes)]);
     lines_.reserve(count);
     for (Index j = 0; j < count; ++j) {
-      double* own = memory_.get() + (2 * j + 1) * lanes;
-      lines_.push_back({own, own, own + lanes});
+      double* own = memory_.get() + (2 * j + 1) * padded(lanes);
+      lines_.push_back({own, own, own + padded(lanes)});
     }
   }
 
@@ -87,7 +87,7 @@ class Program::Run {
     for (Index j = 0; j < places_[last].width; ++j) {
       Line& out = line(last, j);
       accumulate(share, full(out), result, j > 0);
-      std::fill_n(out.slopes, rows_, share);
+      fill_lanes(out.slopes, rows_, share);
       out.reached = true;
     }
   }
@@ -139,7 +139,7 @@ class Program::Run {
   }
   const double* full(Line& line) const {
     if (line.brief) {
-      std::fill_n(line.own, rows_, line.values[0]);
+      fill_lanes(line.own, rows_, line.values[0]);
       line.values = line.own;
       line.brief = false;
     }

@@ -27,6 +27,8 @@ struct Shrinkage {
         anchor(value["anchor"].number_or(0)) {}
 };
 
+constexpr Index kBlockRows = 128;
+
 // Layers and their weights, on the specification's `engine` and `device`.
 template <class T>
 class Network {
@@ -78,10 +80,10 @@ class Network {
 
   // How many rows to take at once when the size of the batch is ours to choose. Native blocks stay
   // in the cache; libtorch's are large, since each of its calls costs as much as a small block.
-  Index block_rows() const {
+  Index block_rows(Index most_native = kBlockRows) const {
     const Index numbers = native_ ? 1 << 18 : 1 << 22;
     return std::clamp<Index>(padded(numbers / structure_.widest()), kLaneGroup,
-                             native_ ? 128 : 2048);
+                             native_ ? most_native : 2048);
   }
 
   // A step on at most this many rows is sure to take well under a millisecond.

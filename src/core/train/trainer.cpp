@@ -125,11 +125,12 @@ template <class T>
 double Trainer<T>::minimize(const Task<T>& task, Index iterations, Host& host) {
   const Index size = network_.layout().size();
   const Space<T>& space = network_.space();
+  const Index block_rows = network_.block_rows(task.most_block_rows);
   // Each block, with its place in the cache.
   std::vector<std::pair<RowSpan, Index>> blocks;
   Index numbers = 0;
   for (Index start = 0; start < task.rows.count; start += blocks.back().first.count) {
-    blocks.emplace_back(task.rows.whole_units(start, network_.block_rows(), task.units), numbers);
+    blocks.emplace_back(task.rows.whole_units(start, block_rows, task.units), numbers);
     numbers += padded(blocks.back().first.count) * network_.inputs();
   }
   const bool cached = network_.native() && numbers <= kLargestBlockCache;

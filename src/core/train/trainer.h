@@ -26,6 +26,7 @@ struct Task {
   // If the objective takes rows only in units, each row's unit. A unit's rows are then side by
   // side in `rows`, and they stay so, and in order, in every batch.
   const Row* units = nullptr;
+  Index most_block_rows = kBlockRows;  // of a full batch, on the native engine
 };
 
 // How far training has come. It is enough to resume in the middle of an epoch.

@@ -3,23 +3,33 @@
 
 template <class T>
 void add_scaled(T scale, const T* x, T* y, Index size) {
-  for (Index i = 0; i < size; i += kWidth<T>) {
-    const Index left = size - i;
-    store_up_to(y + i, fused(splat(scale), load_up_to(x + i, left), load_up_to(y + i, left)), left);
+  Index i = 0;
+  NNMIX_UNROLL_LOOP
+  for (; i + kWidth<T> <= size; i += kWidth<T>)
+    store(y + i, fused(splat(scale), load(x + i), load(y + i)));
+  if (const Index left = size - i; left > 0) {
+    store_some(y + i, fused(splat(scale), load_some(x + i, left), load_some(y + i, left)), left);
   }
 }
 
 template <class T>
 void affine(T scale, T shift, const T* x, T* out, Index size) {
-  for (Index i = 0; i < size; i += kWidth<T>) {
-    store_up_to(out + i, fused(splat(scale), load_up_to(x + i, size - i), splat(shift)), size - i);
+  Index i = 0;
+  NNMIX_UNROLL_LOOP
+  for (; i + kWidth<T> <= size; i += kWidth<T>)
+    store(out + i, fused(splat(scale), load(x + i), splat(shift)));
+  if (const Index left = size - i; left > 0) {
+    store_some(out + i, fused(splat(scale), load_some(x + i, left), splat(shift)), left);
   }
 }
 
 template <class T>
 void multiply(const T* x, const T* y, T* out, Index size) {
-  for (Index i = 0; i < size; i += kWidth<T>) {
-    store_up_to(out + i, load_up_to(x + i, size - i) * load_up_to(y + i, size - i), size - i);
+  Index i = 0;
+  NNMIX_UNROLL_LOOP
+  for (; i + kWidth<T> <= size; i += kWidth<T>) store(out + i, load(x + i) * load(y + i));
+  if (const Index left = size - i; left > 0) {
+    store_some(out + i, load_some(x + i, left) * load_some(y + i, left), left);
   }
 }
 

@@ -154,7 +154,8 @@ NNMIX_INLINE V vector_quick_gelu(V x, V& slope) {
   V power = inverse;
   NNMIX_UNROLL
   for (int squarings = 0; squarings < 4; ++squarings) power *= power;
-  const V rate = polynomial(z, 8 * kD[0], 16 * kD[1], 24 * kD[2], 32 * kD[3], 40 * kD[4], 48 * kD[5]);
+  const V rate =
+      polynomial(z, 8 * kD[0], 16 * kD[1], 24 * kD[2], 32 * kD[3], 40 * kD[4], 48 * kD[5]);
   const V below = power * fused(-(z * inverse), rate, splat(T(0.5)));  // the slope at -z
   slope = x < V{} ? below : T(1) - below;
   return fused(z * T(-0.5), power, at_least(x, V{}));

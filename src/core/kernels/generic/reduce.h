@@ -95,14 +95,20 @@ void sum_lines(const T* lines, Index count, Index lanes, T* sums) {
 template <class T>
 T dot(const T* x, const T* y, Index size) {
   PartialSums<T> sum{};
-  for (Index i = 0; i < size; i += kParts * kWidth<T>) {
+  Index i = 0;
+  for (; i + kParts * kWidth<T> <= size; i += kParts * kWidth<T>) {
     NNMIX_UNROLL
     for (int part = 0; part < kParts; ++part) {
       const Index at = i + part * kWidth<T>;
-      if (at >= size) break;
-      sum.parts[part] =
-          fused(load_up_to(x + at, size - at), load_up_to(y + at, size - at), sum.parts[part]);
+      sum.parts[part] = fused(load(x + at), load(y + at), sum.parts[part]);
     }
+  }
+  NNMIX_UNROLL
+  for (int part = 0; part < kParts; ++part) {
+    const Index at = i + part * kWidth<T>;
+    if (at >= size) break;
+    sum.parts[part] =
+        fused(load_up_to(x + at, size - at), load_up_to(y + at, size - at), sum.parts[part]);
   }
   return total(sum);
 }
@@ -177,7 +183,8 @@ void dots_square(const Dots<T>& d, Index top, Index left) {
         T(0) + fold_together<kWidth<T> / 2>(square, std::make_integer_sequence<int, kWidth<T>>{});
     NNMIX_UNROLL
     for (int i = first; i < first + kWidth<T>; ++i) {
-      if (i < kCount) d.c[(top + i / Columns) * d.c_stride + left + i % Columns] = totals[i - first];
+      if (i < kCount)
+        d.c[(top + i / Columns) * d.c_stride + left + i % Columns] = totals[i - first];
     }
   }
 }
@@ -188,7 +195,8 @@ bool dots_by_squares(const Dots<T>& d) {
   if (d.accumulate || d.a_lines < Rows || d.b_lines < Columns) return false;
   for (Index top = 0; top < d.a_lines; top += Rows) {
     for (Index left = 0; left < d.b_lines; left += Columns) {
-      dots_square<Rows, Columns>(d, smaller(top, d.a_lines - Rows), smaller(left, d.b_lines - Columns));
+      dots_square<Rows, Columns>(d, smaller(top, d.a_lines - Rows),
+                                 smaller(left, d.b_lines - Columns));
     }
   }
   return true;

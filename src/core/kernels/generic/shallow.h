@@ -34,7 +34,8 @@ void activate_into(const Shallow<T> p, T* y) {
 
 template <class T>
 void shallow_forward(const Shallow<T>& p, const T* x, T* y) {
-  product<T>({p.units, p.lanes, p.inputs, p.kernel, p.inputs, 1, x, p.lanes, p.values, p.lanes, p.bias});
+  product<T>(
+      {p.units, p.lanes, p.inputs, p.kernel, p.inputs, 1, x, p.lanes, p.values, p.lanes, p.bias});
   if (p.activation == Activation::quick_gelu) return activate_into<Activation::quick_gelu>(p, y);
   activate_into<Activation::quick_tanh>(p, y);
 }

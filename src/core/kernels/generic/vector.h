@@ -27,6 +27,7 @@ constexpr int kParts = 64 / kVectorBytes;  // of a cache line
 
 #define NNMIX_INLINE [[gnu::always_inline]] inline
 #define NNMIX_UNROLL _Pragma("GCC unroll 32")
+#define NNMIX_UNROLL_LOOP _Pragma("GCC unroll 4")  // for one whose length is not known
 
 template <class T>
 NNMIX_INLINE Vector<T> splat(T x) {

@@ -13,8 +13,8 @@ bool IndependentRows::fill_spreads(RowSpan block, const Outputs& outputs, double
   if (!family.has_spread()) return false;
   if (!response_.spread_output && response_.spread_offset == nullptr &&
       response_.structure.spread_effects == 0) {
-    std::fill_n(log_spread, block.count, response_.variance.log_spread);
-    std::fill_n(precision, block.count, scalar::exp(-2 * response_.variance.log_spread));
+    fill_lanes(log_spread, block.count, response_.variance.log_spread);
+    fill_lanes(precision, block.count, scalar::exp(-2 * response_.variance.log_spread));
     return false;
   }
   fill_log_spreads(response_, block, outputs, log_spread, precision);
@@ -60,6 +60,7 @@ const FamilyBatch& IndependentRows::evaluate_family(RowSpan block, const Outputs
   batch_.emplace(FamilyBatch{kernels_, block.count, lanes, y, eta, log_spread, precision,
                              response_.variance.shape, log_density, score, scratch, constants,
                              set == nullptr ? nullptr : sets_.data()});
+  batch_->means_only = needs_.learning && !response_.spread_output;
   family.evaluate(*batch_);
   const double lowest = family.lowest_log_spread();
   for (Index i = 0; varies && i < block.count; ++i) {

@@ -44,7 +44,7 @@ std::vector<Node> gauss_hermite(int count) {
 const std::vector<Node>& nodes_for(Needs needs) {
   static const std::vector<Node> kFew = gauss_hermite(7);
   static const std::vector<Node> kMany = gauss_hermite(25);
-  return needs.single_precision ? kFew : kMany;
+  return needs.learning ? kFew : kMany;
 }
 
 }  // namespace
@@ -101,7 +101,7 @@ Terms QuadratureGroups::evaluate_at_u() {
 void QuadratureGroups::find_modes() {
   constexpr int kMostSteps = 100;
   constexpr double kLongestStep = 2;  // on the link scale
-  const double settled = needs_.single_precision ? 1e-3 : 1e-6;
+  const double settled = needs_.learning ? 1e-3 : 1e-6;
   bool moving = true;
   for (int taken = 0; moving && taken < kMostSteps; ++taken) {
     const Terms terms = evaluate_at_u();

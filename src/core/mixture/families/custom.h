@@ -37,8 +37,8 @@ class Custom : public Family {
   void run(const Program& program, const FamilyBatch& b) const {
     program.run({{b.y, 1},
                  {b.eta, 1, b.score},
-                 {b.log_spread, spread_ ? 1 : 0, b.score + b.lanes},
-                 {b.constants, constants_, b.score + 2 * b.lanes}},
+                 {b.log_spread, spread_ ? 1 : 0, b.means_only ? nullptr : b.score + b.lanes},
+                 {b.constants, constants_, b.means_only ? nullptr : b.score + 2 * b.lanes}},
                 b.rows, b.lanes, b.kernels, b.log_density);
   }
 

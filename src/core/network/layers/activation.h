@@ -14,7 +14,7 @@ class Elementwise : public Layer<T> {
   Elementwise(const std::string& name, const Shape& input) : Layer<T>(input) {
     // In the order of the Activation enumeration.
     constexpr std::array<std::string_view, 11> kNames{
-        "relu", "leaky_relu", "elu",     "gelu", "quick_gelu",    "silu",
+        "relu", "leaky_relu", "elu",     "gelu",     "quick_gelu", "silu",
         "tanh", "quick_tanh", "sigmoid", "softplus", "exponential"};
     const Index position = std::find(kNames.begin(), kNames.end(), name) - kNames.begin();
     if (position == length(kNames)) damaged("there is no activation \"" + name + "\"");
@@ -27,7 +27,10 @@ class Elementwise : public Layer<T> {
   bool quick() const { return kind_ == Activation::quick_tanh || kind_ == Activation::quick_gelu; }
   bool rectifies() const { return kind_ == Activation::relu; }
   // Whether it never falls, so that the maximum of its outputs is its output for the maximum.
-  bool monotone() const { return kind_ != Activation::gelu && kind_ != Activation::quick_gelu && kind_ != Activation::silu; }
+  bool monotone() const {
+    return kind_ != Activation::gelu && kind_ != Activation::quick_gelu &&
+           kind_ != Activation::silu;
+  }
 
   const T* forward(const T* input, const Pass<T>& pass) override {
     const Index size = this->outputs() * pass.lanes;
