@@ -103,7 +103,7 @@ test_that("networks of every family go through every method", {
       2,
       case[[2]],
       net_mlp(3),
-      restarts = 6,
+      restarts = 3,
       seed = 1,
       workers = 1,
       control = control

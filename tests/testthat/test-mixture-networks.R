@@ -225,7 +225,7 @@ test_that("one fold is the classical EM, whose trace is the likelihood of all ro
   expect_lt(summary(classical, workers = 1)$held_out[["mixture"]], max(classical$trace))
 })
 
-test_that("networks for labels learn in single precision what the general likelihood teaches them", {
+test_that("networks for labels learn what the general likelihood would teach them", {
   set.seed(5)
   data <- data.frame(x = rnorm(300), z = rnorm(300), zero = 0, w = sample(3, 300, TRUE))
   data$yes <- rbinom(300, 4, plogis(data$x - data$z^2))
@@ -270,4 +270,23 @@ test_that("networks for labels learn in single precision what the general likeli
     unclass(shares),
     2e-3
   )
+})
+
+test_that("two folds agree on which class is which, from any start", {
+  data <- response_data()
+  for (seed in 1:12) {
+    start <- withr::with_seed(seed, sample(2, 40, TRUE))
+    control <- mixture_control(folds = 2, tune = FALSE, start = start)
+    m <- fit_mixture(
+      life ~ x | id,
+      data,
+      2,
+      "gamma",
+      net_mlp(3),
+      control = control,
+      seed = seed,
+      workers = 1
+    )
+    expect_gt(adjusted_rand(predict(m, type = "cluster"), data$class), 0.85)
+  }
 })

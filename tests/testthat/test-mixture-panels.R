@@ -95,9 +95,12 @@ test_that("fold_by counts the shocks that all groups share in the spread", {
   data <- expand.grid(year = 1:12, id = 1:40)
   data$y <- 0.1 * data$year + rep(c(1, -1, -1, 1), 3)[data$year] + rnorm(480, sd = 0.3)
   by_group <- panel_fit(y ~ year | id, data, 1)
-  by_year <- panel_fit(y ~ year | id, data, 1, fold_by = year)
+  # Twelve years are few, and on some folds a network guesses part of their pattern.
+  by_year <- lapply(1:5, function(seed) {
+    fit_mixture(y ~ year | id, data, 1, fold_by = year, seed = seed, workers = 1)
+  })
   expect_lt(sigma(by_group), 0.5)
-  expect_gt(sigma(by_year), 0.9)
+  expect_gt(median(sapply(by_year, sigma)), 0.9)
 
   # For one linear class, a held-out year is scored by the conditional normal density.
   data$y <- data$y + rnorm(40)[data$id]

@@ -151,6 +151,7 @@ void Mixture::improve_variances(VarianceStep& step, RowSpan rows, Index effort) 
 }
 
 void Mixture::m_step(Index effort) {
+  ++m_steps_;
   weigh_classes();
   if (!job_.keep_means) improve_means(effort);
   if (!job_.keep_spreads) improve_variances(variance_step_, row_plan_.scored, effort);
@@ -234,8 +235,18 @@ double Mixture::e_step(bool reassign) {
       part_scores_[k] += weight * log_shares_(g, j);
     }
   }
-  if (reassign) std::swap(responsibilities_, posterior_);
+  if (reassign) take_posterior();
   return score;
+}
+
+// Of two folds, each is classed by what was learnt from the other. If both moved at once they could
+// number the classes differently, and swap for ever, so they take turns.
+void Mixture::take_posterior() {
+  std::swap(responsibilities_, posterior_);
+  if (job_.members != 2 || job_.group_folds.is_null() || job_.keep_means || m_steps_ == 0) return;
+  for (const Row g : group_plan_.predicted[m_steps_ % 2]) {
+    for (Index j = 0; j < classes(); ++j) responsibilities_(g, j) = posterior_(g, j);
+  }
 }
 
 std::vector<double> Mixture::class_sizes() const {

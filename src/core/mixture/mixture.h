@@ -57,6 +57,7 @@ class Mixture {
   std::vector<Matrix*> linear_coefficients();
   void sum_log_densities(Index j);
   void fill_log_shares();
+  void take_posterior();
 
   const MixtureData& data_;
   const EmJob& job_;
@@ -68,6 +69,7 @@ class Mixture {
   FoldPlan row_plan_;
   double total_rows_ = 0;
   double scored_rows_ = 0;
+  Index m_steps_ = 0;
 
   std::vector<CrossFit> experts_;
   std::vector<Response> responses_;
