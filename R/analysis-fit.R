@@ -68,7 +68,7 @@
 #' @param restarts A whole number: how many starts to try. By default 12 for networks (4 for costly
 #'   ones), and 30 for each class for linear experts, or 10 if their rows are dependent. Linear
 #'   experts with many coefficients stop after 12 starts if five of those agree. Ten or more linear
-#'   classes of a continuous response get 3 each, and the best is improved by splitting classes.
+#'   classes may take fewer, since the best start is then improved by splitting classes.
 #' @param control A list from [mixture_control()].
 #' @param formula,data A formula and a data frame, in place of `x` and `y`.
 #' @param group A vector with each row's group, for the matrix form. Or `NULL`.

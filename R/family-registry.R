@@ -99,16 +99,22 @@ compound_families <- function() {
 #' @param owner A list with `family`, `labels`, and perhaps `family_settings` and `family_level`.
 #' @noRd
 family_of <- function(owner) {
-  build <- function() {
-    constructor <- family_registry()[[owner$family]] %||% compound_families()[[owner$family]]
-    arguments <- c(list(owner$labels), owner$family_settings)
-    c(do.call(constructor, arguments, quote = TRUE), list(level = owner$family_level))
-  }
+  recipe <- list(owner$family, owner$labels, owner$family_settings, owner$family_level)
   # Settings may hold a user's function, which must not be kept alive.
   if (length(owner$family_settings) > 0) {
-    return(build())
+    build_family(recipe)
+  } else {
+    recalled(recipe, build_family(recipe))
   }
-  recalled(list(owner$family, owner$labels, owner$family_level), build())
+}
+
+#' @param recipe A list: the family's name, labels, settings and level.
+#' @noRd
+build_family <- function(recipe) {
+  constructor <- family_registry()[[recipe[[1]]]] %||% compound_families()[[recipe[[1]]]]
+  # An argument that a constructor has yet to read would hold on to its caller, and so to the data.
+  arguments <- c(recipe[2], recipe[[3]])
+  c(do.call(constructor, arguments, quote = TRUE, envir = baseenv()), list(level = recipe[[4]]))
 }
 
 #' What the exported constructors give

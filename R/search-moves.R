@@ -34,7 +34,7 @@ move_stage <- function() {
   )
 }
 
-#' Whether a search relies on moves, in place of very many starts
+#' Whether a search moves classes
 #' @param plan A list from `new_plan()`.
 #' @noRd
 moves_classes <- function(plan) {
@@ -43,9 +43,26 @@ moves_classes <- function(plan) {
     is_exact(plan$model) &&
     has_spread(family_of(plan$model)) &&
     plan$model$control$assignment == "soft" &&
-    is.null(plan$arguments$restarts) &&
+    is.null(plan$model$control$max_iterations) &&
+    plan$restarts > 1 &&
     is.null(plan$start) &&
     is.null(plan[["y"]])
+}
+
+#' Whether they take the place of some starts, and of a long race
+#' @inheritParams moves_classes
+#' @noRd
+relies_on_moves <- function(plan) {
+  moves_classes(plan) && is.null(plan$arguments$restarts) && !plan$thorough
+}
+
+#' How many starts go first. Small classes need the most, and with few rows those are cheap.
+#' @inheritParams moves_classes
+#' @noRd
+affordable_starts <- function(plan) {
+  policy <- search_policy$moves
+  cells <- sum(plan$sample_weights[plan$index] > 0) * plan$k
+  as.integer(max(policy$first_starts_a_class * plan$k, policy$first_cells / cells))
 }
 
 #' Responsibilities in which one class has been given half of another's groups
@@ -94,13 +111,18 @@ class_sides <- function(plan, best) {
   response <- family$summarize(family$observed(rows$y))
   parts <- class_parts(new_mixture(plan$model, best, plan$seed), rows)
   x <- read_rows(rows$x, seq_along(index))
+  weights <- row_weights(rows)
   sides <- lapply(seq_len(plan$k), function(j) {
     residual <- family$residual(response, family$summarize(family_mean(family, parts[[j]])))
-    own <- best$posterior[index, j] / sum(best$posterior[index, j])
-    centred <- x - rep(colSums(own * x), each = nrow(x))
+    # Far from a class's own rows its mean may overflow.
+    residual <- pmin(pmax(replace(residual, is.na(residual), 0), -1e50), 1e50)
+    own <- best$posterior[index, j] * weights
+    centred <- x - rep(colSums(own * x) / sum(own), each = nrow(x))
     fanning <- colSums(own * residual^2 * centred^2) / (colSums(own * centred^2) + 1e-12)
-    along <- if (ncol(x) > 0) centred[, which.max(signif(fanning, 7))] else sign(residual)
-    rowsum(cbind(abs(residual), residual, residual * along), index) / tabulate(index)
+    widest <- which.max(signif(fanning, 7))
+    along <- if (length(widest) > 0) centred[, widest] else sign(residual)
+    sums <- rowsum(weights * cbind(1, abs(residual), residual, residual * along), index)
+    sums[, -1] / pmax(sums[, 1], 1e-300)
   })
   column <- function(number) vapply(sides, function(own) own[, number], double(max(index)))
   list(distance = column(1), above = column(2) > 0, steeper = column(3) > 0)

@@ -75,6 +75,7 @@ new_plan <- function(
     chooses = is.null(structure) && !in_sample && length(model$within$open) > 0,
     final = TRUE, # whether it goes on to all rows, or only serves another search
     shrinks = shrinks,
+    thorough = FALSE, # whether a short search for as many classes has failed
     arguments = list(
       restarts = restarts,
       validated = validated,
@@ -104,8 +105,6 @@ count_starts <- function(plan, restarts) {
   restarts %||%
     if (!is.null(plan$start) || plan$k == 1) {
       1L
-    } else if (moves_classes(plan)) {
-      search_policy$moves$restarts_a_class * plan$k
     } else if (exact && ties_rows(plan$structure)) {
       search_policy$tied_restarts_a_class * plan$k
     } else if (exact) {

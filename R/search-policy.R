@@ -2,7 +2,7 @@
 
 # Budgets depend on the kind of search: its networks are too `costly` to cross-fit; or it is scored
 # `in_sample`, as linear experts are; or it is `cross_fitted`. An in-sample search is `brisk` if its
-# linear classes have tied rows, whose iterations are dear but go far, or if it will move classes.
+# linear classes have tied rows, whose iterations are dear but go far, or if it relies on moves.
 search_budgets <- rbind(
   # Starts of networks. Twelve take each kind of start at least once.
   restarts = c(costly = 4, in_sample = 12, brisk = 12, cross_fitted = 12),
@@ -14,7 +14,7 @@ search_budgets <- rbind(
   # a sharp turn.
   race_iterations = c(6, 200, 15, 60),
   # How many runs go on from the race, if their scores are in sample.
-  finalists = c(Inf, Inf, 3, 1),
+  finalists = c(Inf, Inf, 3, NA),
   # New networks get a longer first M-step, so that the first E-step has curves to go by.
   first_effort = c(1, 4, 4, 4),
   # Candidates start from scratch, and are compared only once they have nearly converged. With 4,
@@ -36,9 +36,13 @@ search_policy <- list(
   # Where rows are tied, a start costs several times as much, and the classes are smoother.
   tied_restarts_a_class = 10L,
   moves = list(
-    # From this many linear classes on, moves do more than starts, so there are fewer of those.
+    # From this many linear classes on, moves do more than starts. So a few of those go first, and
+    # the rest are spared if this many keep all their classes.
     classes = 10,
-    restarts_a_class = 3L,
+    sound_starts = 8,
+    # They are at least this many for each class, and cover this many rows times classes in all.
+    first_starts_a_class = 3L,
+    first_cells = 5e6,
     # A round splits this many wide classes, each in two ways, at the cost of one of the spare ones.
     wide = 4,
     spare = 2,
@@ -156,6 +160,9 @@ search_policy <- list(
   ),
 
   settle_iterations = 30,
+  # The steps that L-BFGS needs grow as the noise shrinks. So below this spread, in units of the
+  # response's, the last two stages take more in proportion, up to a limit.
+  sharpness = list(spread = 0.3, most = 5),
   # With a tuned penalty it is safe to go on for longer on all rows, though more steps than these
   # make the members alike and their mean worse. Otherwise stopping early was the safeguard, so the
   # M-step is only lengthened by a factor.
@@ -209,11 +216,10 @@ iterations_under <- function(policy, structure) {
 #' @param name A string: a row of `search_budgets`.
 #' @noRd
 budget <- function(plan, name) {
+  tied <- plan$in_sample && is_exact(plan$model) && ties_rows(plan$structure)
   kind <- if (plan$costly) {
     "costly"
-  } else if (
-    plan$in_sample && is_exact(plan$model) && ties_rows(plan$structure) || moves_classes(plan)
-  ) {
+  } else if (tied || relies_on_moves(plan)) {
     "brisk"
   } else if (plan$in_sample) {
     "in_sample"

@@ -66,32 +66,38 @@ start_jobs <- function(plan, progress, iterations) {
   })
 }
 
-# Where linear experts have many coefficients, a few starts go first. If enough agree, that is all.
+# Where linear experts have many coefficients or classes, a few starts go first, and may be enough.
 first_start_stage <- function() {
   policy <- search_policy$first_starts
   list(
     label = "Trying starts",
     jobs = function(plan, progress) {
       expert <- plan$model$experts[[1]]
-      wanted <- is_exact(plan$model) &&
-        is.null(plan$arguments$restarts) &&
-        plan$restarts > policy$count &&
-        prod(expert$shape, expert$outputs) >= policy$coefficients
-      if (wanted) {
-        start_jobs(plan, progress, budget(plan, "start_iterations"))[seq_len(policy$count)]
+      count <- if (relies_on_moves(plan)) {
+        affordable_starts(plan)
+      } else if (prod(expert$shape, expert$outputs) >= policy$coefficients) {
+        policy$count
+      }
+      if (
+        is_exact(plan$model) && is.null(plan$arguments$restarts) && isTRUE(plan$restarts > count)
+      ) {
+        start_jobs(revised(plan, restarts = count), progress, budget(plan, "start_iterations"))
       }
     },
     absorb = function(plan, progress, runs) revised(progress, first_starts = runs)
   )
 }
 
-#' Whether enough runs have found the classes of the best
+#' Whether enough runs have found the classes of the best, or are sound and can be moved
 #' @param runs A list of runs.
 #' @param plan A list from `new_plan()`.
 #' @noRd
-enough_agree <- function(runs, plan) {
+enough_starts <- function(runs, plan) {
   policy <- search_policy$first_starts
   sound <- ranked(Filter(function(run) run_status(run, plan) == "alive", runs))
+  if (relies_on_moves(plan)) {
+    return(length(sound) >= search_policy$moves$sound_starts)
+  }
   classes <- lapply(sound, function(run) max.col(run$posterior, "first"))
   agreement <- vapply(classes, function(own) adjusted_rand(own, classes[[1]]), 0)
   sum(agreement > policy$rand, na.rm = TRUE) >= policy$agreeing
@@ -101,7 +107,7 @@ start_stage <- function() {
   list(
     label = "Trying starts",
     jobs = function(plan, progress) {
-      if (enough_agree(progress$first_starts, plan)) {
+      if (enough_starts(progress$first_starts, plan)) {
         return(list())
       }
       jobs <- start_jobs(plan, progress, budget(plan, "start_iterations"))
@@ -146,12 +152,13 @@ race_stage <- function() {
       if (rough(plan)) {
         runs <- lapply(runs, replace, "converged", FALSE)
       }
-      finalists <- if (sample_is_whole(plan)) {
-        budget(plan, "finalists")
-      } else {
-        search_policy$sampled_finalists
-      }
-      keep_leaders(plan, progress, runs, if (plan$in_sample) finalists else 1)
+      most <- if (sample_is_whole(plan)) Inf else search_policy$sampled_finalists
+      keep_leaders(
+        plan,
+        progress,
+        runs,
+        if (plan$in_sample) min(budget(plan, "finalists"), most) else 1
+      )
     }
   )
 }
@@ -166,96 +173,5 @@ settle_stage <- function() {
       }
     },
     absorb = function(plan, progress, runs) take_if_sound(plan, progress, runs[[1]])
-  )
-}
-
-finish_stage <- function() {
-  list(
-    label = "Finishing",
-    jobs = function(plan, progress) {
-      if (!plan$final || has_body(progress)) {
-        return(NULL)
-      }
-      whole <- sample_is_whole(plan)
-      effort <- if (plan$large) 1 else budget(plan, "finish_effort")
-      lapply(if (whole) unfinished(plan, progress) else progress$runs, function(run) {
-        # Scores on the sample cannot be set beside those on all rows.
-        if (!whole) {
-          run$trace <- NULL
-        }
-        em_job(plan, run, Inf, everyone = TRUE, effort = effort, first_effort = effort)
-      })
-    },
-    absorb = function(plan, progress, runs) {
-      if (plan$in_sample) {
-        return(keep_leaders(plan, progress, runs, Inf))
-      }
-      Reduce(function(progress, run) take_if_sound(plan, progress, run), runs, progress)
-    },
-    again = function(progress) progress$revived
-  )
-}
-
-# Last, the networks learn from the groups that they had held out. The classes and the spreads stay
-# as cross-fitting left them, and so does the score.
-refit_stage <- function() {
-  list(
-    label = "Fitting all rows",
-    jobs = function(plan, progress) {
-      wanted <- plan$final && !plan$in_sample && !has_body(progress)
-      if (wanted) list(refit_job(plan, progress$runs[[1]]))
-    },
-    absorb = function(plan, progress, runs) {
-      if (is.null(runs[[1]]$error)) {
-        progress$runs[[1]]$state <- runs[[1]]$state
-      }
-      progress
-    }
-  )
-}
-
-#' @param plan A list from `new_plan()`.
-#' @param best A run.
-#' @noRd
-refit_job <- function(plan, best) {
-  averaged <- "hidden" %in% unlist(lapply(model_parts(plan$model), `[[`, "open"))
-  job <- em_job(
-    plan,
-    best,
-    1,
-    everyone = TRUE,
-    group_folds = NULL,
-    row_folds = NULL,
-    keep_spreads = TRUE,
-    fixed = 1,
-    start = if (nrow(best$posterior) == sum(plan$weights > 0)) best$posterior,
-    members = if (averaged) plan$folds$members else 1L
-  )
-  lengthen <- function(part) {
-    penalised <- !is.null(part$shrinkage$lasso %||% part$shrinkage$anchor)
-    if (plan$tuned && identical(part$optimizer$name, "lbfgs") && penalised) {
-      part$m_steps <- search_policy$refit$tuned_steps
-    } else if (!is.null(part$m_steps)) {
-      part$m_steps <- search_policy$refit$factor * part$m_steps
-    }
-    part
-  }
-  job$core <- revised(
-    job$core,
-    experts = lapply(job$core$experts, lengthen),
-    gate = lengthen(job$core$gate)
-  )
-  job
-}
-
-# If no start kept all its classes, the search begins again with one fewer.
-fewer_classes_stage <- function() {
-  list(
-    plan = function(plan, progress) {
-      if (plan$shrinks && !is.null(progress$dead_end) && is.null(progress$error)) {
-        smaller_plan(plan, progress)
-      }
-    },
-    absorb = function(search, found) found
   )
 }

@@ -87,7 +87,7 @@ the median or the commonest label, and a further column marks it.}
 \item{restarts}{A whole number: how many starts to try. By default 12 for networks (4 for costly
 ones), and 30 for each class for linear experts, or 10 if their rows are dependent. Linear
 experts with many coefficients stop after 12 starts if five of those agree. Ten or more linear
-classes of a continuous response get 3 each, and the best is improved by splitting classes.}
+classes may take fewer, since the best start is then improved by splitting classes.}
 
 \item{seed}{A whole number that fixes everything random and leaves R's generator alone. \code{NULL}
 draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}

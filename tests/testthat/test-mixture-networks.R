@@ -290,3 +290,12 @@ test_that("two folds agree on which class is which, from any start", {
     expect_gt(adjusted_rand(predict(m, type = "cluster"), data$class), 0.85)
   }
 })
+
+test_that("light rows teach a network the region where there are no others", {
+  set.seed(1)
+  data <- data.frame(x = c(runif(40, -3, 0), runif(300, 0, 3)), w = rep(c(500, 1), c(40, 300)))
+  data$y <- sin(2 * data$x) + rnorm(340, sd = 0.1)
+  m <- suppressWarnings(fit_mixture(y ~ x, data, 1, weights = w, seed = 1, workers = 1))
+  light <- data[data$w == 1, ]
+  expect_lt(sqrt(mean((predict(m, light) - sin(2 * light$x))^2)), 0.35)
+})

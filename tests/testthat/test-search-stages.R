@@ -173,7 +173,7 @@ test_that("moves part two classes that were taken for one", {
   from <- function(start) linear_mixture(y ~ x, data, 10, control = mixture_control(start = start))
   search <- search_after("pilot", y ~ x, data, 10, expert = net_linear(), restarts = NULL)
   expect_true(moves_classes(search$plan))
-  expect_false(moves_classes(new_plan(search$plan$model, search$plan$rows, 1L, restarts = 30)))
+  expect_false(moves_classes(new_plan(search$plan$model, search$plan$rows, 1L, restarts = 1)))
 
   # The first two classes are one, and the last is two.
   wrong <- replace(truth, truth == 2, 1)
@@ -224,4 +224,37 @@ test_that("a recalled value is worked out once for each key, and old ones are fo
   expect_identical(c(ask(1), ask(2), ask(1)), c(1, 2, 1))
   lapply(3:100, ask)
   expect_identical(ask(1), 101)
+})
+
+test_that("many small classes are kept, and a mean that overflows does not stop the moves", {
+  set.seed(1)
+  truth <- rep(1:15, each = 40)
+  data <- data.frame(x = rnorm(600))
+  data$y <- rnorm(15, sd = 12)[truth] + data$x * rnorm(15, sd = 3)[truth] + rnorm(600, sd = 0.4)
+  m <- linear_mixture(y ~ x, data, 15)
+  expect_length(m$shares, 15)
+
+  truth <- rep(1:10, 40)
+  data <- data.frame(x = rnorm(400), id = rep(1:200, 2), w = c(0, rep(1, 399)))
+  data$y <- exp(2 * truth + data$x * rnorm(10)[truth] + rnorm(400, sd = 0.1))
+  data$x[1] <- 9999
+  m <- suppressWarnings(linear_mixture(y ~ x | id, data, 10, family = "lognormal", weights = w))
+  expect_gt(adjusted_rand(predict(m, data[-1, ], "cluster"), truth[-1]), 0.95)
+})
+
+test_that("a remembered family does not keep its owner alive", {
+  freed <- FALSE
+  local({
+    data <- new.env()
+    reg.finalizer(data, function(data) freed <<- TRUE)
+    family_of(list(family = "poisson", family_level = 0.123, data = data))
+  })
+  gc()
+  expect_true(freed)
+})
+
+test_that("the last stages take more steps where the noise is small", {
+  plan <- search_after("thin", y ~ x, two_lines, 2)$plan
+  at <- function(spread) sharpness(plan, made_up_run(1L, 0, log_spreads = log(c(spread, spread))))
+  expect_identical(vapply(c(1, 0.3, 0.1, 1e-6), at, 0L), c(1L, 1L, 3L, 5L))
 })

@@ -80,7 +80,7 @@ Mixture::Mixture(const MixtureData& data, const EmJob& job, Host& host)
 }
 
 WeightedResponse Mixture::expert_target(Index j, RowSpan rows) const {
-  return {responses_[j], rows, class_weights_.column(j), total_rows_};
+  return {responses_[j], rows, class_weights_.column(j), total_rows_, responsibilities_.column(j)};
 }
 
 // Calls visit(part, j, member) side by side, where j == classes() is the gate.

@@ -24,6 +24,25 @@ void calm_output_layer(Network<float>& network, const Value::Numbers& bias) {
   }
 }
 
+// Rows that barely belong to the class cost as much as any other and change next to nothing. A row
+// that is merely light stays, since it may be all that is known of its region.
+RowList rows_of_class(const WeightedResponse& target) {
+  constexpr double kNegligible = 3e-2;
+  RowList rows(target.rows.rows, target.rows.rows + target.rows.count);
+  if (target.responsibilities == nullptr) return rows;
+  const Row* group = target.response.panel->group.data();
+  double total = 0;
+  for (const Row row : rows) total += target.responsibilities[group[row]];
+  const double least = kNegligible * total / static_cast<double>(target.rows.count);
+  Index kept = 0;
+  for (const Row row : rows) {
+    rows[kept] = row;
+    kept += target.responsibilities[group[row]] > least ? 1 : 0;
+  }
+  rows.resize(kept);
+  return rows;
+}
+
 }  // namespace
 
 NetworkPredictor::NetworkPredictor(const Value& specification, const Value& state,
@@ -52,18 +71,7 @@ Value NetworkPredictor::state() const {
 
 // Mini-batch optimisers run whole epochs until they have taken enough steps.
 void NetworkPredictor::improve(const WeightedResponse& target, Index effort, Host& host) {
-  // Rows that barely belong to the class cost as much as any other and change next to nothing.
-  constexpr double kNegligible = 3e-2;
-  double total = 0;
-  for (Index i = 0; i < target.rows.count; ++i) total += target.weights[target.rows[i]];
-  const double least = kNegligible * total / static_cast<double>(target.rows.count);
-  RowList rows(target.rows.count);
-  Index kept = 0;
-  for (Index i = 0; i < target.rows.count; ++i) {
-    rows[kept] = target.rows[i];
-    kept += target.weights[target.rows[i]] > least ? 1 : 0;
-  }
-  rows.resize(kept);
+  const RowList rows = rows_of_class(target);
   if (rows.empty()) return;
   const auto objective = make_objective(target, rows, kernels_, trainer_.full_batch());
   Task<float> task{inputs_, *objective, rows, target.total_rows, batch_size_, true};

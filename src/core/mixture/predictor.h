@@ -11,8 +11,9 @@ namespace nnmix {
 struct WeightedResponse {
   Response response;
   RowSpan rows;
-  const double* weights;  // of each row's term, by row number
-  double total_rows;      // of the whole mixture: the penalties' divisor
+  const double* weights;                     // of each row's term, by row number
+  double total_rows;                         // of the whole mixture: the penalties' divisor
+  const double* responsibilities = nullptr;  // of a class, by group: a factor of `weights`
 };
 
 // An expert or a gate: something that is fitted to weights and gives outputs on the link scale.

@@ -1,0 +1,113 @@
+# The stages that take the leaders to all rows, or begin again if none is left.
+
+#' How many times as many steps a run's networks need, because the noise is small
+#' @param plan A list from `new_plan()`.
+#' @param run A run.
+#' @noRd
+sharpness <- function(plan, run) {
+  policy <- search_policy$sharpness
+  family <- family_of(plan$model)
+  if (!plan$tuned || plan$costly || !has_spread(family) || family$discrete) {
+    return(1L)
+  }
+  spread <- exp(mean(vapply(
+    run$state$classes,
+    function(class) typical_log_spread(class$variance),
+    0
+  )))
+  as.integer(min(max(round(policy$spread / spread), 1), policy$most))
+}
+
+finish_stage <- function() {
+  list(
+    label = "Finishing",
+    jobs = function(plan, progress) {
+      if (!plan$final || has_body(progress)) {
+        return(NULL)
+      }
+      whole <- sample_is_whole(plan)
+      lapply(if (whole) unfinished(plan, progress) else progress$runs, function(run) {
+        effort <- if (plan$large) 1 else budget(plan, "finish_effort") * sharpness(plan, run)
+        # Scores on the sample cannot be set beside those on all rows.
+        if (!whole) {
+          run$trace <- NULL
+        }
+        em_job(plan, run, Inf, everyone = TRUE, effort = effort, first_effort = effort)
+      })
+    },
+    absorb = function(plan, progress, runs) {
+      if (plan$in_sample) {
+        return(keep_leaders(plan, progress, runs, Inf))
+      }
+      Reduce(function(progress, run) take_if_sound(plan, progress, run), runs, progress)
+    },
+    again = function(progress) progress$revived
+  )
+}
+
+# Last, the networks learn from the groups that they had held out. The classes and the spreads stay
+# as cross-fitting left them, and so does the score.
+refit_stage <- function() {
+  list(
+    label = "Fitting all rows",
+    jobs = function(plan, progress) {
+      wanted <- plan$final && !plan$in_sample && !has_body(progress)
+      if (wanted) list(refit_job(plan, progress$runs[[1]]))
+    },
+    absorb = function(plan, progress, runs) {
+      if (is.null(runs[[1]]$error)) {
+        progress$runs[[1]]$state <- runs[[1]]$state
+      }
+      progress
+    }
+  )
+}
+
+#' @param plan A list from `new_plan()`.
+#' @param best A run.
+#' @noRd
+refit_job <- function(plan, best) {
+  averaged <- "hidden" %in% unlist(lapply(model_parts(plan$model), `[[`, "open"))
+  job <- em_job(
+    plan,
+    best,
+    1,
+    everyone = TRUE,
+    group_folds = NULL,
+    row_folds = NULL,
+    keep_spreads = TRUE,
+    fixed = 1,
+    start = if (nrow(best$posterior) == sum(plan$weights > 0)) best$posterior,
+    members = if (averaged) plan$folds$members else 1L
+  )
+  lengthen <- function(part) {
+    penalised <- !is.null(part$shrinkage$lasso %||% part$shrinkage$anchor)
+    if (plan$tuned && identical(part$optimizer$name, "lbfgs") && penalised) {
+      part$m_steps <- search_policy$refit$tuned_steps * sharpness(plan, best)
+    } else if (!is.null(part$m_steps)) {
+      part$m_steps <- search_policy$refit$factor * part$m_steps
+    }
+    part
+  }
+  job$core <- revised(
+    job$core,
+    experts = lapply(job$core$experts, lengthen),
+    gate = lengthen(job$core$gate)
+  )
+  job
+}
+
+# If no start kept all its classes, the search begins again with one fewer. But the number that the
+# user asked for is not given up until every start has had its turn.
+fewer_classes_stage <- function() {
+  list(
+    plan = function(plan, progress) {
+      if (!plan$shrinks || is.null(progress$dead_end) || !is.null(progress$error)) {
+        return(NULL)
+      }
+      hasty <- relies_on_moves(plan) && is.null(plan$first_attempt)
+      if (hasty) revised(plan, thorough = TRUE) else smaller_plan(plan, progress)
+    },
+    absorb = function(search, found) found
+  )
+}
