@@ -1,6 +1,6 @@
 # Times nnmix beside its peers, in one run. Linux only, since it pins itself to one core.
 # Usage: Rscript speed.R [section ...]
-#   Sections: workers, cores, jobs, large, peers, calls, scaling; by default, all.
+#   Sections: workers, cores, jobs, large, kernels, peers, calls, scaling; by default, all.
 #   NNMIX_PYTHON   a python with PyTorch, JAX and Keras. Without one, micromamba installs them from
 #                  conda-forge into ~/.cache/nnmix/peers.
 #   NNMIX_RELEASED a library with the release that whole jobs are set against: see the Makefile.
@@ -94,6 +94,13 @@ work_data <- function(work) {
   )
 }
 
+#' The setting of R_LIBS under which a runner finds its nnmix
+#' @param runner A string.
+libraries <- function(runner) {
+  folders <- c(if (runner == "released") Sys.getenv("NNMIX_RELEASED"), .libPaths())
+  paste0("R_LIBS=", shQuote(paste(folders, collapse = ":")))
+}
+
 #' Every runner is a process of its own
 #' @inheritParams work_data
 #' @param runners A character vector.
@@ -112,8 +119,9 @@ time_work <- function(work, runners, python, peak) {
     } else {
       c(rscript, bench_file("run-one.R"))
     }
+    arguments <- c(command[2], sub("released", "nnmix", runner), work, tempdir())
     whole <- seconds(
-      printed <- system2(command[1], c(command[2], runner, work, tempdir()), stdout = TRUE)
+      printed <- system2(command[1], arguments, stdout = TRUE, env = libraries(runner))
     )
     figures <- as.double(strsplit(tail(c("NA NA NA", printed), 1), " ")[[1]])
     if (work == "softmax") replace(figures, 1, whole) else figures
@@ -136,14 +144,19 @@ time_work <- function(work, runners, python, peak) {
 time_job <- function(job, peer) {
   # The release takes several minutes over some jobs.
   most_seconds <- 300
-  run <- function(arguments = NULL, library = NULL) {
-    libraries <- paste0("R_LIBS=", shQuote(paste(c(library, .libPaths()), collapse = ":")))
+  run <- function(runner, arguments = NULL) {
     command <- c(bench_file("jobs.R"), job, arguments)
-    printed <- system2(rscript, command, stdout = TRUE, env = libraries, timeout = most_seconds)
+    printed <- system2(
+      rscript,
+      command,
+      stdout = TRUE,
+      env = libraries(runner),
+      timeout = most_seconds
+    )
     scan(text = tail(c("Inf NA", printed), 1), quiet = TRUE)
   }
-  own <- run()
-  other <- if (peer == "released") run(NULL, Sys.getenv("NNMIX_RELEASED")) else run("peer")
+  own <- run("nnmix")
+  other <- run(peer, if (peer != "released") "peer")
   data.frame(
     job,
     seconds = own[1],
@@ -240,6 +253,12 @@ sections <- list(
     print(do.call(rbind, Map(time_job, names(peers), peers)), digits = 4, row.names = FALSE)
   },
   large = large_mixtures,
+  kernels = function() {
+    withr::local_envvar(NNMIX_KERNELS = "avx2")
+    times <- lapply(c("large", "small"), time_work, c("nnmix", "released"), NULL, fma_peak())
+    cat("The AVX2 kernels beside the release's. `ratio` is the time over nnmix's.\n")
+    print(do.call(rbind, times), row.names = FALSE)
+  },
   peers = function() {
     runners <- list(
       large = c("nnmix", "double", "jax", "torch", "keras"),
