@@ -13,8 +13,7 @@ move_stage <- function() {
       best <- progress$runs[[1]]
       template <- em_job(plan, with_new_networks(best, plan), policy$iterations)
       moved <- lapply(move_proposals(plan, best, progress$moves), function(start) {
-        template$core <- revised(template$core, start = start)
-        template
+        revised(template, core = revised(template$core, start = start))
       })
       c(list(em_job(plan, best, policy$iterations)), moved)
     },
