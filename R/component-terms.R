@@ -3,7 +3,15 @@
 #' @param fit A fit on the link scale.
 #' @param x A checked array.
 #' @noRd
-link_outputs <- function(fit, x) native(cpp_session_predict(model_source(fit), x, TRUE))
+link_outputs <- function(fit, x) link_function(fit)(x)
+
+#' The same as a function of `x`, for many calls
+#' @inheritParams link_outputs
+#' @noRd
+link_function <- function(fit) {
+  source <- model_source(fit)
+  function(x) native(cpp_session_predict(source, x, TRUE))
+}
 
 #' Each class's distribution at each row
 #' @param mixture A mixture.

@@ -151,6 +151,23 @@ part_specification <- function(part, choice, mini_batch, control) {
   if (part$linear) {
     return(list(linear = TRUE, initial_bias = part$bias))
   }
+  arguments <- list(
+    part,
+    choice,
+    mini_batch,
+    control[c("m_steps", "batch_size", "engine", "device")]
+  )
+  # A user's own layers may hold a module, which is too large to keep.
+  if (is.null(part$network$template)) {
+    do.call(network_part_specification, arguments)
+  } else {
+    recalled(arguments, do.call(network_part_specification, arguments))
+  }
+}
+
+#' @inheritParams part_specification
+#' @noRd
+network_part_specification <- function(part, choice, mini_batch, control) {
   network <- part_network(part, choice)
   optimizer <- part$network$optimizer %||%
     if (!is.null(part$network$loss)) optimizer_rmsprop()
@@ -233,13 +250,14 @@ part_fit <- function(part, choice, states, settings, averaged) {
     fit$aliased <- aliased
   } else {
     network <- part_network(part, choice)
-    members <- lapply(states, function(state) split_weights(state$weights, network))
+    shapes <- weight_shapes(trace_shapes(network$layers, network$input_shape))
+    members <- lapply(states, function(state) split_weights(state$weights, network, shapes))
     hidden <- part$network$template$hidden %||% choice$hidden
     if (length(members) > 1 && ("hidden" %in% part$open || averaged && !is.null(hidden))) {
       part$network$template$hidden <- hidden * length(members)
-      fit <- set_weights(part_network(part, choice), average_members(members, length(hidden) + 1))
+      fit <- with_weights(part_network(part, choice), average_members(members, length(hidden) + 1))
     } else {
-      fit <- set_weights(network, members[[1]])
+      fit <- with_weights(network, members[[1]])
     }
     fit$precision <- "single"
   }
@@ -258,7 +276,7 @@ average_members <- function(members, layers) {
       return(Reduce(`+`, arrays) / count)
     }
     if (i %% 2 == 0) {
-      return(unlist(arrays))
+      return(array(unlist(arrays)))
     }
     if (i == 1) {
       return(do.call(cbind, arrays))
@@ -266,9 +284,9 @@ average_members <- function(members, layers) {
     if (i == 2 * layers - 1) {
       return(do.call(rbind, arrays) / count)
     }
-    Reduce(
-      `+`,
-      Map(function(m, kernel) kronecker(diag(seq_len(count) == m), kernel), seq_len(count), arrays)
-    )
+    size <- dim(arrays[[1]])
+    wide <- matrix(0, count * size[1], count * size[2])
+    wide[(row(wide) - 1) %/% size[1] == (col(wide) - 1) %/% size[2]] <- unlist(arrays)
+    wide
   })
 }

@@ -35,7 +35,15 @@ set_weights <- function(object, weights) {
   }
   check_network(if (inherits(object, "nnmix_fit")) unfitted(object) else object)
   object <- bind_shape(object, known_input_shape(object, weights))
-  object$weights <- split_weights(join_weights(weights, object), object)
+  with_weights(object, split_weights(join_weights(weights, object), object))
+}
+
+#' A fit, from weights that need no check
+#' @param object A network from `bind_shape()`.
+#' @param weights A list of double arrays of its shapes.
+#' @noRd
+with_weights <- function(object, weights) {
+  object$weights <- weights
   object$state$callbacks <- NULL
   class(object) <- c("nnmix_fit", "nnmix_network")
   object
@@ -87,8 +95,12 @@ check_fitted <- function(object) {
 #' @noRd
 split_weights <- function(values, object, shapes = NULL) {
   shapes <- shapes %||% weight_shapes(trace_shapes(object$layers, object$input_shape))
-  ends <- cumsum(vapply(shapes, prod, 0))
-  Map(function(shape, end) array(values[(end - prod(shape) + 1):end], shape), shapes, ends)
+  end <- 0
+  lapply(shapes, function(shape) {
+    start <- end + 1
+    end <<- end + prod(shape)
+    `dim<-`(values[start:end], shape)
+  })
 }
 
 join_weights <- function(weights, object) {

@@ -7,9 +7,11 @@ recent <- new.env(parent = emptyenv())
 #' @param value An expression that gives a small value.
 #' @noRd
 recalled <- function(key, value) {
-  for (entry in recent$entries) {
-    if (identical(entry$key, key)) {
-      return(entry$value)
+  entries <- recent$entries
+  for (i in seq_along(entries)) {
+    if (identical(entries[[i]]$key, key)) {
+      recent$entries <- c(entries[i], entries[-i])
+      return(entries[[i]]$value)
     }
   }
   entry <- list(key = key, value = value)

@@ -44,24 +44,25 @@ crossing_stage <- function(round) {
 #' @return A list of matrices of responsibilities.
 #' @noRd
 crossing_proposals <- function(plan, best) {
-  experts <- new_mixture(plan$model, best, plan$seed, averaged = TRUE)$experts
+  curves <- lapply(new_mixture(plan$model, best, plan$seed, averaged = TRUE)$experts, link_function)
   x <- read_rows(plan$rows$x, plan$sample)
   pairs <- utils::combn(min(plan$k, 5), 2, simplify = FALSE)
   proposals <- lapply(pairs, function(pair) {
-    gap_at <- function(x) {
-      link_outputs(experts[[pair[1]]], x)[, 1] - link_outputs(experts[[pair[2]]], x)[, 1]
-    }
+    gap_at <- function(x) curves[[pair[1]]](x)[, 1] - curves[[pair[2]]](x)[, 1]
     gap <- gap_at(x)
     wide <- stats::quantile(abs(gap), 0.9, names = FALSE)
     anchor <- which.min(abs(abs(gap) - wide))
-    meetings <- count_meetings(gap_at, x[anchor, ], x, 0.35 * wide)
-    swapped <- (sign(gap) != sign(gap[anchor]) * (1 - 2 * meetings %% 2)) & abs(gap) > 0.35 * wide
+    apart <- which(abs(gap) > 0.35 * wide)
+    if (length(apart) == 0) {
+      return(NULL)
+    }
+    meetings <- count_meetings(gap_at, x[anchor, ], x[apart, , drop = FALSE], 0.35 * wide)
+    swapped <- apart[sign(gap[apart]) != sign(gap[anchor]) * (1 - 2 * meetings %% 2)]
     posterior <- best$posterior
     posterior[swapped, pair] <- posterior[swapped, rev(pair)]
     # Rows where the curves are close say nothing yet.
-    close <- abs(gap) <= 0.35 * wide
-    posterior[close, pair] <- 0
-    if (mean(swapped) > 0.03) posterior
+    posterior[-apart, pair] <- 0
+    if (length(swapped) / length(gap) > 0.03) posterior
   })
   Filter(Negate(is.null), proposals)
 }
