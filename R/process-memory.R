@@ -15,6 +15,6 @@ recalled <- function(key, value) {
     }
   }
   entry <- list(key = key, value = value)
-  recent$entries <- utils::head(c(list(entry), recent$entries), 64)
+  recent$entries <- utils::head(c(list(entry), recent$entries), 128)
   value
 }

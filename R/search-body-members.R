@@ -139,16 +139,18 @@ score_body <- function(plan, runs) {
   terms <- Map(function(team, rows) body_terms(plan, members[team], rows), teams, held)
   weights <- plan$weights[unlist(held)]
   shifts <- search_policy$body$shifts
-  scores <- vapply(
-    shifts,
-    function(shift) {
-      log_lik <- lapply(terms, function(own) row_log_sum_exp(own$joint(shift)))
-      stats::weighted.mean(unlist(log_lik), weights)
-    },
-    0
-  )
-  if (!all(is.finite(scores))) {
-    return(NULL)
+  scores <- NULL
+  # The score rises to one peak, so the wider shifts are spared once it has fallen.
+  for (shift in shifts) {
+    log_lik <- lapply(terms, function(own) row_log_sum_exp(own$joint(shift)))
+    score <- stats::weighted.mean(unlist(log_lik), weights)
+    if (!is.finite(score)) {
+      return(NULL)
+    }
+    if (score < max(scores, -Inf)) {
+      break
+    }
+    scores <- c(scores, score)
   }
   list(
     members = members,

@@ -94,7 +94,7 @@ new_progress <- function() {
 #' @noRd
 revised <- function(record, ...) {
   changes <- list(...)
-  unknown <- setdiff(names(changes), names(record))
+  unknown <- names(changes)[!names(changes) %in% names(record)]
   if (length(unknown) > 0) {
     abort("The search has no field ", listed(unknown), ".")
   }
