@@ -167,6 +167,13 @@ bootstrap_network <- function(fit, times, data, options, seed, workers, checkpoi
   ) {
     abort("The network was fitted to a matrix, so `data` must be a list of `x` and `y`.")
   }
+  if (isTRUE(fit$uneven_weights) && is.null(options$sample_weight %||% options$class_weight)) {
+    warn(
+      "The network was trained with weights, which a fit does not keep, so the refits have none. ",
+      "Give its `sample_weight` or `class_weight` again.",
+      kind = "weights"
+    )
+  }
   count <- NROW(network_predictors(data))
   check_table_size(count, check_count(times, 2), 2, "The resamples")
   seed <- call_seed(seed, new_backend(workers, checkpoint, timeout))

@@ -155,6 +155,7 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
   object <- bind_callback_data(object, data, parts, options)
   by_label <- class_weights(options$class_weight, object)
   unit <- weight_unit(object, data, parts$rows, by_label)
+  object$uneven_weights <- if (has_uneven_weights(data, parts$rows, by_label)) TRUE
   if (is.null(rows) && options$validation_split == 0) {
     parts <- list()
   }

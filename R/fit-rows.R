@@ -61,6 +61,14 @@ weight_unit <- function(object, data, rows, by_label) {
   if (isTRUE(unit != 1)) unit
 }
 
+#' Whether weights make some of the rows count for more than others
+#' @inheritParams weight_unit
+#' @noRd
+has_uneven_weights <- function(data, rows, by_label) {
+  by_row <- if (!is.null(data$weights)) read_rows(data$weights, rows)
+  any(by_row != by_row[1], na.rm = TRUE) || any(by_label != by_label[1])
+}
+
 #' Each row's sample weight times its label's weight, or a single 1 if there are neither
 #' @inheritParams weight_unit
 #' @noRd

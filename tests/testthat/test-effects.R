@@ -258,6 +258,22 @@ test_that("a plain network is explained, and bootstrapped like lm()", {
   expect_refusal(marginal_effects(model), "keeps no data")
 })
 
+test_that("a weighted network's bootstrap follows its weights, and warns without them", {
+  data <- withr::with_seed(1, data.frame(x = rnorm(200), noise = rnorm(200, sd = 0.2)))
+  weights <- rep(c(9, 1), 100)
+  data$y <- ifelse(weights == 9, 1, -1) * data$x + data$noise
+  weighted <- function(weights) fit(net_linear(), y ~ x, data, sample_weight = weights, seed = 1)
+  resample <- function(model, ...) {
+    bootstrap_mixture(model, 20, ..., data = data, seed = 1, workers = 1)
+  }
+  limits <- expect_silent(confint(resample(weighted(weights), sample_weight = weights), "x"))
+  expect_close(mean(limits), coef(lm(y ~ x, data, weights = weights))[["x"]], 0.05)
+  expect_warning(resample(weighted(weights)), "sample_weight", class = "nnmix_weights")
+  expect_silent(resample(weighted(rep(2, 200))))
+  labels <- fit(net_linear(), y > 0 ~ x, data, class_weight = c(1, 5), seed = 1)
+  expect_warning(resample(labels), "class_weight", class = "nnmix_weights")
+})
+
 test_that("a mixture's bootstrap gives errors like the clustered ones", {
   m <- chicks(weight ~ poly(Time, 2) | Chick, 1)
   resampled <- marginal_effects(m, times = 300, seed = 2, workers = 1)
