@@ -76,6 +76,17 @@ mixture_cdf <- function(distribution, y, ...) {
   pmin(rowSums(distribution$shares * unlist(each)), 1)
 }
 
+#' The log of the chance of passing `y`, which stays finite where that chance rounds to zero
+#' @inheritParams mixture_cdf
+#' @noRd
+log_upper_tail <- function(distribution, y) {
+  require_cdf(distribution$family)
+  each <- lapply(distribution$parameters, function(one) {
+    distribution$family$cdf(y, one, lower.tail = FALSE, log.p = TRUE)
+  })
+  row_log_sum_exp(log(distribution$shares) + unlist(each))
+}
+
 # A mixture's quantile lies between its atoms' own, and bisection finds it there.
 mixture_quantiles <- function(distribution, probs) {
   if (!is.numeric(probs) || length(probs) == 0 || anyNA(probs) || any(probs < 0 | probs > 1)) {

@@ -11,7 +11,8 @@
 #' @param link A string: a name in `inverse_links`, or `"none"` if only `mean` can give the mean.
 #' @param loss A string: the loss whose last activation suits a compiled expert.
 #' @param cdf,quantile Functions of values or probabilities, and of a list from
-#'   `family_parameters()`. `NULL` if there are none, and `without_cdf` is then the error.
+#'   `family_parameters()`. `cdf` also takes `lower.tail` and `log.p`, as R's own do. `NULL` if
+#'   there are none, and `without_cdf` is then the error.
 #' @param without_cdf A string.
 #' @param core A string or a list: what the core's `make_family()` takes.
 #' @param width An integer: the number of columns of `y`.

@@ -19,13 +19,13 @@ custom_family <- function(labels, name, links, scale, core, functions, discrete,
     own <- functions[[what]]
     if (is.function(own)) do.call(own, arguments) else run_steps(own, arguments)
   }
-  cdf <- function(y, p, lower.tail = TRUE) {
-    # nolint: object_name_linter.
+  cdf <- function(y, p, lower.tail = TRUE, log.p = FALSE) {
     y <- rep_len(if (discrete) floor(y) else y, nrow(p$eta))
     outside <- y < range[1] | y == range[1] & !discrete | y >= range[2]
     below <- apply_own("cdf", p$part, ifelse(outside, inner_point(range), y))
     below <- ifelse(outside, as.double(y >= range[2]), below)
-    if (lower.tail) below else 1 - below
+    chance <- if (lower.tail) below else 1 - below
+    if (log.p) log(chance) else chance
   }
   quantile <- function(u, p) {
     if (!is.null(functions$quantile)) {

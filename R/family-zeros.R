@@ -154,22 +154,22 @@ zeros_distribution <- function(base, chance, truncated) {
     values <- base$quantile(if (truncated) 1 - (1 - rest) * kept(p) else rest, p)
     ifelse(u >= negative & u <= negative + zero, 0, if (truncated) pmax(values, 1) else values)
   }
+  tail <- function(y, p, lower) {
+    zero <- chance(p$part)
+    p <- own(p$part, p$y)
+    if (!truncated) {
+      return(zero * ((y >= 0) == lower) + (1 - zero) * base$cdf(y, p, lower.tail = lower))
+    }
+    above <- zero * (y < 0) + (1 - zero) * base$cdf(pmax(y, 0), p, lower.tail = FALSE) / kept(p)
+    if (lower) 1 - above else above
+  }
   list(
     mean = function(part) {
       p <- own(part, NULL)
       matrix((1 - chance(part)) * p$mean / kept(p))
     },
-    cdf = function(y, p, lower.tail = TRUE) {
-      # nolint: object_name_linter.
-      zero <- chance(p$part)
-      p <- own(p$part, p$y)
-      if (!truncated) {
-        return(
-          zero * ((y >= 0) == lower.tail) + (1 - zero) * base$cdf(y, p, lower.tail = lower.tail)
-        )
-      }
-      above <- zero * (y < 0) + (1 - zero) * base$cdf(pmax(y, 0), p, lower.tail = FALSE) / kept(p)
-      if (lower.tail) 1 - above else above
+    cdf = function(y, p, lower.tail = TRUE, log.p = FALSE) {
+      if (log.p) log(tail(y, p, lower.tail)) else tail(y, p, lower.tail)
     },
     quantile = quantile,
     draw = function(p, seed) {

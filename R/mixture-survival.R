@@ -20,17 +20,17 @@ survival_curves <- function(object, rows, past, prior, type, times) {
   count <- NROW(rows$x)
   distribution <- forecast_distribution(object, forecast_rows(object, rows, past), exp(prior), NULL)
   curve_at <- function(time) {
-    survival <- mixture_cdf(distribution, time, lower.tail = FALSE)
     if (type == "survival") {
-      return(survival)
+      return(mixture_cdf(distribution, time, lower.tail = FALSE))
     }
+    log_survival <- log_upper_tail(distribution, time)
     if (time < family$range[1] || time >= family$range[2]) {
-      return(0 / survival)
+      return(0 / exp(log_survival))
     }
     # At the start of the range, the hazard is its limit.
     inside <- if (time == family$range[1]) time + max(1e-300, abs(time) * 1e-15) else time
     rows$y <- family$encode(rep(inside, count), "times")
-    exp(row_log_sum_exp(prior + forecast_log_densities(object, rows, past))) / survival
+    exp(row_log_sum_exp(prior + forecast_log_densities(object, rows, past)) - log_survival)
   }
   curves <- unlist(lapply(times, curve_at))
   matrix(curves, count, length(times), dimnames = list(NULL, signif(times, 7)))

@@ -94,6 +94,12 @@ test_that("late entry, survival and hazard follow a likelihood written by hand",
   expect_close(curve("survival"), beyond %*% m$shares, 1e-10)
   expect_close(curve("hazard"), by_class(dweibull) %*% m$shares / beyond %*% m$shares, 1e-10)
   expect_close(curve("hazard", class = 2), (by_class(dweibull) / beyond)[, 2], 1e-10)
+
+  # So late that no double holds the chance of getting there.
+  shape <- 1 / sigma(m)[[2]]
+  times <- scales[2] * 2000^(1 / shape)
+  expect_close(curve("survival", class = 2), 0, 1e-300)
+  expect_close(curve("hazard", class = 2) / (shape * 2000 / times), 1, 1e-8)
 })
 
 test_that("one ordinal class is polr()'s", {
