@@ -15,9 +15,9 @@
 #' @param folds A whole number, at least 2.
 #' @param criterion A string: `"held_out"`, or for linear experts `"BIC"` or `"ICL"`.
 #' @return A list of class `nnmix_selection`, which prints and plots. `$best` is the chosen mixture,
-#'   fitted to all rows. `$table` has a row for each candidate: `k`; `held_out`, the log-likelihood
-#'   a row, and its `se`; its `difference` from the best, and `difference_se`; and `classes`, the
-#'   mean number that survived in the folds.
+#'   fitted to all rows, which `summary()` describes. `$table` has a row for each candidate: `k`;
+#'   `held_out`, the log-likelihood a row, and its `se`; its `difference` from the best, and
+#'   `difference_se`; and `classes`, the mean number that survived in the folds.
 #' @examples
 #' choice <- select_mixture(waiting ~ 1, faithful, k = 1:3, restarts = 5, seed = 1, workers = 2)
 #' choice
@@ -114,6 +114,9 @@ information_criteria <- function(search, setup) {
   doubt <- -sum(classified$weights * log(apply(classified$posterior, 1, max)))
   data.frame(logLik = classified$total, df = df, BIC = bic, ICL = bic + 2 * doubt)
 }
+
+#' @export
+summary.nnmix_selection <- function(object, ...) summary(object$best, ...)
 
 #' @export
 print.nnmix_selection <- function(x, ...) {

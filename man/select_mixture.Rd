@@ -47,9 +47,9 @@ job before it counts as lost.}
 }
 \value{
 A list of class \code{nnmix_selection}, which prints and plots. \verb{$best} is the chosen mixture,
-fitted to all rows. \verb{$table} has a row for each candidate: \code{k}; \code{held_out}, the log-likelihood
-a row, and its \code{se}; its \code{difference} from the best, and \code{difference_se}; and \code{classes}, the
-mean number that survived in the folds.
+fitted to all rows, which \code{summary()} describes. \verb{$table} has a row for each candidate: \code{k};
+\code{held_out}, the log-likelihood a row, and its \code{se}; its \code{difference} from the best, and
+\code{difference_se}; and \code{classes}, the mean number that survived in the folds.
 }
 \description{
 Cross-validation keeps groups whole, and repeats the starts and the tuning for each fold

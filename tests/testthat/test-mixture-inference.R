@@ -42,6 +42,7 @@ test_that("its table holds true cross-validation, and BIC for linear experts", {
     c(mean(scores), sd(scores) / sqrt(50), BIC(lm(dist ~ speed, cars))),
     1e-8
   )
+  expect_identical(summary(choice, workers = 1), summary(choice$best, workers = 1))
 
   choice <- select_mixture(
     waiting ~ 1,
