@@ -222,8 +222,9 @@ test_that("a recalled value is worked out once for each key, and old ones are fo
   count <- 0
   ask <- function(key) recalled(list("test", key), (count <<- count + 1))
   expect_identical(c(ask(1), ask(2), ask(1)), c(1, 2, 1))
-  lapply(3:100, ask)
-  expect_identical(ask(1), 101)
+  # There is room for 128, and the one that has gone longest unasked makes way.
+  lapply(3:129, ask)
+  expect_identical(c(ask(1), ask(2)), c(1, 130))
 })
 
 test_that("many small classes are kept, and a mean that overflows does not stop the moves", {
