@@ -45,7 +45,7 @@ forecast_rows <- function(mixture, rows, past = NULL, means_only = FALSE) {
 #' Whether a class's mean is its expert's, whatever the structure
 #' @inheritParams forecast_rows
 #' @noRd
-mean_is_plain <- function(mixture, past) is.null(past) && family_of(mixture)$link == "identity"
+mean_is_plain <- function(mixture, past) is.null(past) && has_linear_mean(family_of(mixture))
 
 #' The core's forecast for one class, on the user's scale
 #' @inheritParams class_terms

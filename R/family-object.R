@@ -201,6 +201,11 @@ family_mean <- function(family, part) {
   inverse_links[[family$link]](part$eta + family$mean_offset(part$log_spread %||% 0))
 }
 
+#' Whether the mean is linear in `eta`, so that effects which average to zero leave it alone
+#' @inheritParams has_spread
+#' @noRd
+has_linear_mean <- function(family) family$link == "identity"
+
 #' Values on the mean's scale as users get them: a vector, unless the mean has several columns
 #' @inheritParams has_spread
 #' @param values A matrix.

@@ -120,7 +120,7 @@ emm_basis.nnmix_mixture <- function(object, trms, xlev, grid, ..., robust = FALS
   levels <- list(outcome = subject$outcomes, class = if (m$k > 1) class_names(m$k))
   names(levels) <- paste0(ifelse(names(levels) %in% names(grid), ".", ""), names(levels))
   misc <- list(ylevs = Filter(Negate(is.null), levels))
-  if (type == "link" && family$link != "identity") {
+  if (type == "link" && !has_linear_mean(family)) {
     misc[c("tran", "inv.lbl")] <- list(family$link, if (family$labelled) "prob" else "response")
   }
   list(
