@@ -199,6 +199,6 @@ test_that("a stopped cluster is said to be stopped", {
   })
   expect_length(errors, 6)
   for (error in errors) {
-    expect_refusal(stop(error), "stopped")
+    expect_refusal(signalCondition(error), "stopped")
   }
 })

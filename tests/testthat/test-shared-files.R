@@ -45,7 +45,7 @@ test_that("overwriting a shared file in mid-fit is an error that names it", {
   })
   expect_length(outcomes$errors, 24)
   for (error in outcomes$errors) {
-    expect_refusal(stop(error), paste(outcomes$path, "was overwritten"))
+    expect_refusal(signalCondition(error), paste(outcomes$path, "was overwritten"))
   }
   expect_s3_class(outcomes$healthy, "nnmix_fit")
 })
@@ -142,7 +142,7 @@ test_that("a second writer is kept out until the first one ends or is killed", {
     })
   })
   for (outcome in outcomes) {
-    expect_refusal(stop(outcome$during), "[Aa]nother process")
+    expect_refusal(signalCondition(outcome$during), "[Aa]nother process")
     expect_false(inherits(outcome$after, "error"))
     expect_identical(unique(unname(outcome$held)), FALSE)
   }
