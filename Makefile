@@ -15,11 +15,11 @@ demo: $(INSTALLED)
 # Some test files mostly wait, so there is one more process than cores.
 test: $(INSTALLED)
 	Rscript tools/install-missing.R test
-	TESTTHAT_PARALLEL=true TESTTHAT_CPUS=$$(($(JOBS) + 1)) Rscript tools/run-tests.R $(FILTER)
+	TESTTHAT_PARALLEL=true TESTTHAT_CPUS=$$(($(JOBS) + 1)) Rscript tools/run-tests.R $(if $(FILTER),'$(FILTER)')
 
 test-cluster: $(INSTALLED)
 	Rscript tools/install-missing.R test
-	NNMIX_TESTS=cluster Rscript tools/run-tests.R $(FILTER)
+	NNMIX_TESTS=cluster Rscript tools/run-tests.R $(if $(FILTER),'$(FILTER)')
 
 package: $(INSTALLED)
 
