@@ -61,12 +61,16 @@ cpp_normalize <- function(logs, prior) {
     .Call(`_nnmix_cpp_normalize`, logs, prior)
 }
 
-cpp_run_fits <- function(data, jobs, threads, hooks) {
-    .Call(`_nnmix_cpp_run_fits`, data, jobs, threads, hooks)
+cpp_with_team <- function(threads, use) {
+    .Call(`_nnmix_cpp_with_team`, threads, use)
 }
 
-cpp_run_mixtures <- function(data, jobs, threads, hooks) {
-    .Call(`_nnmix_cpp_run_mixtures`, data, jobs, threads, hooks)
+cpp_begin_jobs <- function(team, fits, data, jobs, width) {
+    .Call(`_nnmix_cpp_begin_jobs`, team, fits, data, jobs, width)
+}
+
+cpp_finish_jobs <- function(team, ticket, hooks) {
+    .Call(`_nnmix_cpp_finish_jobs`, team, ticket, hooks)
 }
 
 cpp_session_open <- function(specification, state) {

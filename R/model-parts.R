@@ -151,11 +151,12 @@ part_specification <- function(part, choice, mini_batch, control) {
   if (part$linear) {
     return(list(linear = TRUE, initial_bias = part$bias))
   }
+  # The choice goes first, since that is where keys mostly differ.
   arguments <- list(
-    part,
-    choice,
-    mini_batch,
-    control[c("m_steps", "batch_size", "engine", "device")]
+    choice = choice,
+    part = part,
+    mini_batch = mini_batch,
+    control = control[c("m_steps", "batch_size", "engine", "device")]
   )
   # A user's own layers may hold a module, which is too large to keep.
   if (is.null(part$network$template)) {
@@ -252,8 +253,8 @@ part_fit <- function(part, choice, states, settings, averaged) {
     network <- part_network(part, choice)
     shapes <- weight_shapes(trace_shapes(network$layers, network$input_shape))
     members <- lapply(states, function(state) split_weights(state$weights, network, shapes))
-    hidden <- part$network$template$hidden %||% choice$hidden
-    if (length(members) > 1 && ("hidden" %in% part$open || averaged && !is.null(hidden))) {
+    if (length(members) > 1 && ("hidden" %in% part$open || averaged && can_average(part))) {
+      hidden <- part$network$template$hidden %||% choice$hidden
       part$network$template$hidden <- hidden * length(members)
       fit <- with_weights(part_network(part, choice), average_members(members, length(hidden) + 1))
     } else {
@@ -263,6 +264,13 @@ part_fit <- function(part, choice, states, settings, averaged) {
   }
   fit$scaling <- settings$scaling
   fit
+}
+
+#' Whether a part's members can be laid side by side
+#' @inheritParams part_network
+#' @noRd
+can_average <- function(part) {
+  !part$linear && ("hidden" %in% part$open || !is.null(part$network$template$hidden))
 }
 
 #' @param members A list of lists of weights: a kernel and a bias a layer, then any skip kernel.
@@ -286,7 +294,11 @@ average_members <- function(members, layers) {
     }
     size <- dim(arrays[[1]])
     wide <- matrix(0, count * size[1], count * size[2])
-    wide[(row(wide) - 1) %/% size[1] == (col(wide) - 1) %/% size[2]] <- unlist(arrays)
+    for (m in seq_len(count)) {
+      wide[(m - 1) * size[1] + seq_len(size[1]), (m - 1) * size[2] + seq_len(size[2])] <- arrays[[
+        m
+      ]]
+    }
     wide
   })
 }

@@ -10,7 +10,9 @@ recalled <- function(key, value) {
   entries <- recent$entries
   for (i in seq_along(entries)) {
     if (identical(entries[[i]]$key, key)) {
-      recent$entries <- c(entries[i], entries[-i])
+      if (i > 1) {
+        recent$entries <- c(entries[i], entries[-i])
+      }
       return(entries[[i]]$value)
     }
   }

@@ -16,10 +16,7 @@ audit_stage <- function() {
       best <- progress$runs[[1]]
       folds <- audit_folds(plan)
       contenders <- c(list(best), progress$rivals)
-      jobs <- do.call(
-        c,
-        lapply(contenders, function(run) lapply(folds, audit_job, plan, progress, run))
-      )
+      jobs <- do.call(c, lapply(contenders, audit_jobs, plan, progress))
       names(jobs) <- rep(sprintf("contender %d", seq_along(contenders)), each = length(folds))
       jobs$single <- single_job(plan, progress$single)
       jobs$common <- common_curve_job(plan, progress)
@@ -46,45 +43,62 @@ audit_folds <- function(plan) {
   if (plan$folds$members > 2 && !is.null(plan$folds$groups)) seq_len(plan$folds$members)
 }
 
-#' @param fold An integer.
-#' @inheritParams common_curve_job
+#' For each fold, the job that fits a run's classes without it and then scores it
 #' @param best A run.
+#' @inheritParams common_curve_job
 #' @noRd
-audit_job <- function(fold, plan, progress, best) {
+audit_jobs <- function(best, plan, progress) {
   policy <- search_policy$audit
-  inner <- function(folds) if (!is_exact(plan$model)) (folds - (folds > fold)) * (folds != fold)
-  out <- plan$folds$groups == fold
+  exact <- is_exact(plan$model)
+  anchored <- is_anchored(best$choices)
   clear <- gains_clearly(best, plan, progress)
   job <- em_job(
     plan,
     with_new_networks(best, plan),
     if (clear) policy$clear_iterations else iterations_under(policy, best$structure),
-    start = best$posterior[!out[plan$sample], , drop = FALSE],
     fixed = 1,
     patience = 0,
     effort = policy$effort,
     first_effort = policy$first_effort,
     smallest_class = 0,
-    group_weights = replace(plan$sample_weights, out, 0),
-    members = if (is_exact(plan$model)) 1L else plan$folds$members - 1L,
-    group_folds = inner(plan$folds$groups),
-    row_folds = inner(plan$folds$rows)
+    members = if (exact) 1L else plan$folds$members - 1L
   )
-  # Anchored networks keep their folds. The member that held this one out is anchored to a network
-  # that never saw it, and is the one that will be scored.
-  if (is_anchored(best$choices)) {
+  # Anchored networks keep their folds. The member that held one out is anchored to a network that
+  # never saw it, and is the one that will be scored.
+  if (anchored) {
     job$core <- revised(
       job$core,
       state = new_run(plan, progress, best$choices, best$structure)$state,
       iterations = search_policy$sharing$audit_iterations,
       effort = 1,
       first_effort = budget(plan, "first_effort"),
-      members = plan$folds$members,
-      group_folds = plan$folds$groups,
-      row_folds = plan$folds$rows
+      members = plan$folds$members
     )
   }
-  job
+  corrected <- has_spread(family_of(plan$model)) && !exact
+  trial <- list(
+    averaged = !anchored & vapply(model_parts(plan$model), can_average, NA),
+    shifts = if (corrected) 0:2 * policy$shifts$step else 0
+  )
+  lapply(audit_folds(plan), function(fold) {
+    inner <- function(folds) {
+      if (anchored) {
+        folds
+      } else if (!exact) {
+        (folds - (folds > fold)) * (folds != fold)
+      }
+    }
+    out <- plan$folds$groups == fold
+    job$core <- revised(
+      job$core,
+      start = best$posterior[!out[plan$sample], , drop = FALSE],
+      group_weights = replace(plan$sample_weights, out, 0),
+      group_folds = inner(plan$folds$groups),
+      row_folds = inner(plan$folds$rows),
+      trial = c(trial, list(group_weights = plan$sample_weights * out))
+    )
+    job
+  })
 }
 
 #' One class's score has seen its variance's parameters, which matters where they are many
@@ -208,7 +222,6 @@ promote_rival <- function(progress, run) {
   revised(progress, runs = list(run), spread_shift = NULL)
 }
 
-#' Score each fold under the mixture that was fitted without it
 #' @inheritParams audit_folds
 #' @param runs A list with a run for each fold.
 #' @return A list: the log-likelihood a row, `score`, and the `shift` of all log spreads that would
@@ -221,55 +234,24 @@ audit_score <- function(plan, runs) {
   if (!all(vapply(runs, function(run) is.null(run$error), NA))) {
     return(list(score = NA_real_))
   }
-  family <- family_of(plan$model)
-  corrected <- has_spread(family) && !is_exact(plan$model)
-  scorers <- lapply(seq_along(runs), function(fold) fold_scorer(plan, runs[[fold]], fold))
-  total <- function(shift) sum(vapply(scorers, function(score) score(shift), 0))
-  rows <- sum(frequencies(plan$rows)$rows * plan$sample_weights[plan$index])
-  score <- total(0)
-  list(score = score / rows, shift = if (corrected) best_shift(total, score) else 0)
+  totals <- Reduce(`+`, lapply(runs, `[[`, "trial_scores"))
+  list(
+    score = per_row(totals[1], plan, plan$sample_weights),
+    shift = if (length(totals) > 1) best_shift(totals) else 0
+  )
 }
 
-#' Where a score peaks, by a parabola through it at no shift and at two wider ones
-#' @param total A function of the shift.
-#' @param unshifted A number: its value at zero.
+#' Where a score peaks, by a parabola
+#' @param totals A numeric vector: its values at no shift, and at one and two of the policy's steps.
 #' @noRd
-best_shift <- function(total, unshifted) {
+best_shift <- function(totals) {
   policy <- search_policy$audit$shifts
-  gains <- diff(c(unshifted, total(policy$step), total(2 * policy$step)))
+  gains <- diff(totals)
   if (!all(is.finite(gains))) {
     return(0)
   }
   peak <- policy$step * (0.5 + gains[1] / max(gains[1] - gains[2], 1e-9))
-  # Rounded, so that the last bits of this host's exp() do not reach the fit.
   min(max(round(peak * 50) / 50, policy$least), policy$most)
-}
-
-#' A function of a change in the log spreads, which gives the log-likelihood of one fold's groups
-#' @inheritParams audit_folds
-#' @param run A list from `as_run()`, fitted without that fold.
-#' @param fold An integer.
-#' @noRd
-fold_scorer <- function(plan, run, fold) {
-  if (is_anchored(run$choices)) {
-    run$state$classes <- lapply(run$state$classes, function(class) {
-      revised(class, expert = class$expert[fold])
-    })
-    run$state$gate <- run$state$gate[fold]
-  }
-  family <- family_of(plan$model)
-  mixture <- new_mixture(plan$model, run, plan$seed, averaged = TRUE)
-  rows <- rows_of_groups(plan, plan$sample[plan$folds$groups[plan$sample] == fold])
-  rows$panel <- panel_design(plan$model, rows)
-  prior <- log_shares(mixture, rows)
-  parts <- class_parts(mixture, rows)
-  function(shift) {
-    widen <- function(part) {
-      wider <- widened(c(part["log_spread"], part$variance), shift, family)
-      revised(part, log_spread = wider$log_spread, variance = wider[-1])
-    }
-    classify_groups(mixture, rows, prior, lapply(parts, widen))$total
-  }
 }
 
 #' A run's classes, with variances that are right for new groups

@@ -30,13 +30,13 @@ body_candidates <- function(rows) {
 }
 
 #' The jobs that train some members without each of some folds
-#' @param candidate A list from `body_candidates()`.
+#' @param candidates A list: some of `body_candidates()`.
 #' @inheritParams tries_body
 #' @param folds An integer vector.
 #' @param each An integer: the members for each fold.
 #' @noRd
 fold_members <- function(
-  candidate,
+  candidates,
   plan,
   folds = seq_len(plan$folds$members),
   each = search_policy$body$members(length(plan$sample))
@@ -48,7 +48,7 @@ fold_members <- function(
     lapply(folds, function(held) {
       body_jobs(
         plan,
-        candidate,
+        candidates,
         plan$sample[fold != held],
         plan$sample[fold == held],
         seeds[held, ]
@@ -57,47 +57,50 @@ fold_members <- function(
   )
 }
 
-#' The jobs that train a member for each of some seeds
+#' The jobs that train a member for each of some candidates and seeds
 #' @inheritParams fold_members
 #' @param rows,held Integer vectors: the rows to train on, and those to be scored on.
 #' @param seeds An integer vector.
 #' @noRd
-body_jobs <- function(plan, candidate, rows, held, seeds) {
+body_jobs <- function(plan, candidates, rows, held, seeds) {
   scaling <- plan$model$inputs$x$scaling
   y <- standard_outcome(plan$model, plan$rows$y)
   sample <- survey_sample(plan$rows$x, y, rows, scaling)
   columns <- survey_columns(sample)
   shapes <- list(input_shape = length(scaling$scale), output_shape = 3L * plan$k)
-  candidate$steps <- affordable_steps(columns$percentiles, candidate$steps)
-  deep <- candidate_branch(candidate, shapes, columns$percentiles)
   linear <- layer_dense(net_sequential(), shapes$output_shape, trainable = FALSE)$layers
-  network <- c(
-    shapes,
-    list(layers = list(sum_layer(list(linear, deep$layers), "member")), scaling = scaling)
-  )
   rows <- rep(rows, plan$weights[rows])
-  specification <- network_specification(network, FALSE, plan$model$control)
-  specification$loss <- list(name = "gaussian_mixture")
-  specification$optimizer <- cycled_optimizer(candidate, length(rows))
-  training <- list(
-    rows = rows,
-    epochs = candidate$epochs,
-    batch_size = candidate$batch_size,
-    shuffle = TRUE
-  )
-  trendless <- if (candidate$on_linear) columns$trendless else seq_len(shapes$input_shape)
-  start <- linear_start(sample, trendless, plan$k)
-  lapply(seeds, function(seed) {
-    weights <- unlist(c(start, branch_start(deep, shapes, seed)), use.names = FALSE)
-    list(
-      core = list(
-        specification = specification,
-        state = list(seed = seed, weights = weights),
-        plan = training
-      ),
-      run = list(seed = seed, candidate = candidate, held = held, network = network)
+  jobs <- lapply(candidates, function(candidate) {
+    candidate$steps <- affordable_steps(columns$percentiles, candidate$steps)
+    deep <- candidate_branch(candidate, shapes, columns$percentiles)
+    network <- c(
+      shapes,
+      list(layers = list(sum_layer(list(linear, deep$layers), "member")), scaling = scaling)
     )
+    specification <- network_specification(network, FALSE, plan$model$control)
+    specification$loss <- list(name = "gaussian_mixture")
+    specification$optimizer <- cycled_optimizer(candidate, length(rows))
+    training <- list(
+      rows = rows,
+      epochs = candidate$epochs,
+      batch_size = candidate$batch_size,
+      shuffle = TRUE
+    )
+    trendless <- if (candidate$on_linear) columns$trendless else seq_len(shapes$input_shape)
+    start <- linear_start(sample, trendless, plan$k)
+    lapply(seeds, function(seed) {
+      weights <- unlist(c(start, branch_start(deep, shapes, seed)), use.names = FALSE)
+      list(
+        core = list(
+          specification = specification,
+          state = list(seed = seed, weights = weights),
+          plan = training
+        ),
+        run = list(seed = seed, candidate = candidate, held = held, network = network)
+      )
+    })
   })
+  do.call(c, jobs)
 }
 
 #' The weights of a member's linear branch

@@ -9,23 +9,13 @@
 #' @noRd
 body_screening_stage <- function(numbers) {
   policy <- search_policy$body
-  folds <- function(plan) {
-    wanted <- policy$screening_rows / length(plan$sample)
-    seq_len(min(plan$folds$members, ceiling(plan$folds$members * wanted)))
-  }
   list(
     label = "Trying a shared body",
     jobs = function(plan, progress) {
       scores <- progress$body_scores
-      wanted <- tries_body(plan) &&
-        plan$tuned &&
-        length(plan$sample) >= policy$fewest_rows &&
-        isTRUE(is.finite(progress$held_out["mixture"])) &&
+      wanted <- isTRUE(is.finite(progress$held_out["mixture"])) &&
         (is.null(scores) || scores[length(scores)] > max(scores) - policy$longer_margin)
-      if (wanted) {
-        candidates <- body_candidates(length(plan$sample))[numbers]
-        do.call(c, lapply(candidates, fold_members, plan, folds(plan), policy$screening_members))
-      }
+      if (wanted) progress$foreseen %||% screening_jobs(plan, numbers)
     },
     absorb = function(plan, progress, runs) {
       runs <- split(runs, vapply(runs, function(run) run$candidate$number, 0))
@@ -34,13 +24,27 @@ body_screening_stage <- function(numbers) {
       best <- which.max(
         scores - policy$trendless_cost * !policy$candidates$trend[seq_along(scores)]
       )
-      progress <- revised(progress, body_scores = scores)
+      progress <- revised(progress, body_scores = scores, foreseen = NULL)
       if (!best %in% numbers || scores[best] + policy$most_gain < progress$held_out[["mixture"]]) {
         return(progress)
       }
       revised(progress, body = list(number = best, runs = runs[[match(best, numbers)]]))
     }
   )
+}
+
+#' @inheritParams tries_body
+#' @inheritParams body_screening_stage
+#' @return A list of jobs, or `NULL` if the plan has no body to choose.
+#' @noRd
+screening_jobs <- function(plan, numbers) {
+  policy <- search_policy$body
+  rows <- length(plan$sample)
+  if (tries_body(plan) && plan$tuned && plan$audited && rows >= policy$fewest_rows) {
+    members <- plan$folds$members
+    folds <- seq_len(min(members, ceiling(members * (policy$screening_rows / rows))))
+    fold_members(body_candidates(rows)[numbers], plan, folds, policy$screening_members)
+  }
 }
 
 #' Several members for every fold. A refit of a mixture that shares a body has no choice to make.
@@ -54,7 +58,7 @@ body_stage <- function() {
         return(NULL)
       }
       rows <- length(plan$sample)
-      jobs <- fold_members(body_candidates(rows)[[number]], plan)
+      jobs <- fold_members(body_candidates(rows)[number], plan)
       seeds <- function(runs) vapply(runs, `[[`, 0, "seed")
       jobs[!seeds(lapply(jobs, `[[`, "run")) %in% seeds(progress$body$runs)]
     },
@@ -87,8 +91,8 @@ body_yardstick_stage <- function() {
     label = "Checking one class",
     jobs = function(plan, progress) {
       if (has_body(progress) && !is.null(progress$body)) {
-        candidate <- body_candidates(length(plan$sample))[[progress$body$number]]
-        fold_members(candidate, one_class_plan(plan))
+        winner <- body_candidates(length(plan$sample))[progress$body$number]
+        fold_members(winner, one_class_plan(plan))
       }
     },
     absorb = function(plan, progress, runs) {
@@ -112,9 +116,9 @@ body_finish_stage <- function() {
       rows <- draw_order(length(plan$weights), plan$seed, "validation")
       rows <- rows[plan$weights[rows] > 0]
       held <- seq_len(min(policy$calibration_rows, length(rows) %/% 10))
-      candidate <- body_candidates(length(rows))[[progress$runs[[1]]$choices[[1]]$body$number]]
+      winner <- body_candidates(length(rows))[progress$runs[[1]]$choices[[1]]$body$number]
       seeds <- draw_seeds(policy$final_members, plan$seed, "starts")
-      body_jobs(plan, candidate, sort(rows[-held]), sort(rows[held]), seeds)
+      body_jobs(plan, winner, sort(rows[-held]), sort(rows[held]), seeds)
     },
     absorb = function(plan, progress, runs) {
       body <- score_body(plan, runs)

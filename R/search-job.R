@@ -8,15 +8,7 @@
 em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   model <- plan$model
   control <- model$control
-  mini_batch <- plan$costly ||
-    !is.null(control$batch_size) ||
-    plan$large && (everyone || sample_is_whole(plan))
-  # Classes mostly have one network and one choice, whose layers are then worked out once.
-  parts <- Map(list, model_parts(model), run$choices)
-  first <- first_identical(parts)
-  parts <- lapply(parts[unique(first)], function(one) {
-    part_specification(one[[1]], one[[2]], mini_batch, control)
-  })[match(first, unique(first))]
+  mini_batch <- takes_mini_batches(plan, everyone)
   solved <- plan$in_sample && is_exact(model)
   monotone <- solved && control$assignment != "stochastic"
   path <- if (monotone) "monotone" else "noisy"
@@ -25,8 +17,8 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   # A leap could take a start to another optimum, so a default search waits until each has its own.
   crawls <- is.null(plan$arguments$restarts) && plan$restarts > 1 && length(run$trace) > 0
   core <- list(
-    experts = parts[seq_len(plan$k)],
-    gate = if (length(parts) > plan$k) parts[[length(parts)]],
+    experts = NULL,
+    gate = NULL,
     shared = !is.null(model$inputs$shared),
     structure = if (!is_plain(run$structure)) {
       c(run$structure, if (!is_exact(model)) network_safeguards(model))
@@ -54,16 +46,44 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
       control$assignment == "soft" &&
       (crawls || has_ridges(model, run$structure)),
     validate = FALSE,
-    with_outputs = FALSE
+    with_outputs = FALSE,
+    trial = NULL
   )
-  list(core = revised(core, ...), run = run[c("start", "choices", "structure", "trace")])
+  job <- list(core = revised(core, ...), run = run[c("start", "choices", "structure", "trace")])
+  with_choices(run$choices, job, plan, everyone)
 }
 
-#' For each of some values, the position of the first that is identical to it
-#' @param values A list.
+#' @inheritParams em_job
 #' @noRd
-first_identical <- function(values) {
-  vapply(values, function(value) Position(function(other) identical(other, value), values), 0L)
+takes_mini_batches <- function(plan, everyone) {
+  plan$costly ||
+    !is.null(plan$model$control$batch_size) ||
+    plan$large && (everyone || sample_is_whole(plan))
+}
+
+#' A job with the networks that some choices make
+#' @param choices A list with a choice for each part.
+#' @param job A list from `em_job()`.
+#' @inheritParams em_job
+#' @noRd
+with_choices <- function(choices, job, plan, everyone = FALSE) {
+  mini_batch <- takes_mini_batches(plan, everyone)
+  parts <- model_parts(plan$model)
+  made <- vector("list", length(parts))
+  for (j in seq_along(parts)) {
+    # Classes mostly have one network and one choice, whose layers are then worked out once.
+    alike <- j > 1 &&
+      identical(choices[[j]], choices[[j - 1]]) &&
+      identical(parts[[j]], parts[[j - 1]])
+    made[[j]] <- if (alike) {
+      made[[j - 1]]
+    } else {
+      part_specification(parts[[j]], choices[[j]], mini_batch, plan$model$control)
+    }
+  }
+  job$core[c("experts", "gate")] <- list(made[seq_len(plan$k)], made[plan$k + 1][[1]])
+  job$run$choices <- choices
+  job
 }
 
 #' What keeps the variances of network classes within reason
@@ -152,7 +172,7 @@ as_run <- function(job, result) {
     return(c(result[c("state", "history")], job$run))
   }
   k <- length(result$sizes)
-  result$posterior <- structure(result$posterior, dim = c(length(result$posterior) / k, k))
+  dim(result$posterior) <- c(length(result$posterior) / k, k)
   result$trace <- c(job$run$trace, result$trace)
   c(result, job$run[c("start", "choices", "structure")])
 }

@@ -1,6 +1,8 @@
 #' @param runs A list of runs.
 #' @noRd
-ranked <- function(runs) runs[order(-signif(vapply(runs, `[[`, 0, "score"), 11))]
+ranked <- function(runs) {
+  if (length(runs) < 2) runs else runs[order(-signif(vapply(runs, `[[`, 0, "score"), 11))]
+}
 
 #' @param plan,progress Lists: a search's.
 #' @noRd
@@ -41,11 +43,7 @@ keep_leaders <- function(plan, progress, runs, count) {
   kept <- utils::head(sound, min(ceiling(count), length(sound)))
   status[sound] <- "dropped early"
   status[kept] <- "alive"
-  progress$starts[numbers(runs), c("status", "iterations", "score")] <- list(
-    status,
-    vapply(runs, function(run) length(run$trace), 0L),
-    vapply(runs, `[[`, 0, "score")
-  )
+  progress$starts <- with_fates(progress$starts, runs, status)
   for (run in runs[sound]) {
     if (nrow(run$posterior) == length(plan$sample) && plan$restarts > 1) {
       progress$classes[[run$start]] <- max.col(run$posterior, "first")
@@ -68,6 +66,19 @@ keep_leaders <- function(plan, progress, runs, count) {
     dead_end = which.max(tabulate(c(lost, integer()), plan$k)),
     error = if (is.null(lost) || plan$k == 1) runs[[1]]$error
   )
+}
+
+#' @param starts A data frame: a search's.
+#' @inheritParams ranked
+#' @param status A character vector, one for each run.
+#' @noRd
+with_fates <- function(starts, runs, status) {
+  numbers <- vapply(runs, `[[`, 0L, "start")
+  starts <- as.list(starts)
+  starts$status[numbers] <- status
+  starts$iterations[numbers] <- vapply(runs, function(run) length(run$trace), 0L)
+  starts$score[numbers] <- vapply(runs, `[[`, 0, "score")
+  list2DF(starts)
 }
 
 #' Hubert and Arabie's (1985) agreement between two partitions

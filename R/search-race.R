@@ -115,12 +115,13 @@ start_stage <- function() {
     },
     absorb = function(plan, progress, runs) {
       runs <- c(progress$first_starts, runs)
-      starts <- data.frame(
-        kind = if (plan$k == 1) "one class" else start_kinds(plan)[seq_along(runs)],
-        status = rep("alive", length(runs)),
+      starts <- list(
+        kind = if (plan$k == 1) "one class" else start_kinds(plan),
+        status = "alive",
         iterations = 0L,
         score = NA_real_
       )
+      starts <- list2DF(lapply(starts, rep_len, length(runs)))
       race <- search_policy$race
       unsure <- !plan$in_sample &&
         is.null(plan$rows$group) &&

@@ -113,7 +113,8 @@ em_job_record <- function(job) {
     "row_weights",
     "keep_means",
     "accelerate",
-    "validate"
+    "validate",
+    "trial"
   )
   list(c(core[always], Filter(in_use, core[sometimes])), NULL)
 }

@@ -6,11 +6,13 @@
 #' `absorb(plan, progress, runs)`, which gives the new progress. It is repeated while any
 #' `again(progress)` holds. A stage that needs a whole search of its own has `plan(plan, progress)`
 #' instead, and its `absorb(search, found)` gives the new search. One that needs no work has only
-#' `revise(search)`.
+#' `revise(search)`. One that has only `foresee(plan)` makes the jobs of a later stage,
+#' which finds them in `progress$foreseen`.
 #' @noRd
 search_stages <- function() {
   list(
     thin = list(revise = with_thinned_groups),
+    foresee_bodies = list(foresee = function(plan) screening_jobs(plan, 1:2)),
     one_class = one_class_stage(),
     pilot = pilot_stage(),
     first_starts = first_start_stage(),
@@ -54,6 +56,8 @@ search_mixtures <- function(plans, run, stages = search_stages()) {
   for (stage in stages) {
     searches <- if (!is.null(stage$revise)) {
       lapply(searches, stage$revise)
+    } else if (!is.null(stage$foresee)) {
+      foresee_jobs(searches, stage, run)
     } else if (is.null(stage$jobs)) {
       run_searches(searches, stage, run)
     } else {
@@ -67,6 +71,7 @@ search_mixtures <- function(plans, run, stages = search_stages()) {
 #' @noRd
 new_progress <- function() {
   list(
+    foreseen = NULL, # jobs that were made before their stage
     single = NULL, # the best run with one class
     pilot = NULL, # a brief run with one class, and its outputs
     linear = NULL, # runs of linear experts, best first
@@ -94,11 +99,11 @@ new_progress <- function() {
 #' @noRd
 revised <- function(record, ...) {
   changes <- list(...)
-  unknown <- names(changes)[!names(changes) %in% names(record)]
-  if (length(unknown) > 0) {
-    abort("The search has no field ", listed(unknown), ".")
+  places <- match(names(changes), names(record))
+  if (anyNA(places)) {
+    abort("The search has no field ", listed(names(changes)[is.na(places)]), ".")
   }
-  record[names(changes)] <- changes
+  record[places] <- changes
   record
 }
 
@@ -111,25 +116,42 @@ run_stage <- function(searches, stage, run) {
     if (is.null(search$progress$dead_end)) stage$jobs(search$plan, search$progress)
   })
   involved <- which(!vapply(jobs, is.null, NA))
-  owner <- factor(rep(seq_along(searches), lengths(jobs)), seq_along(searches))
+  if (length(involved) == 0) {
+    return(searches)
+  }
+  counts <- lengths(jobs)
   jobs <- as.list(do.call(c, jobs))
   results <- run(jobs, stage$label)
   # A job lost with its worker says nothing about the mixture, and leaving it out would change it.
   fatal <- c("nnmix_worker_lost", "nnmix_memory", "nnmix_engine", "nnmix_shared_data")
-  lost <- Find(function(result) inherits(result, fatal), results)
-  if (!is.null(lost)) {
-    stop(lost)
+  for (result in results) {
+    if (inherits(result, fatal)) stop(result)
   }
-  runs <- split(Map(as_run, jobs, results), owner)
+  runs <- Map(as_run, jobs, results)
+  before <- cumsum(counts) - counts
   for (i in involved) {
-    searches[[i]]$progress <- stage$absorb(searches[[i]]$plan, searches[[i]]$progress, runs[[i]])
+    own <- runs[before[i] + seq_len(counts[i])]
+    searches[[i]]$progress <- stage$absorb(searches[[i]]$plan, searches[[i]]$progress, own)
   }
-  again <- Filter(
-    function(i) !is.null(stage$again) && stage$again(searches[[i]]$progress),
-    involved
-  )
+  again <- if (!is.null(stage$again)) {
+    Filter(function(i) stage$again(searches[[i]]$progress), involved)
+  }
   if (length(again) > 0) {
     searches[again] <- run_stage(searches[again], stage, run)
+  }
+  searches
+}
+
+#' A lone search leaves threads idle, which then begin these jobs. Several keep them busy as it is.
+#' @inheritParams run_stage
+#' @noRd
+foresee_jobs <- function(searches, stage, run) {
+  searches <- lapply(searches, function(search) {
+    jobs <- stage$foresee(search$plan)
+    revised(search, progress = revised(search$progress, foreseen = jobs))
+  })
+  if (length(searches) == 1 && !is.null(searches[[1]]$progress$foreseen)) {
+    run(searches[[1]]$progress$foreseen, NULL, ahead = TRUE)
   }
   searches
 }
@@ -145,4 +167,11 @@ run_searches <- function(searches, stage, run) {
     searches[involved] <- Map(stage$absorb, searches[involved], found)
   }
   searches
+}
+
+#' For each of some values, the position of the first that is identical to it
+#' @param values A list.
+#' @noRd
+first_identical <- function(values) {
+  vapply(values, function(value) Position(function(other) identical(other, value), values), 0L)
 }

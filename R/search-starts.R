@@ -64,7 +64,8 @@ start_features <- function(plan, pilot) {
   rows <- which(plan$sample_weights[plan$index] > 0)
   index <- match(plan$index[rows], plan$sample)
   # Rounded, so that the last bits of the units, or of this host's exp(), cannot reorder the groups.
-  mean_by_group <- function(values) signif(rowsum(values, index) / tabulate(index), 7)
+  sizes <- tabulate(index)
+  mean_by_group <- function(values) signif(as.matrix(sum_by_group(values, index)) / sizes, 7)
   family <- family_of(plan$model)
   y <- (plan[["y"]] %||% standard_outcome(plan$model, plan$rows$y))[rows, , drop = FALSE]
   # A row of no trials has no observed share.
@@ -79,12 +80,17 @@ start_features <- function(plan, pilot) {
   predictors <- read_rows(plan$rows[["gate"]] %||% plan$rows$x, rows)
   within <- function(values) values - mean_by_group(values)[index]
   tied <- !is.null(pilot$structure) && ties_rows(pilot$structure)
-  time <- within(panel_design(plan$model, plan$rows)$time[rows] %||% numeric(length(rows)))
+  time <- panel_design(plan$model, plan$rows)$time[rows]
+  time <- if (!is.null(time)) within(time)
   list(
     heap = if (!is.null(plan$model$heap)) {
       mean_by_group(0 + (y[, 1] == standard_outcome(plan$model, plan$model$heap$value))) == 1
     },
-    trend = mean_by_group(time * residual) / pmax(mean_by_group(time * time), 1e-9),
+    trend = if (is.null(time)) {
+      double(length(sizes))
+    } else {
+      mean_by_group(time * residual) / pmax(mean_by_group(time * time), 1e-9)
+    },
     response = mean_by_group(response),
     residual = mean_by_group(residual),
     spread = mean_by_group(abs(if (tied) within(residual) else residual - stats::median(residual))),
@@ -136,7 +142,7 @@ start_classes <- function(kind, turn, features, plan, seed) {
     widths[1] <- 4 * widths[1]
   }
   bands <- function(values) {
-    place <- (order(order(values, noise)) - 0.5) / count
+    place <- (places_in_order(values, noise) - 0.5) / count
     findInterval(place, cumsum(widths) / sum(widths)) + 1L
   }
   predictor <- features$predictors[, ceiling(draws[count + k + 1] * ncol(features$predictors))]
@@ -149,7 +155,7 @@ start_classes <- function(kind, turn, features, plan, seed) {
     predictor = bands(predictor),
     heap = {
       rest <- which(!features$heap)
-      place <- order(order(features$residual[rest], noise[rest]))
+      place <- places_in_order(features$residual[rest], noise[rest])
       replace(rep(k, count), rest, as.integer(ceiling(place * (k - 1) / length(rest))))
     },
     crossing = {
@@ -161,7 +167,7 @@ start_classes <- function(kind, turn, features, plan, seed) {
       if (family_of(plan$model)$labelled) {
         size <- ceiling(10 * ncol(features$predictors) / features$rows)
       }
-      place <- order(order(noise))
+      place <- places_in_order(noise)
       if (k * size > count) {
         bands(noise)
       } else {
@@ -176,6 +182,14 @@ start_classes <- function(kind, turn, features, plan, seed) {
   } else {
     classes
   }
+}
+
+#' Each value's place among them all, from the least
+#' @param ... Numeric vectors. The later ones break ties.
+#' @noRd
+places_in_order <- function(...) {
+  order <- order(..., method = "radix")
+  replace(order, order, seq_along(order))
 }
 
 #' The user's own start, as responsibilities with a row for each group

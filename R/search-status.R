@@ -18,11 +18,12 @@ run_status <- function(run, plan) {
     (family$log_spreads %||% typical_log_spread)(class$variance)
   })
   log_spreads <- matrix(unlist(log_spreads), ncol = plan$k)
+  sizes <- run$sizes + 1e-9
   log_ratio <- vapply(
     seq_len(plan$k),
     function(j) {
-      rest <- apply(log_spreads[, -j, drop = FALSE], 1, stats::weighted.mean, run$sizes[-j] + 1e-9)
-      min(log_spreads[, j] - rest, Inf)
+      rest <- log_spreads[, -j, drop = FALSE] * rep(sizes[-j], each = nrow(log_spreads))
+      min(log_spreads[, j] - rowSums(rest) / sum(sizes[-j]), Inf)
     },
     0
   )

@@ -61,11 +61,12 @@ tuning_stage <- function(round) {
       present <- suited_choices(best$choices, best$structure, plan$k)
       tried <- Filter(function(change) is.null(change$tied) || ties_rows(best$structure), round)
       changed <- lapply(tried, function(change) lapply(present, changed_choice, change))
-      changed <- setdiff(changed, list(present))
+      changed <- unique(c(list(present), changed))[-1]
       if (length(changed) == 0) {
         return(NULL)
       }
-      lapply(c(list(present), changed), candidate_job, plan, best)
+      job <- candidate_job(present, plan, best)
+      c(list(job), lapply(changed, with_choices, job, plan))
     },
     absorb = function(plan, progress, runs) {
       runs <- Filter(function(run) is.null(run$error), runs)
@@ -83,7 +84,7 @@ changed_choice <- function(choice, change) {
   if (!is.null(change$penalty)) {
     change$penalty <- change$penalty * choice$penalty
   }
-  open <- intersect(names(change), names(choice))
+  open <- names(change)[names(change) %in% names(choice)]
   choice[open] <- change[open]
   choice
 }

@@ -2,7 +2,7 @@
 node_store <- new.env(parent = emptyenv())
 
 #' What runs on a cluster's node
-#' @inheritParams execute_jobs
+#' @inheritParams run_on_team
 #' @param job A list.
 #' @noRd
 node_keep <- function(task, data) {

@@ -4,7 +4,7 @@
 #' of the data, and more than one, so that uneven jobs balance out. foreach hands results back only
 #' when all are in, so a worker that can see the checkpoint folder saves its own. A bundle whose
 #' worker died comes back as `NULL`, and its jobs are tried once more, each on its own.
-#' @inheritParams execute_jobs
+#' @inheritParams run_on_team
 #' @param backend An environment from `new_backend()`.
 #' @param files A list with each job's `checkpoint_file()`. Or `NULL`.
 #' @noRd
@@ -82,7 +82,7 @@ foreach_work <- function(request, order) {
 }
 
 #' Run jobs on a worker's one thread. A fault of the whole run becomes each job's result.
-#' @inheritParams execute_jobs
+#' @inheritParams run_on_team
 #' @param ... Passed to `execute_jobs()`.
 #' @noRd
 run_in_worker <- function(task, data, jobs, ...) {

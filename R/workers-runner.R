@@ -6,6 +6,9 @@
 #' can stand in for it. A job that sends events to R has a `new_handler`: a function of the job that
 #' returns a function of an event.
 #'
+#' `run(jobs, label, ahead = TRUE)` gives nothing. It says that just these jobs will probably be
+#' asked for, so that spare threads may begin them.
+#'
 #' @param backend An environment from `new_backend()`.
 #' @param task A string: `"fits"` or `"mixtures"`.
 #' @param data A list: what all the jobs read.
@@ -21,13 +24,20 @@ with_runner <- function(backend, task, data, settings, use, records = fit_record
   on.exit(unlock_checkpoint(backend))
   checkpoint <- open_checkpoint(backend, records$data, settings)
   on.exit(if (backend$kind == "cluster") release_cluster(backend), add = TRUE)
-  use(function(jobs, label) {
+  team <- NULL
+  run <- function(jobs, label, ahead = FALSE) {
+    if (ahead && team$threads == 1) {
+      return(NULL)
+    }
     files <- if (!is.null(checkpoint)) lapply(lapply(jobs, records$job), job_file, checkpoint)
     results <- if (is.null(files)) vector("list", length(jobs)) else read_work(files)
     for (job in which(!vapply(results, is.null, NA))) {
       results[job] <- list(records$upgrade(results[[job]], jobs[[job]]))
     }
     waiting <- which(vapply(results, is.null, NA))
+    if (ahead) {
+      return(if (length(waiting) > 0) begin_ahead(team, task, data, jobs[waiting]))
+    }
     advance <- progress_bar(label, length(waiting), environment())
     deliver <- function(position, result) {
       job <- waiting[position]
@@ -40,60 +50,17 @@ with_runner <- function(backend, task, data, settings, use, records = fit_record
     if (length(waiting) > 0) {
       switch(
         backend$kind,
-        threads = execute_jobs(task, data, jobs[waiting], backend$threads, deliver),
+        threads = run_on_team(team, task, data, jobs[waiting], deliver),
         cluster = run_on_cluster(backend, task, data, jobs[waiting], deliver),
         foreach = run_on_foreach(backend, task, data, jobs[waiting], deliver, files[waiting])
       )
     }
     results
-  })
-}
-
-#' Run jobs in this process
-#' @inheritParams with_runner
-#' @param jobs A list of jobs.
-#' @param threads A number.
-#' @param deliver A function of a job's position and its result, called as each ends.
-#' @return A list of results and error conditions.
-#' @noRd
-execute_jobs <- function(task, data, jobs, threads, deliver = function(position, result) NULL) {
-  results <- vector("list", length(jobs))
-  handlers <- lapply(jobs, function(job) if (!is.null(job$new_handler)) job$new_handler(job))
-  hooks <- list(
-    # A callback's error ends its own job and no other.
-    notify = function(job, event) {
-      tryCatch(handlers[[job]](event), error = function(error) {
-        results[[job]] <<- error
-        list(stop = TRUE)
-      })
-    },
-    finished = function(job, result) {
-      results[[job]] <<- results[[job]] %||% result_or_error(result)
-      deliver(job, results[[job]])
-    }
-  )
-  cores <- lapply(jobs, `[[`, "core")
-  load_engines(cores)
-  # A mixture's experts, and its gate, can each keep a thread busy for every fold.
-  useful <- sum(vapply(cores, function(core) (length(core$experts) + 1) * (core$members %||% 1), 0))
-  if (task == "mixtures" && length(jobs) > 0 && trains_network(jobs[[1]])) {
-    task <- "fits"
-    data <- list(x = data$x, y = data$settings$y)
   }
-  run <- if (task == "fits") cpp_run_fits else cpp_run_mixtures
-  native(run(data, cores, min(threads, useful), hooks))
-  results
-}
-
-#' Whether a job trains one network. Among a mixture's jobs, a stage has only such jobs, or none.
-#' @param job A list.
-#' @noRd
-trains_network <- function(job) !is.null(job$core[["plan"]])
-
-#' @param result A list: what the core made of a job.
-#' @noRd
-result_or_error <- function(result) {
-  if (is.null(result[["error"]])) result else new_condition(result[["error"]], kind = result$kind)
+  with_team(backend$threads %||% 1L, function(opened) {
+    team <<- opened
+    use(run)
+  })
 }
 
 #' What decides whether two processes give the same bits

@@ -171,29 +171,40 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
-// cpp_run_fits
-SEXP cpp_run_fits(SEXP data, SEXP jobs, int threads, SEXP hooks);
-RcppExport SEXP _nnmix_cpp_run_fits(SEXP dataSEXP, SEXP jobsSEXP, SEXP threadsSEXP, SEXP hooksSEXP) {
+// cpp_with_team
+SEXP cpp_with_team(int threads, SEXP use);
+RcppExport SEXP _nnmix_cpp_with_team(SEXP threadsSEXP, SEXP useSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type jobs(jobsSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type hooks(hooksSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_run_fits(data, jobs, threads, hooks));
+    Rcpp::traits::input_parameter< SEXP >::type use(useSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_with_team(threads, use));
     return rcpp_result_gen;
 END_RCPP
 }
-// cpp_run_mixtures
-SEXP cpp_run_mixtures(SEXP data, SEXP jobs, int threads, SEXP hooks);
-RcppExport SEXP _nnmix_cpp_run_mixtures(SEXP dataSEXP, SEXP jobsSEXP, SEXP threadsSEXP, SEXP hooksSEXP) {
+// cpp_begin_jobs
+SEXP cpp_begin_jobs(SEXP team, bool fits, SEXP data, SEXP jobs, int width);
+RcppExport SEXP _nnmix_cpp_begin_jobs(SEXP teamSEXP, SEXP fitsSEXP, SEXP dataSEXP, SEXP jobsSEXP, SEXP widthSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type team(teamSEXP);
+    Rcpp::traits::input_parameter< bool >::type fits(fitsSEXP);
     Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
     Rcpp::traits::input_parameter< SEXP >::type jobs(jobsSEXP);
-    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    Rcpp::traits::input_parameter< int >::type width(widthSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_begin_jobs(team, fits, data, jobs, width));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_finish_jobs
+SEXP cpp_finish_jobs(SEXP team, int ticket, SEXP hooks);
+RcppExport SEXP _nnmix_cpp_finish_jobs(SEXP teamSEXP, SEXP ticketSEXP, SEXP hooksSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type team(teamSEXP);
+    Rcpp::traits::input_parameter< int >::type ticket(ticketSEXP);
     Rcpp::traits::input_parameter< SEXP >::type hooks(hooksSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_run_mixtures(data, jobs, threads, hooks));
+    rcpp_result_gen = Rcpp::wrap(cpp_finish_jobs(team, ticket, hooks));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -380,8 +391,9 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_class_forecast", (DL_FUNC) &_nnmix_cpp_class_forecast, 1},
     {"_nnmix_cpp_run_program", (DL_FUNC) &_nnmix_cpp_run_program, 3},
     {"_nnmix_cpp_normalize", (DL_FUNC) &_nnmix_cpp_normalize, 2},
-    {"_nnmix_cpp_run_fits", (DL_FUNC) &_nnmix_cpp_run_fits, 4},
-    {"_nnmix_cpp_run_mixtures", (DL_FUNC) &_nnmix_cpp_run_mixtures, 4},
+    {"_nnmix_cpp_with_team", (DL_FUNC) &_nnmix_cpp_with_team, 2},
+    {"_nnmix_cpp_begin_jobs", (DL_FUNC) &_nnmix_cpp_begin_jobs, 5},
+    {"_nnmix_cpp_finish_jobs", (DL_FUNC) &_nnmix_cpp_finish_jobs, 3},
     {"_nnmix_cpp_session_open", (DL_FUNC) &_nnmix_cpp_session_open, 2},
     {"_nnmix_cpp_session_close", (DL_FUNC) &_nnmix_cpp_session_close, 1},
     {"_nnmix_cpp_session_is_live", (DL_FUNC) &_nnmix_cpp_session_is_live, 1},

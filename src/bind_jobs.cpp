@@ -1,4 +1,6 @@
-// The two kinds of job. Each result goes to hooks$finished() as it arrives.
+// A team of threads, and rounds of the two kinds of job. Each result goes to hooks$finished().
+#include <map>
+
 #include "bridge/r_owner.h"
 #include "core/mixture/em.h"
 #include "core/train/session.h"
@@ -6,39 +8,117 @@
 using namespace nnmix;
 using namespace nnmix::bridge;
 
-// [[Rcpp::export(rng = false)]]
-SEXP cpp_run_fits(SEXP data, SEXP jobs, int threads, SEXP hooks) {
-  return guarded([&] {
+namespace {
+
+// These two keep R's data alive, and its files open, for as long as jobs may read them.
+struct FitInput {
+  explicit FitInput(SEXP list)
+      : source(list), data(views.dataset(list), views.dataset(field(list, "validation"))) {}
+
+  Rcpp::RObject source;
+  Views views;
+  TrainingData data;
+};
+
+struct MixtureInput {
+  explicit MixtureInput(SEXP list)
+      : source(list),
+        data(from_r(field(list, "settings")), views.of(field(list, "x")),
+             views.of(field(list, "gate")), views.of(field(list, "shared")), engines()) {}
+
+  // libtorch may have been loaded since.
+  bool stands_for(SEXP list) const {
+    return source == list && data.engines.torch == engines().torch;
+  }
+
+  Rcpp::RObject source;
+  Views views;
+  MixtureData data;
+};
+
+// A team as R holds it, with the rounds that have begun and not yet been served.
+class OpenTeam {
+ public:
+  explicit OpenTeam(Index threads) : team_(threads), handle_(this, false) {}
+  ~OpenTeam() { R_ClearExternalPtr(handle_); }
+  OpenTeam(const OpenTeam&) = delete;
+  OpenTeam& operator=(const OpenTeam&) = delete;
+
+  SEXP handle() const { return handle_; }
+
+  int begin(bool fits, SEXP data, Value jobs, Index width) {
+    const Index count = length(jobs.items());
+    Job job = fits ? fit_job(data, std::move(jobs)) : mixture_job(data, std::move(jobs));
+    ++last_ticket_;
+    rounds_.try_emplace(last_ticket_, team_, count, width, std::move(job));
+    return last_ticket_;
+  }
+
+  void finish(int ticket, Owner& owner) {
+    const auto taken = rounds_.extract(ticket);
+    if (taken.empty()) damaged("its jobs were never begun");
+    taken.mapped().serve(owner);
+  }
+
+ private:
+  static Job fit_job(SEXP data, Value jobs) {
     const Engines available = engines();
-    const Value list = from_r(jobs);
-    Views views;
-    TrainingData shared{views.dataset(data), views.dataset(field(data, "validation"))};
-    for (const Value::Field& job : list.items())
-      shared.prepare(job.value["specification"], available.kernels);
-    const Job train = [&](Index number, Host& host) {
-      const Value& job = list.at(number);
+    const auto input = std::make_shared<FitInput>(data);
+    for (const Value::Field& job : jobs.items())
+      input->data.prepare(job.value["specification"], available.kernels);
+    return [input, jobs = std::move(jobs), available](Index number, Host& host) {
+      const Value& job = jobs.at(number);
       return open_session(job["specification"], job["state"], available)
-          ->train(shared, job["plan"], host);
+          ->train(input->data, job["plan"], host);
     };
-    ROwner owner(hooks);
-    run_jobs(length(list.items()), threads, train, owner);
-    return R_NilValue;
+  }
+
+  // All stages of a search read the same data, which are prepared once.
+  Job mixture_job(SEXP data, Value jobs) {
+    if (!mixture_ || !mixture_->stands_for(data)) {
+      mixture_.reset();
+      mixture_ = std::make_shared<const MixtureInput>(data);
+    }
+    return [input = mixture_, jobs = std::move(jobs)](Index number, Host& host) {
+      const MixtureData& shared = input->data;
+      return run_em(shared, EmJob(jobs.at(number), shared.panel, *shared.family), host);
+    };
+  }
+
+  Team team_;
+  std::shared_ptr<const MixtureInput> mixture_;
+  std::map<int, Round> rounds_;
+  int last_ticket_ = 0;
+  Rcpp::XPtr<OpenTeam> handle_;
+};
+
+}  // namespace
+
+// Calls use(team). However that ends, all rounds are cancelled and all threads joined.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_with_team(int threads, SEXP use) {
+  OpenTeam open(threads);
+  const Rcpp::RObject result = Rcpp::unwindProtect([&] {
+    SEXP value = Rf_eval(PROTECT(Rf_lang2(use, open.handle())), R_BaseEnv);
+    UNPROTECT(1);
+    return value;
+  });
+  return result;
+}
+
+// Gives a ticket for cpp_finish_jobs().
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_begin_jobs(SEXP team, bool fits, SEXP data, SEXP jobs, int width) {
+  return guarded([&] {
+    return to_r(Value(Rcpp::XPtr<OpenTeam>(team)->begin(fits, data, from_r(jobs), width)));
   });
 }
 
 // [[Rcpp::export(rng = false)]]
-SEXP cpp_run_mixtures(SEXP data, SEXP jobs, int threads, SEXP hooks) {
+SEXP cpp_finish_jobs(SEXP team, int ticket, SEXP hooks) {
   return guarded([&] {
-    const Value list = from_r(jobs);
-    Views views;
-    const MixtureData shared(from_r(field(data, "settings")), views.of(field(data, "x")),
-                             views.of(field(data, "gate")), views.of(field(data, "shared")),
-                             engines());
-    const Job fit = [&](Index number, Host& host) {
-      return run_em(shared, EmJob(list.at(number), shared.panel, *shared.family), host);
-    };
     ROwner owner(hooks);
-    run_jobs(length(list.items()), threads, fit, owner);
+    Rcpp::XPtr<OpenTeam>(team)->finish(ticket, owner);
     return R_NilValue;
   });
 }

@@ -1,42 +1,78 @@
 # The sections of speed.R for mixtures on many cores and on much data.
 
 source(bench_file("tasks.R"))
+source(bench_file("unit-tasks.R"))
 
-#' The seconds that a default fit spends on each job, as a list with a vector for each stage
+#' Where the time of a fit goes
 #' @param fit A function that fits on one worker.
+#' @return A list: its `total` seconds, and its `stages`. Each of those has the seconds that R spent
+#'   `before` it, the `seconds` and `networks` of each job, and whether the jobs were `foreseen`.
 job_lengths <- function(fit) {
-  stages <- list()
-  execute <- nnmix:::execute_jobs
-  on.exit(utils::assignInNamespace("execute_jobs", execute, "nnmix"))
-  timed <- function(task, data, jobs, threads, deliver) {
-    ends <- as.double(Sys.time())
-    results <- execute(task, data, jobs, threads, function(position, result) {
-      ends <<- c(ends, as.double(Sys.time()))
-      deliver(position, result)
-    })
-    networks <- function(job) {
-      max(1, length(job$core$experts) + !is.null(job$core$gate)) * max(1, job$core$members)
-    }
-    stages <<- c(stages, list(list(seconds = diff(ends), networks = sapply(jobs, networks))))
-    results
+  now <- function() as.double(Sys.time())
+  networks <- function(job) {
+    max(1, length(job$core$experts) + !is.null(job$core$gate)) * max(1, job$core$members)
   }
-  utils::assignInNamespace("execute_jobs", timed, "nnmix")
-  list(total = seconds(fit()), stages = stages)
+  own <- mget(c("run_on_team", "foresee_jobs"), asNamespace("nnmix"))
+  put <- function(functions) Map(utils::assignInNamespace, names(functions), functions, "nnmix")
+  on.exit(put(own))
+  stages <- list()
+  foreseen <- NULL
+  put(list(
+    foresee_jobs = function(...) {
+      searches <- own$foresee_jobs(...)
+      foreseen <<- c(foreseen, searches[[1]]$progress$foreseen)
+      searches
+    },
+    run_on_team = function(team, task, data, jobs, deliver) {
+      ends <- now()
+      results <- own$run_on_team(team, task, data, jobs, function(position, result) {
+        ends <<- c(ends, now())
+        deliver(position, result)
+      })
+      stages[[length(stages) + 1]] <<- list(jobs = jobs, ends = ends)
+      results
+    }
+  ))
+  gc()
+  start <- now()
+  fit()
+  total <- now() - start
+  last_ends <- c(start, sapply(stages, function(stage) max(stage$ends)))
+  describe <- function(stage, last_end) {
+    list(
+      before = stage$ends[1] - last_end,
+      seconds = diff(stage$ends),
+      networks = sapply(stage$jobs, networks),
+      foreseen = identical(stage$jobs, foreseen)
+    )
+  }
+  list(total = total, stages = Map(describe, stages, last_ends[seq_along(stages)]))
 }
 
 #' The speed-up on some cores, if nothing but the lengths of the jobs held it back
 #'
 #' A stage lasts as long as its work shared evenly, or as its longest job. On threads the networks
-#' of a job train side by side; its E-steps do not, which this leaves out.
+#' of a job train side by side; what lies between their steps does not, which this leaves out.
+#' Foreseen jobs begin with the first stage, and each keeps a thread from the stages that it meets.
 #' @param measured A list from `job_lengths()`.
-#' @param cores A number.
+#' @param cores A number, greater than that of the foreseen jobs.
 #' @param threads A flag: whether the cores are threads, not processes.
 projected_gain <- function(measured, cores, threads) {
-  stage_time <- function(stage) {
-    max(sum(stage$seconds) / cores, stage$seconds / if (threads) stage$networks else 1)
+  stages <- measured$stages
+  ahead <- lapply(stages, function(stage) if (threads && stage$foreseen) stage$seconds)
+  ahead_ends <- stages[[1]]$before + unlist(ahead)
+  clock <- 0
+  for (stage in stages) {
+    clock <- clock + stage$before
+    free <- cores - sum(ahead_ends > clock)
+    clock <- if (threads && stage$foreseen) {
+      max(clock, ahead_ends)
+    } else {
+      clock + max(sum(stage$seconds) / free, stage$seconds / if (threads) stage$networks else 1)
+    }
   }
-  in_r <- measured$total - sum(unlist(lapply(measured$stages, `[[`, "seconds")))
-  measured$total / (in_r + sum(sapply(measured$stages, stage_time)))
+  after <- measured$total - sum(unlist(lapply(stages, `[`, c("before", "seconds"))))
+  measured$total / (clock + after)
 }
 
 #' Two classes of curves, in groups with levels of their own
@@ -74,22 +110,26 @@ time_apart <- function(prepare, ...) {
 }
 
 mixture_cores <- function() {
-  panel <- task_panel(240)$data
-  gated <- task_gated(1200)$data
-  fits <- list(
-    panel = function(workers) fit_mixture(y ~ . | id, panel, 3, seed = 1, workers = workers),
-    gated = function(workers) {
-      gate <- ~ x1 + x2 + x3 + x4 + x5
-      fit_mixture(y ~ . - id, gated, 3, gate = gate, seed = 1, workers = workers)
-    }
+  turns <- 21
+  models <- list(
+    panel = list(y ~ . | id, task_panel()$data, 3),
+    gated = list(y ~ . - id, task_gated()$data, 3, gate = ~ x1 + x2 + x3 + x4 + x5),
+    choice = list(y ~ . | id, task_choice()$data, 2),
+    hidden_classes = list(y ~ . | id, task_hidden_classes()$data, 3, time = quote(time))
   )
-  figures <- sapply(fits, function(fit) {
-    times <- race(function() fit(1), function() fit(2))
-    measured <- job_lengths(function() fit(1))
-    gains <- function(threads) {
-      sapply(c(`2` = 2, `16` = 16, `64` = 64), projected_gain, measured = measured, threads)
+  figures <- sapply(models, function(model) {
+    fit <- function(workers) do.call(fit_mixture, c(model, seed = 1, workers = workers))
+    fit(2)
+    one_turn <- function() {
+      measured <- job_lengths(function() fit(1))
+      c(
+        measured_on_2 = seconds(fit(1)) / seconds(fit(2)),
+        threads_16 = projected_gain(measured, 16, TRUE),
+        threads_64 = projected_gain(measured, 64, TRUE),
+        processes_16 = projected_gain(measured, 16, FALSE)
+      )
     }
-    c(measured_on_2 = times[1] / times[2], threads = gains(TRUE), processes = gains(FALSE))
+    apply(replicate(turns, one_turn()), 1, median)
   })
   cat("A default mixture's speed-up, measured and worked out from its jobs' lengths:\n")
   print(t(figures), digits = 3)

@@ -20,7 +20,7 @@ using Clock = std::chrono::steady_clock;
 using Lock = std::unique_lock<std::mutex>;
 constexpr std::chrono::milliseconds kTick{50};
 
-// Unwinds a job whose run was cancelled. It is no std::exception, so attempt() lets it through.
+// Unwinds a job whose round was cancelled. It is no std::exception, so attempt() lets it through.
 struct Cancelled {};
 
 Value failure(const std::string& message, const std::string& kind) {
@@ -66,34 +66,95 @@ class CallerHost : public Host {
   Clock::time_point next_tick_ = Clock::now() + kTick;
 };
 
-// One mutex guards everything here but `cancelled_`.
-class Team {
- public:
-  Team(Index count, const Job& job) : count_(count), job_(job) {}
+struct Letter {
+  Index job;
+  Value content;
+  bool is_result;
+};
 
-  // The body of each thread.
-  void work() {
-    Lock lock(mutex_);
-    while (!cancelled_ && finished_ < count_) {
-      if (next_job_ < count_) {
-        run_job(next_job_++, lock);
-      } else if (!batches_.empty()) {
-        run_task(*batches_.front(), lock);
-      } else {
-        work_changed_.wait(lock);
-      }
+// The tasks of one for_each().
+struct Batch {
+  const std::function<void(Index)>& task;
+  std::vector<std::exception_ptr> errors;
+  Index next = 0;
+  Index done = 0;
+};
+
+}  // namespace
+
+struct Round::Work {
+  Work(Index jobs, Index threads, Job body) : count(jobs), width(threads), job(std::move(body)) {}
+
+  const Index count;
+  const Index width;
+  const Job job;
+  bool on_threads = false;
+  std::atomic<bool> cancelled{false};
+  bool served = false;
+  Index next_job = 0;
+  Index running = 0;
+  std::deque<Letter> mail;
+  std::deque<Letter> answers;
+};
+
+// What a team's threads have to do. One mutex guards all that is not atomic, here and in the
+// rounds.
+class Team::Board {
+ public:
+  using Work = Round::Work;
+
+  explicit Board(Index most_threads) : most_threads_(most_threads) {}
+
+  ~Board() {
+    {
+      const Lock lock(mutex_);
+      closed_ = true;
+      work_posted_.notify_all();
     }
+    threads_.clear();
+  }
+
+  Board(const Board&) = delete;
+  Board& operator=(const Board&) = delete;
+
+  // Returns false, having done nothing, if the work is to stay on the caller's thread.
+  bool post(Work& work) {
+    if (std::min(work.width, most_threads_) < 2) return false;
+    const Lock lock(mutex_);
+    Index wanted = work.width;
+    for (const Work* other : posted_) wanted += other->width;
+    while (length(threads_) < std::min(wanted, most_threads_)) {
+      if (threads_.emplace_back([this] { run_thread(); }).started()) continue;
+      threads_.pop_back();
+      break;
+    }
+    if (threads_.empty()) return false;
+    posted_.push_back(&work);
+    work_posted_.notify_all();
+    return true;
+  }
+
+  void withdraw(Work& work) {
+    Lock lock(mutex_);
+    work.cancelled = true;
+    posted_.remove(&work);
+    answered_.notify_all();
+    mail_arrived_.wait(lock, [&work] { return work.running == 0; });
   }
 
   // The calling thread's loop, until the owner has been given every result.
-  void serve(Owner& owner) {
+  void serve(Work& work, Owner& owner) {
+    Lock lock(mutex_);
+    work.served = true;
+    work_posted_.notify_all();
+    lock.unlock();
     Clock::time_point next_tick = Clock::now() + kTick;
-    for (Index delivered = 0; delivered < count_;) {
-      Lock lock(mutex_);
-      mail_arrived_.wait_until(lock, next_tick, [this] { return !mail_.empty(); });
-      if (!mail_.empty()) {
-        const Letter letter = std::move(mail_.front());
-        mail_.pop_front();
+    for (Index delivered = 0; delivered < work.count;) {
+      lock.lock();
+      mail_arrived_.wait_until(lock, next_tick, [&work] { return !work.mail.empty(); });
+      if (!work.mail.empty()) {
+        const Letter letter = std::move(work.mail.front());
+        work.mail.pop_front();
         lock.unlock();
         if (letter.is_result) {
           owner.finished(letter.job, letter.content);
@@ -101,8 +162,8 @@ class Team {
         } else {
           Value answer = owner.notify(letter.job, letter.content);
           lock.lock();
-          answers_.push_back({letter.job, std::move(answer), false});
-          work_changed_.notify_all();
+          work.answers.push_back({letter.job, std::move(answer), false});
+          answered_.notify_all();
         }
       }
       if (lock.owns_lock()) lock.unlock();
@@ -112,56 +173,62 @@ class Team {
     }
   }
 
-  void cancel() {
-    const Lock lock(mutex_);
-    cancelled_ = true;
-    work_changed_.notify_all();
-  }
-
  private:
-  struct Letter {
-    Index job;
-    Value content;
-    bool is_result;
-  };
-
-  // The tasks of one for_each().
-  struct Batch {
-    const std::function<void(Index)>& task;
-    std::vector<std::exception_ptr> errors;
-    Index next = 0;
-    Index done = 0;
-  };
-
   class JobHost : public Host {
    public:
-    JobHost(Team& team, Index job) : team_(team), job_(job) {}
+    JobHost(Board& board, Work& work, Index job) : board_(board), work_(work), job_(job) {}
     void poll() override {
-      if (team_.cancelled_.load(std::memory_order_relaxed)) throw Cancelled{};
+      if (work_.cancelled.load(std::memory_order_relaxed)) throw Cancelled{};
     }
     void for_each(Index count, const std::function<void(Index)>& task) override {
-      team_.share(count, task);
+      board_.share(count, task);
     }
-    Value notify(const Value& event) override { return team_.ask(job_, event); }
+    Value notify(const Value& event) override { return board_.ask(work_, job_, event); }
 
    private:
-    Team& team_;
+    Board& board_;
+    Work& work_;
     Index job_;
   };
 
-  void run_job(Index number, Lock& lock) {
+  Work* with_waiting_job(bool served) const {
+    for (Work* work : posted_) {
+      const bool has_room = served || work->running + 1 < length(threads_);
+      if (work->served == served && work->next_job < work->count && has_room) return work;
+    }
+    return nullptr;
+  }
+
+  void run_thread() {
+    Lock lock(mutex_);
+    while (!closed_) {
+      if (Work* awaited = with_waiting_job(true)) {
+        run_job(*awaited, lock);
+      } else if (!batches_.empty()) {
+        run_task(*batches_.front(), lock);
+      } else if (Work* ahead = with_waiting_job(false)) {
+        run_job(*ahead, lock);
+      } else {
+        work_posted_.wait(lock);
+      }
+    }
+  }
+
+  void run_job(Work& work, Lock& lock) {
+    const Index number = work.next_job++;
+    ++work.running;
     lock.unlock();
-    JobHost host(*this, number);
+    JobHost host(*this, work, number);
     Value result;
     try {
-      result = attempt(job_, number, host);
+      result = attempt(work.job, number, host);
     } catch (...) {
       result = failure("The job was cancelled.", "");
     }
     lock.lock();
-    mail_.push_back({number, std::move(result), true});
+    work.mail.push_back({number, std::move(result), true});
+    --work.running;
     mail_arrived_.notify_one();
-    if (++finished_ == count_) work_changed_.notify_all();
   }
 
   void run_task(Batch& batch, Lock& lock) {
@@ -180,10 +247,11 @@ class Team {
   // The poster works through its own batch, so it finishes even if no one helps.
   void share(Index count, const std::function<void(Index)>& task) {
     if (count == 0) return;
+    if (count == 1) return task(0);
     Batch batch{task, std::vector<std::exception_ptr>(count)};
     Lock lock(mutex_);
     batches_.push_back(&batch);
-    for (Index helpers = 1; helpers < count; ++helpers) work_changed_.notify_one();
+    for (Index helpers = 1; helpers < count; ++helpers) work_posted_.notify_one();
     while (batch.next < count) run_task(batch, lock);
     batch_done_.wait(lock, [&] { return batch.done == count; });
     for (const std::exception_ptr& error : batch.errors) {
@@ -191,64 +259,57 @@ class Team {
     }
   }
 
-  Value ask(Index job, const Value& event) {
+  Value ask(Work& work, Index job, const Value& event) {
     Lock lock(mutex_);
-    mail_.push_back({job, event, false});
+    work.mail.push_back({job, event, false});
     mail_arrived_.notify_one();
-    while (!cancelled_) {
-      const auto answer = std::find_if(answers_.begin(), answers_.end(),
+    while (!work.cancelled) {
+      const auto answer = std::find_if(work.answers.begin(), work.answers.end(),
                                        [job](const Letter& letter) { return letter.job == job; });
-      if (answer != answers_.end()) {
+      if (answer != work.answers.end()) {
         Value content = std::move(answer->content);
-        answers_.erase(answer);
+        work.answers.erase(answer);
         return content;
       }
-      work_changed_.wait(lock);
+      answered_.wait(lock);
     }
     throw Cancelled{};
   }
 
-  const Index count_;
-  const Job& job_;
+  const Index most_threads_;
   std::mutex mutex_;
-  std::condition_variable work_changed_;
+  std::condition_variable work_posted_;
   std::condition_variable batch_done_;
   std::condition_variable mail_arrived_;
-  std::atomic<bool> cancelled_{false};
-  Index next_job_ = 0;
-  Index finished_ = 0;
+  std::condition_variable answered_;
+  bool closed_ = false;
+  std::list<Work*> posted_;
   std::list<Batch*> batches_;
-  std::deque<Letter> mail_;
-  std::deque<Letter> answers_;
+  std::list<JoiningThread> threads_;
 };
 
-// Returns false, having done nothing, if the system gave no thread.
-bool run_on_threads(Index count, Index threads, const Job& job, Owner& owner) {
-  Team team(count, job);
-  std::list<JoiningThread> running;
-  try {
-    for (Index i = 0; i < threads; ++i) {
-      if (running.emplace_back([&team] { team.work(); }).started()) continue;
-      if (i == 0) return false;
-      break;
-    }
-    team.serve(owner);
-  } catch (...) {
-    team.cancel();
-    throw;
-  }
-  return true;
+Team::Team(Index most_threads) : board_(std::make_unique<Board>(most_threads)) {}
+Team::~Team() = default;
+
+Round::Round(Team& team, Index count, Index width, Job job)
+    : board_(*team.board_), work_(std::make_unique<Work>(count, width, std::move(job))) {
+  work_->on_threads = count > 0 && board_.post(*work_);
 }
 
-}  // namespace
+Round::~Round() { board_.withdraw(*work_); }
 
-void run_jobs(Index count, Index threads, const Job& job, Owner& owner) {
-  if (count == 0 || (threads > 1 && run_on_threads(count, threads, job, owner))) return;
-  for (Index number = 0; number < count; ++number) {
+void Round::serve(Owner& owner) {
+  if (work_->on_threads) return board_.serve(*work_, owner);
+  for (Index number = 0; number < work_->count; ++number) {
     owner.tick();
     CallerHost host(owner, number);
-    owner.finished(number, attempt(job, number, host));
+    owner.finished(number, attempt(work_->job, number, host));
   }
+}
+
+void run_jobs(Index count, Index threads, const Job& job, Owner& owner) {
+  Team team(threads);
+  Round(team, count, threads, job).serve(owner);
 }
 
 void run_here(const std::function<void(Host&)>& work, Owner& owner) {

@@ -20,7 +20,14 @@ in_subprocess <- function(code, ..., .timeout = 120, .env = character()) {
 # For tests that fork, send signals or use the shell.
 skip_without_unix <- function() testthat::skip_on_os("windows")
 
-shared_helpers <- c("toy_data", "toy_network", "toy_mixture", "caught", "as_independent")
+shared_helpers <- c(
+  "toy_data",
+  "toy_network",
+  "toy_runner",
+  "toy_mixture",
+  "caught",
+  "as_independent"
+)
 
 toy_data <- function(rows = 200, columns = 4, seed = 1) {
   withr::with_seed(seed, .rng_kind = "Mersenne-Twister", {
@@ -35,6 +42,29 @@ toy_network <- function(units = 8, optimizer = "adam") {
     nnmix::layer_dropout(0.2) |>
     nnmix::layer_dense(1) |>
     nnmix::compile(optimizer, "mse", "mae")
+}
+
+# Calls `use(run, jobs)`, where `jobs(seeds, epochs)` makes jobs for the runner.
+toy_runner <- function(workers, use, checkpoint = NULL) {
+  toy <- toy_data()
+  data <- nnmix:::training_data(toy$x, toy$y, NULL, NULL, NULL, NULL)
+  options <- function(epochs) nnmix:::training_options("fit", epochs = epochs)
+  jobs <- function(seeds, epochs = 3) {
+    lapply(seeds, function(seed) nnmix:::new_fit_job(toy_network(), data, options(epochs), seed))
+  }
+  encoded <- nnmix:::fit_job_data(jobs(1L), data, options(1))$data
+  backend <- nnmix:::new_backend(workers, checkpoint)
+  nnmix:::with_runner(backend, "fits", encoded, list(), function(run) use(run, jobs))
+}
+
+# The value of `code`, and the jobs of each round that it began in this process.
+with_rounds <- function(code) {
+  rounds <- list()
+  note <- function(jobs) rounds[[length(rounds) + 1]] <<- jobs
+  nnmix <- asNamespace("nnmix")
+  suppressMessages(trace("begin_jobs", bquote(.(note)(jobs)), where = nnmix, print = FALSE))
+  on.exit(suppressMessages(untrace("begin_jobs", where = nnmix)))
+  list(value = code, rounds = rounds)
 }
 
 toy_mixture <- function(...) {

@@ -33,6 +33,29 @@ test_that("threads give the serial bits, and leave no thread behind", {
   })
 })
 
+test_that("endless jobs that began ahead hold up no others, and end with the call", {
+  skip_if_not(dir.exists("/proc/self/task"))
+  seen <- in_subprocess({
+    threads <- function() length(list.files("/proc/self/task"))
+    toy_runner(1, function(run, jobs) NULL)
+    before <- threads()
+    endings <- list(identity, stop, function(count) tools::pskill(Sys.getpid(), tools::SIGINT))
+    lapply(endings, function(end) {
+      counts <- NULL
+      use <- function(run, jobs) {
+        run(jobs(1:6, 1e8), "", ahead = TRUE)
+        counts <<- c(length(run(jobs(1:4), "")), threads() - before)
+        end(counts)
+        Sys.sleep(0.1)
+      }
+      tryCatch(toy_runner(2, use), error = identity, interrupt = identity)
+      Sys.sleep(0.1)
+      c(counts, threads() - before)
+    })
+  })
+  expect_identical(seen, rep(list(c(4L, 2L, 0L)), 3))
+})
+
 test_that("forked workers do, with the package first loaded in the child", {
   skip_without_unix()
   on_backend({

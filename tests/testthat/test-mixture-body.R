@@ -10,7 +10,8 @@ train <- fanning(300, 1)
 fresh <- fanning(1000, 2)
 fit_fanning <- function(...) fit_mixture(y ~ ., train, 2, gate = ~., restarts = 2, seed = 1, ...)
 folder <- withr::local_tempdir()
-m <- fit_fanning(workers = 2, checkpoint = folder)
+two <- with_rounds(fit_fanning(workers = 2, checkpoint = folder))
+m <- two$value
 
 test_that("the loss of a shared body is the mixture's, and so is its gradient", {
   set.seed(1)
@@ -94,6 +95,14 @@ test_that("a checkpoint gives the same bits, and a bootstrap refits the body", {
   expect_identical(refits(2), fits)
   expect_true(fits[[1]]$spread_output)
   expect_gt(cor(predict(fits[[1]], fresh), predict(m, fresh)), 0.98)
+})
+
+test_that("its first candidates begin before the search, and are trained once", {
+  one <- with_rounds(fit_fanning(workers = 1))
+  expect_identical(one$value[names(m) != "call"], m[names(m) != "call"])
+  first <- Position(function(jobs) trains_network(jobs[[1]]), one$rounds)
+  expect_gt(first, 10)
+  expect_identical(two$rounds, c(one$rounds[first], one$rounds[-first]))
 })
 
 test_that("whatever the user sets rules it out", {

@@ -13,8 +13,8 @@ search_after <- function(last, formula, data, k, ..., restarts = 3) {
   )
   quick$model$control <- mixture_control()
   plan <- new_plan(quick$model, quick$rows, 1L, restarts = restarts)
-  run <- function(jobs, label) {
-    with_mixture_runner(new_backend(1), quick, NULL, function(run) run(jobs, label))
+  run <- function(...) {
+    with_mixture_runner(new_backend(1), quick, NULL, function(run) run(...))
   }
   stages <- search_stages()
   search <- search_mixtures(list(plan), run, stages[seq_len(match(last, names(stages)))])[[1]]
@@ -43,10 +43,10 @@ made_up_run <- function(start, score, sizes = c(120, 80), log_spreads = c(0, 0),
   )
 }
 
-test_that("every stage is of one of the three kinds, and records refuse unknown fields", {
+test_that("every stage is of one of the four kinds, and records refuse unknown fields", {
   for (stage in search_stages()) {
-    expect_length(Filter(is.function, stage[c("jobs", "plan", "revise")]), 1)
-    expect_true(xor(is.function(stage$absorb), is.function(stage$revise)))
+    expect_length(Filter(is.function, stage[c("jobs", "plan", "revise", "foresee")]), 1)
+    expect_identical(is.function(stage$absorb), is.function(stage$jobs %||% stage$plan))
   }
   expect_refusal(revised(new_progress(), rnus = 1), "no field `rnus`")
   expect_identical(names(revised(new_progress(), runs = NULL)), names(new_progress()))
@@ -209,13 +209,52 @@ test_that("extrapolation takes a linear search to plain EM's optimum, in fewer i
 test_that("the audit's shift is the one that a normal sample asks for, within its bounds", {
   shift_for <- function(excess) {
     total <- function(shift) -shift - exp(2 * (excess - shift)) / 2
-    best_shift(total, total(0))
+    best_shift(total(0:2 * search_policy$audit$shifts$step))
   }
   for (excess in c(-0.06, 0, 0.1, 0.2)) {
     expect_close(shift_for(excess), excess, 0.021)
   }
   expect_identical(c(shift_for(-1), shift_for(1)), c(-0.1, 0.3))
-  expect_identical(best_shift(function(shift) -Inf, -Inf), 0)
+  expect_identical(best_shift(rep(-Inf, 3)), 0)
+})
+
+test_that("an audit's job scores its fold as the mixture that it made would", {
+  data <- withr::with_seed(1, {
+    data <- data.frame(id = rep(1:40, each = 5), time = 1:5, x = runif(200, -2, 2))
+    data$z <- rnorm(40)[data$id]
+    data$y <- 10 * (data$id %% 2 * data$x + rnorm(40)[data$id] / 2 + rnorm(200) / 3)
+    transform(data, count = rpois(200, exp(y / 20)))
+  })
+  cases <- alist(
+    list(y ~ x, gate = ~x),
+    list(y ~ x | id, random = ~time, time = time, serial = TRUE),
+    list(y ~ x | id, random = FALSE, shared = ~time, gate = ~z, gate_net = net_linear()),
+    list(y ~ x | id, fixed_effects = TRUE, expert = layer_dense(net_sequential(), 4, "tanh")),
+    list(count ~ x | id, family = "negative_binomial", random = ~1)
+  )
+  for (case in cases) {
+    search <- eval(as.call(c(search_after, "race", case[[2]], list(data, 2), as.list(case)[-1:-2])))
+    plan <- search$plan
+    job <- audit_jobs(search$progress$runs[[1]], plan, search$progress)[[2]]
+    result <- execute_jobs("mixtures", mixture_job_data(plan$model, plan$rows), list(job), 1)[[1]]
+    held <- which(plan$folds$groups == 2)
+    rows <- rows_of_groups(plan, held)
+    expected <- vapply(
+      job$core$trial$shifts,
+      function(shift) {
+        run <- as_run(job, result)
+        run$state$classes <- lapply(run$state$classes, function(class) {
+          revised(class, variance = widened(class$variance, shift, family_of(plan$model)))
+        })
+        classify_groups(new_mixture(plan$model, run, 1L, averaged = TRUE), rows)$total
+      },
+      0
+    )
+    scores <- per_row(result$trial_scores, plan, job$core$trial$group_weights)
+    expect_length(scores, 3)
+    expect_close(scores, expected / nrow(rows$y), 1e-5)
+    expect_identical(which(job$core$group_weights == 0), held)
+  }
 })
 
 test_that("a recalled value is worked out once for each key, and old ones are forgotten", {

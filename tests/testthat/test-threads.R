@@ -39,3 +39,41 @@ test_that("threads that are cancelled, in a callback or in a step, all end", {
     )
   }
 })
+
+test_that("jobs that began ahead give the serial results, whatever is run meanwhile", {
+  serial <- toy_runner(1, function(run, jobs) run(jobs(1:12), ""))
+  expect_length(unique(lapply(serial, function(result) result$state$weights)), 12)
+  set.seed(1)
+  for (trial in 1:10) {
+    toy_runner(sample(2:5, 1), function(run, jobs) {
+      all <- jobs(1:12)
+      ahead <- sample(12, sample(12, 1))
+      expect_null(run(all[ahead], "", ahead = TRUE))
+      for (wanted in sample(list(ahead, sample(12, 1), sample(12, 7), ahead))) {
+        expect_identical(run(all[wanted], ""), serial[wanted])
+      }
+    })
+  }
+})
+
+test_that("jobs that began ahead are not begun again, nor are those that a checkpoint has", {
+  folder <- withr::local_tempdir()
+  foresee <- function(run, jobs) {
+    later <- jobs(1:5)
+    run(later, "", ahead = TRUE)
+    run(jobs(6L), "")
+    run(later, "")
+  }
+  toy_runner(2, function(run, jobs) run(jobs(1:2), ""), folder)
+  two <- with_rounds(toy_runner(2, foresee, folder))
+  expect_identical(lengths(two$rounds), c(3L, 1L))
+  expect_length(list.files(folder, "^job-", recursive = TRUE), 6)
+  one <- with_rounds(toy_runner(1, foresee))
+  expect_identical(lengths(one$rounds), c(1L, 5L))
+  expect_identical(one$value, two$value)
+})
+
+test_that("a team that has ended refuses work", {
+  team <- with_team(2, identity)
+  expect_error(run_on_team(team, "fits", list(), list(list())), "pointer is not valid")
+})

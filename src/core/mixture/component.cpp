@@ -1,5 +1,6 @@
 #include "core/mixture/component.h"
 
+#include "core/base/float_mode.h"
 #include "core/mixture/components/gaussian_groups.h"
 #include "core/mixture/components/independent_rows.h"
 #include "core/mixture/components/quadrature_groups.h"
@@ -17,6 +18,18 @@ std::unique_ptr<Component> make_component(const Response& response, const Kernel
     damaged("a mixture's structure does not suit its family");
   }
   return std::make_unique<QuadratureGroups>(response, kernels, needs);
+}
+
+void for_each_class(Host& host, Index classes, Index rows, const std::function<void(Index)>& pass) {
+  constexpr Index kFewestRows = 1000;
+  if (rows < kFewestRows) {
+    for (Index j = 0; j < classes; ++j) pass(j);
+    return;
+  }
+  host.for_each(classes, [&pass](Index j) {
+    const FloatMode mode;
+    pass(j);
+  });
 }
 
 void find_groups(const Panel& panel, RowSpan block, std::vector<Index>& starts) {

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "core/base/host.h"
 #include "core/base/matrix.h"
 #include "core/kernels/kernels.h"
 #include "core/mixture/response.h"
@@ -123,5 +124,9 @@ void add_spread_effects(const Panel& panel, const double* effects, Index count, 
 // Writes each row's log spread, within the family's bounds.
 void fill_log_spreads(const Response& response, RowSpan block, const Outputs& outputs,
                       double* log_spread, double* scratch);
+
+// Makes a pass over `rows` rows for each class: side by side, unless they are too few to repay
+// that.
+void for_each_class(Host& host, Index classes, Index rows, const std::function<void(Index)>& pass);
 
 }  // namespace nnmix

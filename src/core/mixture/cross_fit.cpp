@@ -48,6 +48,18 @@ void CrossFit::predict(Index member, Host& host) {
   members_[member]->predict(plan_.predicted[member], outputs_, host);
 }
 
+void CrossFit::predict_mean(Host& host) {
+  const auto count = static_cast<double>(members_.size());
+  Matrix own(outputs_.rows(), outputs_.columns());
+  outputs_ = own;
+  for (const std::unique_ptr<Predictor>& member : members_) {
+    member->predict(plan_.active, own, host);
+    for (Index line = 0; line < own.columns(); ++line) {
+      for (const Row row : plan_.active) outputs_(row, line) += own(row, line) / count;
+    }
+  }
+}
+
 Value CrossFit::state() const {
   Value states = Value::list();
   for (const std::unique_ptr<Predictor>& member : members_) states.append(member->state());

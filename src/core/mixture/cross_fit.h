@@ -31,6 +31,8 @@ class CrossFit {
   // These two touch nothing that another member does. `target.rows` is not read.
   void improve(Index member, WeightedResponse target, Index effort, Host& host);
   void predict(Index member, Host& host);
+  // Gives every active row the mean of all members' outputs.
+  void predict_mean(Host& host);
 
   const Matrix& outputs() const { return outputs_; }
   Predictor& member(Index number) { return *members_[number]; }

@@ -145,12 +145,26 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
   return best;
 }
 
+std::vector<double> trial_scores(const MixtureData& data, EmJob job, const Trial& trial,
+                                 const Value& state, Host& host) {
+  job.group_weights = trial.group_weights;
+  job.state = state;
+  Mixture mixture(data, job, host);
+  mixture.predict(trial.averaged);
+  return mixture.widened_scores(trial.shifts.numbers());
+}
+
 }  // namespace
 
 Value run_em(const MixtureData& data, const EmJob& job, Host& host) {
   const FloatMode mode;
-  return GaussianRegressions::suits(data, job) ? iterate<GaussianRegressions>(data, job, host)
-                                               : iterate<Mixture>(data, job, host);
+  Value result = GaussianRegressions::suits(data, job)
+                     ? iterate<GaussianRegressions>(data, job, host)
+                     : iterate<Mixture>(data, job, host);
+  if (job.trial) {
+    result.add("trial_scores", Value(trial_scores(data, job, *job.trial, result["state"], host)));
+  }
+  return result;
 }
 
 }  // namespace nnmix

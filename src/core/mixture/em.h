@@ -10,7 +10,7 @@ namespace nnmix {
 //
 // The result holds `state`, `score`, `trace`, `converged`, `sizes`, `part_scores`, `posterior` (of
 // the groups with weight), `lost` (the class that fell below `smallest_class` rows, or 0) and, if
-// asked, the experts' `outputs` and the `group_scores`.
+// asked, the experts' `outputs`, the `group_scores` and the `trial_scores`.
 Value run_em(const MixtureData& data, const EmJob& job, Host& host);
 
 }  // namespace nnmix

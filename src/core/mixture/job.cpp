@@ -16,6 +16,14 @@ Assignment read_assignment(const std::string& name) {
 
 }  // namespace
 
+Trial::Trial(const Value& trial) {
+  Keys keys(trial, "a job's trial");
+  group_weights = keys.required("group_weights");
+  averaged = keys.required("averaged");
+  shifts = keys.required("shifts");
+  keys.refuse_unread();
+}
+
 EmJob::EmJob(const Value& job, const Panel& panel, const Family& family) {
   Keys keys(job, "a job");
   experts = keys.required("experts");
@@ -46,6 +54,7 @@ EmJob::EmJob(const Value& job, const Panel& panel, const Family& family) {
   keep_means = keys.required("keep_means").flag();
   accelerate = keys.required("accelerate").flag();
   validate = keys.required("validate").flag();
+  if (const Value& given = keys.optional("trial"); !given.is_null()) trial.emplace(given);
   keys.refuse_unread();
 }
 

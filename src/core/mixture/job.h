@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "core/mixture/family.h"
 #include "core/mixture/structure.h"
 
@@ -7,6 +9,17 @@ namespace nnmix {
 
 // How a group is given to the classes: by shares (EM), to its likeliest (CEM), or by a draw (SEM).
 enum class Assignment { soft, hard, stochastic };
+
+// Groups that take no part in a job, and are scored under the mixture that it ends with.
+struct Trial {
+  explicit Trial(const Value& trial);
+
+  Value group_weights;
+  // A flag for each expert, then the gate: whether its output is the mean of its members'.
+  // Otherwise the job's folds say which member predicts a row.
+  Value averaged;
+  Value shifts;  // there is a score for each of these changes to all log spreads
+};
 
 // A stretch of EM, as R's em_job() describes it. Each member has the name of its key.
 struct EmJob {
@@ -50,6 +63,8 @@ struct EmJob {
   bool accelerate;        // whether to extrapolate, which needs linear parts and soft assignment
   bool validate;          // whether the result has `group_scores`: see Mixture::held_out_scores()
   bool with_outputs;      // whether the result has the experts' outputs
+
+  std::optional<Trial> trial;
 };
 
 }  // namespace nnmix

@@ -87,16 +87,25 @@ WeightedResponse Mixture::expert_target(Index j, RowSpan rows) const {
 template <class Visit>
 void Mixture::for_each_member(Visit visit) {
   const Index members = length(row_plan_.training);
-  host_.for_each((classes() + (gate_ ? 1 : 0)) * members, [&](Index task) {
+  host_.for_each(parts() * members, [&](Index task) {
     const FloatMode mode;
     const Index j = task / members;
-    visit(j < classes() ? experts_[j] : *gate_, j, task % members);
+    visit(part(j), j, task % members);
   });
 }
 
 void Mixture::predict() {
   for_each_member(
       [this](CrossFit& part, Index /*j*/, Index member) { part.predict(member, host_); });
+}
+
+void Mixture::predict(const Value& averaged) {
+  const Value::Numbers& flags = averaged.numbers(parts());
+  host_.for_each(parts(), [&](Index j) {
+    const FloatMode mode;
+    if (flags[j] != 0) return part(j).predict_mean(host_);
+    for (Index member = 0; member < job_.members; ++member) part(j).predict(member, host_);
+  });
 }
 
 void Mixture::update_offset() {
@@ -198,7 +207,7 @@ void Mixture::fill_log_shares() {
 double Mixture::e_step(bool reassign) {
   const Kernels<double>& kernels = data_.kernels.for_double;
   const Index k = classes();
-  for (Index j = 0; j < k; ++j) sum_log_densities(j);
+  for_each_class(host_, k, length(row_plan_.active), [this](Index j) { sum_log_densities(j); });
   fill_log_shares();
 
   Buffer<double> joint(k * kLikelihoodBlock);
@@ -278,6 +287,18 @@ std::vector<double> Mixture::held_out_scores() {
     for (Index i = held; i < length(scored); i += kFolds) {
       scores[i] = group_weights_[scored[i]] * group_scores_[scored[i]];
     }
+    responses_ = fitted;
+  }
+  return scores;
+}
+
+std::vector<double> Mixture::widened_scores(const std::vector<double>& shifts) {
+  const std::vector<Response> fitted = responses_;
+  std::vector<double> scores;
+  for (const double shift : shifts) {
+    for (Response& response : responses_)
+      response.variance.widen(shift, job_.structure, *data_.family);
+    scores.push_back(e_step(false));
     responses_ = fitted;
   }
   return scores;

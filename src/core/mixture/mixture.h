@@ -26,6 +26,8 @@ class Mixture {
 
   // Brings the outputs up to date without learning. For a mixture made from a saved state.
   void predict();
+  // The same, but that some parts take the mean of their members: see Trial.
+  void predict(const Value& averaged);
   void m_step(Index effort);
   // The scored groups' log-likelihood; `reassign` also updates the responsibilities.
   double e_step(bool reassign);
@@ -41,12 +43,17 @@ class Mixture {
   // Each scored group's weighted log-likelihood, under variances that were fitted without it.
   std::vector<double> held_out_scores();
 
+  // The scored groups' log-likelihood, with each of these added in turn to all log spreads.
+  std::vector<double> widened_scores(const std::vector<double>& shifts);
+
   // All the parameters of a mixture of linear parts, on scales without bounds.
   std::vector<double> parameters();
   void set_parameters(const std::vector<double>& values);
 
  private:
   WeightedResponse expert_target(Index j, RowSpan rows) const;
+  Index parts() const { return classes() + (gate_ ? 1 : 0); }
+  CrossFit& part(Index j) { return j < classes() ? experts_[j] : *gate_; }
   template <class Visit>
   void for_each_member(Visit visit);
   void update_offset();

@@ -73,4 +73,13 @@ void Variance::set_flat(const double* values, const Structure& structure, const 
   }
 }
 
+void Variance::widen(double shift, const Structure& structure, const Family& family) {
+  log_spread += shift;
+  if (structure.serial) others[structure.serial_at()] += shift;
+  if (!family.is_gaussian()) return;
+  for (Index i = structure.random_at(); i < structure.constants_at(); ++i) {
+    others[i] *= scalar::exp(shift);
+  }
+}
+
 }  // namespace nnmix

@@ -23,6 +23,9 @@ struct Variance {
   // Takes such a vector, and keeps each parameter within its bounds.
   void set_flat(const double* values, const Structure& structure, const Family& family);
 
+  // Multiplies all that is in the response's units by exp(shift), as R's widened() does.
+  void widen(double shift, const Structure& structure, const Family& family);
+
   double log_spread = 0;
   double shape = 10;
   // In order, and as many as the structure says:

@@ -285,11 +285,11 @@ void VarianceStep::learn_curvature(const Point& from, const Point& to) {
 
 std::vector<Variance> VarianceStep::improve(std::vector<ClassTarget> targets, Index effort,
                                             Host& host) {
-  std::vector<Variance> variances;
+  std::vector<Variance> variances(targets.size());
   if (structure_.plain()) {
-    for (const ClassTarget& target : targets) {
-      variances.push_back(fit_spread(target.weighted, *target.outputs, kernels_));
-    }
+    for_each_class(host, length(targets), targets[0].weighted.rows.count, [&](Index j) {
+      variances[j] = fit_spread(targets[j].weighted, *targets[j].outputs, kernels_);
+    });
     return variances;
   }
   // A common parameter starts at the classes' mean.
@@ -310,7 +310,7 @@ std::vector<Variance> VarianceStep::improve(std::vector<ClassTarget> targets, In
     if (!search_line(point, targets, host)) break;
   }
   for (Index j = 0; j < length(targets); ++j) {
-    variances.push_back(variance_at(point.position, j, targets[j].weighted.response.variance));
+    variances[j] = variance_at(point.position, j, targets[j].weighted.response.variance);
   }
   return variances;
 }

@@ -1,0 +1,84 @@
+#' Call `use(team)`. The team's threads end with that call, however it ends.
+#' @param threads A number: the most that it may start. With one, jobs run on R's own thread.
+#' @param use A function of an environment, which stands for the team.
+#' @noRd
+with_team <- function(threads, use) {
+  cpp_with_team(min(threads, .Machine$integer.max), function(handle) {
+    use(list2env(list(handle = handle, threads = threads), parent = emptyenv()))
+  })
+}
+
+#' Run jobs in this process
+#' @inheritParams run_on_team
+#' @param threads A number.
+#' @param ... Passed to `run_on_team()`.
+#' @noRd
+execute_jobs <- function(task, data, jobs, threads, ...) {
+  with_team(threads, function(team) run_on_team(team, task, data, jobs, ...))
+}
+
+#' @param team An environment from `with_team()`.
+#' @inheritParams with_runner
+#' @param jobs A list of jobs.
+#' @param deliver A function of a job's position and its result, called as each ends.
+#' @return A list of results and error conditions.
+#' @noRd
+run_on_team <- function(team, task, data, jobs, deliver = function(position, result) NULL) {
+  results <- vector("list", length(jobs))
+  handlers <- lapply(jobs, function(job) if (!is.null(job$new_handler)) job$new_handler(job))
+  hooks <- list(
+    # A callback's error ends its own job and no other.
+    notify = function(job, event) {
+      tryCatch(handlers[[job]](event), error = function(error) {
+        results[[job]] <<- error
+        list(stop = TRUE)
+      })
+    },
+    finished = function(job, result) {
+      results[[job]] <<- results[[job]] %||% result_or_error(result)
+      deliver(job, results[[job]])
+    }
+  )
+  if (identical(jobs, team$ahead$jobs)) {
+    ticket <- team$ahead$ticket
+    team$ahead <- NULL
+  } else {
+    ticket <- begin_jobs(team, task, data, jobs)
+  }
+  native(cpp_finish_jobs(team$handle, ticket, hooks))
+  results
+}
+
+#' Begin jobs on the threads that others leave idle, for `run_on_team()` to take over
+#' @inheritParams run_on_team
+#' @noRd
+begin_ahead <- function(team, task, data, jobs) {
+  team$ahead <- list(jobs = jobs, ticket = begin_jobs(team, task, data, jobs))
+  NULL
+}
+
+#' @inheritParams run_on_team
+#' @return A number, by which the core knows these jobs.
+#' @noRd
+begin_jobs <- function(team, task, data, jobs) {
+  cores <- lapply(jobs, `[[`, "core")
+  load_engines(cores)
+  # A mixture's experts, and its gate, can each keep a thread busy for every fold.
+  width <- sum(vapply(cores, function(core) (length(core$experts) + 1) * (core$members %||% 1), 0))
+  if (task == "mixtures" && length(jobs) > 0 && trains_network(jobs[[1]])) {
+    task <- "fits"
+    data <- list(x = data$x, y = data$settings$y)
+  }
+  native(cpp_begin_jobs(team$handle, task == "fits", data, cores, width))
+}
+
+#' Whether a job trains one network. Among a mixture's jobs, a stage has only such jobs, or none.
+#' @param job A list.
+#' @noRd
+trains_network <- function(job) !is.null(job$core[["plan"]])
+
+#' @param result A list: what the core made of a job.
+#' @noRd
+result_or_error <- function(result) {
+  if (is.null(result[["error"]])) result else new_condition(result[["error"]], kind = result$kind)
+}
