@@ -73,6 +73,14 @@ cpp_finish_jobs <- function(team, ticket, hooks) {
     .Call(`_nnmix_cpp_finish_jobs`, team, ticket, hooks)
 }
 
+cpp_drop_jobs <- function(team, ticket) {
+    invisible(.Call(`_nnmix_cpp_drop_jobs`, team, ticket))
+}
+
+cpp_stop_team <- function(team) {
+    invisible(.Call(`_nnmix_cpp_stop_team`, team))
+}
+
 cpp_session_open <- function(specification, state) {
     .Call(`_nnmix_cpp_session_open`, specification, state)
 }

@@ -295,9 +295,9 @@ average_members <- function(members, layers) {
     size <- dim(arrays[[1]])
     wide <- matrix(0, count * size[1], count * size[2])
     for (m in seq_len(count)) {
-      wide[(m - 1) * size[1] + seq_len(size[1]), (m - 1) * size[2] + seq_len(size[2])] <- arrays[[
-        m
-      ]]
+      rows <- (m - 1) * size[1] + seq_len(size[1])
+      columns <- (m - 1) * size[2] + seq_len(size[2])
+      wide[rows, columns] <- arrays[[m]]
     }
     wide
   })

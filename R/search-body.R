@@ -2,20 +2,31 @@
 # mixture's likelihood itself. Like the audit, it is scored on folds that took no part in its fit.
 # A class's density is the average of its members' densities, and the gate averages their logits.
 
+#' The brief candidates need nothing that the search finds
+#' @noRd
+body_foresight_stage <- function() {
+  policy <- search_policy$body
+  list(foresee = function(plan) {
+    cells <- as.double(length(plan$index)) * length(plan$model$inputs$x$scaling$scale)
+    if (cells <= policy$foreseen_cells) screening_jobs(plan, policy$rounds$brief)
+  })
+}
+
 #' A few members try each of some candidates. The best goes on if more of them could make it win.
 #'
 #' Long training is tried only where the data have rewarded a little more of it.
-#' @param numbers An integer vector: rows of the policy's `candidates`.
+#' @param round A string: one of the policy's `rounds`.
 #' @noRd
-body_screening_stage <- function(numbers) {
+body_screening_stage <- function(round) {
   policy <- search_policy$body
+  numbers <- policy$rounds[[round]]
   list(
     label = "Trying a shared body",
     jobs = function(plan, progress) {
       scores <- progress$body_scores
       wanted <- isTRUE(is.finite(progress$held_out["mixture"])) &&
         (is.null(scores) || scores[length(scores)] > max(scores) - policy$longer_margin)
-      if (wanted) progress$foreseen %||% screening_jobs(plan, numbers)
+      if (wanted) (if (round == "brief") progress$foreseen) %||% screening_jobs(plan, numbers)
     },
     absorb = function(plan, progress, runs) {
       runs <- split(runs, vapply(runs, function(run) run$candidate$number, 0))
@@ -24,7 +35,7 @@ body_screening_stage <- function(numbers) {
       best <- which.max(
         scores - policy$trendless_cost * !policy$candidates$trend[seq_along(scores)]
       )
-      progress <- revised(progress, body_scores = scores, foreseen = NULL)
+      progress <- revised(progress, body_scores = scores)
       if (!best %in% numbers || scores[best] + policy$most_gain < progress$held_out[["mixture"]]) {
         return(progress)
       }
@@ -34,7 +45,7 @@ body_screening_stage <- function(numbers) {
 }
 
 #' @inheritParams tries_body
-#' @inheritParams body_screening_stage
+#' @param numbers An integer vector: rows of the policy's `candidates`.
 #' @return A list of jobs, or `NULL` if the plan has no body to choose.
 #' @noRd
 screening_jobs <- function(plan, numbers) {

@@ -17,8 +17,6 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   # A leap could take a start to another optimum, so a default search waits until each has its own.
   crawls <- is.null(plan$arguments$restarts) && plan$restarts > 1 && length(run$trace) > 0
   core <- list(
-    experts = NULL,
-    gate = NULL,
     shared = !is.null(model$inputs$shared),
     structure = if (!is_plain(run$structure)) {
       c(run$structure, if (!is_exact(model)) network_safeguards(model))
@@ -81,7 +79,8 @@ with_choices <- function(choices, job, plan, everyone = FALSE) {
       part_specification(parts[[j]], choices[[j]], mini_batch, plan$model$control)
     }
   }
-  job$core[c("experts", "gate")] <- list(made[seq_len(plan$k)], made[plan$k + 1][[1]])
+  gate <- if (length(made) > plan$k) made[[plan$k + 1]]
+  job$core[c("experts", "gate")] <- list(made[seq_len(plan$k)], gate)
   job$run$choices <- choices
   job
 }

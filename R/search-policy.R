@@ -132,6 +132,10 @@ search_policy <- list(
       trend = c(TRUE, TRUE, TRUE, FALSE)
     ),
     trendless_cost = 0.1,
+    rounds = list(brief = 1:2, long = 3:4),
+    # The brief ones may begin with the search. They then hold a copy of the predictors for all of
+    # it, so those may have this many numbers.
+    foreseen_cells = 2e6,
     # The long ones are tried unless the second is this much a row worse than the first.
     longer_margin = 0.01,
     units = 64L,

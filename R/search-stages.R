@@ -12,7 +12,7 @@
 search_stages <- function() {
   list(
     thin = list(revise = with_thinned_groups),
-    foresee_bodies = list(foresee = function(plan) screening_jobs(plan, 1:2)),
+    foresee_bodies = body_foresight_stage(),
     one_class = one_class_stage(),
     pilot = pilot_stage(),
     first_starts = first_start_stage(),
@@ -29,8 +29,8 @@ search_stages <- function() {
     retune_penalty = tuning_stage(tuning_rounds$penalty_again),
     sharing = sharing_stage(),
     audit = audit_stage(),
-    brief_bodies = body_screening_stage(1:2),
-    long_bodies = body_screening_stage(3:4),
+    brief_bodies = body_screening_stage("brief"),
+    long_bodies = body_screening_stage("long"),
     body = body_stage(),
     body_yardstick = body_yardstick_stage(),
     body_finish = body_finish_stage(),

@@ -7,7 +7,7 @@
 #' returns a function of an event.
 #'
 #' `run(jobs, label, ahead = TRUE)` gives nothing. It says that just these jobs will probably be
-#' asked for, so that spare threads may begin them.
+#' asked for, so that spare threads may begin them, unless a checkpoint has any.
 #'
 #' @param backend An environment from `new_backend()`.
 #' @param task A string: `"fits"` or `"mixtures"`.
@@ -30,14 +30,15 @@ with_runner <- function(backend, task, data, settings, use, records = fit_record
       return(NULL)
     }
     files <- if (!is.null(checkpoint)) lapply(lapply(jobs, records$job), job_file, checkpoint)
+    if (ahead) {
+      saved <- any(file.exists(vapply(files, `[[`, "", "path")))
+      return(if (!saved) begin_ahead(team, task, data, jobs))
+    }
     results <- if (is.null(files)) vector("list", length(jobs)) else read_work(files)
     for (job in which(!vapply(results, is.null, NA))) {
       results[job] <- list(records$upgrade(results[[job]], jobs[[job]]))
     }
     waiting <- which(vapply(results, is.null, NA))
-    if (ahead) {
-      return(if (length(waiting) > 0) begin_ahead(team, task, data, jobs[waiting]))
-    }
     advance <- progress_bar(label, length(waiting), environment())
     deliver <- function(position, result) {
       job <- waiting[position]

@@ -4,8 +4,20 @@
 #' @noRd
 with_team <- function(threads, use) {
   cpp_with_team(min(threads, .Machine$integer.max), function(handle) {
-    use(list2env(list(handle = handle, threads = threads), parent = emptyenv()))
+    team <- list2env(list(handle = handle, threads = threads), parent = emptyenv())
+    team$process <- Sys.getpid()
+    on.exit(team$process <- NULL)
+    reg.finalizer(team, stop_team, onexit = TRUE)
+    use(team)
   })
+}
+
+#' `quit()` does not unwind, and threads would crash a process that exits under them. A forked copy
+#' of a team has none.
+#' @inheritParams run_on_team
+#' @noRd
+stop_team <- function(team) {
+  if (identical(team$process, Sys.getpid())) cpp_stop_team(team$handle)
 }
 
 #' Run jobs in this process
@@ -49,10 +61,15 @@ run_on_team <- function(team, task, data, jobs, deliver = function(position, res
   results
 }
 
-#' Begin jobs on the threads that others leave idle, for `run_on_team()` to take over
+#' Begin jobs on the threads that others leave idle
+#'
+#' `run_on_team()` takes them over if it is given identical ones. They replace any that are waiting.
 #' @inheritParams run_on_team
 #' @noRd
 begin_ahead <- function(team, task, data, jobs) {
+  if (!is.null(team$ahead)) {
+    cpp_drop_jobs(team$handle, team$ahead$ticket)
+  }
   team$ahead <- list(jobs = jobs, ticket = begin_jobs(team, task, data, jobs))
   NULL
 }
@@ -65,11 +82,11 @@ begin_jobs <- function(team, task, data, jobs) {
   load_engines(cores)
   # A mixture's experts, and its gate, can each keep a thread busy for every fold.
   width <- sum(vapply(cores, function(core) (length(core$experts) + 1) * (core$members %||% 1), 0))
-  if (task == "mixtures" && length(jobs) > 0 && trains_network(jobs[[1]])) {
-    task <- "fits"
+  bodies <- task == "mixtures" && length(jobs) > 0 && trains_network(jobs[[1]])
+  if (bodies) {
     data <- list(x = data$x, y = data$settings$y)
   }
-  native(cpp_begin_jobs(team$handle, task == "fits", data, cores, width))
+  native(cpp_begin_jobs(team$handle, fits = task == "fits" || bodies, data, cores, width))
 }
 
 #' Whether a job trains one network. Among a mixture's jobs, a stage has only such jobs, or none.

@@ -208,6 +208,25 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_drop_jobs
+void cpp_drop_jobs(SEXP team, int ticket);
+RcppExport SEXP _nnmix_cpp_drop_jobs(SEXP teamSEXP, SEXP ticketSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< SEXP >::type team(teamSEXP);
+    Rcpp::traits::input_parameter< int >::type ticket(ticketSEXP);
+    cpp_drop_jobs(team, ticket);
+    return R_NilValue;
+END_RCPP
+}
+// cpp_stop_team
+void cpp_stop_team(SEXP team);
+RcppExport SEXP _nnmix_cpp_stop_team(SEXP teamSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< SEXP >::type team(teamSEXP);
+    cpp_stop_team(team);
+    return R_NilValue;
+END_RCPP
+}
 // cpp_session_open
 SEXP cpp_session_open(SEXP specification, SEXP state);
 RcppExport SEXP _nnmix_cpp_session_open(SEXP specificationSEXP, SEXP stateSEXP) {
@@ -394,6 +413,8 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_with_team", (DL_FUNC) &_nnmix_cpp_with_team, 2},
     {"_nnmix_cpp_begin_jobs", (DL_FUNC) &_nnmix_cpp_begin_jobs, 5},
     {"_nnmix_cpp_finish_jobs", (DL_FUNC) &_nnmix_cpp_finish_jobs, 3},
+    {"_nnmix_cpp_drop_jobs", (DL_FUNC) &_nnmix_cpp_drop_jobs, 2},
+    {"_nnmix_cpp_stop_team", (DL_FUNC) &_nnmix_cpp_stop_team, 1},
     {"_nnmix_cpp_session_open", (DL_FUNC) &_nnmix_cpp_session_open, 2},
     {"_nnmix_cpp_session_close", (DL_FUNC) &_nnmix_cpp_session_close, 1},
     {"_nnmix_cpp_session_is_live", (DL_FUNC) &_nnmix_cpp_session_is_live, 1},

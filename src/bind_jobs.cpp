@@ -60,6 +60,9 @@ class OpenTeam {
     taken.mapped().serve(owner);
   }
 
+  void drop(int ticket) { rounds_.erase(ticket); }
+  void stop() { team_.stop(); }
+
  private:
   static Job fit_job(SEXP data, Value jobs) {
     const Engines available = engines();
@@ -106,7 +109,8 @@ SEXP cpp_with_team(int threads, SEXP use) {
   return result;
 }
 
-// Gives a ticket for cpp_finish_jobs().
+// Gives a ticket for cpp_finish_jobs() or cpp_drop_jobs(). With `fits`, each job trains a network;
+// otherwise it is a stretch of EM.
 // [[Rcpp::export(rng = false)]]
 SEXP cpp_begin_jobs(SEXP team, bool fits, SEXP data, SEXP jobs, int width) {
   return guarded([&] {
@@ -122,3 +126,9 @@ SEXP cpp_finish_jobs(SEXP team, int ticket, SEXP hooks) {
     return R_NilValue;
   });
 }
+
+// [[Rcpp::export(rng = false)]]
+void cpp_drop_jobs(SEXP team, int ticket) { Rcpp::XPtr<OpenTeam>(team)->drop(ticket); }
+
+// [[Rcpp::export(rng = false)]]
+void cpp_stop_team(SEXP team) { Rcpp::XPtr<OpenTeam>(team)->stop(); }

@@ -105,17 +105,20 @@ class Team::Board {
 
   explicit Board(Index most_threads) : most_threads_(most_threads) {}
 
-  ~Board() {
+  ~Board() { close(); }
+  Board(const Board&) = delete;
+  Board& operator=(const Board&) = delete;
+
+  void close() {
     {
       const Lock lock(mutex_);
       closed_ = true;
+      for (Work* work : posted_) work->cancelled = true;
       work_posted_.notify_all();
+      answered_.notify_all();
     }
     threads_.clear();
   }
-
-  Board(const Board&) = delete;
-  Board& operator=(const Board&) = delete;
 
   // Returns false, having done nothing, if the work is to stay on the caller's thread.
   bool post(Work& work) {
@@ -290,6 +293,8 @@ class Team::Board {
 
 Team::Team(Index most_threads) : board_(std::make_unique<Board>(most_threads)) {}
 Team::~Team() = default;
+
+void Team::stop() { board_->close(); }
 
 Round::Round(Team& team, Index count, Index width, Job job)
     : board_(*team.board_), work_(std::make_unique<Work>(count, width, std::move(job))) {

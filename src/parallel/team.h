@@ -30,6 +30,10 @@ class Team {
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
 
+  // Cancels every round and joins the threads. It is for a process that exits without unwinding: no
+  // round may be served afterwards.
+  void stop();
+
  private:
   friend class Round;
   class Board;

@@ -44,6 +44,9 @@ test_that("endless jobs that began ahead hold up no others, and end with the cal
       counts <- NULL
       use <- function(run, jobs) {
         run(jobs(1:6, 1e8), "", ahead = TRUE)
+        Sys.sleep(0.05)
+        run(jobs(7:9, 1e8), "", ahead = TRUE)
+        Sys.sleep(0.05)
         counts <<- c(length(run(jobs(1:4), "")), threads() - before)
         end(counts)
         Sys.sleep(0.1)
@@ -54,6 +57,45 @@ test_that("endless jobs that began ahead hold up no others, and end with the cal
     })
   })
   expect_identical(seen, rep(list(c(4L, 2L, 0L)), 3))
+})
+
+test_that("R does not exit under running threads, whether it quits in a round or between two", {
+  skip_if_not(dir.exists("/proc/self/task"))
+  for (in_round in c(FALSE, TRUE)) {
+    log <- withr::local_tempfile()
+    in_subprocess(log = log, in_round = in_round, {
+      threads <- function() length(list.files("/proc/self/task"))
+      toy_runner(1, function(run, jobs) NULL)
+      before <- threads()
+      note <- function(...) {
+        Sys.sleep(0.1)
+        cat(threads() - before, "\n", file = log, append = TRUE)
+      }
+      leave <- function() {
+        note()
+        quit("no")
+      }
+      # The oldest finalizer runs last.
+      reg.finalizer(globalenv(), note, onexit = TRUE)
+      if (in_round) {
+        data <- toy_data()
+        nnmix::fit_many(
+          toy_network(),
+          data$x,
+          data$y,
+          epochs = 1e6,
+          callbacks = nnmix::callback_lambda(function(epoch, logs) leave()),
+          seed = 1:4,
+          workers = 2
+        )
+      }
+      toy_runner(2, function(run, jobs) {
+        run(jobs(1:6, 1e8), "", ahead = TRUE)
+        leave()
+      })
+    })
+    expect_identical(scan(log, quiet = TRUE), c(2, 0))
+  }
 })
 
 test_that("forked workers do, with the package first loaded in the child", {

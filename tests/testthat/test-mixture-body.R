@@ -105,6 +105,30 @@ test_that("its first candidates begin before the search, and are trained once", 
   expect_identical(two$rounds, c(one$rounds[first], one$rounds[-first]))
 })
 
+test_that("they wait for their turn where a copy of the predictors would be large", {
+  begins_with_body <- function(rows) {
+    data <- data.frame(y = seq_len(rows) %% 997 + sqrt(seq_len(rows)), random_array(rows, 20))
+    first <- NULL
+    stop_at_first <- function(jobs) {
+      first <<- jobs[[1]]
+      invokeRestart("enough")
+    }
+    nnmix <- asNamespace("nnmix")
+    suppressMessages(trace(
+      "begin_jobs",
+      bquote(.(stop_at_first)(jobs)),
+      where = nnmix,
+      print = FALSE
+    ))
+    on.exit(suppressMessages(untrace("begin_jobs", where = nnmix)))
+    withRestarts(fit_mixture(y ~ ., data, 2, gate = ~., seed = 1, workers = 2), enough = list)
+    trains_network(first)
+  }
+  set.seed(1)
+  expect_true(begins_with_body(2e4))
+  expect_false(begins_with_body(1.1e5))
+})
+
 test_that("whatever the user sets rules it out", {
   allowed <- function(..., data = train, gate = ~., dispersion = NULL) {
     given <- list(formula = y ~ ., data = data, gate = gate, dispersion = dispersion)
