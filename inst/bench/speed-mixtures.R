@@ -114,16 +114,25 @@ mixture_cores <- function() {
   models <- list(
     panel = list(y ~ . | id, task_panel()$data, 3),
     gated = list(y ~ . - id, task_gated()$data, 3, gate = ~ x1 + x2 + x3 + x4 + x5),
-    choice = list(y ~ . | id, task_choice()$data, 2),
+    choice = list(y ~ . | id, task_choice()$data, 2, family = "binomial"),
     hidden_classes = list(y ~ . | id, task_hidden_classes()$data, 3, time = quote(time))
   )
+  nodes <- parallel::makeCluster(2)
+  on.exit(parallel::stopCluster(nodes))
   figures <- sapply(models, function(model) {
-    fit <- function(workers) do.call(fit_mixture, c(model, seed = 1, workers = workers))
+    fit <- function(workers) do.call(nnmix::fit_mixture, c(model, seed = 1, workers = workers))
+    # What the machine's two cores give to fits that share nothing.
+    side_by_side <- function() {
+      unlist(parallel::clusterCall(nodes, function(fit) system.time(fit(1))[["elapsed"]], fit))
+    }
     fit(2)
+    side_by_side()
     one_turn <- function() {
       measured <- job_lengths(function() fit(1))
+      one <- seconds(fit(1))
       c(
-        measured_on_2 = seconds(fit(1)) / seconds(fit(2)),
+        measured_on_2 = one / seconds(fit(2)),
+        two_separate_fits = sum(one / side_by_side()),
         threads_16 = projected_gain(measured, 16, TRUE),
         threads_64 = projected_gain(measured, 64, TRUE),
         processes_16 = projected_gain(measured, 16, FALSE)

@@ -18,6 +18,31 @@ test_that("one start's experts train side by side to the serial result", {
   expect_identical(toy_mixture(workers = 2), toy_mixture(workers = 1))
 })
 
+test_that("threads share out a class's variance step, to the serial result", {
+  set.seed(1)
+  id <- rep(1:300, sample(4:16, 300, replace = TRUE))
+  data <- data.frame(id, x = rnorm(length(id)))
+  data$y <- rpois(length(id), exp(data$x * (id %% 2) / 2 + rnorm(300, sd = 0.5)[id]))
+  for (k in 1:2) {
+    fits <- lapply(c(1, 3), function(workers) {
+      fit_mixture(
+        y ~ x | id,
+        data,
+        k,
+        family = "poisson",
+        expert = net_linear(),
+        random = ~1,
+        restarts = 1,
+        control = mixture_control(max_iterations = 3),
+        seed = 1,
+        workers = workers
+      ) |>
+        suppressWarnings()
+    })
+    expect_identical(fits[[2]], fits[[1]])
+  }
+})
+
 test_that("threads that are cancelled, in a callback or in a step, all end", {
   data <- toy_data()
   leave <- callback_lambda(function(epoch, logs) if (epoch == 20) invokeRestart("leave"))

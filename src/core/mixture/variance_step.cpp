@@ -15,38 +15,68 @@ constexpr double kLongestStep = 1;  // in any one parameter, which are mostly lo
 // A group with less of its weight in a class changes no digit that is reported.
 constexpr double kNegligibleWeight = 1e-13;
 
-// One class's weighted log-likelihood, and its derivatives by each of Variance::flat().
+// A class's weighted log-likelihood, and its derivatives by each of Variance::flat().
 struct ClassSums {
+  ClassSums() = default;
+  ClassSums(Index lines, bool with_squares)
+      : slope(lines), squares(lines, with_squares ? lines : 0) {}
+
+  void add(const ClassSums& other) {
+    value += other.value;
+    for (Index a = 0; a < length(slope); ++a) {
+      slope[a] += other.slope[a];
+      for (Index b = 0; b < squares.columns(); ++b) squares(a, b) += other.squares(a, b);
+    }
+  }
+
   double value = 0;
   std::vector<double> slope;
   Matrix squares;  // the lower half of the scores' products, if asked for
 };
 
+void sum_block(const ClassTarget& target, RowSpan block, Component& component,
+               const Kernels<double>& kernels, Buffer<double>& memory, ClassSums& sums) {
+  const Terms terms = component.evaluate(block, {*target.outputs, block});
+  const bool with_squares = sums.squares.columns() > 0;
+  double* weights = workspace(memory, 2 * block.count);
+  double* weighted = weights + block.count;
+  for (Index i = 0; i < block.count; ++i) weights[i] = target.weighted.weights[block[i]];
+  sums.value = kernels.dot(weights, terms.log_density, block.count);
+  for (Index a = 0; a < length(sums.slope); ++a) {
+    const double* score = terms.variance_score + a * terms.lanes;
+    sums.slope[a] = kernels.dot(weights, score, block.count);
+    if (with_squares) kernels.multiply(weights, score, weighted, block.count);
+    for (Index b = 0; with_squares && b <= a; ++b) {
+      sums.squares(a, b) =
+          kernels.dot(weighted, terms.variance_score + b * terms.lanes, block.count);
+    }
+  }
+}
+
+// Threads share out stretches of blocks, whose sums are then added in order.
 ClassSums sum_class(const ClassTarget& target, bool with_squares, const Kernels<double>& kernels,
                     Host& host) {
+  constexpr Index kBlocksInStretch = 4;
+  constexpr Index kMostStretches = 16;
   const Response& response = target.weighted.response;
-  const Index lines = response.structure.others() + 2;
-  ClassSums sums{0, std::vector<double>(lines), Matrix(lines, with_squares ? lines : 0)};
-  const std::unique_ptr<Component> component = make_component(response, kernels, {true});
-  Buffer<double> memory;
-  for_each_block(response, target.weighted.rows, [&](RowSpan block) {
-    host.poll();
-    const Terms terms = component->evaluate(block, {*target.outputs, block});
-    double* weights = workspace(memory, 2 * block.count);
-    double* weighted = weights + block.count;
-    for (Index i = 0; i < block.count; ++i) weights[i] = target.weighted.weights[block[i]];
-    sums.value += kernels.dot(weights, terms.log_density, block.count);
-    for (Index a = 0; a < lines; ++a) {
-      const double* score = terms.variance_score + a * terms.lanes;
-      sums.slope[a] += kernels.dot(weights, score, block.count);
-      if (with_squares) kernels.multiply(weights, score, weighted, block.count);
-      for (Index b = 0; with_squares && b <= a; ++b) {
-        sums.squares(a, b) +=
-            kernels.dot(weighted, terms.variance_score + b * terms.lanes, block.count);
-      }
+  std::vector<RowSpan> blocks;
+  for_each_block(response, target.weighted.rows, [&](RowSpan block) { blocks.push_back(block); });
+  const Index count = length(blocks);
+  const Index stretches =
+      std::min((count + kBlocksInStretch - 1) / kBlocksInStretch, kMostStretches);
+  ClassSums total(response.structure.others() + 2, with_squares);
+  std::vector<ClassSums> sums(count, total);
+  host.for_each(stretches, [&](Index stretch) {
+    const FloatMode mode;
+    const std::unique_ptr<Component> component = make_component(response, kernels, {true});
+    Buffer<double> memory;
+    for (Index i = count * stretch / stretches; i < count * (stretch + 1) / stretches; ++i) {
+      host.poll();
+      sum_block(target, blocks[i], *component, kernels, memory, sums[i]);
     }
   });
-  return sums;
+  for (const ClassSums& own : sums) total.add(own);
+  return total;
 }
 
 RowList weighty_rows(const WeightedResponse& target) {
