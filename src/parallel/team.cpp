@@ -66,23 +66,15 @@ class CallerHost : public Host {
   Clock::time_point next_tick_ = Clock::now() + kTick;
 };
 
-struct Letter {
-  Index job;
-  Value content;
-  bool is_result;
-};
-
-// The tasks of one for_each().
-struct Batch {
-  const std::function<void(Index)>& task;
-  std::vector<std::exception_ptr> errors;
-  Index next = 0;
-  Index done = 0;
-};
-
 }  // namespace
 
 struct Round::Work {
+  struct Letter {
+    Index job;
+    Value content;
+    bool is_result;
+  };
+
   Work(Index jobs, Index threads, Job body) : count(jobs), width(threads), job(std::move(body)) {}
 
   const Index count;
@@ -102,6 +94,7 @@ struct Round::Work {
 class Team::Board {
  public:
   using Work = Round::Work;
+  using Letter = Work::Letter;
 
   explicit Board(Index most_threads) : most_threads_(most_threads) {}
 
@@ -177,6 +170,14 @@ class Team::Board {
   }
 
  private:
+  // The tasks of one for_each().
+  struct TaskSet {
+    const std::function<void(Index)>& task;
+    std::vector<std::exception_ptr> errors;
+    Index next = 0;
+    Index done = 0;
+  };
+
   class JobHost : public Host {
    public:
     JobHost(Board& board, Work& work, Index job) : board_(board), work_(work), job_(job) {}
@@ -207,8 +208,8 @@ class Team::Board {
     while (!closed_) {
       if (Work* awaited = with_waiting_job(true)) {
         run_job(*awaited, lock);
-      } else if (!batches_.empty()) {
-        run_task(*batches_.front(), lock);
+      } else if (!task_sets_.empty()) {
+        run_task(*task_sets_.front(), lock);
       } else if (Work* ahead = with_waiting_job(false)) {
         run_job(*ahead, lock);
       } else {
@@ -234,30 +235,30 @@ class Team::Board {
     mail_arrived_.notify_one();
   }
 
-  void run_task(Batch& batch, Lock& lock) {
-    const Index number = batch.next++;
-    if (batch.next == length(batch.errors)) batches_.remove(&batch);
+  void run_task(TaskSet& set, Lock& lock) {
+    const Index number = set.next++;
+    if (set.next == length(set.errors)) task_sets_.remove(&set);
     lock.unlock();
     try {
-      batch.task(number);
+      set.task(number);
     } catch (...) {
-      batch.errors[number] = std::current_exception();
+      set.errors[number] = std::current_exception();
     }
     lock.lock();
-    if (++batch.done == length(batch.errors)) batch_done_.notify_all();
+    if (++set.done == length(set.errors)) tasks_done_.notify_all();
   }
 
-  // The poster works through its own batch, so it finishes even if no one helps.
+  // The poster works through its own set, so it finishes even if no one helps.
   void share(Index count, const std::function<void(Index)>& task) {
     if (count == 0) return;
     if (count == 1) return task(0);
-    Batch batch{task, std::vector<std::exception_ptr>(count)};
+    TaskSet set{task, std::vector<std::exception_ptr>(count)};
     Lock lock(mutex_);
-    batches_.push_back(&batch);
+    task_sets_.push_back(&set);
     for (Index helpers = 1; helpers < count; ++helpers) work_posted_.notify_one();
-    while (batch.next < count) run_task(batch, lock);
-    batch_done_.wait(lock, [&] { return batch.done == count; });
-    for (const std::exception_ptr& error : batch.errors) {
+    while (set.next < count) run_task(set, lock);
+    tasks_done_.wait(lock, [&] { return set.done == count; });
+    for (const std::exception_ptr& error : set.errors) {
       if (error) std::rethrow_exception(error);
     }
   }
@@ -282,12 +283,12 @@ class Team::Board {
   const Index most_threads_;
   std::mutex mutex_;
   std::condition_variable work_posted_;
-  std::condition_variable batch_done_;
+  std::condition_variable tasks_done_;
   std::condition_variable mail_arrived_;
   std::condition_variable answered_;
   bool closed_ = false;
   std::list<Work*> posted_;
-  std::list<Batch*> batches_;
+  std::list<TaskSet*> task_sets_;
   std::list<JoiningThread> threads_;
 };
 
