@@ -67,18 +67,11 @@ takes_mini_batches <- function(plan, everyone) {
 with_choices <- function(choices, job, plan, everyone = FALSE) {
   mini_batch <- takes_mini_batches(plan, everyone)
   parts <- model_parts(plan$model)
-  made <- vector("list", length(parts))
-  for (j in seq_along(parts)) {
-    # Classes mostly have one network and one choice, whose layers are then worked out once.
-    alike <- j > 1 &&
-      identical(choices[[j]], choices[[j - 1]]) &&
-      identical(parts[[j]], parts[[j - 1]])
-    made[[j]] <- if (alike) {
-      made[[j - 1]]
-    } else {
-      part_specification(parts[[j]], choices[[j]], mini_batch, plan$model$control)
-    }
-  }
+  # Classes mostly have one network and one choice, whose layers are then worked out once.
+  first <- first_identical(Map(list, choices, parts))
+  made <- lapply(unique(first), function(j) {
+    part_specification(parts[[j]], choices[[j]], mini_batch, plan$model$control)
+  })[match(first, unique(first))]
   gate <- if (length(made) > plan$k) made[[plan$k + 1]]
   job$core[c("experts", "gate")] <- list(made[seq_len(plan$k)], gate)
   job$run$choices <- choices

@@ -6,7 +6,7 @@
 #' `absorb(plan, progress, runs)`, which gives the new progress. It is repeated while any
 #' `again(progress)` holds. A stage that needs a whole search of its own has `plan(plan, progress)`
 #' instead, and its `absorb(search, found)` gives the new search. One that needs no work has only
-#' `revise(search)`. One that has only `foresee(plan)` makes the jobs of a later stage,
+#' `revise(search)`. One that has only `foresee(plan)` makes a lone search's jobs for a later stage,
 #' which finds them in `progress$foreseen`.
 #' @noRd
 search_stages <- function() {
@@ -146,12 +146,10 @@ run_stage <- function(searches, stage, run) {
 #' @inheritParams run_stage
 #' @noRd
 foresee_jobs <- function(searches, stage, run) {
-  searches <- lapply(searches, function(search) {
-    jobs <- stage$foresee(search$plan)
-    revised(search, progress = revised(search$progress, foreseen = jobs))
-  })
-  if (length(searches) == 1 && !is.null(searches[[1]]$progress$foreseen)) {
-    run(searches[[1]]$progress$foreseen, NULL, ahead = TRUE)
+  jobs <- if (length(searches) == 1) stage$foresee(searches[[1]]$plan)
+  if (!is.null(jobs)) {
+    searches[[1]]$progress <- revised(searches[[1]]$progress, foreseen = jobs)
+    run(jobs, NULL, ahead = TRUE)
   }
   searches
 }

@@ -108,21 +108,13 @@ test_that("its first candidates begin before the search, and are trained once", 
 test_that("they wait for their turn where a copy of the predictors would be large", {
   begins_with_body <- function(rows) {
     data <- data.frame(y = seq_len(rows) %% 997 + sqrt(seq_len(rows)), random_array(rows, 20))
-    first <- NULL
-    stop_at_first <- function(jobs) {
-      first <<- jobs[[1]]
-      invokeRestart("enough")
-    }
-    nnmix <- asNamespace("nnmix")
-    suppressMessages(trace(
-      "begin_jobs",
-      bquote(.(stop_at_first)(jobs)),
-      where = nnmix,
-      print = FALSE
-    ))
-    on.exit(suppressMessages(untrace("begin_jobs", where = nnmix)))
-    withRestarts(fit_mixture(y ~ ., data, 2, gate = ~., seed = 1, workers = 2), enough = list)
-    trains_network(first)
+    withRestarts(
+      on_each_round(
+        function(jobs) invokeRestart("first_job", jobs[[1]]),
+        fit_mixture(y ~ ., data, 2, gate = ~., seed = 1, workers = 2)
+      ),
+      first_job = trains_network
+    )
   }
   set.seed(1)
   expect_true(begins_with_body(2e4))
