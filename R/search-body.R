@@ -6,7 +6,7 @@
 #' @noRd
 body_foresight_stage <- function() {
   policy <- search_policy$body
-  list(foresee = function(plan) {
+  list(later = "brief_bodies", foresee = function(plan, progress) {
     cells <- as.double(length(plan$index)) * length(plan$model$inputs$x$scaling$scale)
     if (cells <= policy$foreseen_cells) screening_jobs(plan, policy$rounds$brief)
   })
@@ -26,7 +26,7 @@ body_screening_stage <- function(round) {
       scores <- progress$body_scores
       wanted <- isTRUE(is.finite(progress$held_out["mixture"])) &&
         (is.null(scores) || scores[length(scores)] > max(scores) - policy$longer_margin)
-      if (wanted) (if (round == "brief") progress$foreseen) %||% screening_jobs(plan, numbers)
+      if (wanted) progress$foreseen[[paste0(round, "_bodies")]] %||% screening_jobs(plan, numbers)
     },
     absorb = function(plan, progress, runs) {
       runs <- split(runs, vapply(runs, function(run) run$candidate$number, 0))

@@ -101,12 +101,12 @@ refit_job <- function(plan, best) {
 # user asked for is not given up until every start has had its turn.
 fewer_classes_stage <- function() {
   list(
-    plan = function(plan, progress) {
+    search = function(plan, progress) {
       if (!plan$shrinks || is.null(progress$dead_end) || !is.null(progress$error)) {
         return(NULL)
       }
       hasty <- relies_on_moves(plan) && is.null(plan$first_attempt)
-      if (hasty) revised(plan, thorough = TRUE) else smaller_plan(plan, progress)
+      new_search(if (hasty) revised(plan, thorough = TRUE) else smaller_plan(plan, progress))
     },
     absorb = function(search, found) found
   )

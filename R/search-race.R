@@ -1,19 +1,5 @@
 # The stages that run the starts and keep the leaders.
 
-# One class, tuned as the mixture is, is its yardstick. It also gives the starts their structure.
-one_class_stage <- function() {
-  list(
-    plan = function(plan, progress) {
-      wanted <- plan$audited || plan$chooses || is_anchored(plan$choices)
-      if (wanted && plan$k > 1) one_class_plan(plan)
-    },
-    absorb = function(search, found) {
-      search$progress <- revised(search$progress, single = found$progress$runs[1][[1]])
-      search
-    }
-  )
-}
-
 # One class gives the starts their residuals, and linear mixtures give networks some of theirs.
 pilot_stage <- function() {
   twin <- search_policy$twin

@@ -4,16 +4,19 @@
 #'
 #' A stage has a `label`; `jobs(plan, progress)`, which gives `NULL` to pass a search by; and
 #' `absorb(plan, progress, runs)`, which gives the new progress. It is repeated while any
-#' `again(progress)` holds. A stage that needs a whole search of its own has `plan(plan, progress)`
-#' instead, and its `absorb(search, found)` gives the new search. One that needs no work has only
-#' `revise(search)`. One that has only `foresee(plan)` makes a lone search's jobs for a later stage,
-#' which finds them in `progress$foreseen`.
+#' `again(progress)` holds. A stage that needs a search of its own has `search(plan, progress)`
+#' instead. That one goes through the stages which any `takes(names)` picks, and then
+#' `absorb(search, found)` gives the new search. One that needs no work has only `revise(search)`.
+#' One with `foresee(plan, progress)` makes a lone search's jobs for the stage named `later`, which
+#' can find them under that name in `progress$foreseen`.
 #' @noRd
 search_stages <- function() {
   list(
     thin = list(revise = with_thinned_groups),
     foresee_bodies = body_foresight_stage(),
     one_class = one_class_stage(),
+    retune_one_class = one_class_retuning_stage(late = FALSE),
+    foresee_one_class = one_class_foresight_stage(),
     pilot = pilot_stage(),
     first_starts = first_start_stage(),
     starts = start_stage(),
@@ -27,6 +30,7 @@ search_stages <- function() {
     settle = settle_stage(),
     restructure = structure_stage(neighbouring_structures),
     retune_penalty = tuning_stage(tuning_rounds$penalty_again),
+    retune_one_class_late = one_class_retuning_stage(late = TRUE),
     sharing = sharing_stage(),
     audit = audit_stage(),
     brief_bodies = body_screening_stage("brief"),
@@ -52,7 +56,18 @@ search_stages <- function() {
 #'   classes than asked for, or else a `dead_end`.
 #' @noRd
 search_mixtures <- function(plans, run, stages = search_stages()) {
-  searches <- lapply(unname(plans), function(plan) list(plan = plan, progress = new_progress()))
+  go_through_stages(lapply(unname(plans), new_search), stages, run)
+}
+
+#' @param plan A list from `new_plan()`.
+#' @param ... Named values: what it knows already, as in `new_progress()`.
+#' @noRd
+new_search <- function(plan, ...) list(plan = plan, progress = revised(new_progress(), ...))
+
+#' @inheritParams run_stage
+#' @inheritParams search_mixtures
+#' @noRd
+go_through_stages <- function(searches, stages, run) {
   for (stage in stages) {
     searches <- if (!is.null(stage$revise)) {
       lapply(searches, stage$revise)
@@ -71,7 +86,7 @@ search_mixtures <- function(plans, run, stages = search_stages()) {
 #' @noRd
 new_progress <- function() {
   list(
-    foreseen = NULL, # jobs that were made before their stage
+    foreseen = list(), # jobs that were made before their stage, under its name
     single = NULL, # the best run with one class
     pilot = NULL, # a brief run with one class, and its outputs
     linear = NULL, # runs of linear experts, best first
@@ -146,22 +161,26 @@ run_stage <- function(searches, stage, run) {
 #' @inheritParams run_stage
 #' @noRd
 foresee_jobs <- function(searches, stage, run) {
-  jobs <- if (length(searches) == 1) stage$foresee(searches[[1]]$plan)
+  jobs <- if (length(searches) == 1) stage$foresee(searches[[1]]$plan, searches[[1]]$progress)
   if (!is.null(jobs)) {
-    searches[[1]]$progress <- revised(searches[[1]]$progress, foreseen = jobs)
+    searches[[1]]$progress$foreseen[[stage$later]] <- jobs
     run(jobs, NULL, ahead = TRUE)
   }
   searches
 }
 
 run_searches <- function(searches, stage, run) {
-  plans <- lapply(searches, function(search) stage$plan(search$plan, search$progress))
-  involved <- which(!vapply(plans, is.null, NA))
+  own <- lapply(searches, function(search) stage$search(search$plan, search$progress))
+  involved <- which(!vapply(own, is.null, NA))
   if (length(involved) > 0) {
+    stages <- search_stages()
+    if (!is.null(stage$takes)) {
+      stages <- stages[stage$takes(names(stages))]
+    }
     # The candidates of a selection ask for the same search with one class.
-    plans <- plans[involved]
-    first <- first_identical(plans)
-    found <- search_mixtures(plans[unique(first)], run)[match(first, unique(first))]
+    own <- own[involved]
+    first <- first_identical(own)
+    found <- go_through_stages(own[unique(first)], stages, run)[match(first, unique(first))]
     searches[involved] <- Map(stage$absorb, searches[involved], found)
   }
   searches

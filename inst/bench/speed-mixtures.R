@@ -6,7 +6,8 @@ source(bench_file("unit-tasks.R"))
 #' Where the time of a fit goes
 #' @param fit A function that fits on one worker.
 #' @return A list: its `total` seconds, and its `stages`. Each of those has the seconds that R spent
-#'   `before` it, the `seconds` and `networks` of each job, and whether the jobs were `foreseen`.
+#'   `before` it, the `seconds` and `networks` of each job, and the number of the stage with which
+#'   they `begin`, which is earlier if they were foreseen.
 job_lengths <- function(fit) {
   now <- function() as.double(Sys.time())
   networks <- function(job) {
@@ -16,11 +17,12 @@ job_lengths <- function(fit) {
   put <- function(functions) Map(utils::assignInNamespace, names(functions), functions, "nnmix")
   on.exit(put(own))
   stages <- list()
-  foreseen <- NULL
+  foreseen <- list()
   put(list(
-    foresee_jobs = function(...) {
-      searches <- own$foresee_jobs(...)
-      foreseen <<- c(foreseen, searches[[1]]$progress$foreseen)
+    foresee_jobs = function(searches, stage, run) {
+      searches <- own$foresee_jobs(searches, stage, run)
+      jobs <- searches[[1]]$progress$foreseen[[stage$later]]
+      foreseen[[length(foreseen) + 1]] <<- list(jobs = jobs, begin = length(stages) + 1)
       searches
     },
     run_on_team = function(team, task, data, jobs, deliver) {
@@ -29,7 +31,7 @@ job_lengths <- function(fit) {
         ends <<- c(ends, now())
         deliver(position, result)
       })
-      stages[[length(stages) + 1]] <<- list(jobs = jobs, ends = ends)
+      stages[[length(stages) + 1]] <<- list(jobs = jobs, ends = ends, begin = length(stages) + 1)
       results
     }
   ))
@@ -39,11 +41,12 @@ job_lengths <- function(fit) {
   total <- now() - start
   last_ends <- c(start, sapply(stages, function(stage) max(stage$ends)))
   describe <- function(stage, last_end) {
+    early <- Find(function(round) identical(round$jobs, stage$jobs), foreseen)
     list(
       before = stage$ends[1] - last_end,
       seconds = diff(stage$ends),
       networks = sapply(stage$jobs, networks),
-      foreseen = identical(stage$jobs, foreseen)
+      begin = min(early$begin, stage$begin)
     )
   }
   list(total = total, stages = Map(describe, stages, last_ends[seq_along(stages)]))
@@ -53,20 +56,25 @@ job_lengths <- function(fit) {
 #'
 #' A stage lasts as long as its work shared evenly, or as its longest job. On threads the networks
 #' of a job train side by side; what lies between their steps does not, which this leaves out.
-#' Foreseen jobs begin with the first stage, and each keeps a thread from the stages that it meets.
+#' Each foreseen job runs whole on one thread, which it keeps from the stages that it meets.
 #' @param measured A list from `job_lengths()`.
 #' @param cores A number, greater than that of the foreseen jobs.
 #' @param threads A flag: whether the cores are threads, not processes.
 projected_gain <- function(measured, cores, threads) {
   stages <- measured$stages
-  ahead <- lapply(stages, function(stage) if (threads && stage$foreseen) stage$seconds)
-  ahead_ends <- stages[[1]]$before + unlist(ahead)
+  begins <- sapply(stages, `[[`, "begin")
+  foreseen <- threads & begins < seq_along(stages)
+  ends <- vector("list", length(stages))
   clock <- 0
-  for (stage in stages) {
+  for (i in seq_along(stages)) {
+    stage <- stages[[i]]
     clock <- clock + stage$before
-    free <- cores - sum(ahead_ends > clock)
-    clock <- if (threads && stage$foreseen) {
-      max(clock, ahead_ends)
+    for (ahead in which(foreseen & begins == i)) {
+      ends[[ahead]] <- clock + stages[[ahead]]$seconds
+    }
+    free <- cores - sum(unlist(ends) > clock)
+    clock <- if (foreseen[i]) {
+      max(clock, ends[[i]])
     } else {
       clock + max(sum(stage$seconds) / free, stage$seconds / if (threads) stage$networks else 1)
     }

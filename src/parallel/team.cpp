@@ -185,7 +185,9 @@ class Team::Board {
       if (work_.cancelled.load(std::memory_order_relaxed)) throw Cancelled{};
     }
     void for_each(Index count, const std::function<void(Index)>& task) override {
-      board_.share(count, task);
+      Index done = 0;
+      for (; done < count && board_.give_way(work_); ++done) task(done);
+      board_.share(count - done, [&](Index i) { task(done + i); });
     }
     Value notify(const Value& event) override { return board_.ask(work_, job_, event); }
 
@@ -203,14 +205,29 @@ class Team::Board {
     return nullptr;
   }
 
+  // Runs a job or a task of the round that is being served. Returns false if none is waiting.
+  bool run_awaited(Lock& lock) {
+    if (Work* awaited = with_waiting_job(true)) {
+      run_job(*awaited, lock);
+      return true;
+    }
+    if (task_sets_.empty()) return false;
+    run_task(*task_sets_.front(), lock);
+    return true;
+  }
+
+  // Between its tasks, a job that began ahead lends its thread. Returns whether it is still ahead.
+  bool give_way(const Work& work) {
+    Lock lock(mutex_);
+    while (!work.served && !work.cancelled && run_awaited(lock)) continue;
+    return !work.served;
+  }
+
   void run_thread() {
     Lock lock(mutex_);
     while (!closed_) {
-      if (Work* awaited = with_waiting_job(true)) {
-        run_job(*awaited, lock);
-      } else if (!task_sets_.empty()) {
-        run_task(*task_sets_.front(), lock);
-      } else if (Work* ahead = with_waiting_job(false)) {
+      if (run_awaited(lock)) continue;
+      if (Work* ahead = with_waiting_job(false)) {
         run_job(*ahead, lock);
       } else {
         work_posted_.wait(lock);

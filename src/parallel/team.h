@@ -43,8 +43,8 @@ class Team {
 // Jobs 0 to count - 1, each taken by the first of the team's threads that is free. Threads left
 // without a job help with the for_each() tasks of those still running.
 //
-// The jobs begin at once. But until a round is served, it gives way to the one that is, and leaves
-// a core to the owner.
+// The jobs begin at once. But until a round is served, it gives way to the one that is, before each
+// of its jobs and tasks, and leaves a core to the owner.
 class Round {
  public:
   // `width` is how many threads the jobs can keep busy. If that or the team's limit is one, or the

@@ -81,6 +81,25 @@ test_that("jobs that began ahead give the serial results, whatever is run meanwh
   }
 })
 
+test_that("a mixture's jobs that began ahead give way to others, with the serial results", {
+  m <- toy_mixture(workers = 1)
+  jobs <- start_jobs(new_plan(m$model, m$rows, 1L, restarts = 6), new_progress(), 3)
+  with_workers <- function(workers, use) with_mixture_runner(new_backend(workers), m, NULL, use)
+  serial <- with_workers(1, function(run) run(jobs, ""))
+  expect_length(unique(vapply(serial, `[[`, 0, "score")), 6)
+  set.seed(1)
+  for (trial in 1:6) {
+    with_workers(sample(2:4, 1), function(run) {
+      ahead <- sample(6, 4)
+      run(jobs[ahead], "", ahead = TRUE)
+      # In half of the trials they are never asked for, and are cancelled wherever they have got to.
+      for (wanted in list(sample(6, 1), sample(6, 3), ahead)[seq_len(2 + trial %% 2)]) {
+        expect_identical(run(jobs[wanted], ""), serial[wanted])
+      }
+    })
+  }
+})
+
 test_that("jobs that began ahead are not begun again, nor are those that a checkpoint has", {
   folder <- withr::local_tempdir()
   foresee <- function(run, jobs) {
