@@ -56,7 +56,8 @@ job_lengths <- function(fit) {
 #'
 #' A stage lasts as long as its work shared evenly, or as its longest job. On threads the networks
 #' of a job train side by side; what lies between their steps does not, which this leaves out.
-#' Each foreseen job runs whole on one thread, which it keeps from the stages that it meets.
+#' Until its stage comes, a foreseen job has one thread. It is taken to keep that from the stages
+#' that it meets, which understates the gain on a few cores.
 #' @param measured A list from `job_lengths()`.
 #' @param cores A number, greater than that of the foreseen jobs.
 #' @param threads A flag: whether the cores are threads, not processes.
@@ -74,7 +75,7 @@ projected_gain <- function(measured, cores, threads) {
     }
     free <- cores - sum(unlist(ends) > clock)
     clock <- if (foreseen[i]) {
-      max(clock, ends[[i]])
+      clock + max(0, (ends[[i]] - clock) / stage$networks)
     } else {
       clock + max(sum(stage$seconds) / free, stage$seconds / if (threads) stage$networks else 1)
     }
