@@ -41,7 +41,7 @@ Value convert(SEXP object, Converted& converted, int depth) {
     return Value::raw(std::string(reinterpret_cast<const char*>(RAW(object)), Rf_xlength(object)));
   }
   if (TYPEOF(object) != VECSXP) return {};
-  Value list = Value::list();
+  Value list = Value::list(Rf_xlength(object));
   SEXP names = Rf_getAttrib(object, R_NamesSymbol);
   for (R_xlen_t i = 0; i < Rf_xlength(object); ++i) {
     list.add(Rf_isNull(names) ? "" : CHAR(STRING_ELT(names, i)),

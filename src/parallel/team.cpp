@@ -12,6 +12,7 @@
 
 #include "core/base/float_mode.h"
 #include "parallel/joining_thread.h"
+#include "parallel/wakeful_signal.h"
 
 namespace nnmix {
 namespace {
@@ -274,7 +275,7 @@ class Team::Board {
     task_sets_.push_back(&set);
     for (Index helpers = 1; helpers < count; ++helpers) work_posted_.notify_one();
     while (set.next < count) run_task(set, lock);
-    tasks_done_.wait(lock, [&] { return set.done == count; });
+    while (set.done < count) tasks_done_.wait(lock);
     for (const std::exception_ptr& error : set.errors) {
       if (error) std::rethrow_exception(error);
     }
@@ -299,8 +300,8 @@ class Team::Board {
 
   const Index most_threads_;
   std::mutex mutex_;
-  std::condition_variable work_posted_;
-  std::condition_variable tasks_done_;
+  WakefulSignal work_posted_;
+  WakefulSignal tasks_done_;
   std::condition_variable mail_arrived_;
   std::condition_variable answered_;
   bool closed_ = false;

@@ -4,9 +4,9 @@
 
 namespace nnmix {
 
-Value Value::list() {
+Value Value::list(Index room) {
   Value value;
-  value.content_ = List{};
+  value.content_.emplace<List>().reserve(room);
   return value;
 }
 

@@ -24,7 +24,8 @@ class Value {
   explicit Value(double number) : Value(Numbers{number}) {}
   explicit Value(Numbers numbers) : content_(std::make_shared<const Numbers>(std::move(numbers))) {}
   explicit Value(std::string text) : content_(std::move(text)) {}
-  static Value list();
+  // An empty list, with room for `room` fields.
+  static Value list(Index room = 0);
   static Value raw(std::string bytes);
   template <class Container>
   static Value of(const Container& numbers) {
