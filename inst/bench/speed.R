@@ -155,8 +155,15 @@ time_job <- function(job, peer) {
     )
     scan(text = tail(c("Inf NA", printed), 1), quiet = TRUE)
   }
-  own <- run("nnmix")
-  other <- run(peer, if (peer != "released") "peer")
+  turn <- function() cbind(run("nnmix"), run(peer, if (peer != "released") "peer"))
+  turns <- list(turn())
+  # A short run can fall wholly within a slow spell of the machine.
+  if (sum(turns[[1]][1, ]) < 10) {
+    turns <- c(turns, replicate(2 * repeats, turn(), simplify = FALSE))
+  }
+  medians <- apply(simplify2array(turns), 1:2, median)
+  own <- medians[, 1]
+  other <- medians[, 2]
   data.frame(
     job,
     seconds = own[1],
@@ -249,7 +256,7 @@ sections <- list(
       states = "flexmix",
       paquid = "lcmm"
     )
-    cat("CPU seconds of one run. `ratio` is the peer's time over nnmix's.\n")
+    cat("CPU seconds, as medians for short jobs. `ratio` is the peer's time over nnmix's.\n")
     print(do.call(rbind, Map(time_job, names(peers), peers)), digits = 4, row.names = FALSE)
   },
   large = large_mixtures,
