@@ -19,6 +19,7 @@ mixture_notes <- function(mixture, rows, classified, search, asked, response) {
   c(
     character(),
     response,
+    unidentified = identification_note(mixture, rows),
     identical_classes = if (!is.null(alike)) {
       paste0(
         "Classes ",

@@ -47,9 +47,6 @@ mixture_setup <- function(arguments, call, named, env) {
     }
   }
   split <- split_random(given$formula, given$random)
-  if (!identical(split$random, given$random)) {
-    call$random <- split$random
-  }
   given[names(split)] <- split
 
   input <- if (is.null(given$formula)) {
@@ -79,7 +76,6 @@ mixture_setup <- function(arguments, call, named, env) {
     )
   }
   check_mixture_size(setup$model, setup$rows)
-  warn_if_unidentified(setup$model, setup$rows)
   warn_of_uneven_weights(setup$model, setup$rows)
   start <- given_start(given$control$start, setup$rows, input, max(k))
   setup$model$control$start <- NULL
@@ -172,21 +168,4 @@ read_array_call <- function(given) {
       columns = lapply(rows[c("x", "gate")], function(x) if (length(dim(x)) == 2) colnames(x))
     )
   )
-}
-
-#' @param model A list.
-#' @param rows A list of rows.
-#' @noRd
-warn_if_unidentified <- function(model, rows) {
-  flexible <- !all(linear_experts(model))
-  lone_labels <- family_of(model)$labelled &&
-    all(rowSums(rows$y) <= 1) &&
-    !anyDuplicated(rows$group)
-  if (length(model$experts) > 1 && flexible && lone_labels) {
-    warn(
-      "With one label for each row and no groups, a mixture of networks is not identified: it can ",
-      "predict, but its classes mean nothing. Give groups (`| id`), or use `k = 1`.",
-      kind = "unidentified"
-    )
-  }
 }

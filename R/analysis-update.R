@@ -66,6 +66,8 @@ call_settings <- function(given) {
     "y",
     "group",
     "place",
+    "bars",
+    if (!is.null(given$bars)) "random",
     if (!inherits(given$gate, "formula")) "gate",
     if (!is.null(given$control$start)) "control"
   )
@@ -74,9 +76,10 @@ call_settings <- function(given) {
 
 #' Fit a mixture again, with some arguments changed
 #'
-#' As [stats::update()], but the formula keeps its `| id` unless the new one has its own. The
-#' settings are those that the mixture was fitted with, even if a variable that gave one has changed
-#' since. The data are looked up again.
+#' As [stats::update()]. The formula keeps its groups unless the new one has its own. Random terms
+#' are added and removed as in lme4, so `. ~ . - (1 | id)` leaves independent rows in the same
+#' groups. The settings are those that the mixture was fitted with, even if a variable that gave one
+#' has changed since. The data are looked up again.
 #'
 #' @param object A mixture, from [fit_mixture()].
 #' @param formula. A formula in which `.` stands for the old sides, as in `. ~ . + z`.
@@ -103,31 +106,19 @@ update.nnmix_mixture <- function(
   if (is.language(call$k)) {
     call$k <- object$k
   }
-  if (!missing(formula.)) {
-    if (is.null(object$formula)) {
-      abort("The mixture was fitted to a matrix, so it has no formula to update.")
-    }
-    change <- with_context(stats::as.formula(formula.), "`formula.` must be a formula")
-    old <- split_group(object$formula)
-    new <- if (length(change) == 3) {
-      split_group(change)
-    } else {
-      split_group(eval(call("~", quote(.), change[[2]])))
-    }
-    formula <- stats::update(old$formula, new$formula)
-    if (!is.null(split_random(formula, NULL)$random)) {
-      call$random <- NULL
-    }
-    group <- if (is.null(new$group) || identical(new$group, quote(.))) old$group else new$group
-    call$formula <- call(
-      "~",
-      formula[[2]],
-      if (is.null(group)) formula[[3]] else call("|", formula[[3]], group)
-    )
-  }
   changes <- match.call(expand.dots = FALSE)$...
   if (sum(nzchar(names(changes))) < length(changes)) {
     abort("Name the arguments to change.")
+  }
+  if (!missing(formula.) && is.null(object$formula)) {
+    abort("The mixture was fitted to a matrix, so it has no formula to update.")
+  }
+  if ("random" %in% names(changes) && !is.null(object$formula)) {
+    call$formula <- as.call(as.list(split_random(object$formula, NULL)$formula))
+  }
+  if (!missing(formula.)) {
+    change <- with_context(stats::as.formula(formula.), "`formula.` must be a formula")
+    call <- with_changed_formula(call, change)
   }
   call <- as.call(utils::modifyList(as.list(call), as.list(changes)))
   if (!evaluate) {
@@ -140,4 +131,64 @@ update.nnmix_mixture <- function(
     call$formula <- eval(as.call(as.list(call$formula)), constants)
   }
   with_context(eval(call, parent.frame()), "Cannot repeat the call")
+}
+
+#' A mixture's call with its formula updated
+#' @param call A call of `fit_mixture()`.
+#' @param change A formula in which `.` stands for the old sides.
+#' @noRd
+with_changed_formula <- function(call, change) {
+  two_sided <- function(left, right) eval(call("~", left, right))
+  old <- split_group(call$formula)
+  right <- change[[length(change)]]
+  # `| .` is the old groups.
+  if (is_call_of(right, "|") && identical(right[[3]], quote(.))) {
+    right <- right[[2]]
+  }
+  new <- split_group(two_sided(if (length(change) == 3) change[[2]] else quote(.), right))
+  before <- split_terms(old$formula[[3]])
+  after <- split_terms(new$formula[[3]])
+  # The argument `random` is one more way to write a term. A new term takes its place.
+  if (is_call_of(call$random, "~") && length(after$removed) > 0) {
+    before$added <- list(call("|", call$random[[2]], old$group))
+  }
+  kept <- if ("." %in% all.vars(after$fixed)) without_bars(before$added, after$removed)
+  bars <- unique(c(kept, after$added))
+  group <- new$group %||% old$group %||% before$added[[1]][[3]]
+  if (!is.null(new$group)) {
+    bars <- c(lapply(kept, `[[<-`, 3, new$group), after$added)
+  }
+  fixed <- stats::update(
+    two_sided(old$formula[[2]], before$fixed %||% 1),
+    two_sided(new$formula[[2]], after$fixed %||% 1)
+  )
+  call$formula <- call("~", fixed[[2]], joined_terms(fixed[[3]], bars, group))
+  if (length(bars) + length(before$added) > 0) {
+    call$random <- if (length(bars) == 0) FALSE
+  }
+  call
+}
+
+#' Some random terms less others
+#' @param bars,removed Lists of calls of `|` or `||`.
+#' @noRd
+without_bars <- function(bars, removed) {
+  gone <- random_terms(removed)
+  as_bar <- function(term) call("|", term$effects, term$group)
+  absent <- gone[setdiff(names(gone), names(random_terms(bars)))]
+  if (length(absent) > 0) {
+    abort(
+      "The mixture's formula has no term `(",
+      deparse1(as_bar(absent[[1]])),
+      ")` to remove.",
+      if (length(bars) > 0) paste0(" It has ", listed(paste0("(", lapply(bars, deparse1), ")")), "."),
+      " For no random effects at all, give `random = FALSE`."
+    )
+  }
+  kept <- lapply(bars, function(bar) {
+    own <- random_terms(list(bar))
+    left <- unname(own[!names(own) %in% names(gone)])
+    if (length(left) == length(own)) list(bar) else lapply(left, as_bar)
+  })
+  do.call(c, kept)
 }

@@ -25,9 +25,7 @@ blueprint_matrix <- function(blueprint, data) {
     column <- conformed_column(blueprint, frame[[name]], name)
     frame[[name]] <- filled_column(column, blueprint$fills[[name]])
   }
-  attr(frame, "terms") <- blueprint$terms
-  contrasts <- if (length(blueprint$contrasts) > 0) blueprint$contrasts
-  x <- stats::model.matrix(blueprint$terms, frame, contrasts)
+  x <- terms_matrix(blueprint, frame)
   if (is.null(marks)) x else cbind(x, marks)
 }
 

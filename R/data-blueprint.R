@@ -41,6 +41,7 @@ new_blueprint <- function(frame, variables, drop_levels, fill = FALSE, index = F
   empty <- frame[0, , drop = FALSE]
   x <- expand_frame(blueprint, empty)
   blueprint$contrasts <- attr(x, "contrasts")
+  blueprint$pieces <- attr(x, "pieces")
   blueprint$code_positions <- code_positions(blueprint, colnames(x))
   if (fill) {
     blueprint <- learn_fills(blueprint, frame)
@@ -145,12 +146,7 @@ expand_frame <- function(blueprint, frame) {
   if (plain && length(frame) > 0 && identical(names(frame), blueprint$names)) {
     return(`dimnames<-`(native(cpp_bind_columns(frame)), list(NULL, names(frame))))
   }
-  attr(frame, "terms") <- blueprint$terms
-  contrasts <- if (length(blueprint$contrasts) > 0) blueprint$contrasts
-  x <- with_context(
-    stats::model.matrix(blueprint$terms, frame, contrasts),
-    "Cannot expand the predictors"
-  )
+  x <- with_context(terms_matrix(blueprint, frame), "Cannot expand the predictors")
   result <- x[, attr(x, "assign") != 0, drop = FALSE]
   # A formula without predictors gets a column of zeros, since a network must have an input.
   if (ncol(result) == 0) {
@@ -158,7 +154,36 @@ expand_frame <- function(blueprint, frame) {
   }
   dimnames(result) <- list(NULL, colnames(result))
   attr(result, "contrasts") <- attr(x, "contrasts")
+  attr(result, "pieces") <- attr(x, "pieces")[attr(x, "assign") != 0]
   completed_matrix(result, blueprint, given)
+}
+
+#' [stats::model.matrix()] of a blueprint's terms
+#'
+#' Terms that have `pieces`, as several random terms do, give each piece's own matrix in turn. The
+#' attribute `pieces` then numbers the columns, of which only the first can count as the intercept.
+#' @param blueprint A list from `new_blueprint()`.
+#' @param frame A model frame whose columns are as they were in training.
+#' @noRd
+terms_matrix <- function(blueprint, frame) {
+  attr(frame, "terms") <- blueprint$terms
+  each <- lapply(attr(blueprint$terms, "pieces") %||% list(blueprint$terms), function(terms) {
+    variables <- vapply(as.list(attr(terms, "variables")), deparse1, "")
+    contrasts <- blueprint$contrasts[names(blueprint$contrasts) %in% variables]
+    stats::model.matrix(terms, frame, if (length(contrasts) > 0) contrasts)
+  })
+  if (length(each) == 1) {
+    return(each[[1]])
+  }
+  x <- do.call(cbind, each)
+  pieces <- rep(seq_along(each), vapply(each, ncol, 0L))
+  contrasts <- do.call(c, lapply(each, attr, "contrasts"))
+  structure(
+    `colnames<-`(x, make.unique(colnames(x))),
+    assign = c(attr(each[[1]], "assign"), pieces[pieces > 1]),
+    contrasts = contrasts[!duplicated(names(contrasts))],
+    pieces = pieces
+  )
 }
 
 #' The model matrix of new data. Rows with a missing value keep it, unless the blueprint fills it.

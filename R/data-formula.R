@@ -37,6 +37,12 @@ gather_variables <- function(expressions, data, env) {
   called <- setdiff(unlist(lapply(expressions, all.names)), variables)
   functions <- mget(called, env, "function", ifnotfound = list(NULL), inherits = TRUE)
   usual <- mget(called, asNamespace("stats"), "function", list(NULL), inherits = TRUE)
+  # Packages such as Matrix mask base functions with S4 generics, which differ for S4 objects alone.
+  if (!any(vapply(outside, isS4, NA))) {
+    masks <- function(value) isS4(value) && isTRUE(attr(value, "package") %in% c("base", "stats"))
+    masked <- vapply(functions, masks, NA)
+    functions[masked] <- usual[masked]
+  }
   special <- vapply(
     called,
     function(name) {
@@ -60,7 +66,7 @@ gather_variables <- function(expressions, data, env) {
 #' @noRd
 unhitched <- function(value, kept = list()) {
   home <- if (is.function(value)) environment(value)
-  if (is.null(home) || identical(home, topenv(home))) {
+  if (is.null(home) || isS4(value) || identical(home, topenv(home))) {
     return(value)
   }
   for (pair in kept) {
@@ -89,12 +95,15 @@ unhitched <- function(value, kept = list()) {
 #' @noRd
 formula_environment <- function(constants) list2env(constants, parent = asNamespace("stats"))
 
-#' Evaluate a response, a group or an offset
+#' Evaluate a response, a group or an offset. As in a formula, `a:b` is the combination of labels.
 #' @param expression A call or a name.
 #' @param data A data frame.
 #' @param constants A named list.
 #' @noRd
 evaluate_column <- function(expression, data, constants) {
+  if (is_call_of(expression, ":")) {
+    return(joined_groups(lapply(grouping_parts(expression), evaluate_column, data, constants)))
+  }
   text <- paste0("`", deparse1(expression), "`")
   if (is.name(expression) && !as.character(expression) %in% names(data)) {
     abort("The data have no column ", text, ".")
@@ -123,27 +132,6 @@ evaluate_response <- function(expression, data, constants, training = FALSE) {
   plain_column(with_limits(value, deparse1(expression)), deparse1(expression))
 }
 
-#' Take `| id` off a formula
-#' @param formula A two-sided formula.
-#' @noRd
-split_group <- function(formula) {
-  right <- formula[[3]]
-  while (is.call(right) && identical(right[[1]], quote(`(`))) {
-    right <- right[[2]]
-  }
-  if (!is.call(right) || !identical(right[[1]], quote(`|`))) {
-    return(list(formula = formula))
-  }
-  formula[[3]] <- right[[2]]
-  if (is.call(right[[3]]) && deparse1(right[[3]][[1]]) %in% c("+", "-", "*", "/", ":", "(")) {
-    abort(
-      "`formula` can have one grouping variable, as in `y ~ x | id`. ",
-      "Join several with `interaction()`."
-    )
-  }
-  list(formula = formula, group = right[[3]])
-}
-
 #' The right-hand side of a formula, with any `.` spelt out
 #' @param formula A formula.
 #' @param data A data frame, or `NULL`.
@@ -162,18 +150,7 @@ predictor_terms <- function(formula, data, except = character()) {
   if (length(formula) == 3 && deparse1(formula[[2]]) %in% labels(terms)) {
     abort("The response cannot also be a predictor.")
   }
-  if (
-    any(vapply(
-      as.list(attr(terms, "variables")),
-      function(term) is.call(term) && identical(term[[1]], quote(`|`)),
-      NA
-    ))
-  ) {
-    abort(
-      "The formula has a `|` among its terms. ",
-      "Groups go last and without brackets, as in `y ~ x | id`."
-    )
-  }
+  refuse_stray_bars(terms)
   warn_of_survival_terms(terms)
   # Reading it again forgets the variables that were subtracted.
   terms <- stats::delete.response(stats::terms(stats::formula(terms)))

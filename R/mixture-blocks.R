@@ -74,7 +74,7 @@ variance_blocks <- function(object) {
   parts <- variance_parts(object$structure, family)
   shared <- common_variances(object$structure, family)
   recipe <- object$model$within$dispersion
-  free <- which(parts %in% free_variance_parts(object$structure, object$model))
+  free <- which(free_variances(object$structure, object$model))
   kinds <- paste(parts, shared)[free]
   blocks <- lapply(unname(split(free, match(kinds, kinds))), function(positions) {
     name <- parts[positions[1]]

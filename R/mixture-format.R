@@ -47,6 +47,7 @@ is_structure_intact <- function(m) {
   lengths <- c(variance_lengths(structure), constants = length(family$common))
   all(
     is_count(structure$random, length(within$random$names)),
+    is.null(structure$terms) || are_numbers(structure$terms, structure$random),
     is_count(structure$spread_effects, length(within$dispersion$names)),
     is_count(structure$serial_effects, structure$spread_effects),
     is_flag(structure$fixed_effects) && is_flag(structure$serial),

@@ -78,7 +78,7 @@ variance_table <- function(mixture) {
     random <- lapply(effect_covariances(mixture), function(covariance) {
       names <- rownames(covariance)
       spreads <- sqrt(diag(covariance))
-      below <- lower.tri(covariance)
+      below <- lower.tri(covariance) & related_effects(mixture$structure)
       pairs <- outer(names, names, function(row, column) paste0("cor__", column, ".", row))
       values <- c(spreads, (covariance / outer(spreads, spreads))[below])
       stats::setNames(values, c(paste0("sd__", names), pairs[below]))

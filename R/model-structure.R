@@ -1,5 +1,6 @@
 # A `structure` says how rows vary about their class's mean. It is the core's Structure:
 #   random          how many of the leading columns of the random design have random effects
+#   terms           if they come from several independent terms, the number of each one's
 #   fixed_effects   whether each group has a free level
 #   serial          whether there is a serial process
 #   spread_effects  how many of the leading columns of the spread's design act on the noise
@@ -79,28 +80,39 @@ common_variances <- function(structure, family) {
   replace(common, which(parts == "constants")[family$common], TRUE)
 }
 
-#' The names of the parts of a mixture's variances that are estimated
+#' Whether each of those parameters is estimated
 #' @inheritParams ties_rows
 #' @param model A list from `specify_mixture()`.
 #' @noRd
-free_variance_parts <- function(structure, model) {
+free_variances <- function(structure, model) {
   family <- family_of(model)
   absent <- c(
     if (!has_spread(family) || model$spread_output) "log_spread",
     if (is.null(family$shape)) "shape"
   )
-  setdiff(variance_parts(structure, family), absent)
+  parts <- variance_parts(structure, family)
+  related <- related_effects(structure)
+  replace(!parts %in% absent, parts == "random", related[upper.tri(related, diag = TRUE)])
 }
 
-# The number of parameters in those parts.
+#' For every two random effects, whether they belong to one term, and so can be correlated
+#' @inheritParams ties_rows
+#' @noRd
+related_effects <- function(structure) {
+  terms <- structure$terms %||% integer(structure$random)
+  outer(terms, terms, `==`)
+}
+
+#' How many variance parameters all classes have together
+#' @inheritParams free_variances
+#' @noRd
 count_variances <- function(structure, model) {
-  family <- family_of(model)
-  counts <- ifelse(common_variances(structure, family), 1, length(model$experts))
-  sum(counts[variance_parts(structure, family) %in% free_variance_parts(structure, model)])
+  counts <- ifelse(common_variances(structure, family_of(model)), 1, length(model$experts))
+  sum(counts[free_variances(structure, model)])
 }
 
 #' The core's account of a mixture's rows within their groups
-#' @inheritParams free_variance_parts
+#' @inheritParams free_variances
 #' @param rows A list of rows. A design whose source they lack is left out.
 #' @noRd
 panel_design <- function(model, rows) {
@@ -158,7 +170,7 @@ time_curves <- function(time, range, degree) {
 }
 
 #' Which of a mixture's rows' parts its structure reads
-#' @inheritParams free_variance_parts
+#' @inheritParams free_variances
 #' @noRd
 structure_needs <- function(structure, model) {
   within <- model$within

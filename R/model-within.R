@@ -41,6 +41,7 @@ specify_within <- function(given, rows, reader, family, chooses) {
   if (wants_random) {
     within$random <- given_random(given$random, rows, reader, family)
     structure$random <- length(within$random$names)
+    structure$terms <- within$random$terms
   } else if ("random" %in% open) {
     recipe <- (if (family$normal_errors) curves) %||% list(from_time = FALSE)
     recipe[c("intercept", "names")] <- list(TRUE, c("(Intercept)", recipe$names))
@@ -204,22 +205,13 @@ given_random <- function(formula, rows, reader, family) {
   recipe <- list(intercept = intercept, from_time = FALSE, names = names, scaling = NULL)
   if (!is.null(blueprint)) {
     recipe$scaling <- column_scaling(rows$random, row_weights(rows), intercept)
-    if (intercept) warn_of_idle_slopes(rows, blueprint$names)
+    # Centring a column mixes it with the intercept, which only its own term allows.
+    apart <- blueprint$pieces > 1
+    if (any(apart)) {
+      uncentred <- column_scaling(rows$random, row_weights(rows), FALSE)
+      recipe$scaling <- Map(function(own, other) ifelse(apart, other, own), recipe$scaling, uncentred)
+      recipe$terms <- c(if (intercept) 1L, blueprint$pieces)
+    }
   }
   recipe
-}
-
-#' @inheritParams specify_within
-#' @param names A character vector: the random slopes' columns.
-#' @noRd
-warn_of_idle_slopes <- function(rows, names) {
-  idle <- names[colSums(within_groups(rows$random, rows) != 0) == 0]
-  if (length(idle) > 0) {
-    warn(
-      listed(idle),
-      " in `random` does not vary within any group, so no group can show its slope. It only lets ",
-      "the variance of the groups' levels depend on that column.",
-      kind = "unidentified"
-    )
-  }
 }

@@ -1,45 +1,56 @@
-#' Take a term such as `(1 + t | id)` out of a mixture's formula
+#' Take the random terms, such as `(1 + t | id)`, out of a mixture's formula
 #' @param formula Any value: the argument.
 #' @param random Any value: the argument of that name.
-#' @return A list: the `formula`, as `y ~ x | id`, and `random`.
+#' @return A list: the `formula`, as `y ~ x | id`; the `bars` that it had; and `random`. That is a
+#'   one-sided formula of all their effects, whose attribute `pieces` has each term's own if there
+#'   are several.
 #' @noRd
 split_random <- function(formula, random) {
   if (!is.null(random) && !isFALSE(random)) {
     check_one_sided(random, "random")
   }
-  if (!inherits(formula, "formula") || length(formula) != 3) {
+  parts <- if (inherits(formula, "formula") && length(formula) == 3) split_group(formula)
+  split <- split_terms(parts$formula[[3]])
+  if (length(split$removed) > 0) {
+    abort("`formula` subtracts `(", deparse1(split$removed[[1]]), ")`. Leave the term out instead.")
+  }
+  if (length(split$added) == 0) {
     return(list(formula = formula, random = random))
   }
-  parts <- split_group(formula)
-  bars <- list()
-  without_bars <- function(term) {
-    operator <- if (is.call(term)) deparse1(term[[1]]) else ""
-    if (operator == "(" && is.call(term[[2]]) && deparse1(term[[2]][[1]]) %in% c("|", "||")) {
-      bars <<- c(bars, term[[2]])
-      return(NULL)
-    }
-    if (!operator %in% c("+", "-") || length(term) != 3) {
-      return(term)
-    }
-    sides <- Filter(Negate(is.null), lapply(as.list(term)[-1], without_bars))
-    if (length(sides) == 2 || operator == "-") as.call(c(term[[1]], sides)) else sides[1][[1]]
-  }
-  fixed <- without_bars(parts$formula[[3]]) %||% 1
-  if (length(bars) == 0) {
-    return(list(formula = formula, random = random))
-  }
-  bar <- bars[[1]]
-  if (length(bars) > 1 || !identical(parts$group %||% bar[[3]], bar[[3]])) {
-    abort("`formula` can have one grouping variable, and one term such as `(1 + t | id)`.")
-  }
-  if (deparse1(bar[[1]]) == "||") {
-    abort("Random effects are always allowed to be correlated. Write `|` in place of `||`.")
+  terms <- random_terms(split$added)
+  groups <- c(parts$group, lapply(terms, `[[`, "group"))
+  keys <- unique(vapply(groups, grouping_key, ""))
+  if (length(keys) > 1) {
+    abort(
+      "`formula` can have one grouping variable, but has ",
+      listed(gsub(", ", ":", keys)),
+      ". Keep the one whose groups have a class, and make the others predictors."
+    )
   }
   if (!is.null(random)) {
     abort("Give the random effects in `formula` or in `random`, not in both.")
   }
-  formula[[3]] <- call("|", fixed, bar[[3]])
-  list(formula = formula, random = stats::as.formula(call("~", bar[[2]]), environment(formula)))
+  formula[[3]] <- call("|", split$fixed %||% 1, groups[[1]])
+  list(formula = formula, bars = split$added, random = joined_effects(terms, environment(formula)))
+}
+
+#' One formula for the effects of several random terms. A term with an intercept comes first.
+#' @param terms A list from `random_terms()`.
+#' @param env An environment: the formula's.
+#' @noRd
+joined_effects <- function(terms, env) {
+  if (length(terms) == 1) {
+    return(stats::as.formula(call("~", terms[[1]]$effects), env))
+  }
+  pieces <- lapply(unname(terms), function(term) {
+    predictor_terms(stats::as.formula(call("~", term$effects)), NULL)
+  })
+  intercepts <- vapply(pieces, attr, 0L, "intercept")
+  if (any(lengths(lapply(pieces, labels)) + intercepts == 0)) {
+    abort("One of the formula's random terms has no effects. Leave it out.")
+  }
+  all <- stats::reformulate(unique(unlist(lapply(pieces, labels))), NULL, any(intercepts == 1), env)
+  structure(all, pieces = pieces[order(-intercepts)])
 }
 
 #' @param formula Any value.
@@ -55,7 +66,7 @@ check_one_sided <- function(formula, name) {
       "."
     )
   }
-  if (is.call(formula[[2]]) && identical(formula[[2]][[1]], quote(`|`))) {
+  if (is_call_of(unbracketed(formula[[2]]), c("|", "||"))) {
     abort("`", name, "` takes no `|`. The groups go in the main formula, as in `y ~ x | id`.")
   }
 }
@@ -81,7 +92,7 @@ mixture_terms <- function(parts, given, data) {
     if (any(all.vars(terms) %in% all.vars(parts$formula[[2]]))) {
       abort("`", name, "` cannot use the response.")
     }
-    if (length(labels(terms)) > 0) terms
+    if (length(labels(terms)) > 0) structure(terms, pieces = attr(formula, "pieces"))
   }
   terms <- list()
   for (name in c("gate", "random", "dispersion")) {
@@ -108,11 +119,10 @@ mixture_terms <- function(parts, given, data) {
 #' The user's formula with any `.` spelt out, and without its environment
 #' @param formula A formula.
 #' @param terms A terms object.
-#' @param group An expression, or `NULL`.
+#' @inheritParams joined_terms
 #' @noRd
-spelt_out <- function(formula, terms, group) {
-  right <- stats::formula(terms)[[2]]
-  eval(call("~", formula[[2]], if (is.null(group)) right else call("|", right, group)), globalenv())
+spelt_out <- function(formula, terms, bars, group) {
+  eval(call("~", formula[[2]], joined_terms(stats::formula(terms)[[2]], bars, group)), globalenv())
 }
 
 #' Warn of shared effects that give each group a level of its own

@@ -26,6 +26,7 @@ read_mixture_formula <- function(given, env) {
   }
   data <- if (!is.null(given$data)) check_data_frame(given$data)
   parts <- split_group(formula)
+  refuse_varying_slopes(parts$group, names(data))
   family <- if (!is.null(given$family)) family_of(stored_family(given$family))
   parts$set <- family$set
   parts$group <- parts$group %||% parts$set
@@ -90,13 +91,16 @@ read_mixture_formula <- function(given, env) {
   )
   screen_column(rows$y, reader$name, "response")
   screen_column(rows$group, deparse1(reader$group), "group")
+  if (is.null(given$bars) && is.null(reader$set)) {
+    screen_grouping(rows$group, reader$group, all.vars(terms$x))
+  }
   for (part in names(frames)) {
     used <- take_table_rows(frames[[part]], kept)
     reader$blueprints[[part]] <- new_blueprint(used, variables, TRUE, part %in% filled)
     expand <- if (part == "x") expand_predictors else expand_frame
     rows[[part]] <- expand(reader$blueprints[[part]], used)
     check_cells(rows[[part]], "data", highest = .Machine$double.xmax, row_names = kept)
-    if (any(rows$weights == 0) || any(rows$copies == 0)) {
+    if (part != "random" && (any(rows$weights == 0) || any(rows$copies == 0))) {
       weights <- (rows$weights %||% 1) * (rows$copies %||% 1)
       reader$level_shares[[part]] <- level_shares(reader$blueprints[[part]], used, weights)
     }
@@ -113,7 +117,7 @@ read_mixture_formula <- function(given, env) {
     kept = as.vector(kept),
     total = nrow(frame),
     omitted = attr(kept, "omitted"),
-    formula = spelt_out(formula, terms$x, reader$group)
+    formula = spelt_out(formula, terms$x, given$bars, reader$group)
   )
 }
 
@@ -152,7 +156,7 @@ subset_rows <- function(subset, count) {
 #' @param frame A data frame.
 #' @noRd
 with_learnt_column <- function(reader, name, value, frame) {
-  if (!is.call(reader[[name]])) {
+  if (!is.call(reader[[name]]) || is_call_of(reader[[name]], ":")) {
     return(reader)
   }
   reader[[name]] <- stats::makepredictcall(value, reader[[name]])

@@ -139,7 +139,7 @@ test_that("unnamed arguments fill the places that are left, also through a wrapp
 
 test_that("formulas and arguments that would be misread are refused", {
   expect_refusal(linear_mixture(mpg ~ wt * (1 | cyl), mtcars, 2), "Groups go last")
-  expect_refusal(linear_mixture(mpg ~ wt | cyl / gear, mtcars, 2), "interaction")
+  expect_refusal(linear_mixture(mpg ~ wt | cyl / gear, mtcars, 2), "several groupings")
   expect_refusal(linear_mixture(mpg ~ mpg + wt, mtcars, 2), "response cannot")
   expect_refusal(linear_mixture(mpg ~ wt, mtcars, 2, gate = "cyl"), "`gate`")
   m <- linear_mixture(scale(mpg) ~ wt + offset(am), mtcars, 1)

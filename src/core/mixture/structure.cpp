@@ -40,6 +40,11 @@ Structure::Structure(const Value& settings, const Panel& panel) {
     return panel.group.empty() ? Value::kLargestCount : x.columns();
   };
   random = keys.required("random").count(0, std::min(supplied(panel.random), kMostEffects));
+  if (const Value& terms = keys.optional("terms"); !terms.is_null()) {
+    const RowList numbers = terms.row_numbers(kMostEffects);
+    if (length(numbers) != random) damaged("some random effects have no term");
+    std::copy(numbers.begin(), numbers.end(), term.begin());
+  }
   fixed_effects = keys.required("fixed_effects").flag();
   serial = keys.required("serial").flag();
   spread_effects = keys.required("spread_effects").count(0, supplied(panel.dispersion));
@@ -56,6 +61,13 @@ Structure::Structure(const Value& settings, const Panel& panel) {
   keys.refuse_unread();
   if (fixed_effects && random > 0) damaged("a mixture has both fixed and random effects");
   if (serial && panel.time.size() != panel.group.size()) damaged("a serial process has no times");
+}
+
+bool Structure::is_held(Index other) const {
+  for (Index row = 0, at = random_at(); row < random; at += ++row) {
+    if (other >= at && other <= at + row) return term[row] != term[other - at];
+  }
+  return false;
 }
 
 }  // namespace nnmix

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <limits>
 #include <vector>
 
@@ -42,6 +43,8 @@ struct Structure {
   static constexpr Index kMostEffects = 12;
 
   Index random = 0;  // how many of the panel's first columns have random effects
+  // The term that each of those belongs to. Effects of different terms are independent.
+  std::array<Index, kMostEffects> term{};
   bool fixed_effects = false;
   bool serial = false;
   Index spread_effects = 0;  // how many predictors the log spread has
@@ -66,6 +69,8 @@ struct Structure {
   Index random_at() const { return serial_effects_at() + serial_effects; }
   Index constants_at() const { return random_at() + random * (random + 1) / 2; }
   Index others() const { return constants_at() + constants; }
+  // Whether that place of Variance::others would relate two terms, so that it stays zero.
+  bool is_held(Index other) const;
 };
 
 }  // namespace nnmix

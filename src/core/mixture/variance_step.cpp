@@ -99,6 +99,7 @@ VarianceStep::VarianceStep(const Structure& structure, const Family& family, Ind
   places_.assign(classes, std::vector<Index>(count, -1));
   for (Index p = 0; p < count; ++p) {
     if ((p == 0 && !family.has_spread()) || (p == count - 1 && !family.has_shape())) continue;
+    if (structure.is_held(p - 1)) continue;
     for (Index j = 0; j < classes; ++j) {
       places_[j][p] = j > 0 && is_common(p) ? places_[0][p] : size_++;
     }
