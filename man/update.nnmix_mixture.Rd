@@ -20,9 +20,10 @@ keep \code{workers}, \code{checkpoint} or \code{timeout}, so give them again.}
 A mixture, or a call.
 }
 \description{
-As \code{\link[stats:update]{stats::update()}}, but the formula keeps its \verb{| id} unless the new one has its own. The
-settings are those that the mixture was fitted with, even if a variable that gave one has changed
-since. The data are looked up again.
+As \code{\link[stats:update]{stats::update()}}. The formula keeps its groups unless the new one has its own. Random terms
+are added and removed as in lme4, so \code{. ~ . - (1 | id)} leaves independent rows in the same
+groups. The settings are those that the mixture was fitted with, even if a variable that gave one
+has changed since. The data are looked up again.
 }
 \examples{
 m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
