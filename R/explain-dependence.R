@@ -132,8 +132,8 @@ variable_grids <- function(subject, variables, grid, method = "average", tail = 
     x <- x[!is.na(x)]
     ends <- weighted_quantiles(x, c(tail, 1 - tail))
     values <- sort(unique(if (ends[1] < ends[2]) x[x >= ends[1] & x <= ends[2]] else x))
-    if (length(values) > min(count, 20) && method == "local") {
-      values <- unique(weighted_quantiles(x, seq(0, 1, length.out = count)))
+    if (length(values) > min(count, 20) && (method == "local" || variable$steps)) {
+      values <- unique(weighted_quantiles(x, seq(tail, 1 - tail, length.out = count)))
     } else if (length(values) > min(count, 20)) {
       places <- transformed(variable$transform, values)
       even <- seq(places[1], places[length(places)], length.out = count)

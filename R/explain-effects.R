@@ -3,8 +3,16 @@
 #' For a number, this is the slope of the mean, averaged over the rows. For labels, for 0 and 1, and
 #' for a number that the formula makes a factor, it is the average change from the first level to
 #' each other. Effects are those of the user's variables: one for `age`, however many columns
-#' `poly(age, 2)` has. A number that the formula cuts into steps gets its average change over one
-#' standard deviation, divided by that.
+#' `poly(age, 2)` has.
+#'
+#' Labels that the formula makes, as `weekdays(date)`, `cut(age, 3)` and `I(k == 6)` do, get the
+#' contrasts between them. If the formula also reads their variable in another way, they are a
+#' `term` of their own, and are held as they are for that variable's slope. So is a number that
+#' moves in steps, such as `floor(age / 10)`.
+#'
+#' A root has no slope at zero. Where the formula is that steep at some row, as `sqrt(n)` and
+#' `log(n + 0.01)` are, a count gets the average effect of one more. Any other number gets its
+#' average change over one standard deviation, divided by that.
 #'
 #' A class's rows are weighted by their posterior, or by the class shares if `newdata` has no
 #' responses. The row whose `class` is `NA` is for the mean of the whole mixture, and so includes
@@ -38,9 +46,10 @@
 #' @param times A whole number: bootstrap the mixture first, with this many resamples. Or `NULL`.
 #' @param seed,workers For that bootstrap, as in [fit_mixture()].
 #' @return A data frame that [plots][plot.nnmix_effects]. It has `term`; `contrast`, which is
-#'   `"slope"` or names two levels; `outcome`, if the mean has several columns; `class`, and with
-#'   `contrast = TRUE` the `reference` class that is taken from it; and `estimate`. Where the
-#'   uncertainty is known, `std.error`, `statistic`, `p.value`, `conf.low` and `conf.high` follow.
+#'   `"slope"`, `"+1"` or `"slope over 1 SD"`, or names two levels; `outcome`, if the mean has
+#'   several columns; `class`, and with `contrast = TRUE` the `reference` class that is taken from
+#'   it; and `estimate`. Where the uncertainty is known, `std.error`, `statistic`, `p.value`,
+#'   `conf.low` and `conf.high` follow.
 #' @seealso [partial_dependence()], [permutation_importance()]
 #' @examples
 #' m <- fit_mixture(weight ~ poly(Time, 2) + Diet | Chick, ChickWeight,
@@ -73,7 +82,8 @@ marginal_effects <- function(
     abort("`contrast = TRUE` compares classes, so it needs a mixture with at least two.")
   }
   subject <- new_subject(with_refits(object, times, seed, workers), newdata, given, part, type)
-  variables <- some_variables(chosen_variables(subject, variables))
+  subject <- with_derived_variables(subject)
+  variables <- some_variables(chosen_variables(subject, with_derived_names(subject, variables)))
   subject <- with_delta_method(subject, robust)
   counts <- if (!is.null(subject$counts)) subject$counts()
   effects <- with_distinct_warnings(lapply(variables, variable_effects, subject, counts))
@@ -96,11 +106,16 @@ marginal_effects <- function(
     )
   }
   first <- vapply(variables, function(variable) as.character(variable$levels %||% NA)[1], "")
+  names(first) <- vapply(variables, variable_term, "")
   as_explanation(cbind(effects$labels, table), subject, "effects", first_levels = first)
 }
 
+#' @inheritParams variable_effects
+#' @noRd
+variable_term <- function(variable) variable$term %||% variable$name
+
 #' One variable's effects
-#' @param variable A list from `describe_variable()`.
+#' @param variable A list: one of the variables of `with_derived_variables()`.
 #' @inheritParams tally_means
 #' @return A list: a data frame of `labels`, and a matrix of `versions` with a row for each.
 #' @noRd
@@ -108,9 +123,11 @@ variable_effects <- function(variable, subject, counts) {
   rows <- seq_len(nrow(subject$frame))
   levels <- variable$levels
   weights <- subject$weights
-  sums <- function(values, cell, factor = 1) {
+  sums <- function(values, cell, factor = 1, held = NULL) {
+    index <- rep_len(rows, length(cell))
     values <- stats::setNames(list(values), variable$name)
-    tally_means(subject, rep_len(rows, length(cell)), values, cell, factor, weights, counts)
+    values[held] <- repeated_rows(subject$frame[held], index)
+    tally_means(subject, index, values, cell, factor, weights, counts)
   }
   if (is.null(levels)) {
     ends <- difference_ends(subject, variable)
@@ -120,8 +137,9 @@ variable_effects <- function(variable, subject, counts) {
     width[is.na(width)] <- 1
     both <- like_column(c(as.double(ends$high), as.double(ends$low)), ends$low)
     # Summed apart, the two ends cancel exactly where the variable moves nothing.
-    tally <- combine_cells(sums(both, rep(1:2, each = length(rows)), 1 / width), cbind(1, -1))
-    contrast <- "slope"
+    tally <- sums(both, rep(1:2, each = length(rows)), 1 / width, variable$held)
+    tally <- combine_cells(tally, cbind(1, -1))
+    contrast <- ends$contrast
   } else if (length(levels) > 1) {
     cell <- rep(seq_along(levels), each = length(rows))
     tally <- combine_cells(sums(levels[cell], cell), cbind(-1, diag(length(levels) - 1)))
@@ -130,7 +148,7 @@ variable_effects <- function(variable, subject, counts) {
     return(NULL)
   }
   tally <- tally / rep(c(target_totals(subject, weights, counts)), each = nrow(tally))
-  labels <- tally_labels(subject, data.frame(term = variable$name, contrast = contrast))
+  labels <- tally_labels(subject, data.frame(term = variable_term(variable), contrast = contrast))
   versions <- flat_tally(tally)
   # No parameter moves the effect of an aliased column.
   if (!is.null(subject$covariance)) {
@@ -141,41 +159,54 @@ variable_effects <- function(variable, subject, counts) {
   list(labels = labels[shown, ], versions = versions[shown, , drop = FALSE])
 }
 
-#' The values either side of each row's, between which a slope is taken
+#' The values at each row between which a number's effect is taken
 #'
-#' They stay within the data's range, beyond which a log or a spline may have no value. The step
-#' suits the precision of the model's arithmetic.
+#' Those of a slope stay within the data's range, beyond which a log or a spline may have no value.
+#' Their step suits the precision of the model's arithmetic.
 #' @inheritParams variable_effects
-#' @return A list of two vectors, `low` and `high`.
+#' @return A list: two vectors, `low` and `high`, and the name of the `contrast`.
 #' @noRd
 difference_ends <- function(subject, variable) {
   column <- variable_values(subject, variable)
   x <- as.double(column)
   seen <- c(x, as.double(variable$column))
-  limits <- range(seen, na.rm = TRUE)
-  scale <- stats::sd(as.double(variable$column), na.rm = TRUE)
-  if (!isTRUE(scale > 0)) {
-    scale <- max(abs(limits), 1) / 10
-    limits <- c(-Inf, Inf)
+  seen <- seen[!is.na(seen)]
+  scale <- variable_scale(variable$column)
+  limits <- if (min(seen) < max(seen)) range(seen) else c(-Inf, Inf)
+  ends <- function(low, high, contrast) {
+    list(low = like_column(low, column), high = like_column(high, column), contrast = contrast)
+  }
+  around <- function(step, contrast) {
+    ends(pmax(x - step, limits[1]), pmin(x + step, limits[2]), contrast)
+  }
+  if (is_too_steep(subject, variable, is_whole(seen))) {
+    if (!is_whole(seen)) {
+      return(around(scale / 2, "slope over 1 SD"))
+    }
+    # A row that cannot have one more, as under `sqrt(10 - n)`, gives the effect of its last.
+    low <- x - !can_rise(subject, variable)
+    return(ends(low, low + 1, "+1"))
   }
   m <- subject$model
   exact <- if (inherits(m, "nnmix_mixture")) is_exact(m$model) else identical(m$precision, "double")
-  step <- scale *
-    (if (variable$steps) {
-      0.5
-    } else if (exact) {
-      1e-5
-    } else {
-      1e-2
-    })
+  step <- scale * if (exact) 1e-5 else 1e-2
   # Near zero, a log changes much faster than the variable's spread suggests.
-  if (!is.null(variable$transform) && !variable$steps && min(seen, na.rm = TRUE) > 0) {
+  if (!is.null(variable$transform) && min(seen) > 0) {
     step <- step * pmin(x / scale, 1)
   }
-  list(
-    low = like_column(pmax(x - step, limits[1]), column),
-    high = like_column(pmin(x + step, limits[2]), column)
-  )
+  around(step, "slope")
+}
+
+#' Whether the formula has a value at each row once a count is one more
+#' @inheritParams variable_effects
+#' @noRd
+can_rise <- function(subject, variable) {
+  count <- nrow(subject$frame)
+  uses <- Filter(function(use) !use$name %in% variable$held, variable$uses)
+  values <- lapply(uses, function(use) {
+    matrix(moved_values(use, subject$frame, variable$name, 1), count)
+  })
+  is.finite(rowSums(do.call(cbind, values)))
 }
 
 #' Each class's effects less those of each earlier class

@@ -125,7 +125,9 @@ changed_among_rivals <- function(m, table, index, values) {
   rival <- members != index[owner]
   index <- c(index, members[rival])
   values <- Map(
-    function(value, name) replace(table$frame[[name]][index], seq_along(value), value),
+    function(value, name) {
+      replace(own_values(name, table$frame, m$reader$blueprints)[index], seq_along(value), value)
+    },
     values,
     names(values)
   )
@@ -237,24 +239,28 @@ has_responses <- function(m, newdata, given) {
 #' @inheritParams mixture_subject
 #' @param table A list from `mixture_table()`.
 #' @param index An integer vector: the rows, perhaps with repeats.
-#' @param values A named list with a vector like `index` for each variable that changes.
+#' @param values A named list with a vector like `index` for each variable, or derived predictor,
+#'   that is set.
 #' @param parts A character vector: the parts that see the change.
 #' @noRd
 changed_rows <- function(m, table, index, values, parts = names(table$columns)) {
   rows <- take_mixture_rows(table$rows, index)
   for (part in intersect(parts, names(rows))) {
     columns <- table$columns[[part]]
-    if (!any(names(values) %in% columns)) {
+    blueprint <- m$reader$blueprints[[part]]
+    changed <- reading_derived(blueprint, names(values))
+    derived <- setdiff(changed$columns, columns)
+    if (!any(names(values) %in% c(columns, derived))) {
       next
     }
     before <- repeated_rows(table$frame[columns], index)
     after <- with_values(before, values)
-    blueprint <- m$reader$blueprints[[part]]
+    after[derived] <- values[derived]
     if (is.null(blueprint)) {
       rows[[part]] <- unname(as.matrix(after))
       next
     }
-    rows[[part]] <- apply_blueprint(blueprint, after, "newdata")
+    rows[[part]] <- apply_blueprint(changed, after, "newdata")
     if (!is.null(attr(rows[[part]], "offset"))) {
       earlier <- stats::model.offset(blueprint_frame(blueprint, before))
       rows$offset <- rows$offset + attr(rows[[part]], "offset") - earlier
@@ -338,9 +344,13 @@ network_subject <- function(fit, newdata) {
     },
     part = "expert",
     input = function(index, values = list()) {
-      rows <- with_values(repeated_rows(frame, index), values)
+      rows <- repeated_rows(frame, index)
+      rows[names(values)] <- values
       if (is.null(blueprints)) unname(as.matrix(rows)) else rows
     },
-    means = function(model, input) unname(network_means(model, input))
+    means = function(model, input) {
+      model$blueprint <- reading_derived(model$blueprint, names(input))
+      unname(network_means(model, input))
+    }
   )
 }

@@ -61,20 +61,21 @@ describe_variables <- function(names, frame, blueprints) {
 #' @param name A string.
 #' @inheritParams describe_variables
 #' @return A list: its `name` and `column`; its `levels`, if it is taken as labels; whether the
-#'   formula cuts it into `steps`; and any `transform` that its axis should have.
+#'   formula cuts it into `steps`; any `transform` that its axis should have; and its `uses`.
 #' @noRd
 describe_variable <- function(name, frame, blueprints) {
   column <- plain_column(frame[[name]], name)
-  uses <- do.call(c, unname(lapply(blueprints, variable_uses, name)))
+  uses <- lapply(seq_along(blueprints), function(i) {
+    variable_uses(blueprints[[i]], name, names(blueprints)[i])
+  })
+  uses <- do.call(c, uses)
   labelled <- Filter(function(use) use$labelled, uses)
-  converted <- Find(
-    function(use) is.name(use$call) || called_name(use$call) %in% label_makers,
-    labelled
-  )
+  converted <- Find(function(use) is_conversion(use$call), labelled)
   present <- if (is.null(dim(column))) sort(unique(column))
+  same_labels <- is.name(converted$call) || is_text(column) && all(present %in% converted$levels)
   levels <- if (is.logical(column)) {
     c(FALSE, TRUE)
-  } else if (!is.null(converted$levels) && (is.name(converted$call) || is_text(column))) {
+  } else if (!is.null(converted$levels) && same_labels) {
     converted$levels
   } else if (!is.null(converted$levels) && is.numeric(column)) {
     # New data may lack some of the numbers that were labels in training.
@@ -88,11 +89,19 @@ describe_variable <- function(name, frame, blueprints) {
     column = column,
     levels = levels,
     steps = is.null(levels) && length(labelled) > 0,
-    transform = if (is.null(levels) && length(uses) > 0) variable_transform(uses, name, column)
+    transform = if (is.null(levels) && length(uses) > 0) variable_transform(uses, name, column),
+    uses = uses
   )
 }
 
 label_makers <- c("factor", "as.factor", "ordered", "as.ordered", "as.character", "relevel", "C")
+
+#' Whether an expression is a variable, at most made into labels: one for each of its values
+#' @param code An expression.
+#' @noRd
+is_conversion <- function(code) {
+  is.name(code) || called_name(code) %in% label_makers && is_conversion(code[[2]])
+}
 
 #' @param code An expression.
 #' @noRd
@@ -101,14 +110,21 @@ called_name <- function(code) if (is.call(code)) deparse1(code[[1]]) else ""
 #' The variables of a blueprint's model frame that read one of the user's
 #' @inheritParams blueprint_variables
 #' @inheritParams describe_variable
-#' @return A list with each one's `call`, whether it is `labelled`, and any `levels`.
+#' @param part A string: the part of a mixture whose blueprint it is. Or `NULL`.
+#' @return A list with each one's `name` and `part`; its `call`, as written and as `learnt`, with
+#'   the `constants` that it needs; whether it is `labelled`; and any `levels`.
 #' @noRd
-variable_uses <- function(blueprint, name) {
+variable_uses <- function(blueprint, name, part) {
   calls <- as.list(attr(blueprint$terms, "variables"))[-1]
+  learnt <- as.list(attr(blueprint$terms, "predvars") %||% attr(blueprint$terms, "variables"))[-1]
   reading <- which(vapply(calls, function(call) name %in% all.vars(call), NA))
   lapply(reading, function(i) {
     list(
+      name = names(blueprint$kinds)[i],
+      part = part,
       call = calls[[i]],
+      learnt = learnt[[i]],
+      constants = blueprint$constants,
       labelled = blueprint$kinds[[i]] %in% c(column_kind(""), column_kind(NA)),
       levels = blueprint$levels[[names(blueprint$kinds)[i]]]
     )
@@ -184,6 +200,15 @@ some_variables <- function(variables) {
 #' @noRd
 variable_values <- function(subject, variable) {
   plain_column(subject$frame[[variable$name]], variable$name)
+}
+
+#' A number's standard deviation, or a stand-in if it does not vary
+#' @param column A vector.
+#' @noRd
+variable_scale <- function(column) {
+  x <- as.double(column)
+  scale <- stats::sd(x, na.rm = TRUE)
+  if (isTRUE(scale > 0)) scale else max(abs(x), 1, na.rm = TRUE) / 10
 }
 
 #' Numbers as values of a column's own kind, such as dates
