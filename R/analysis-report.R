@@ -20,6 +20,7 @@ finish_mixture <- function(search, setup, asked = setup$k) {
     notes = mixture_notes(mixture, rows, classified, search, asked, response)
   )
   mixture[names(reported)] <- reported
+  mixture$open <- open_directions(mixture, rows)
   if (search$plan$model$control$keep_data) {
     mixture[c("rows", "frame")] <- list(rows, setup$input$frame)
   }

@@ -46,7 +46,7 @@ level_centre <- function(block, m) {
 #' @param factor A numeric vector, recycled along `index`: what each counts for, times its weight.
 #' @param weights A matrix like the subject's.
 #' @param counts An integer matrix, groups by refits, that reweights each refit's rows. Or `NULL`.
-#' @return A tally.
+#' @return A tally. A sum is `NA` if a row that counts in it is not estimable.
 #' @noRd
 tally_means <- function(
   subject,
@@ -74,6 +74,9 @@ tally_means <- function(
     input <- subject$input(index[at], lapply(values, `[`, at))
     counted <- weights[index[at], class, drop = FALSE] * factor[at]
     cells <- sort(unique(cell[at]))
+    if (!is.null(subject$inestimable)) {
+      counted[subject$inestimable(input)[seq_along(at), class, drop = FALSE] & counted != 0] <- NA
+    }
     sums <- lapply(seq_along(models), function(i) {
       drawn <- if (i > 1 && !is.null(counts)) counts[subject$group[index[at]], i - 1] else 1
       rowsum(subject$means(models[[i]], input) * counted * drawn, cell[at])
@@ -139,7 +142,11 @@ target_totals <- function(subject, weights = subject$weights, counts = NULL) {
 #' @param combination A matrix: new cells by old.
 #' @noRd
 combine_cells <- function(tally, combination) {
-  array(combination %*% matrix(tally, nrow(tally)), c(nrow(combination), dim(tally)[-1]))
+  cells <- matrix(tally, nrow(tally))
+  # A missing cell must spoil only the combinations that use it.
+  combined <- combination %*% replace(cells, is.na(cells), 0)
+  combined[(combination != 0) %*% is.na(cells) > 0] <- NA
+  array(combined, c(nrow(combination), dim(tally)[-1]))
 }
 
 #' What each row of a flattened tally is

@@ -18,6 +18,10 @@
 #' responses. The row whose `class` is `NA` is for the mean of the whole mixture, and so includes
 #' what a predictor does through the gate. With one class there is no such row.
 #'
+#' An effect is `NA` where the data do not determine it: for a column that is aliased, and for a
+#' contrast that needs the mean of an empty cell. With `newdata` it can be averaged over those rows
+#' alone for which both cells have data.
+#'
 #' For survival times the mean can lie far beyond the follow-up. `type = "link"` gives logs of time
 #' ratios instead, as in [survival::survreg()].
 #'
@@ -152,7 +156,7 @@ variable_effects <- function(variable, subject, counts) {
   versions <- flat_tally(tally)
   # No parameter moves the effect of an aliased column.
   if (!is.null(subject$covariance)) {
-    versions[rowSums(abs(versions)) < 1e-300, ] <- NA
+    versions[which(rowSums(abs(versions)) < 1e-300), ] <- NA
   }
   shown <- which(can_move(subject, list(variable), labels$class))
   shown <- shown[order(match(labels$contrast, contrast)[shown])]

@@ -8,6 +8,7 @@
 #   label          what the mean is called on an axis
 #   input(index, values)  what the model reads at some rows, once some variables are set to `values`
 #   means(model, input)   a matrix with a column for each `target`: an outcome in one of `classes`
+#   inestimable(input)    a logical matrix, rows by `classes`. Or NULL, if all rows are estimable.
 #   covariance     a list from `parameter_covariance()`, for the delta method. Or NULL.
 #   counts()       how often each refit drew each group, with each row's `group`. Or NULL.
 
@@ -103,11 +104,23 @@ mixture_subject <- function(m, newdata, given, part, type) {
     label = if (part == "gate") "Class share" else mean_label(m, type),
     part = part,
     input = function(index, values = list()) changed_among_rivals(m, table, used[index], values),
+    inestimable = if (!is.null(m[["open"]])) function(rows) inestimable_means(m, rows, part),
     means = function(model, rows) {
       means <- if (part == "gate") exp(log_shares(model, rows)) else class_means(model, rows, type)
       if (is.null(rows[["set"]])) means else means[!duplicated(rows[["set"]]), , drop = FALSE]
     }
   )
+}
+
+#' Which of a subject's means the training rows do not determine
+#' @inheritParams mixture_subject
+#' @param rows A list of rows.
+#' @return A logical matrix, rows by the subject's `classes`.
+#' @noRd
+inestimable_means <- function(m, rows, part) {
+  gate <- are_inestimable(m$open$gate, rows)
+  own <- if (part == "gate") gate else are_inestimable(m$open$expert, rows)
+  cbind(matrix(own, length(own), m$k), if (part == "expert" && m$k > 1) own | gate)
 }
 
 #' Changed rows. Where rows come in sets, each gets a set of its own, with its rivals as they were.

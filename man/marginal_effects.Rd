@@ -48,21 +48,34 @@ each group counts once.}
 }
 \value{
 A data frame that \link[=plot.nnmix_effects]{plots}. It has \code{term}; \code{contrast}, which is
-\code{"slope"} or names two levels; \code{outcome}, if the mean has several columns; \code{class}, and with
-\code{contrast = TRUE} the \code{reference} class that is taken from it; and \code{estimate}. Where the
-uncertainty is known, \code{std.error}, \code{statistic}, \code{p.value}, \code{conf.low} and \code{conf.high} follow.
+\code{"slope"}, \code{"+1"} or \code{"slope over 1 SD"}, or names two levels; \code{outcome}, if the mean has
+several columns; \code{class}, and with \code{contrast = TRUE} the \code{reference} class that is taken from
+it; and \code{estimate}. Where the uncertainty is known, \code{std.error}, \code{statistic}, \code{p.value},
+\code{conf.low} and \code{conf.high} follow.
 }
 \description{
 For a number, this is the slope of the mean, averaged over the rows. For labels, for 0 and 1, and
 for a number that the formula makes a factor, it is the average change from the first level to
 each other. Effects are those of the user's variables: one for \code{age}, however many columns
-\code{poly(age, 2)} has. A number that the formula cuts into steps gets its average change over one
-standard deviation, divided by that.
+\code{poly(age, 2)} has.
 }
 \details{
+Labels that the formula makes, as \code{weekdays(date)}, \code{cut(age, 3)} and \code{I(k == 6)} do, get the
+contrasts between them. If the formula also reads their variable in another way, they are a
+\code{term} of their own, and are held as they are for that variable's slope. So is a number that
+moves in steps, such as \code{floor(age / 10)}.
+
+A root has no slope at zero. Where the formula is that steep at some row, as \code{sqrt(n)} and
+\code{log(n + 0.01)} are, a count gets the average effect of one more. Any other number gets its
+average change over one standard deviation, divided by that.
+
 A class's rows are weighted by their posterior, or by the class shares if \code{newdata} has no
 responses. The row whose \code{class} is \code{NA} is for the mean of the whole mixture, and so includes
 what a predictor does through the gate. With one class there is no such row.
+
+An effect is \code{NA} where the data do not determine it: for a column that is aliased, and for a
+contrast that needs the mean of an empty cell. With \code{newdata} it can be averaged over those rows
+alone for which both cells have data.
 
 For survival times the mean can lie far beyond the follow-up. \code{type = "link"} gives logs of time
 ratios instead, as in \code{\link[survival:survreg]{survival::survreg()}}.
