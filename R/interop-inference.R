@@ -9,7 +9,7 @@
 #' | lmtest | `coeftest()`, `waldtest()`, `lrtest()` | Linear experts |
 #' | emmeans | `emmeans()`, `emtrends()`, with the factor `class` | Mixtures and their bootstraps |
 #' | marginaleffects | `avg_slopes()`, `predictions()` and their kin | Mixtures and networks |
-#' | DHARMa | `simulateResiduals()` | Mixtures |
+#' | DHARMa | `simulateResiduals()` | Mixtures of one response that is not censored |
 #'
 #' `estfun()` has a row for each row of the data, and a column for each coefficient that is not
 #' aliased. The scores are those that are left once the shares and variances have adjusted. Where a
@@ -20,9 +20,16 @@
 #' fits. To test the number of classes, use
 #' [anova()][anova.nnmix_mixture].
 #'
-#' emmeans works on the scale of the link, with random effects and any `offset` argument at zero. If
-#' a predictor is named `class`, the classes are `.class`. Networks have errors there only through
-#' [bootstrap_mixture()].
+#' emmeans gives each class's means, with random effects at zero. The gate moves none of them, so its
+#' predictors are not in the grid. If a predictor is named `class`, the classes are `.class`. An
+#' `offset` argument is held at its mean. What needs the mean of an empty cell is not estimable.
+#' `vcov.` takes a covariance matrix of the coefficients, or a function that gives one. Networks have
+#' errors only through [bootstrap_mixture()].
+#'
+#' emmeans works on the scale of the link, unless the link alone does not give the mean, as with
+#' extra zeros or several labels. It then averages the means themselves, as it does for pscl's
+#' models. Any offset is inside those means, so set its variable with `at`, and leave out emmeans'
+#' own `offset`. `mode = "link"` or `"response"` chooses the scale.
 #'
 #' marginaleffects takes `type = "response"`, or `"component"` or `"gate"` for a `group` for each
 #' class. It gives every row the same weight in every class, where [marginal_effects()] weights rows
@@ -71,72 +78,6 @@ bread.nnmix_mixture <- function(x, ...) {
   sandwich_parts(x)$covariance * NROW(x$rows$x)
 }
 
-#' @exportS3Method emmeans::recover_data
-recover_data.nnmix_mixture <- function(object, data = NULL, ...) {
-  m <- explained_model(object)
-  if (!inherits(m, "nnmix_mixture") || is.null(m$formula)) {
-    return("emmeans needs a mixture that was fitted with a formula.")
-  }
-  right <- joined_predictors(m, c("x", "shared"))
-  formula <- eval(call("~", right), formula_environment(m$reader$constants))
-  terms <- stats::terms(formula)
-  attr(terms, "predvars") <- learnt_variables(terms, m$reader$blueprints)
-  frame <- mixture_frame(m, data)
-  complete <- stats::complete.cases(frame[intersect(all.vars(formula), names(frame))])
-  emmeans::recover_data(
-    call("fit_mixture", formula = call("~", m$reader$response, right)),
-    terms,
-    na.action = NULL,
-    data = frame[complete, , drop = FALSE],
-    params = setdiff(all.vars(formula), names(frame)),
-    pwts = if (is.null(data)) m$rows$weights[complete]
-  )
-}
-
-#' @exportS3Method emmeans::recover_data
-recover_data.nnmix_bootstrap <- recover_data.nnmix_mixture
-
-#' @exportS3Method emmeans::emm_basis
-emm_basis.nnmix_mixture <- function(object, trms, xlev, grid, ..., robust = FALSE) {
-  m <- explained_model(object)
-  family <- family_of(m)
-  type <- if (has_simple_link(family)) "link" else "response"
-  subject <- grid_subject(m, grid, type)
-  if (inherits(object, "nnmix_bootstrap")) {
-    subject$refits <- open_bootstrap(object)$fits
-  }
-  subject <- with_delta_method(subject, robust)
-  rows <- seq_len(nrow(grid))
-  versions <- flat_tally(tally_means(subject, rows, list(), rows))
-  # Each estimate is its own value times one, plus its loadings times errors whose estimate is zero.
-  loadings <- versions[, -1, drop = FALSE]
-  covariance <- subject$covariance$matrix
-  if (!is.null(subject$refits)) {
-    loadings <- loadings - rowMeans(loadings)
-    covariance <- diag(1 / (ncol(loadings) - 1), ncol(loadings))
-  }
-  variance <- matrix(if (is.null(covariance)) NA_real_ else 0, ncol(versions), ncol(versions))
-  variance[-1, -1] <- covariance %||% NA_real_
-  levels <- list(outcome = subject$outcomes, class = if (m$k > 1) class_names(m$k))
-  names(levels) <- paste0(ifelse(names(levels) %in% names(grid), ".", ""), names(levels))
-  misc <- list(ylevs = Filter(Negate(is.null), levels))
-  if (type == "link" && !has_linear_mean(family)) {
-    misc[c("tran", "inv.lbl")] <- list(family$link, if (family$labelled) "prob" else "response")
-  }
-  list(
-    X = cbind(versions[, 1], loadings),
-    bhat = c(1, numeric(ncol(loadings))),
-    nbasis = matrix(NA),
-    V = variance,
-    dffun = function(k, dfargs) Inf,
-    dfargs = list(),
-    misc = Filter(length, misc)
-  )
-}
-
-#' @exportS3Method emmeans::emm_basis
-emm_basis.nnmix_bootstrap <- emm_basis.nnmix_mixture
-
 #' @exportS3Method marginaleffects::get_coef
 get_coef.nnmix_mixture <- function(model, ...) {
   model <- open_mixture(model)
@@ -170,12 +111,12 @@ get_predict.nnmix_mixture <- function(model, newdata, type = "response", ...) {
   type <- check_choice(type %||% "response", c("response", "component", "gate"))
   model <- open_mixture(model)
   model$structure$fixed_effects <- FALSE
-  long_predictions(stats::predict(model, as.data.frame(newdata), type))
+  long_predictions(stats::predict(model, as.data.frame(newdata), type), newdata)
 }
 
 #' @exportS3Method marginaleffects::get_predict
 get_predict.nnmix_network <- function(model, newdata, type = "response", ...) {
-  long_predictions(fitted.nnmix_network(model, as.data.frame(newdata)))
+  long_predictions(fitted.nnmix_network(model, as.data.frame(newdata)), newdata)
 }
 
 #' @exportS3Method marginaleffects::get_vcov
@@ -210,19 +151,39 @@ getFixedEffects.nnmix_mixture <- function(object, ...) {
 }
 
 #' @exportS3Method DHARMa::getObservedResponse
-getObservedResponse.nnmix_mixture <- function(object, ...) training_rows(object)$y[, 1]
+getObservedResponse.nnmix_mixture <- function(object, ...) {
+  training_rows(open_for_dharma(object))$y[, 1]
+}
 
 #' @exportS3Method DHARMa::getSimulations
 getSimulations.nnmix_mixture <- function(object, nsim = 1, type = "normal", ...) {
-  object <- open_mixture(object)
-  if (identical(type, "refit") || !is.null(family_of(object)$columns)) {
-    abort("DHARMa needs a response of one number, and `refit = FALSE`.")
+  object <- open_for_dharma(object)
+  if (identical(type, "refit")) {
+    abort("For a mixture, DHARMa needs `refit = FALSE`.")
   }
   draws <- draw_outcomes(object, training_rows(object), draw_seeds(nsim, resolve_seed(NULL)))
   do.call(cbind, lapply(draws, function(y) y[, 1]))
 }
 
 # nolint end
+
+#' A mixture whose responses DHARMa can rank among their draws
+#' @param object Any value.
+#' @noRd
+open_for_dharma <- function(object) {
+  object <- open_mixture(object)
+  family <- family_of(object)
+  if (!is.null(family$columns)) {
+    abort("DHARMa needs a response of one number. `residuals()` gives quantile residuals of any.")
+  }
+  if (identical(family$picture, "survival")) {
+    abort(
+      "DHARMa would take censored times for exact ones. `residuals()` gives quantile residuals ",
+      "that allow for censoring: try `qqnorm(residuals(m))`."
+    )
+  }
+  object
+}
 
 #' The right-hand sides of some of a mixture's formulas, as one
 #' @param m A mixture.
@@ -234,21 +195,6 @@ joined_predictors <- function(m, parts) {
     stats::formula(blueprint$terms)[[2]]
   })
   Reduce(function(first, second) call("+", first, second), sides)
-}
-
-#' The variables of some terms, with the knots and centres that training gave them
-#' @param terms A terms object.
-#' @param blueprints A list of the blueprints that its variables came from.
-#' @noRd
-learnt_variables <- function(terms, blueprints) {
-  calls <- function(name) {
-    lists <- lapply(blueprints, function(one) {
-      as.list(attr(one$terms, name) %||% attr(one$terms, "variables"))
-    })
-    do.call(c, unname(lists))
-  }
-  written <- vapply(calls("variables"), deparse1, "")
-  as.call(calls("predvars")[match(vapply(attr(terms, "variables"), deparse1, ""), written)])
 }
 
 #' @param x A mixture.
@@ -272,37 +218,13 @@ sandwich_parts <- function(x) {
   c(parts, list(map = map, covariance = map %*% parts$matrix %*% t(map)))
 }
 
-#' A mixture's classes at the rows of a reference grid, without any offset
-#' @param m A mixture.
-#' @param grid A data frame.
-#' @param type A string: `"link"` or `"response"`.
-#' @return As much of a subject as `tally_means()` reads.
-#' @noRd
-grid_subject <- function(m, grid, type) {
-  outcomes <- mean_columns(m, type)
-  blueprints <- m$reader$blueprints[intersect(c("x", "shared"), names(m$reader$blueprints))]
-  list(
-    model = m,
-    frame = grid,
-    classes = seq_len(m$k),
-    outcomes = outcomes,
-    weights = matrix(1, nrow(grid), m$k),
-    input = function(index, values) {
-      lapply(blueprints, apply_blueprint, repeated_rows(grid, index), "grid")
-    },
-    means = function(model, rows) {
-      model$structure <- plain_structure()
-      model["gate"] <- list(NULL)
-      class_means(model, rows, type)[, seq_len(m$k * max(length(outcomes), 1)), drop = FALSE]
-    }
-  )
-}
-
 #' Predictions as marginaleffects takes them: a row for each row and `group`
 #' @param values A vector, matrix or array.
+#' @param newdata A data frame. Its `rowid` is how marginaleffects tells its own padding rows.
 #' @noRd
-long_predictions <- function(values) {
-  table <- data.frame(rowid = rep_len(seq_len(NROW(values)), length(values)), estimate = c(values))
+long_predictions <- function(values, newdata) {
+  rowid <- newdata[["rowid"]] %||% seq_len(NROW(values))
+  table <- data.frame(rowid = rep_len(rowid, length(values)), estimate = as.vector(values))
   if (!is.null(dim(values))) {
     names <- lapply(seq_along(dim(values))[-1], function(i) {
       dimnames(values)[[i]] %||% seq_len(dim(values)[i])

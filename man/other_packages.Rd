@@ -25,7 +25,7 @@
    lmtest \tab \code{coeftest()}, \code{waldtest()}, \code{lrtest()} \tab Linear experts \cr
    emmeans \tab \code{emmeans()}, \code{emtrends()}, with the factor \code{class} \tab Mixtures and their bootstraps \cr
    marginaleffects \tab \code{avg_slopes()}, \code{predictions()} and their kin \tab Mixtures and networks \cr
-   DHARMa \tab \code{simulateResiduals()} \tab Mixtures \cr
+   DHARMa \tab \code{simulateResiduals()} \tab Mixtures of one response that is not censored \cr
 }
 }
 \details{
@@ -38,9 +38,16 @@ class or an effect ties a group's rows together, its first row holds the score o
 fits. To test the number of classes, use
 \link[=anova.nnmix_mixture]{anova()}.
 
-emmeans works on the scale of the link, with random effects and any \code{offset} argument at zero. If
-a predictor is named \code{class}, the classes are \code{.class}. Networks have errors there only through
-\code{\link[=bootstrap_mixture]{bootstrap_mixture()}}.
+emmeans gives each class's means, with random effects at zero. The gate moves none of them, so its
+predictors are not in the grid. If a predictor is named \code{class}, the classes are \code{.class}. An
+\code{offset} argument is held at its mean. What needs the mean of an empty cell is not estimable.
+\code{vcov.} takes a covariance matrix of the coefficients, or a function that gives one. Networks have
+errors only through \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}.
+
+emmeans works on the scale of the link, unless the link alone does not give the mean, as with
+extra zeros or several labels. It then averages the means themselves, as it does for pscl's
+models. Any offset is inside those means, so set its variable with \code{at}, and leave out emmeans'
+own \code{offset}. \code{mode = "link"} or \code{"response"} chooses the scale.
 
 marginaleffects takes \code{type = "response"}, or \code{"component"} or \code{"gate"} for a \code{group} for each
 class. It gives every row the same weight in every class, where \code{\link[=marginal_effects]{marginal_effects()}} weights rows

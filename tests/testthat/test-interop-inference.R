@@ -105,6 +105,40 @@ test_that("effects and their errors are those of marginaleffects, on its models 
   expect_close(marginaleffects::avg_slopes(model, newdata = mtcars)$estimate, coef(model)[2], 1e-5)
 })
 
+test_that("marginaleffects averages the rows that it is given, and none of its padding", {
+  skip_if_not(nzchar(system.file(package = "marginaleffects")))
+  data <- as.data.frame(ChickWeight)
+  third <- data[data$Diet == 3, ]
+  m <- linear_mixture(weight ~ Time + Diet, data, 1)
+  peer <- lm(weight ~ Time + Diet, data)
+  expect_close(marginaleffects::avg_predictions(m, newdata = third)$estimate, mean(third$weight), 1e-6)
+  calls <- list(
+    function(m) marginaleffects::predictions(m, marginaleffects::datagrid(model = m, Time = 1:2)),
+    function(m) marginaleffects::predictions(m, third[c(9, 2), ]),
+    function(m) marginaleffects::avg_predictions(m, variables = "Diet"),
+    function(m) marginaleffects::avg_predictions(m, by = "Diet"),
+    function(m) marginaleffects::avg_comparisons(m, newdata = third),
+    function(m) marginaleffects::slopes(m, newdata = "mean")
+  )
+  for (call in calls) {
+    expect_close(call(m)$estimate, call(peer)$estimate, 1e-5)
+    expect_equal(call(m)$std.error, call(peer)$std.error * sqrt(573 / 578), tolerance = 1e-3)
+  }
+  m <- chick_classes()
+  found <- marginaleffects::avg_predictions(m, newdata = third, type = "component")
+  expect_close(found$estimate, colMeans(predict(m, third, "component")), 1e-6)
+  model <- fit(net_mlp(2), weight ~ Time + Diet, data, epochs = 3, seed = 1)
+  found <- marginaleffects::avg_predictions(model, newdata = third)
+  expect_close(found$estimate, mean(predict(model, third)), 1e-4)
+})
+
+test_that("DHARMa is refused censored times, which it would take for exact ones", {
+  skip_if_not(nzchar(system.file(package = "DHARMa")))
+  skip_without("survival")
+  m <- linear_mixture(survival::Surv(time, status) ~ age, survival::lung, 1, family = "weibull")
+  expect_refusal(suppressWarnings(DHARMa::simulateResiduals(m)), "censored.*residuals")
+})
+
 test_that("DHARMa's residuals are the quantile residuals", {
   skip_if_not(nzchar(system.file(package = "DHARMa")))
   m <- linear_mixture(waiting ~ eruptions, faithful, 2, restarts = 3)
