@@ -112,11 +112,7 @@ augment.nnmix_mixture <- function(
   if (is.null(x$formula)) {
     abort("`augment()` needs a mixture that was fitted with a formula.")
   }
-  if (is.null(newdata)) {
-    training_rows(x)
-  }
-  x$na.action <- NULL
-  data <- check_data_frame(newdata %||% x$frame, "newdata")
+  data <- check_data_frame(newdata %||% padded_frame(x), "newdata")
   labelled <- !is.null(family_of(x)$columns) && family_of(x)$labelled
   observed <- all(setdiff(all.vars(x$formula), names(x$reader$constants)) %in% names(data))
   data$.fitted <- if (x$structure$fixed_effects && observed && !"given" %in% ...names()) {

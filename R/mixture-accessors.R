@@ -1,4 +1,4 @@
-#' A mixture's formula, data and family
+#' A mixture's formula, data, weights and family
 #'
 #' These answer as they do for [stats::glm()]. `formula()` keeps any `| id`, which `terms()` leaves
 #' out. For a network, see [fitted.nnmix_network()].
@@ -10,7 +10,9 @@
 #' @param ... Not used.
 #' @return `model.frame()` gives the response, the experts' variables, those of the other parts and
 #'   the group, and then any `(weights)` and `(offset)`. `family()` gives a `stats` family, of which
-#'   those that `stats` lacks have only their name and link.
+#'   those that `stats` lacks have only their name and link. `weights()` gives each training row's
+#'   `weights` times its `group_weights`, or `NULL` if the fit had neither. Under
+#'   [stats::na.exclude()] the rows that were left out have `NA`.
 #' @examples
 #' m <- fit_mixture(weight ~ log(Time + 1) | Chick, ChickWeight,
 #'   k = 2, expert = net_linear(), gate = ~Diet, random = ~1, seed = 1, workers = 1
@@ -76,6 +78,15 @@ model.matrix.nnmix_mixture <- function(object, data = NULL, ..., part = "expert"
 #' @export
 family.nnmix_mixture <- function(object, ...) as_stats_family(family_of(open_mixture(object)))
 
+#' @rdname model.frame.nnmix_mixture
+#' @importFrom stats weights
+#' @export
+weights.nnmix_mixture <- function(object, ...) {
+  object <- open_mixture(object)
+  rows <- training_rows(object)
+  if (!is.null(rows$weights %||% rows$copies)) restore_omitted(object, total_weights(rows))
+}
+
 abort_no_formula <- function() abort("The mixture was fitted to a matrix, so it has no formula.")
 
 #' @inheritParams model.frame.nnmix_mixture
@@ -97,6 +108,44 @@ mixture_frame <- function(object, data = NULL) {
   training_rows(object)
   object$frame
 }
+
+#' The variables of the training rows, with those that `na.exclude()` left out in their places
+#' @inheritParams model.frame.nnmix_mixture
+#' @noRd
+padded_frame <- function(object) {
+  frame <- mixture_frame(object)
+  if (is.null(frame) || !inherits(object$na.action, "exclude")) {
+    return(frame)
+  }
+  places <- restore_omitted(object, seq_len(nrow(frame)))
+  if (is.null(object[["excluded"]])) {
+    return(`rownames<-`(frame[places, , drop = FALSE], NULL))
+  }
+  places[is.na(places)] <- nrow(frame) + seq_len(nrow(object$excluded))
+  names <- c(attr(frame, "row.names"), attr(object$excluded, "row.names"))
+  structure(rbind(frame, object$excluded)[places, , drop = FALSE], row.names = names[places])
+}
+
+#' Values named by their rows, as those of [stats::fitted()] are
+#' @param values A vector, matrix or data frame with a row for each row.
+#' @inheritParams model.frame.nnmix_mixture
+#' @param newdata A data frame or an array, or `NULL` for the training rows.
+#' @noRd
+named_by_row <- function(values, object, newdata) {
+  source <- newdata %||% padded_frame(object)
+  names <- if (is.data.frame(source)) attr(source, "row.names") else rownames(source)
+  if (length(names) != NROW(values)) {
+    return(values)
+  }
+  if (is.null(dim(values))) {
+    return(stats::setNames(values, names))
+  }
+  `rownames<-`(values, if (is.data.frame(values)) make_distinct(names) else names)
+}
+
+#' @param names An integer or character vector.
+#' @noRd
+make_distinct <- function(names) if (anyDuplicated(names)) make.unique(names) else names
 
 #' Each label's probability
 #' @param object A mixture.

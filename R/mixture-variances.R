@@ -110,6 +110,8 @@ variance_table <- function(mixture) {
 #'   [predict()][predict.nnmix_mixture].
 #' @return `ranef()` returns a data frame with a row for each group and a column for each effect:
 #'   its expected value given the group's rows, averaged over the classes by their posterior.
+#'   As in lme4, the grouping's name gives that table too, in the order of its levels:
+#'   `ranef(m)$Chick`.
 #'   `VarCorr()` returns a list with a covariance matrix for each class, which has the attributes
 #'   `stddev` and `correlation`.
 #' @examples
@@ -135,7 +137,12 @@ ranef.nnmix_mixture <- function(object, newdata = NULL, ...) {
     seq_len(object$k)
   )
   effects <- Reduce(`+`, effects) %*% t(effect_map(object))
-  data.frame(effects, row.names = make.unique(id_text(rows$group[first])), check.names = FALSE)
+  ids <- make.unique(id_text(rows$group[first]))
+  structure(
+    data.frame(effects, row.names = ids, check.names = FALSE),
+    class = c("nnmix_ranef", "data.frame"),
+    groupings = stats::setNames(list(ids[order(rows$group[first])]), grouping_name(object))
+  )
 }
 
 #' @rdname ranef.nnmix_mixture
@@ -150,6 +157,28 @@ VarCorr.nnmix_mixture <- function(x, sigma = 1, ...) {
 }
 
 # nolint end
+
+#' @param object A mixture.
+#' @noRd
+grouping_name <- function(object) deparse1(object$reader[["group"]] %||% quote(group))
+
+# nlme's `ranef()` gives one table, and lme4's a list of them by grouping. Ours answers as either.
+
+#' @export
+`[[.nnmix_ranef` <- function(x, i, ...) {
+  groupings <- attr(x, "groupings")
+  by_grouping <- nargs() == 2 && is_string(i) && i %in% setdiff(names(groupings), names(x))
+  if (!by_grouping) {
+    return(NextMethod())
+  }
+  table <- structure(x, class = "data.frame", groupings = NULL)
+  table[intersect(groupings[[i]], rownames(table)), , drop = FALSE]
+}
+
+#' @export
+`$.nnmix_ranef` <- function(x, name) {
+  if (name %in% names(attr(x, "groupings"))) x[[name]] else NextMethod()
+}
 
 #' @export
 print.nnmix_covariances <- function(x, ...) {

@@ -6,7 +6,8 @@
 \alias{formula.nnmix_mixture}
 \alias{model.matrix.nnmix_mixture}
 \alias{family.nnmix_mixture}
-\title{A mixture's formula, data and family}
+\alias{weights.nnmix_mixture}
+\title{A mixture's formula, data, weights and family}
 \usage{
 \method{model.frame}{nnmix_mixture}(formula, data = NULL, ...)
 
@@ -17,6 +18,8 @@
 \method{model.matrix}{nnmix_mixture}(object, data = NULL, ..., part = "expert")
 
 \method{family}{nnmix_mixture}(object, ...)
+
+\method{weights}{nnmix_mixture}(object, ...)
 }
 \arguments{
 \item{formula, object, x}{A mixture, from \code{\link[=fit_mixture]{fit_mixture()}}.}
@@ -31,7 +34,9 @@
 \value{
 \code{model.frame()} gives the response, the experts' variables, those of the other parts and
 the group, and then any \code{(weights)} and \code{(offset)}. \code{family()} gives a \code{stats} family, of which
-those that \code{stats} lacks have only their name and link.
+those that \code{stats} lacks have only their name and link. \code{weights()} gives each training row's
+\code{weights} times its \code{group_weights}, or \code{NULL} if the fit had neither. Under
+\code{\link[stats:na.fail]{stats::na.exclude()}} the rows that were left out have \code{NA}.
 }
 \description{
 These answer as they do for \code{\link[stats:glm]{stats::glm()}}. \code{formula()} keeps any \verb{| id}, which \code{terms()} leaves

@@ -22,6 +22,8 @@ VarCorr.nnmix_mixture(x, sigma = 1, ...)
 \value{
 \code{ranef()} returns a data frame with a row for each group and a column for each effect:
 its expected value given the group's rows, averaged over the classes by their posterior.
+As in lme4, the grouping's name gives that table too, in the order of its levels:
+\code{ranef(m)$Chick}.
 \code{VarCorr()} returns a list with a covariance matrix for each class, which has the attributes
 \code{stddev} and \code{correlation}.
 }

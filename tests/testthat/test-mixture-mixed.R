@@ -13,7 +13,7 @@ test_that("random effects match lmer()", {
   expect_equal(AIC(m), AIC(peer))
   expect_equal(vcov(m), as.matrix(vcov(peer)), tolerance = 1e-3)
   expect_equal(c(nlme::VarCorr(m)[[1]]), c(nlme::VarCorr(peer)[[1]]), tolerance = 1e-3)
-  expect_equal(nlme::ranef(m), nlme::ranef(peer)[[1]], tolerance = 1e-3, ignore_attr = "postVar")
+  expect_equal(as.matrix(nlme::ranef(m)), as.matrix(nlme::ranef(peer)[[1]]), tolerance = 1e-3)
   expect_close(augment(m)$.fitted_group, fitted(peer), 1e-2)
   variances <- subset(tidy(m), part == "variance")
   expect_close(variances$estimate, as.data.frame(nlme::VarCorr(peer))$sdcor[1:3], 1e-2)

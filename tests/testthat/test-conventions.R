@@ -1,0 +1,42 @@
+gappy_cars <- function() {
+  data <- transform(mtcars, count = rep(1:2, 16))
+  data$mpg[3] <- NA
+  data$wt[c(1, 20)] <- NA
+  data
+}
+
+test_that("weights() are those of lm()", {
+  data <- gappy_cars()
+  for (action in c(na.omit, na.exclude)) {
+    m <- fit_mixture(mpg ~ wt, data, 1, expert = net_linear(), weights = count, na.action = action)
+    expect_equal(weights(m), weights(lm(mpg ~ wt, data, weights = count, na.action = action)))
+  }
+  expect_null(weights(linear_mixture(mpg ~ wt, mtcars, 1)))
+})
+
+test_that("ranef() answers as nlme's and as lme4's", {
+  skip_without("lme4")
+  formula <- weight ~ Time + (Time | Chick)
+  effects <- nlme::ranef(linear_mixture(formula, ChickWeight, 1))
+  control <- lme4::lmerControl("bobyqa")
+  peer <- nlme::ranef(lme4::lmer(formula, ChickWeight, REML = FALSE, control = control))
+  expect_equal(effects$Chick, peer$Chick, tolerance = 1e-3, ignore_attr = "postVar")
+  expect_identical(effects[["Chick"]], effects$Chick)
+  expect_identical(dimnames(effects), list(as.character(1:50), c("(Intercept)", "Time")))
+  expect_identical(effects$Time, effects[[2]])
+  expect_identical(effects[["2", "Time"]], effects$Chick["2", "Time"])
+  expect_identical(dim(effects[1:3, ]$Chick), c(3L, 2L))
+})
+
+test_that("augment() keeps the rows that na.exclude leaves out", {
+  data <- gappy_cars()
+  m <- linear_mixture(mpg ~ wt, data, 1, na.action = na.exclude)
+  peer <- lm(mpg ~ wt, data, na.action = na.exclude)
+  found <- augment(m)
+  expect_equal(found$.fitted, unname(fitted(peer)))
+  expect_equal(found$.resid, unname(residuals(peer)))
+  expect_identical(is.na(found$.class), unname(is.na(fitted(peer))))
+  expect_identical(nrow(augment(linear_mixture(mpg ~ wt, data, 1, na.action = na.omit))), 29L)
+  grouped <- linear_mixture(mpg ~ wt | cyl, data, 1, random = ~1, na.action = na.exclude)
+  expect_identical(is.na(augment(grouped)$.fitted_group), is.na(found$.fitted))
+})
