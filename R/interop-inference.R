@@ -5,7 +5,7 @@
 #'
 #' | Package | What works | For |
 #' |---|---|---|
-#' | sandwich | `sandwich()`, `vcovCL()`, `estfun()`, `bread()` | Linear experts |
+#' | sandwich | `sandwich()`, `vcovCL()`, `vcovHC()`, `estfun()`, `bread()` | Linear experts |
 #' | lmtest | `coeftest()`, `waldtest()`, `lrtest()` | Linear experts |
 #' | emmeans | `emmeans()`, `emtrends()`, with the factor `class` | Mixtures and their bootstraps |
 #' | marginaleffects | `avg_slopes()`, `predictions()` and their kin | Mixtures and networks |
@@ -15,16 +15,18 @@
 #' aliased. The scores are those that are left once the shares and variances have adjusted. Where a
 #' class or an effect ties a group's rows together, its first row holds the score of all of them. So
 #' `sandwich()` is clustered by group, and `vcovCL()` takes any clusters that keep groups whole.
+#' `vcovHC()` takes the types `"HC0"` and `"HC1"`, and for one regression of independent rows also
+#' `"HC2"` and `"HC3"`.
 #'
 #' `lrtest(m, "z")` tests a predictor of the experts. For one in `shared` or `gate`, give it both
 #' fits. To test the number of classes, use
 #' [anova()][anova.nnmix_mixture].
 #'
-#' emmeans gives each class's means, with random effects at zero. The gate moves none of them, so its
-#' predictors are not in the grid. If a predictor is named `class`, the classes are `.class`. An
+#' emmeans gives each class's means, with random effects at zero. The gate moves none of them, so
+#' its predictors are not in the grid. If a predictor is named `class`, the classes are `.class`. An
 #' `offset` argument is held at its mean. What needs the mean of an empty cell is not estimable.
-#' `vcov.` takes a covariance matrix of the coefficients, or a function that gives one. Networks have
-#' errors only through [bootstrap_mixture()].
+#' `vcov.` takes a covariance matrix of the coefficients, or a function that gives one. Networks
+#' have errors only through [bootstrap_mixture()].
 #'
 #' emmeans works on the scale of the link, unless the link alone does not give the mean, as with
 #' extra zeros or several labels. It then averages the means themselves, as it does for pscl's
@@ -76,6 +78,22 @@ estfun.nnmix_mixture <- function(x, ...) {
 bread.nnmix_mixture <- function(x, ...) {
   x <- open_mixture(x, "x")
   sandwich_parts(x)$covariance * NROW(x$rows$x)
+}
+
+# sandwich's own method divides the scores by the model matrix, which suits one regression only.
+#' @exportS3Method sandwich::vcovHC
+vcovHC.nnmix_mixture <- function(x, type = "HC3", ...) {
+  x <- open_mixture(x, "x")
+  scores <- estfun.nnmix_mixture(x)
+  count <- nrow(scores)
+  inflation <- switch(
+    check_choice(type, c("HC", "HC0", "HC1", "HC2", "HC3")),
+    HC1 = count / (count - ncol(scores)),
+    HC2 = 1 / (1 - leverages(x)),
+    HC3 = 1 / (1 - leverages(x))^2,
+    1
+  )
+  crossprod((scores * sqrt(inflation)) %*% bread.nnmix_mixture(x) / count)
 }
 
 #' @exportS3Method marginaleffects::get_coef
@@ -216,6 +234,21 @@ sandwich_parts <- function(x) {
     drop = FALSE
   ]
   c(parts, list(map = map, covariance = map %*% parts$matrix %*% t(map)))
+}
+
+#' The diagonal of one regression's hat matrix, with rows weighted by their observed information
+#' @param x A mixture.
+#' @noRd
+leverages <- function(x) {
+  blocks <- Filter(function(block) !is.null(block$terms), linear_blocks(x))
+  if (x$k > 1 || length(blocks) > 1 || !is_plain(x$structure) || !is.null(x$rows[["set"]])) {
+    abort("Only one regression of independent rows has leverages. Use `type = \"HC1\"`.")
+  }
+  point <- list(parts = class_parts(x, x$rows), prior = log_shares(x, x$rows))
+  score <- function(by) row_scores(x, blocks, x$rows, move_block(x, point, blocks[[1]], 1, by))[[1]]
+  step <- 1e-4 * x$link_scaling$scale
+  information <- pmax(score(-step) - score(step), 0)
+  stats::hat(block_design(blocks[[1]], x$rows) * sqrt(information), intercept = FALSE)
 }
 
 #' Predictions as marginaleffects takes them: a row for each row and `group`

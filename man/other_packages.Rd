@@ -21,7 +21,7 @@
 \description{
 \tabular{lll}{
    Package \tab What works \tab For \cr
-   sandwich \tab \code{sandwich()}, \code{vcovCL()}, \code{estfun()}, \code{bread()} \tab Linear experts \cr
+   sandwich \tab \code{sandwich()}, \code{vcovCL()}, \code{vcovHC()}, \code{estfun()}, \code{bread()} \tab Linear experts \cr
    lmtest \tab \code{coeftest()}, \code{waldtest()}, \code{lrtest()} \tab Linear experts \cr
    emmeans \tab \code{emmeans()}, \code{emtrends()}, with the factor \code{class} \tab Mixtures and their bootstraps \cr
    marginaleffects \tab \code{avg_slopes()}, \code{predictions()} and their kin \tab Mixtures and networks \cr
@@ -33,16 +33,18 @@
 aliased. The scores are those that are left once the shares and variances have adjusted. Where a
 class or an effect ties a group's rows together, its first row holds the score of all of them. So
 \code{sandwich()} is clustered by group, and \code{vcovCL()} takes any clusters that keep groups whole.
+\code{vcovHC()} takes the types \code{"HC0"} and \code{"HC1"}, and for one regression of independent rows also
+\code{"HC2"} and \code{"HC3"}.
 
 \code{lrtest(m, "z")} tests a predictor of the experts. For one in \code{shared} or \code{gate}, give it both
 fits. To test the number of classes, use
 \link[=anova.nnmix_mixture]{anova()}.
 
-emmeans gives each class's means, with random effects at zero. The gate moves none of them, so its
-predictors are not in the grid. If a predictor is named \code{class}, the classes are \code{.class}. An
+emmeans gives each class's means, with random effects at zero. The gate moves none of them, so
+its predictors are not in the grid. If a predictor is named \code{class}, the classes are \code{.class}. An
 \code{offset} argument is held at its mean. What needs the mean of an empty cell is not estimable.
-\code{vcov.} takes a covariance matrix of the coefficients, or a function that gives one. Networks have
-errors only through \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}.
+\code{vcov.} takes a covariance matrix of the coefficients, or a function that gives one. Networks
+have errors only through \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}.
 
 emmeans works on the scale of the link, unless the link alone does not give the mean, as with
 extra zeros or several labels. It then averages the means themselves, as it does for pscl's

@@ -16,23 +16,24 @@ diary <- function(count = 400) {
 test_that("labels that a formula makes have the contrasts of lm()", {
   data <- diary()
   terms <- c(
-    date = "weekdays(date)",
-    date = "factor(months(date))",
-    k = "I(k == 6)",
-    k = "factor(k %% 3)",
-    k = "ifelse(k == 6, 1, 0)",
-    x = "as.numeric(x > 0)",
-    x = "cut(x, c(-Inf, -1, 1, Inf))",
-    x = "cut(x, 3)",
-    g = "factor(g, labels = c('A', 'B', 'C'))",
-    text = "weekdays(as.Date(text))"
+    "weekdays(date)",
+    "factor(months(date))",
+    "I(k == 6)",
+    "factor(k %% 3)",
+    "ifelse(k == 6, 1, 0)",
+    "as.numeric(x > 0)",
+    "cut(x, c(-Inf, -1, 1, Inf))",
+    "cut(x, 3)",
+    "factor(g, labels = c('A', 'B', 'C'))",
+    "weekdays(as.Date(text))"
   )
-  for (i in seq_along(terms)) {
-    formula <- reformulate(terms[i], "y")
+  for (term in terms) {
+    formula <- reformulate(term, "y")
+    name <- all.vars(formula)[2]
     m <- suppressWarnings(linear_mixture(formula, data, 1))
-    effects <- marginal_effects(m, names(terms)[i])
+    effects <- marginal_effects(m, name)
     peer <- lm(formula, data)
-    expect_identical(unique(effects$term), names(terms)[i])
+    expect_identical(unique(effects$term), name)
     expect_close(effects$estimate, coef(peer)[-1], 1e-6)
     expect_close(effects$std.error, sqrt(diag(vcov(peer))[-1] * df.residual(peer) / 400), 1e-5)
   }

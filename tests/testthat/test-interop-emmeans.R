@@ -42,14 +42,14 @@ test_that("emmeans counts extra zeros as it does for pscl", {
     grid <- data.frame(g = gl(3, 1), x = mean(data$x), size = mean(data$size))
     found <- means_table(m, ~g, type = "response")
     expect_close(found[, 1], predict(peer, grid), 1e-3)
-    errors <- vapply(1:3, function(i) {
-      gradient <- vapply(seq_along(coef(peer)), function(j) {
-        moved <- peer
-        moved$coefficients <- relist(coef(peer) + 1e-6 * (seq_along(coef(peer)) == j), peer$coefficients)
-        (predict(moved, grid)[[i]] - predict(peer, grid)[[i]]) / 1e-6
-      }, 0)
-      sqrt(drop(gradient %*% vcov(peer) %*% gradient))
-    }, 0)
+    slope <- function(j) {
+      moved <- peer
+      values <- replace(coef(peer), j, coef(peer)[j] + 1e-6)
+      moved$coefficients <- relist(values, peer$coefficients)
+      (predict(moved, grid) - predict(peer, grid)) / 1e-6
+    }
+    gradients <- vapply(seq_along(coef(peer)), slope, numeric(3))
+    errors <- sqrt(diag(gradients %*% vcov(peer) %*% t(gradients)))
     expect_close(found[, 2], errors, 1e-3)
     link <- means_table(m, ~g, mode = "link", at = list(x = 0, size = 1, outcome = "output1"))
     expect_close(link[1, 1], coef(peer)[[1]], 1e-3)
@@ -64,8 +64,9 @@ test_that("emmeans takes `vcov.` as it does for lm()", {
   m <- linear_mixture(weight ~ Time + Diet, ChickWeight, 1)
   peer <- lm(weight ~ Time + Diet, ChickWeight)
   clustered <- sandwich::vcovCL(peer, ChickWeight$Chick)
-  for (given in list(clustered, unname(clustered), sandwich::sandwich)) {
-    expect_close(means_table(m, ~Diet, vcov. = given), means_table(peer, ~Diet, vcov. = given), 1e-5)
+  for (given in list(clustered, unname(clustered), sandwich::sandwich, sandwich::vcovHC)) {
+    expected <- means_table(peer, ~Diet, vcov. = given)
+    expect_close(means_table(m, ~Diet, vcov. = given), expected, 1e-5)
   }
   expect_close(
     pairs_table(m, ~Diet, vcov. = clustered[5:1, 5:1]),
@@ -120,7 +121,8 @@ test_that("emmeans finds not estimable what it does for glm(), at any reference 
       expect_equal(means_table(m, specs), means_table(peer, specs), tolerance = 1e-5)
       expect_equal(pairs_table(m, specs), pairs_table(peer, specs), tolerance = 1e-5)
     }
-    expect_equal(emmeans::joint_tests(m), emmeans::joint_tests(peer), tolerance = 1e-4, ignore_attr = TRUE)
+    tests <- lapply(list(m, peer), emmeans::joint_tests)
+    expect_equal(tests[[1]], tests[[2]], tolerance = 1e-4, ignore_attr = TRUE)
     large <- linear_mixture(y ~ wool * tension, transform(data, y = 1e9 * breaks), 1)
     expect_identical(is.na(means_table(large, ~wool)[, 1]), c(FALSE, TRUE))
     found <- means_table(m, ~ wool * tension, mode = "response")

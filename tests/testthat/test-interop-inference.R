@@ -19,6 +19,21 @@ test_that("sandwich gives one class the errors of glm(), and clusters a mixture 
   expect_equal(sandwich::sandwich(m) * 50 / 49, vcov(m, robust = TRUE), tolerance = 1e-6)
 })
 
+test_that("vcovHC() gives one class the errors of lm() and glm()", {
+  skip_without("sandwich")
+  formula <- carb ~ wt + factor(cyl)
+  for (family in c("gaussian", "poisson")) {
+    m <- linear_mixture(formula, mtcars, 1, family = family)
+    peer <- glm(formula, family, mtcars, epsilon = 1e-14)
+    for (type in paste0("HC", 0:3)) {
+      expect_equal(sandwich::vcovHC(m, type), sandwich::vcovHC(peer, type), tolerance = 1e-5)
+    }
+  }
+  m <- chick_classes(weight ~ Time | Chick)
+  expect_equal(sandwich::vcovHC(m, "HC0"), sandwich::sandwich(m))
+  expect_refusal(sandwich::vcovHC(m), "HC1")
+})
+
 test_that("lmtest::lrtest() drops a predictor by name", {
   skip_without("lmtest")
   m <- fit_mixture(mpg ~ wt + hp, mtcars, 1, expert = net_linear(), seed = 1)
@@ -111,7 +126,8 @@ test_that("marginaleffects averages the rows that it is given, and none of its p
   third <- data[data$Diet == 3, ]
   m <- linear_mixture(weight ~ Time + Diet, data, 1)
   peer <- lm(weight ~ Time + Diet, data)
-  expect_close(marginaleffects::avg_predictions(m, newdata = third)$estimate, mean(third$weight), 1e-6)
+  found <- marginaleffects::avg_predictions(m, newdata = third)
+  expect_close(found$estimate, mean(third$weight), 1e-6)
   calls <- list(
     function(m) marginaleffects::predictions(m, marginaleffects::datagrid(model = m, Time = 1:2)),
     function(m) marginaleffects::predictions(m, third[c(9, 2), ]),
