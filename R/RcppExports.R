@@ -65,16 +65,8 @@ cpp_with_team <- function(threads, use) {
     .Call(`_nnmix_cpp_with_team`, threads, use)
 }
 
-cpp_begin_jobs <- function(team, fits, data, jobs, width) {
-    .Call(`_nnmix_cpp_begin_jobs`, team, fits, data, jobs, width)
-}
-
-cpp_finish_jobs <- function(team, ticket, hooks) {
-    .Call(`_nnmix_cpp_finish_jobs`, team, ticket, hooks)
-}
-
-cpp_drop_jobs <- function(team, ticket) {
-    invisible(.Call(`_nnmix_cpp_drop_jobs`, team, ticket))
+cpp_run_jobs <- function(team, fits, data, jobs, width, hooks) {
+    .Call(`_nnmix_cpp_run_jobs`, team, fits, data, jobs, width, hooks)
 }
 
 cpp_stop_team <- function(team) {

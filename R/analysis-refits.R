@@ -23,7 +23,7 @@ refit_mixtures <- function(m, setup, classified, seeds, weights, run) {
     )
   }
   refit <- function(plans) {
-    lapply(search_mixtures(plans, run, refit_stages()), aligned_refit, m$rows, classified)
+    lapply(search_mixtures(plans, run, refit_stages), aligned_refit, m$rows, classified)
   }
   plans <- Map(plan_of, seeds, weights, list(m$choices))
   refits <- refit(plans)
@@ -69,51 +69,6 @@ for_own_groups <- function(weights, setup) {
   }
   own <- numeric(length(frequencies(setup$rows)$groups))
   replace(own, sort(unique(source)), rowsum(weights, source))
-}
-
-#' The stages of a search whose classes and penalties are known
-#'
-#' A class's penalty was chosen for networks that already had its curve and its spread. New ones
-#' start flat and with a wide spread, beside which that penalty is so heavy that they may stay flat.
-#' So they first learn the given classes under the light penalty of a search's starts.
-#' @noRd
-refit_stages <- function() {
-  stages <- search_stages()
-  start <- stages$starts$jobs
-  warm_up <- list(
-    label = "Preparing the refits",
-    jobs = function(plan, progress) {
-      light <- Map(lightened_choice, plan$choices, model_parts(plan$model), plan$costly)
-      if (identical(light, plan$choices)) {
-        return(NULL)
-      }
-      job <- start(revised(plan, choices = light), progress)[[1]]
-      job$core <- revised(job$core, iterations = 6, fixed = 6, smallest_class = 0)
-      list(job)
-    },
-    absorb = function(plan, progress, runs) {
-      revised(progress, runs = Filter(function(run) is.null(run$error), runs))
-    }
-  )
-  stages$starts$jobs <- function(plan, progress) {
-    jobs <- start(plan, progress)
-    if (length(progress$runs) > 0) {
-      jobs[[1]]$core$state <- progress$runs[[1]]$state
-    }
-    jobs
-  }
-  append(stages, list(warm_up = warm_up), match("starts", names(stages)) - 1)
-}
-
-#' @param choice A named list: what was chosen for a part.
-#' @param part A list from `new_part()`.
-#' @param costly A flag: see `new_plan()`.
-#' @noRd
-lightened_choice <- function(choice, part, costly) {
-  if (!is.null(choice$penalty) && is.null(choice$anchor)) {
-    choice$penalty <- min(choice$penalty, first_choice(part, costly)$penalty)
-  }
-  choice
 }
 
 #' Train a fit's network again from new weights

@@ -17,6 +17,7 @@ finish_mixture <- function(search, setup, asked = setup$k) {
     formula = setup$input$formula,
     na.action = setup$input$omitted,
     starts = start_table(search),
+    stages = search$ran,
     notes = mixture_notes(mixture, rows, classified, search, asked, response)
   )
   mixture[names(reported)] <- reported

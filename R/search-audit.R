@@ -7,12 +7,9 @@
 # differ at first only in spread. That rival has little self-agreement, so its own score is fair.
 
 audit_stage <- function() {
-  list(
+  new_stage(
     label = "Checking on held-out groups",
     jobs = function(plan, progress) {
-      if (!plan$audited || plan$k == 1) {
-        return(NULL)
-      }
       best <- progress$runs[[1]]
       folds <- audit_folds(plan)
       contenders <- c(list(best), progress$rivals)
@@ -49,25 +46,25 @@ audit_folds <- function(plan) {
 #' @noRd
 audit_jobs <- function(best, plan, progress) {
   policy <- search_policy$audit
-  exact <- is_exact(plan$model)
+  flexible <- recipe_of(plan)$flexible
   anchored <- is_anchored(best$choices)
   clear <- gains_clearly(best, plan, progress)
   job <- em_job(
     plan,
     with_new_networks(best, plan),
-    if (clear) policy$clear_iterations else iterations_under(policy, best$structure),
+    if (clear) policy$clear_iterations else structure_policy(best$structure)$audit_iterations,
     fixed = 1,
     patience = 0,
     effort = policy$effort,
     first_effort = policy$first_effort,
     smallest_class = 0,
-    members = if (exact) 1L else plan$folds$members - 1L
+    members = if (flexible) plan$folds$members - 1L else 1L
   )
   # Anchored networks keep their folds. The member that held one out is anchored to a network that
   # never saw it, and is the one that will be scored.
   if (anchored) {
-    job$core <- revised(
-      job$core,
+    job <- with_keys(
+      job,
       state = new_run(plan, progress, best$choices, best$structure)$state,
       iterations = search_policy$sharing$audit_iterations,
       effort = 1,
@@ -75,7 +72,7 @@ audit_jobs <- function(best, plan, progress) {
       members = plan$folds$members
     )
   }
-  corrected <- has_spread(family_of(plan$model)) && !exact
+  corrected <- has_spread(family_of(plan$model)) && flexible
   trial <- list(
     averaged = !anchored & vapply(model_parts(plan$model), can_average, NA),
     shifts = if (corrected) 0:2 * policy$shifts$step else 0
@@ -84,20 +81,19 @@ audit_jobs <- function(best, plan, progress) {
     inner <- function(folds) {
       if (anchored) {
         folds
-      } else if (!exact) {
+      } else if (flexible) {
         (folds - (folds > fold)) * (folds != fold)
       }
     }
     out <- plan$folds$groups == fold
-    job$core <- revised(
-      job$core,
+    with_keys(
+      job,
       start = best$posterior[!out[plan$sample], , drop = FALSE],
       group_weights = replace(plan$sample_weights, out, 0),
       group_folds = inner(plan$folds$groups),
       row_folds = inner(plan$folds$rows),
       trial = c(trial, list(group_weights = plan$sample_weights * out))
     )
-    job
   })
 }
 
@@ -116,7 +112,8 @@ single_job <- function(plan, single) {
 common_curve_job <- function(plan, progress) {
   single <- progress$single
   possible <- has_spread(family_of(plan$model)) &&
-    classes_can_be_alike(plan, progress) &&
+    !is.null(single) &&
+    classes_can_be_alike(plan) &&
     is_plain(single$structure)
   if (!possible) {
     return(NULL)
@@ -147,6 +144,7 @@ common_curve_job <- function(plan, progress) {
 absorb_audit <- function(plan, progress, runs) {
   policy <- search_policy$audit
   grouped <- !is.null(plan$rows$group)
+  flexible <- recipe_of(plan)$flexible
   own <- sample_score(progress$runs[[1]], plan)
   audits <- lapply(seq_len(1 + length(progress$rivals)), function(i) {
     audit_score(plan, runs[names(runs) == paste("contender", i)])
@@ -161,7 +159,7 @@ absorb_audit <- function(plan, progress, runs) {
   }
   score <- audit$score %||% own
   removed <- min(max(own - score, 0, na.rm = TRUE), policy$most_removed)
-  left <- if (!grouped && !is_exact(plan$model)) round(removed * policy$left_share, 3) else 0
+  left <- if (!grouped && flexible) round(removed * policy$left_share, 3) else 0
   # With more rows than the sample had, there is less self-agreement too.
   if (sample_is_whole(plan) && !is.null(audit$shift)) {
     progress <- revised(progress, spread_shift = audit$shift + left)
@@ -183,7 +181,7 @@ absorb_audit <- function(plan, progress, runs) {
   held_out <- c(
     mixture = score,
     one_class = sample_score(runs$single %||% progress$single, plan),
-    linear = if (is_exact(plan$model)) score else sample_score(runs$linear, plan)
+    linear = if (flexible) sample_score(runs$linear, plan) else score
   )
   revised(progress, held_out = held_out)
 }
@@ -268,7 +266,8 @@ corrected_classes <- function(plan, run, shift) {
   family <- family_of(plan$model)
   structure <- run$structure
   factor <- 1
-  if (ties_rows(structure) && family$normal_errors && !plan$in_sample && !is_exact(plan$model)) {
+  cross_fitted <- recipe_of(plan)$flexible && !plan$in_sample
+  if (cross_fitted && structure_policy(structure)$own_levels && family$normal_errors) {
     # The prior pools the classes' parameters, so those beyond one class's count by half.
     counts <- vapply(
       list(plan$model, with_classes(plan$model, 1)),

@@ -2,17 +2,7 @@
 # mixture's likelihood itself. Like the audit, it is scored on folds that took no part in its fit.
 # A class's density is the average of its members' densities, and the gate averages their logits.
 
-#' The brief candidates need nothing that the search finds
-#' @noRd
-body_foresight_stage <- function() {
-  policy <- search_policy$body
-  list(later = "brief_bodies", foresee = function(plan, progress) {
-    cells <- as.double(length(plan$index)) * length(plan$model$inputs$x$scaling$scale)
-    if (cells <= policy$foreseen_cells) screening_jobs(plan, policy$rounds$brief)
-  })
-}
-
-#' A few members try each of some candidates. The best goes on if more of them could make it win.
+#' A few members try each of some candidates
 #'
 #' Long training is tried only where the data have rewarded a little more of it.
 #' @param round A string: one of the policy's `rounds`.
@@ -20,91 +10,93 @@ body_foresight_stage <- function() {
 body_screening_stage <- function(round) {
   policy <- search_policy$body
   numbers <- policy$rounds[[round]]
-  list(
+  new_stage(
     label = "Trying a shared body",
     jobs = function(plan, progress) {
-      scores <- progress$body_scores
-      wanted <- isTRUE(is.finite(progress$held_out["mixture"])) &&
-        (is.null(scores) || scores[length(scores)] > max(scores) - policy$longer_margin)
-      if (wanted) progress$foreseen[[paste0(round, "_bodies")]] %||% screening_jobs(plan, numbers)
+      scores <- progress$body$scores
+      if (is.null(scores) || scores[length(scores)] > max(scores) - policy$longer_margin) {
+        rows <- length(plan$sample)
+        members <- plan$folds$members
+        folds <- seq_len(min(members, ceiling(members * (policy$screening_rows / rows))))
+        fold_members(body_candidates(rows)[numbers], plan, folds, policy$screening_members)
+      }
     },
     absorb = function(plan, progress, runs) {
       runs <- split(runs, vapply(runs, function(run) run$candidate$number, 0))
       found <- vapply(runs, function(own) score_body(plan, own)$score %||% -Inf, 0)
-      scores <- unname(c(progress$body_scores, found))
+      scores <- unname(c(progress$body$scores, found))
       best <- which.max(
         scores - policy$trendless_cost * !policy$candidates$trend[seq_along(scores)]
       )
-      progress <- revised(progress, body_scores = scores)
-      if (!best %in% numbers || scores[best] + policy$most_gain < progress$held_out[["mixture"]]) {
-        return(progress)
-      }
-      revised(progress, body = list(number = best, runs = runs[[match(best, numbers)]]))
+      runs <- if (best %in% numbers) runs[[match(best, numbers)]] else progress$body$runs
+      revised(progress, body = list(scores = scores, number = best, runs = runs))
     }
   )
 }
 
-#' @inheritParams tries_body
-#' @param numbers An integer vector: rows of the policy's `candidates`.
-#' @return A list of jobs, or `NULL` if the plan has no body to choose.
+#' Several members of the best candidate for every fold, if more of them could make it win
 #' @noRd
-screening_jobs <- function(plan, numbers) {
-  policy <- search_policy$body
-  rows <- length(plan$sample)
-  if (tries_body(plan) && plan$tuned && plan$audited && rows >= policy$fewest_rows) {
-    members <- plan$folds$members
-    folds <- seq_len(min(members, ceiling(members * (policy$screening_rows / rows))))
-    fold_members(body_candidates(rows)[numbers], plan, folds, policy$screening_members)
-  }
-}
-
-#' Several members for every fold. A refit of a mixture that shares a body has no choice to make.
-#' @noRd
-body_stage <- function() {
-  list(
+body_member_stage <- function() {
+  new_stage(
     label = "Training a shared body",
     jobs = function(plan, progress) {
-      number <- progress$body$number %||% if (tries_body(plan)) plan$choices[[1]]$body$number
-      if (is.null(number)) {
-        return(NULL)
+      body <- progress$body
+      if (beats_em(plan, progress, body$scores[body$number] + search_policy$body$most_gain)) {
+        number <- body$number %||% plan$choices[[1]]$body$number
+        jobs <- fold_members(body_candidates(length(plan$sample))[number], plan)
+        seeds <- function(runs) vapply(runs, `[[`, 0, "seed")
+        jobs[!seeds(lapply(jobs, `[[`, "run")) %in% seeds(body$runs)]
       }
-      rows <- length(plan$sample)
-      jobs <- fold_members(body_candidates(rows)[number], plan)
-      seeds <- function(runs) vapply(runs, `[[`, 0, "seed")
-      jobs[!seeds(lapply(jobs, `[[`, "run")) %in% seeds(progress$body$runs)]
     },
     absorb = function(plan, progress, runs) {
-      body <- score_body(plan, c(progress$body$runs, runs))
-      if (is.null(body)) {
-        return(progress)
-      }
-      run <- body_run(plan, progress$runs[[1]], body)
-      run$start <- nrow(progress$starts) + 1L
-      progress$starts[run$start, ] <- list("shared body", "alive", length(run$trace), run$score)
-      needed <- sum(progress$held_out["mixture"], search_policy$body$margin)
-      sound <- all(run$sizes >= class_floor(plan, FALSE))
-      if (!is.null(progress$body) && !(sound && body$score > needed)) {
-        progress$starts$status[run$start] <- "dropped early"
-        return(progress)
-      }
-      if (plan$audited) {
-        progress$held_out["mixture"] <- body$score
-      }
-      promote_rival(progress, run)
+      progress$body$found <- score_body(plan, c(progress$body$runs, runs))
+      progress
     }
   )
+}
+
+#' The one comparison of a body with what EM found. A refit of a body has no choice to make.
+#' @param plan,progress Lists: a search's.
+#' @param score A number: the body's log-likelihood a held-out row.
+#' @noRd
+beats_em <- function(plan, progress, score) {
+  !plan$tuned || isTRUE(score > progress$held_out[["mixture"]])
+}
+
+#' A search that goes on with its body, if that has won, and otherwise with EM
+#' @param search A search.
+#' @noRd
+with_better_of_body <- function(search) {
+  plan <- search$plan
+  progress <- search$progress
+  body <- progress$body$found
+  if (is.null(body)) {
+    return(search)
+  }
+  run <- body_run(plan, progress$runs[[1]], body)
+  run$start <- nrow(progress$starts) + 1L
+  sound <- all(run$sizes >= class_floor(plan, FALSE))
+  won <- beats_em(plan, progress, if (sound) body$score - search_policy$body$margin)
+  status <- if (won) "alive" else "dropped early"
+  progress$starts[run$start, ] <- list("shared body", status, length(run$trace), run$score)
+  if (!won) {
+    return(revised(search, progress = progress))
+  }
+  if (plan$audited) {
+    progress$held_out["mixture"] <- body$score
+  }
+  stages <- stages_for(plan, body_stages$finish)
+  revised(search, progress = promote_rival(progress, run), stages = stages)
 }
 
 #' The yardstick gets the same freedom, or the body's gain would be put down to the classes
 #' @noRd
 body_yardstick_stage <- function() {
-  list(
+  new_stage(
     label = "Checking one class",
     jobs = function(plan, progress) {
-      if (has_body(progress) && !is.null(progress$body)) {
-        winner <- body_candidates(length(plan$sample))[progress$body$number]
-        fold_members(winner, one_class_plan(plan))
-      }
+      winner <- body_candidates(length(plan$sample))[progress$body$number]
+      fold_members(winner, one_class_plan(plan))
     },
     absorb = function(plan, progress, runs) {
       scores <- c(progress$held_out["one_class"], score_body(one_class_plan(plan), runs)$score)
@@ -116,18 +108,15 @@ body_yardstick_stage <- function() {
 
 #' Where the search had only a sample, a body that has won is trained again, larger, on all rows
 #' @noRd
-body_finish_stage <- function() {
-  list(
+body_all_rows_stage <- function() {
+  new_stage(
     label = "Fitting all rows",
     jobs = function(plan, progress) {
-      if (!has_body(progress) || sample_is_whole(plan)) {
-        return(NULL)
-      }
       policy <- search_policy$body
       rows <- draw_order(length(plan$weights), plan$seed, "validation")
       rows <- rows[plan$weights[rows] > 0]
       held <- seq_len(min(policy$calibration_rows, length(rows) %/% 10))
-      winner <- body_candidates(length(rows))[progress$runs[[1]]$choices[[1]]$body$number]
+      winner <- body_candidates(length(rows))[progress$body$found$candidate$number]
       seeds <- draw_seeds(policy$final_members, plan$seed, "starts")
       body_jobs(plan, winner, sort(rows[-held]), sort(rows[held]), seeds)
     },
@@ -141,22 +130,21 @@ body_finish_stage <- function() {
   )
 }
 
+#' Whether a plan is to choose a body, or to refit one
+#'
 #' Members are trained on repeated rows in place of weights, so those must be small whole numbers
 #' @param plan A list from `new_plan()`.
 #' @noRd
 tries_body <- function(plan) {
-  isTRUE(plan$model$may_share_body) &&
+  chooses <- plan$tuned && plan$audited && length(plan$sample) >= search_policy$body$fewest_rows
+  (chooses || !is.null(plan$choices[[1]]$body)) &&
+    isTRUE(plan$model$may_share_body) &&
     plan$k > 1 &&
     plan$folds$members > 2 &&
     is.null(plan[["y"]]) &&
     is_whole(plan$weights) &&
     mean(plan$weights) <= 3
 }
-
-#' Whether the search's answer is a shared body, which EM then leaves alone
-#' @param progress A list: a search's.
-#' @noRd
-has_body <- function(progress) !is.null(progress$runs[[1]][["body"]])
 
 #' The run of a shared body
 #' @inheritParams tries_body

@@ -2,22 +2,18 @@
 # and turn back, and EM cannot get from one to the other. This stage proposes, for each pair of
 # classes, that they cross wherever they meet, and keeps the proposal if it predicts better.
 
-#' @param round An integer. With more than two classes, one change can make way for another.
+#' @param plan A list from `new_plan()`.
 #' @noRd
-crossing_stage <- function(round) {
-  list(
+may_cross <- function(plan) {
+  searched <- plan$audited && plan$k > 1 && plan$restarts > 1 && !plan$costly
+  searched && is.null(plan$rows$group) && !family_of(plan$model)$labelled
+}
+
+crossing_stage <- function() {
+  new_stage(
     label = "Untangling the classes",
     jobs = function(plan, progress) {
-      model <- plan$model
-      wanted <- plan$audited &&
-        round < plan$k &&
-        progress$crossed &&
-        is.null(plan$rows$group) &&
-        !plan$costly &&
-        !is_exact(model) &&
-        !family_of(model)$labelled &&
-        plan$restarts > 1
-      proposals <- if (wanted) crossing_proposals(plan, progress$runs[[1]])
+      proposals <- crossing_proposals(plan, progress$runs[[1]])
       if (length(proposals) == 0) {
         return(NULL)
       }
@@ -32,10 +28,12 @@ crossing_stage <- function(round) {
     absorb = function(plan, progress, runs) {
       winner <- ranked(runs)[[1]]
       if (identical(winner, runs[[1]]) || run_status(winner, plan) != "alive") {
-        return(revised(progress, crossed = FALSE))
+        return(revised(progress, crossings = Inf))
       }
-      keep_leaders(plan, progress, list(winner), 1)
-    }
+      keep_leaders(plan, revised(progress, crossings = progress$crossings + 1), list(winner), 1)
+    },
+    # With more than two classes, one change can make way for another.
+    again = function(plan, progress) progress$crossings < min(plan$k - 1, 2)
   )
 }
 

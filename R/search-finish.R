@@ -1,4 +1,4 @@
-# The stages that take the leaders to all rows, or begin again if none is left.
+# The stages that take the leaders to all rows.
 
 #' How many times as many steps a run's networks need, because the noise is small
 #' @param plan A list from `new_plan()`.
@@ -19,12 +19,9 @@ sharpness <- function(plan, run) {
 }
 
 finish_stage <- function() {
-  list(
+  new_stage(
     label = "Finishing",
     jobs = function(plan, progress) {
-      if (!plan$final || has_body(progress)) {
-        return(NULL)
-      }
       whole <- sample_is_whole(plan)
       lapply(if (whole) unfinished(plan, progress) else progress$runs, function(run) {
         effort <- if (plan$large) 1 else budget(plan, "finish_effort") * sharpness(plan, run)
@@ -41,19 +38,16 @@ finish_stage <- function() {
       }
       Reduce(function(progress, run) take_if_sound(plan, progress, run), runs, progress)
     },
-    again = function(progress) progress$revived
+    again = function(plan, progress) progress$revived
   )
 }
 
 # Last, the networks learn from the groups that they had held out. The classes and the spreads stay
 # as cross-fitting left them, and so does the score.
 refit_stage <- function() {
-  list(
+  new_stage(
     label = "Fitting all rows",
-    jobs = function(plan, progress) {
-      wanted <- plan$final && !plan$in_sample && !has_body(progress)
-      if (wanted) list(refit_job(plan, progress$runs[[1]]))
-    },
+    jobs = function(plan, progress) list(refit_job(plan, progress$runs[[1]])),
     absorb = function(plan, progress, runs) {
       if (is.null(runs[[1]]$error)) {
         progress$runs[[1]]$state <- runs[[1]]$state
@@ -89,25 +83,5 @@ refit_job <- function(plan, best) {
     }
     part
   }
-  job$core <- revised(
-    job$core,
-    experts = lapply(job$core$experts, lengthen),
-    gate = lengthen(job$core$gate)
-  )
-  job
-}
-
-# If no start kept all its classes, the search begins again with one fewer. But the number that the
-# user asked for is not given up until every start has had its turn.
-fewer_classes_stage <- function() {
-  list(
-    search = function(plan, progress) {
-      if (!plan$shrinks || is.null(progress$dead_end) || !is.null(progress$error)) {
-        return(NULL)
-      }
-      hasty <- relies_on_moves(plan) && is.null(plan$first_attempt)
-      new_search(if (hasty) revised(plan, thorough = TRUE) else smaller_plan(plan, progress))
-    },
-    absorb = function(search, found) found
-  )
+  with_keys(job, experts = lapply(job$core$experts, lengthen), gate = lengthen(job$core$gate))
 }

@@ -9,7 +9,8 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   model <- plan$model
   control <- model$control
   mini_batch <- takes_mini_batches(plan, everyone)
-  solved <- plan$in_sample && is_exact(model)
+  recipe <- recipe_of(plan)
+  solved <- recipe$solved
   monotone <- solved && control$assignment != "stochastic"
   path <- if (monotone) "monotone" else "noisy"
   noise <- c("full_batch", "mini_batch", "stochastic")[if (solved) 3 else 1 + mini_batch]
@@ -19,7 +20,7 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   core <- list(
     shared = !is.null(model$inputs$shared),
     structure = if (!is_plain(run$structure)) {
-      c(run$structure, if (!is_exact(model)) network_safeguards(model))
+      c(run$structure, if (recipe$flexible) network_safeguards(model))
     },
     y = plan[["y"]],
     row_weights = plan$row_weights,
@@ -50,6 +51,12 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   job <- list(core = revised(core, ...), run = run[c("start", "choices", "structure", "trace")])
   with_choices(run$choices, job, plan, everyone)
 }
+
+#' A job with some of its keys changed
+#' @param job A list from `em_job()`.
+#' @inheritParams em_job
+#' @noRd
+with_keys <- function(job, ...) revised(job, core = revised(job$core, ...))
 
 #' @inheritParams em_job
 #' @noRd

@@ -4,16 +4,13 @@
 
 move_stage <- function() {
   policy <- search_policy$moves
-  list(
+  new_stage(
     label = "Moving classes",
     jobs = function(plan, progress) {
-      if (!moves_classes(plan)) {
-        return(NULL)
-      }
       best <- progress$runs[[1]]
       template <- em_job(plan, with_new_networks(best, plan), policy$iterations)
       moved <- lapply(move_proposals(plan, best, progress$moves), function(start) {
-        revised(template, core = revised(template$core, start = start))
+        with_keys(template, start = start)
       })
       c(list(em_job(plan, best, policy$iterations)), moved)
     },
@@ -29,7 +26,9 @@ move_stage <- function() {
       left <- (progress$moves$left %||% (policy$rounds_a_class * plan$k)) - 1
       revised(progress, moves = list(failures = failures, left = left))
     },
-    again = function(progress) progress$moves$failures < policy$patience && progress$moves$left > 0
+    again = function(plan, progress) {
+      progress$moves$failures < policy$patience && progress$moves$left > 0
+    }
   )
 }
 
@@ -38,8 +37,7 @@ move_stage <- function() {
 #' @noRd
 moves_classes <- function(plan) {
   plan$k >= search_policy$moves$classes &&
-    plan$in_sample &&
-    is_exact(plan$model) &&
+    recipe_of(plan)$solved &&
     has_spread(family_of(plan$model)) &&
     plan$model$control$assignment == "soft" &&
     is.null(plan$model$control$max_iterations) &&

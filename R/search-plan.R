@@ -37,9 +37,8 @@ new_plan <- function(
   in_sample <- !(validated %||% holds_out(model))
   index <- group_index(rows)
   # One start of an exact model takes all rows, in no order.
-  whole <- in_sample &&
+  whole <- recipe_of(list(model = model, in_sample = in_sample))$solved &&
     (restarts %||% if (is.null(start)) 0 else 1) == 1 &&
-    is_exact(model) &&
     !isTRUE(audited)
   order <- if (whole) seq_along(weights) else draw_order(length(weights), seed, "subsample")
   if (min(weights) == 0) {
@@ -98,19 +97,17 @@ new_plan <- function(
 #' @param restarts An integer that the user gave, or `NULL`.
 #' @noRd
 count_starts <- function(plan, restarts) {
-  exact <- is_exact(plan$model)
-  if (plan$k == 1 && exact) {
+  flexible <- recipe_of(plan)$flexible
+  if (plan$k == 1 && !flexible) {
     return(1L)
   }
   restarts %||%
     if (!is.null(plan$start) || plan$k == 1) {
       1L
-    } else if (exact && ties_rows(plan$structure)) {
-      search_policy$tied_restarts_a_class * plan$k
-    } else if (exact) {
-      search_policy$linear_restarts_a_class * plan$k
-    } else {
+    } else if (flexible) {
       as.integer(budget(plan, "restarts"))
+    } else {
+      structure_policy(plan$structure)$linear_restarts_a_class * plan$k
     }
 }
 
@@ -138,9 +135,21 @@ one_class_plan <- function(plan) {
 
 linear_plan <- function(plan) revised(plan, model = linear_twin(plan$model), start = NULL)
 
-#' @param plan,progress Lists: those of a search that met a dead end.
+#' The plan to begin again with if no start kept all its classes, or `NULL`
+#'
+#' It has one class fewer. But the number that the user asked for is not given up until every start
+#' has had its turn.
+#' @param search A list from `run_stages()`.
 #' @noRd
-smaller_plan <- function(plan, progress) {
+plan_after_dead_end <- function(search) {
+  plan <- search$plan
+  progress <- search$progress
+  if (!plan$shrinks || is.null(progress$dead_end) || !is.null(progress$error)) {
+    return(NULL)
+  }
+  if (relies_on_moves(plan) && is.null(plan$first_attempt)) {
+    return(revised(plan, thorough = TRUE))
+  }
   model <- plan$model
   smaller <- new_plan(
     with_classes(model, plan$k - 1L, if (model$named) progress$dead_end),

@@ -1,4 +1,4 @@
-# Every budget and threshold of the search, with its reason.
+# The search's budgets, and the thresholds that decide between runs, each with its reason.
 
 # Budgets depend on the kind of search: its networks are too `costly` to cross-fit; or it is scored
 # `in_sample`, as linear experts are; or it is `cross_fitted`. An in-sample search is `brisk` if its
@@ -27,14 +27,10 @@ search_budgets <- rbind(
 )
 
 search_policy <- list(
-  # Linear starts are cheap, and their likelihood has many optima.
-  linear_restarts_a_class = 30L,
-  # With this many coefficients a class they are not cheap. So `count` go first, and the rest are
-  # spared if enough of those have the best one's classes, by the adjusted Rand index. Half of them
-  # begin from small subsets, which seldom succeed there.
+  # With this many coefficients a class, linear starts are not cheap. So `count` go first, and the
+  # rest are spared if enough of those have the best one's classes, by the adjusted Rand index. Half
+  # of them begin from small subsets, which seldom succeed there.
   first_starts = list(coefficients = 64, count = 12, agreeing = 5, rand = 0.95),
-  # Where rows are tied, a start costs several times as much, and the classes are smoother.
-  tied_restarts_a_class = 10L,
   moves = list(
     # From this many linear classes on, moves do more than starts. So a few of those go first, and
     # the rest are spared if this many keep all their classes.
@@ -74,9 +70,9 @@ search_policy <- list(
   # flatten them.
   restart_widening = 0.3,
 
-  # The linear mixtures that give networks some of their starts: how many are tried and for how
-  # long, how many are kept, and the gap in log-likelihood that makes two of them different.
-  twin = list(restarts = 10L, iterations = 20, tied_iterations = 15, kept = 2, gap = 1),
+  # The linear mixtures that give networks some of their starts: how many are tried, how many are
+  # kept, and the gap in log-likelihood that makes two of them different.
+  twin = list(restarts = 10L, kept = 2, gap = 1),
   # Chance cannot make classes that gain this much a row over one.
   clear_gain = 0.3,
   # After the starts, this share goes on, or this many. Without groups, networks can idle for a
@@ -87,6 +83,25 @@ search_policy <- list(
   sampled_finalists = 2,
   # A proposed crossing is held still at first, since its networks are new.
   crossing = list(iterations = 15, fixed = 2, effort = 2, first_effort = 10),
+  # What the starts are run with. A light penalty lets classes part quickly, and cross-fitting keeps
+  # it from doing harm.
+  first_choices = list(
+    usual = list(hidden = 12L, activation = "tanh", penalty = 0.5, skip = FALSE),
+    costly = list(hidden = 64L, activation = "gelu", penalty = 0.1, skip = FALSE)
+  ),
+  # That is long enough for a refit's new networks to learn its given classes.
+  warm_up_iterations = 6,
+  # Each round is a list of changes to the present choice. A `penalty` is a factor.
+  tuning = list(
+    penalty = list(list(penalty = 1 / 4), list(penalty = 3), list(penalty = 8), list(penalty = 25)),
+    shape = list(
+      list(hidden = 32L),
+      list(hidden = c(16L, 16L)),
+      list(hidden = 24L, activation = "gelu"),
+      list(hidden = 6L, skip = TRUE)
+    ),
+    penalty_again = list(list(penalty = 1 / 3), list(penalty = 2))
+  ),
   # Twice as many choose no better.
   tuning_iterations = 4,
 
@@ -133,9 +148,6 @@ search_policy <- list(
     ),
     trendless_cost = 0.1,
     rounds = list(brief = 1:2, long = 3:4),
-    # The brief ones may begin with the search. They then hold a copy of the predictors for all of
-    # it, so those may have this many numbers.
-    foreseen_cells = 2e6,
     # The long ones are tried unless the second is this much a row worse than the first.
     longer_margin = 0.01,
     units = 64L,
@@ -173,11 +185,7 @@ search_policy <- list(
   refit = list(tuned_steps = 40L, factor = 2L),
 
   audit = list(
-    # Each fold is fitted from scratch, for long enough to undo classes that chance made.
-    # Where rows are tied, a group's class is seldom in doubt, and that takes less time.
-    iterations = 40,
-    tied_iterations = 15,
-    # Classes that gain clearly over one need less time still.
+    # Classes that gain clearly over one need less time than their structure's policy gives.
     clear_iterations = 8,
     effort = 2,
     first_effort = 10,
@@ -208,23 +216,49 @@ search_policy <- list(
   no_spread_ratio = 1e-6
 )
 
-#' The iterations that an entry of `search_policy` allows under a structure
-#' @param policy A list.
+# What depends on whether a group's rows are tied.
+structure_policies <- list(
+  independent = list(
+    # Linear starts are cheap, and their likelihood has many optima.
+    linear_restarts_a_class = 30L,
+    linear_budget = "in_sample",
+    twin_iterations = 20,
+    # Each fold is fitted from scratch, for long enough to undo classes that chance made.
+    audit_iterations = 40,
+    own_levels = FALSE
+  ),
+  tied = list(
+    # A start costs several times as much, and the classes are smoother.
+    linear_restarts_a_class = 10L,
+    linear_budget = "brisk",
+    twin_iterations = 15,
+    # A group's class is seldom in doubt.
+    audit_iterations = 15,
+    # Whether groups have levels of their own, which few groups must pin down beside the curves.
+    own_levels = TRUE,
+    # Most real panels are nearly linear. So the experts get a linear skip, and one more penalty is
+    # tried, which leaves little but the skip.
+    choice = list(skip = TRUE),
+    tuning = list(penalty = list(list(penalty = 1000)))
+  )
+)
+
 #' @param structure A list: see `plain_structure()`.
 #' @noRd
-iterations_under <- function(policy, structure) {
-  if (ties_rows(structure)) policy$tied_iterations else policy$iterations
+structure_policy <- function(structure) {
+  structure_policies[[if (ties_rows(structure)) "tied" else "independent"]]
 }
 
 #' @param plan A list from `new_plan()`.
 #' @param name A string: a row of `search_budgets`.
 #' @noRd
 budget <- function(plan, name) {
-  tied <- plan$in_sample && is_exact(plan$model) && ties_rows(plan$structure)
   kind <- if (plan$costly) {
     "costly"
-  } else if (tied || relies_on_moves(plan)) {
+  } else if (relies_on_moves(plan)) {
     "brisk"
+  } else if (recipe_of(plan)$solved) {
+    structure_policy(plan$structure)$linear_budget
   } else if (plan$in_sample) {
     "in_sample"
   } else {

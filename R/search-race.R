@@ -3,11 +3,11 @@
 # One class gives the starts their residuals, and linear mixtures give networks some of theirs.
 pilot_stage <- function() {
   twin <- search_policy$twin
-  list(
+  new_stage(
     label = "Preparing the starts",
     jobs = function(plan, progress) {
       kinds <- start_kinds(plan)
-      if (plan$k == 1 || all(kinds == "given") && !plan$audited && is_plain(plan$structure)) {
+      if (all(kinds == "given") && !plan$audited && is_plain(plan$structure)) {
         return(NULL)
       }
       pilot <- em_job(
@@ -17,7 +17,7 @@ pilot_stage <- function() {
         start = rep(1L, length(plan$sample)),
         with_outputs = TRUE
       )
-      wanted <- !is_exact(plan$model) && ("linear" %in% kinds || plan$audited)
+      wanted <- recipe_of(plan)$flexible && ("linear" %in% kinds || plan$audited)
       if (!wanted || !affords_linear(plan$model)) {
         return(list(pilot))
       }
@@ -27,7 +27,8 @@ pilot_stage <- function() {
         restarts = twin$restarts,
         folds = no_folds()
       )
-      c(list(pilot), start_jobs(linear, progress, iterations_under(twin, pilot$run$structure)))
+      iterations <- structure_policy(pilot$run$structure)$twin_iterations
+      c(list(pilot), start_jobs(linear, progress, iterations))
     },
     absorb = function(plan, progress, runs) {
       linear <- Filter(function(run) is.null(run$error) && run$lost == 0, ranked(runs[-1]))
@@ -45,8 +46,7 @@ start_jobs <- function(plan, progress, iterations) {
   template <- em_job(plan, new_run(plan, progress), iterations)
   seeds <- draw_seeds(length(starts), plan$seed, "stages")
   lapply(seq_along(starts), function(i) {
-    job <- template
-    job$core <- revised(job$core, start = starts[[i]], seed = seeds[i])
+    job <- with_keys(template, start = starts[[i]], seed = seeds[i])
     job$run$start <- i
     job
   })
@@ -55,7 +55,7 @@ start_jobs <- function(plan, progress, iterations) {
 # Where linear experts have many coefficients or classes, a few starts go first, and may be enough.
 first_start_stage <- function() {
   policy <- search_policy$first_starts
-  list(
+  new_stage(
     label = "Trying starts",
     jobs = function(plan, progress) {
       expert <- plan$model$experts[[1]]
@@ -64,9 +64,7 @@ first_start_stage <- function() {
       } else if (prod(expert$shape, expert$outputs) >= policy$coefficients) {
         policy$count
       }
-      if (
-        is_exact(plan$model) && is.null(plan$arguments$restarts) && isTRUE(plan$restarts > count)
-      ) {
+      if (isTRUE(plan$restarts > count)) {
         start_jobs(revised(plan, restarts = count), progress, budget(plan, "start_iterations"))
       }
     },
@@ -90,7 +88,7 @@ enough_starts <- function(runs, plan) {
 }
 
 start_stage <- function() {
-  list(
+  new_stage(
     label = "Trying starts",
     jobs = function(plan, progress) {
       if (enough_starts(progress$first_starts, plan)) {
@@ -99,39 +97,41 @@ start_stage <- function() {
       jobs <- start_jobs(plan, progress, budget(plan, "start_iterations"))
       jobs[seq_along(jobs) > length(progress$first_starts)]
     },
-    absorb = function(plan, progress, runs) {
-      runs <- c(progress$first_starts, runs)
-      starts <- list(
-        kind = if (plan$k == 1) "one class" else start_kinds(plan),
-        status = "alive",
-        iterations = 0L,
-        score = NA_real_
-      )
-      starts <- list2DF(lapply(starts, rep_len, length(runs)))
-      race <- search_policy$race
-      unsure <- !plan$in_sample &&
-        is.null(plan$rows$group) &&
-        !gains_clearly(ranked(runs)[[1]], plan, progress)
-      one_in <- if (unsure) race$unsure_one_in else race$one_in
-      progress <- revised(progress, starts = starts, first_starts = NULL)
-      keep_leaders(plan, progress, runs, max(race$fewest, length(runs) / one_in))
-    }
+    absorb = absorb_starts
   )
+}
+
+#' @param plan,progress Lists: a search's.
+#' @param runs A list of runs: the starts, but for any that went first.
+#' @noRd
+absorb_starts <- function(plan, progress, runs) {
+  runs <- c(progress$first_starts, runs)
+  starts <- list(
+    kind = if (plan$k == 1) "one class" else start_kinds(plan),
+    status = "alive",
+    iterations = 0L,
+    score = NA_real_
+  )
+  starts <- list2DF(lapply(starts, rep_len, length(runs)))
+  race <- search_policy$race
+  unsure <- !plan$in_sample &&
+    is.null(plan$rows$group) &&
+    !gains_clearly(ranked(runs)[[1]], plan, progress)
+  one_in <- if (unsure) race$unsure_one_in else race$one_in
+  progress <- revised(progress, starts = starts, first_starts = NULL)
+  keep_leaders(plan, progress, runs, max(race$fewest, length(runs) / one_in))
 }
 
 race_stage <- function() {
   # A run that has all but stopped can be ranked already. The winner converges later.
   rough <- function(plan) !plan$in_sample && is.null(plan$model$control$tolerance)
-  list(
+  new_stage(
     label = "Running the best starts",
     jobs = function(plan, progress) {
       if (length(progress$runs) > 1 || is_selective(plan) || plan$audited) {
         lapply(unfinished(plan, progress), function(run) {
           job <- em_job(plan, run, budget(plan, "race_iterations"))
-          if (rough(plan)) {
-            job$core <- revised(job$core, tolerance = search_policy$race$tolerance)
-          }
-          job
+          if (rough(plan)) with_keys(job, tolerance = search_policy$race$tolerance) else job
         })
       }
     },
@@ -152,10 +152,10 @@ race_stage <- function() {
 
 # After new networks are chosen, the classes move to suit them.
 settle_stage <- function() {
-  list(
+  new_stage(
     label = "Refining the classes",
     jobs = function(plan, progress) {
-      if (is_selective(plan) && length(unfinished(plan, progress)) > 0) {
+      if (length(unfinished(plan, progress)) > 0) {
         list(em_job(plan, progress$runs[[1]], search_policy$settle_iterations))
       }
     },

@@ -4,10 +4,10 @@
 
 sharing_stage <- function() {
   policy <- search_policy$sharing
-  list(
+  new_stage(
     label = "Trying classes that share a network",
     jobs = function(plan, progress) {
-      if (!can_share(plan, progress)) {
+      if (!structure_policy(progress$single$structure %||% plain_structure())$own_levels) {
         return(NULL)
       }
       features <- start_features(plan, progress$pilot)
@@ -36,7 +36,7 @@ sharing_stage <- function() {
 }
 
 #' @param rival A list: one of the policy's.
-#' @inheritParams can_share
+#' @param plan,progress Lists: a search's.
 #' @noRd
 rival_run <- function(rival, plan, progress) {
   choice <- c(progress$single$choices[[1]], anchor = rival$pull)
@@ -48,29 +48,27 @@ rival_run <- function(rival, plan, progress) {
   new_run(plan, progress, choices, tidy_structure(structure, plan))
 }
 
-#' @param plan,progress Lists: a search's.
+#' @param plan A list from `new_plan()`.
 #' @noRd
-can_share <- function(plan, progress) {
+may_share_network <- function(plan) {
   plan$tuned &&
-    classes_can_be_alike(plan, progress) &&
+    classes_can_be_alike(plan) &&
     "penalty" %in% plan$model$experts[[1]]$open &&
-    ties_rows(progress$single$structure) &&
     sample_is_whole(plan) &&
     length(audit_folds(plan)) > 0
 }
 
 #' Whether the model and the data let every class begin as the one-class network
-#' @inheritParams can_share
+#' @inheritParams may_share_network
 #' @noRd
-classes_can_be_alike <- function(plan, progress) {
+classes_can_be_alike <- function(plan) {
   model <- plan$model
-  !is.null(progress$single) &&
+  recipe_of(plan)$flexible &&
     !model$spread_output &&
     !model$named &&
     is.null(model$heap) &&
     !plan$costly &&
     !is.null(model$experts[[1]]$network$template) &&
-    !is_exact(model) &&
     is.null(plan$start)
 }
 

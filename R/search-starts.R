@@ -14,35 +14,7 @@
 #' @param plan A list from `new_plan()`.
 #' @noRd
 start_kinds <- function(plan) {
-  kinds <- if (is_exact(plan$model)) {
-    c(
-      "residual",
-      "subset",
-      "random",
-      "subset",
-      "response",
-      "subset",
-      "spread",
-      "subset",
-      "predictor",
-      "subset"
-    )
-  } else {
-    c(
-      "response",
-      "random",
-      "linear",
-      "residual",
-      "spread",
-      "random",
-      "predictor",
-      "crossing",
-      "response",
-      "linear",
-      "residual",
-      "crossing"
-    )
-  }
+  kinds <- recipe_of(plan)$starts
   # Where units have effects of their own, those take up the levels, so trends are the better guess.
   if (!is.null(plan$model$within$time)) {
     kinds <- c(kinds, replace(kinds, kinds %in% c("response", "residual"), "trend"))
@@ -79,7 +51,7 @@ start_features <- function(plan, pilot) {
   }
   predictors <- read_rows(plan$rows[["gate"]] %||% plan$rows$x, rows)
   within <- function(values) values - mean_by_group(values)[index]
-  tied <- !is.null(pilot$structure) && ties_rows(pilot$structure)
+  tied <- structure_policy(pilot$structure %||% plain_structure())$own_levels
   time <- panel_design(plan$model, plan$rows)$time[rows]
   time <- if (!is.null(time)) within(time)
   list(

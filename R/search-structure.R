@@ -3,16 +3,11 @@
 # of the groups, and scored on the rest in turn.
 
 #' @param candidates A function of a plan and the present structure, which gives a list of them.
-#' @param wanted A function of a plan: whether this stage applies.
-#' @return A stage: see `search_stages()`.
 #' @noRd
-structure_stage <- function(candidates, wanted = function(plan) TRUE) {
-  list(
+structure_stage <- function(candidates) {
+  new_stage(
     label = "Choosing how groups vary",
     jobs = function(plan, progress) {
-      if (!plan$chooses || !wanted(plan)) {
-        return(NULL)
-      }
       best <- progress$runs[[1]]
       structures <- c(list(plan$structure, best$structure), candidates(plan, best$structure))
       structures <- unique(lapply(structures, tidy_structure, plan))
@@ -82,7 +77,7 @@ tidy_structure <- function(structure, plan) {
     structure$serial_effects <- 0L
   }
   if ("common" %in% plan$model$within$open) {
-    dependent <- ties_rows(structure) || structure$spread_effects > 0
+    dependent <- !is_plain(replace(structure, "common", plain_structure()["common"]))
     present <- c(
       structure$random > 0,
       structure$serial,

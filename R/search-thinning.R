@@ -7,8 +7,7 @@ with_thinned_groups <- function(search) {
   plan <- search$plan
   policy <- search_policy$thinning
   wanted <- plan$model$control$search_rows
-  searching <- plan$restarts > 1 || is_selective(plan)
-  if (!searching || is_exact(plan$model) || is.null(plan$rows$group) || !is.null(plan$rows$set)) {
+  if (is.null(plan$rows$group) || !is.null(plan$rows$set)) {
     return(search)
   }
   weights <- row_weights(plan$rows)
@@ -40,7 +39,7 @@ with_thinned_groups <- function(search) {
 #' @noRd
 with_whole_groups <- function(search) {
   thinned <- search$plan
-  if (is.null(thinned$unthinned) || !thinned$final) {
+  if (is.null(thinned$unthinned)) {
     return(search)
   }
   plan <- do.call(revised, c(list(thinned, unthinned = NULL), thinned$unthinned))
@@ -56,5 +55,5 @@ with_whole_groups <- function(search) {
     spread_shift = NULL
   )
   progress$starts$score <- progress$starts$score * growth
-  list(plan = plan, progress = progress)
+  revised(search, plan = plan, progress = progress)
 }

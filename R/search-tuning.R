@@ -3,63 +3,32 @@
 # candidate that gives its held-out groups the highest log-likelihood.
 
 #' The settings that the starts are run with
-#'
-#' A light penalty lets classes part quickly. Cross-fitting keeps it from doing harm.
 #' @param part A list from `new_part()`.
 #' @param costly A flag: whether the networks are too costly to cross-fit.
 #' @noRd
 first_choice <- function(part, costly) {
-  if (costly) {
-    list(hidden = 64L, activation = "gelu", penalty = 0.1, skip = FALSE)[part$open]
-  } else {
-    list(hidden = 12L, activation = "tanh", penalty = 0.5, skip = FALSE)[part$open]
-  }
+  search_policy$first_choices[[if (costly) "costly" else "usual"]][part$open]
 }
 
-#' Most real panels are nearly linear, so where rows are tied the experts get a linear skip
+#' Choices with what suits the experts of a structure
 #' @param choices A list with a choice for each part.
 #' @param structure A list: see `plain_structure()`.
 #' @param k An integer: how many of the parts are experts.
 #' @noRd
 suited_choices <- function(choices, structure, k) {
-  if (ties_rows(structure)) {
-    choices[seq_len(k)] <- lapply(choices[seq_len(k)], changed_choice, list(skip = TRUE))
-  }
-  choices
+  change <- structure_policy(structure)$choice
+  replace(choices, seq_len(k), lapply(choices[seq_len(k)], changed_choice, change))
 }
 
-# Each round is a list of changes to the present choice. A `penalty` is a factor. The change
-# that is only for `tied` rows leaves little but the skip, and so is the linear expert.
-tuning_rounds <- list(
-  penalty = list(
-    list(penalty = 1 / 4),
-    list(penalty = 3),
-    list(penalty = 8),
-    list(penalty = 25),
-    list(penalty = 1000, tied = TRUE)
-  ),
-  shape = list(
-    list(hidden = 32L),
-    list(hidden = c(16L, 16L)),
-    list(hidden = 24L, activation = "gelu"),
-    list(hidden = 6L, skip = TRUE)
-  ),
-  penalty_again = list(list(penalty = 1 / 3), list(penalty = 2))
-)
-
-#' @param round A list of changes.
-#' @return A stage: see `search_stages()`.
+#' @param round A string: a name in the policy's `tuning`.
 #' @noRd
 tuning_stage <- function(round) {
-  list(
+  new_stage(
     label = "Tuning the networks",
     jobs = function(plan, progress) {
-      if (!plan$tuned) {
-        return(NULL)
-      }
       best <- progress$runs[[1]]
       present <- suited_choices(best$choices, best$structure, plan$k)
-      tried <- Filter(function(change) is.null(change$tied) || ties_rows(best$structure), round)
+      tried <- c(search_policy$tuning[[round]], structure_policy(best$structure)$tuning[[round]])
       changed <- lapply(tried, function(change) lapply(present, changed_choice, change))
       changed <- unique(c(list(present), changed))[-1]
       if (length(changed) == 0) {
@@ -105,8 +74,7 @@ candidate_job <- function(choices, plan, best) {
     first_effort = effort,
     smallest_class = 0
   )
-  job$core$fixed <- job$core$iterations - 1
-  job
+  with_keys(job, fixed = job$core$iterations - 1)
 }
 
 #' The best run, with each part taken from the candidate that suits it

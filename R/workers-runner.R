@@ -6,9 +6,6 @@
 #' can stand in for it. A job that sends events to R has a `new_handler`: a function of the job that
 #' returns a function of an event.
 #'
-#' `run(jobs, label, ahead = TRUE)` gives nothing. It says that just these jobs will probably be
-#' asked for, so that spare threads may begin them, unless a checkpoint has any.
-#'
 #' @param backend An environment from `new_backend()`.
 #' @param task A string: `"fits"` or `"mixtures"`.
 #' @param data A list: what all the jobs read.
@@ -25,15 +22,8 @@ with_runner <- function(backend, task, data, settings, use, records = fit_record
   checkpoint <- open_checkpoint(backend, records$data, settings)
   on.exit(if (backend$kind == "cluster") release_cluster(backend), add = TRUE)
   team <- NULL
-  run <- function(jobs, label, ahead = FALSE) {
-    if (ahead && team$threads == 1) {
-      return(NULL)
-    }
+  run <- function(jobs, label) {
     files <- if (!is.null(checkpoint)) lapply(lapply(jobs, records$job), job_file, checkpoint)
-    if (ahead) {
-      saved <- any(file.exists(vapply(files, `[[`, "", "path")))
-      return(if (!saved) begin_ahead(team, task, data, jobs))
-    }
     results <- if (is.null(files)) vector("list", length(jobs)) else read_work(files)
     for (job in which(!vapply(results, is.null, NA))) {
       results[job] <- list(records$upgrade(results[[job]], jobs[[job]]))

@@ -51,33 +51,6 @@ run_on_team <- function(team, task, data, jobs, deliver = function(position, res
       deliver(job, results[[job]])
     }
   )
-  if (identical(jobs, team$ahead$jobs)) {
-    ticket <- team$ahead$ticket
-    team$ahead <- NULL
-  } else {
-    ticket <- begin_jobs(team, task, data, jobs)
-  }
-  native(cpp_finish_jobs(team$handle, ticket, hooks))
-  results
-}
-
-#' Begin jobs on the threads that others leave idle
-#'
-#' `run_on_team()` takes them over if it is given identical ones. They replace any that are waiting.
-#' @inheritParams run_on_team
-#' @noRd
-begin_ahead <- function(team, task, data, jobs) {
-  if (!is.null(team$ahead)) {
-    cpp_drop_jobs(team$handle, team$ahead$ticket)
-  }
-  team$ahead <- list(jobs = jobs, ticket = begin_jobs(team, task, data, jobs))
-  NULL
-}
-
-#' @inheritParams run_on_team
-#' @return A number, by which the core knows these jobs.
-#' @noRd
-begin_jobs <- function(team, task, data, jobs) {
   cores <- lapply(jobs, `[[`, "core")
   load_engines(cores)
   # A mixture's experts, and its gate, can each keep a thread busy for every fold.
@@ -86,7 +59,8 @@ begin_jobs <- function(team, task, data, jobs) {
   if (bodies) {
     data <- list(x = data$x, y = data$settings$y)
   }
-  native(cpp_begin_jobs(team$handle, fits = task == "fits" || bodies, data, cores, width))
+  native(cpp_run_jobs(team$handle, fits = task == "fits" || bodies, data, cores, width, hooks))
+  results
 }
 
 #' Whether a job trains one network. Among a mixture's jobs, a stage has only such jobs, or none.

@@ -182,9 +182,9 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
-// cpp_begin_jobs
-SEXP cpp_begin_jobs(SEXP team, bool fits, SEXP data, SEXP jobs, int width);
-RcppExport SEXP _nnmix_cpp_begin_jobs(SEXP teamSEXP, SEXP fitsSEXP, SEXP dataSEXP, SEXP jobsSEXP, SEXP widthSEXP) {
+// cpp_run_jobs
+SEXP cpp_run_jobs(SEXP team, bool fits, SEXP data, SEXP jobs, int width, SEXP hooks);
+RcppExport SEXP _nnmix_cpp_run_jobs(SEXP teamSEXP, SEXP fitsSEXP, SEXP dataSEXP, SEXP jobsSEXP, SEXP widthSEXP, SEXP hooksSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type team(teamSEXP);
@@ -192,30 +192,9 @@ BEGIN_RCPP
     Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
     Rcpp::traits::input_parameter< SEXP >::type jobs(jobsSEXP);
     Rcpp::traits::input_parameter< int >::type width(widthSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_begin_jobs(team, fits, data, jobs, width));
-    return rcpp_result_gen;
-END_RCPP
-}
-// cpp_finish_jobs
-SEXP cpp_finish_jobs(SEXP team, int ticket, SEXP hooks);
-RcppExport SEXP _nnmix_cpp_finish_jobs(SEXP teamSEXP, SEXP ticketSEXP, SEXP hooksSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< SEXP >::type team(teamSEXP);
-    Rcpp::traits::input_parameter< int >::type ticket(ticketSEXP);
     Rcpp::traits::input_parameter< SEXP >::type hooks(hooksSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_finish_jobs(team, ticket, hooks));
+    rcpp_result_gen = Rcpp::wrap(cpp_run_jobs(team, fits, data, jobs, width, hooks));
     return rcpp_result_gen;
-END_RCPP
-}
-// cpp_drop_jobs
-void cpp_drop_jobs(SEXP team, int ticket);
-RcppExport SEXP _nnmix_cpp_drop_jobs(SEXP teamSEXP, SEXP ticketSEXP) {
-BEGIN_RCPP
-    Rcpp::traits::input_parameter< SEXP >::type team(teamSEXP);
-    Rcpp::traits::input_parameter< int >::type ticket(ticketSEXP);
-    cpp_drop_jobs(team, ticket);
-    return R_NilValue;
 END_RCPP
 }
 // cpp_stop_team
@@ -411,9 +390,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_run_program", (DL_FUNC) &_nnmix_cpp_run_program, 3},
     {"_nnmix_cpp_normalize", (DL_FUNC) &_nnmix_cpp_normalize, 2},
     {"_nnmix_cpp_with_team", (DL_FUNC) &_nnmix_cpp_with_team, 2},
-    {"_nnmix_cpp_begin_jobs", (DL_FUNC) &_nnmix_cpp_begin_jobs, 5},
-    {"_nnmix_cpp_finish_jobs", (DL_FUNC) &_nnmix_cpp_finish_jobs, 3},
-    {"_nnmix_cpp_drop_jobs", (DL_FUNC) &_nnmix_cpp_drop_jobs, 2},
+    {"_nnmix_cpp_run_jobs", (DL_FUNC) &_nnmix_cpp_run_jobs, 6},
     {"_nnmix_cpp_stop_team", (DL_FUNC) &_nnmix_cpp_stop_team, 1},
     {"_nnmix_cpp_session_open", (DL_FUNC) &_nnmix_cpp_session_open, 2},
     {"_nnmix_cpp_session_close", (DL_FUNC) &_nnmix_cpp_session_close, 1},

@@ -1,6 +1,4 @@
 // A team of threads, and rounds of the two kinds of job. Each result goes to hooks$finished().
-#include <map>
-
 #include "bridge/r_owner.h"
 #include "core/mixture/em.h"
 #include "core/train/session.h"
@@ -36,7 +34,7 @@ struct MixtureInput {
   MixtureData data;
 };
 
-// A team as R holds it, with the rounds that have begun and not yet been served.
+// A team as R holds it.
 class OpenTeam {
  public:
   explicit OpenTeam(Index threads) : team_(threads), handle_(this, false) {}
@@ -46,21 +44,12 @@ class OpenTeam {
 
   SEXP handle() const { return handle_; }
 
-  int begin(bool fits, SEXP data, Value jobs, Index width) {
+  void run(bool fits, SEXP data, Value jobs, Index width, Owner& owner) {
     const Index count = length(jobs.items());
-    Job job = fits ? fit_job(data, std::move(jobs)) : mixture_job(data, std::move(jobs));
-    ++last_ticket_;
-    rounds_.try_emplace(last_ticket_, team_, count, width, std::move(job));
-    return last_ticket_;
+    const Job job = fits ? fit_job(data, std::move(jobs)) : mixture_job(data, std::move(jobs));
+    team_.run(count, width, job, owner);
   }
 
-  void finish(int ticket, Owner& owner) {
-    const auto taken = rounds_.extract(ticket);
-    if (taken.empty()) damaged("its jobs were never begun");
-    taken.mapped().serve(owner);
-  }
-
-  void drop(int ticket) { rounds_.erase(ticket); }
   void stop() { team_.stop(); }
 
  private:
@@ -90,14 +79,12 @@ class OpenTeam {
 
   Team team_;
   std::shared_ptr<const MixtureInput> mixture_;
-  std::map<int, Round> rounds_;
-  int last_ticket_ = 0;
   Rcpp::XPtr<OpenTeam> handle_;
 };
 
 }  // namespace
 
-// Calls use(team). However that ends, all rounds are cancelled and all threads joined.
+// Calls use(team). However that ends, all threads are joined.
 // [[Rcpp::export(rng = false)]]
 SEXP cpp_with_team(int threads, SEXP use) {
   OpenTeam open(threads);
@@ -109,26 +96,15 @@ SEXP cpp_with_team(int threads, SEXP use) {
   return result;
 }
 
-// Gives a ticket for cpp_finish_jobs() or cpp_drop_jobs(). With `fits`, each job trains a network;
-// otherwise it is a stretch of EM.
+// With `fits`, each job trains a network; otherwise it is a stretch of EM.
 // [[Rcpp::export(rng = false)]]
-SEXP cpp_begin_jobs(SEXP team, bool fits, SEXP data, SEXP jobs, int width) {
-  return guarded([&] {
-    return to_r(Value(Rcpp::XPtr<OpenTeam>(team)->begin(fits, data, from_r(jobs), width)));
-  });
-}
-
-// [[Rcpp::export(rng = false)]]
-SEXP cpp_finish_jobs(SEXP team, int ticket, SEXP hooks) {
+SEXP cpp_run_jobs(SEXP team, bool fits, SEXP data, SEXP jobs, int width, SEXP hooks) {
   return guarded([&] {
     ROwner owner(hooks);
-    Rcpp::XPtr<OpenTeam>(team)->finish(ticket, owner);
+    Rcpp::XPtr<OpenTeam>(team)->run(fits, data, from_r(jobs), width, owner);
     return R_NilValue;
   });
 }
-
-// [[Rcpp::export(rng = false)]]
-void cpp_drop_jobs(SEXP team, int ticket) { Rcpp::XPtr<OpenTeam>(team)->drop(ticket); }
 
 // [[Rcpp::export(rng = false)]]
 void cpp_stop_team(SEXP team) { Rcpp::XPtr<OpenTeam>(team)->stop(); }

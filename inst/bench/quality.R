@@ -125,12 +125,14 @@ sections <- list(
   }
 )
 source(bench_file("quality-effects.R"))
+source(bench_file("quality-stages.R"))
 sections <- c(
   sections,
   panel_sections,
   family_sections,
   table_sections,
-  effects = simulated_effects
+  effects = simulated_effects,
+  stages = stages_left_out
 )
 
 chosen <- intersect(arguments, names(sections))

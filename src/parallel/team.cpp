@@ -12,7 +12,6 @@
 
 #include "core/base/float_mode.h"
 #include "parallel/joining_thread.h"
-#include "parallel/wakeful_signal.h"
 
 namespace nnmix {
 namespace {
@@ -67,36 +66,27 @@ class CallerHost : public Host {
   Clock::time_point next_tick_ = Clock::now() + kTick;
 };
 
-}  // namespace
-
-struct Round::Work {
-  struct Letter {
-    Index job;
-    Value content;
-    bool is_result;
-  };
-
-  Work(Index jobs, Index threads, Job body) : count(jobs), width(threads), job(std::move(body)) {}
-
-  const Index count;
-  const Index width;
-  const Job job;
-  bool on_threads = false;
-  std::atomic<bool> cancelled{false};
-  bool served = false;
-  Index next_job = 0;
-  Index running = 0;
-  std::deque<Letter> mail;
-  std::deque<Letter> answers;
+struct Letter {
+  Index job;
+  Value content;
+  bool is_result;
 };
 
-// What a team's threads have to do. One mutex guards all that is not atomic, here and in the
-// rounds.
+struct Round {
+  const Index count;
+  const Job& job;
+  std::atomic<bool> cancelled{false};
+  Index next_job = 0;
+  Index running = 0;
+  std::deque<Letter> mail{};
+  std::deque<Letter> answers{};
+};
+
+}  // namespace
+
+// What a team's threads have to do. One mutex guards all that is not atomic, here and in the round.
 class Team::Board {
  public:
-  using Work = Round::Work;
-  using Letter = Work::Letter;
-
   explicit Board(Index most_threads) : most_threads_(most_threads) {}
 
   ~Board() { close(); }
@@ -107,51 +97,48 @@ class Team::Board {
     {
       const Lock lock(mutex_);
       closed_ = true;
-      for (Work* work : posted_) work->cancelled = true;
+      if (posted_ != nullptr) posted_->cancelled = true;
       work_posted_.notify_all();
       answered_.notify_all();
     }
     threads_.clear();
   }
 
-  // Returns false, having done nothing, if the work is to stay on the caller's thread.
-  bool post(Work& work) {
-    if (std::min(work.width, most_threads_) < 2) return false;
+  // Returns false, having done nothing, if the round is to stay on the caller's thread.
+  bool post(Round& round, Index width) {
+    const Index wanted = std::min(width, most_threads_);
+    if (wanted < 2) return false;
     const Lock lock(mutex_);
-    Index wanted = work.width;
-    for (const Work* other : posted_) wanted += other->width;
-    while (length(threads_) < std::min(wanted, most_threads_)) {
+    while (length(threads_) < wanted) {
       if (threads_.emplace_back([this] { run_thread(); }).started()) continue;
       threads_.pop_back();
       break;
     }
     if (threads_.empty()) return false;
-    posted_.push_back(&work);
+    posted_ = &round;
     work_posted_.notify_all();
     return true;
   }
 
-  void withdraw(Work& work) {
+  // Cancels what is left, and waits until none of the jobs is running.
+  void withdraw(Round& round) {
     Lock lock(mutex_);
-    work.cancelled = true;
-    posted_.remove(&work);
+    round.cancelled = true;
+    posted_ = nullptr;
     answered_.notify_all();
-    mail_arrived_.wait(lock, [&work] { return work.running == 0; });
+    mail_arrived_.wait(lock, [&round] { return round.running == 0; });
   }
 
   // The calling thread's loop, until the owner has been given every result.
-  void serve(Work& work, Owner& owner) {
-    Lock lock(mutex_);
-    work.served = true;
-    work_posted_.notify_all();
-    lock.unlock();
+  void serve(Round& round, Owner& owner) {
+    Lock lock(mutex_, std::defer_lock);
     Clock::time_point next_tick = Clock::now() + kTick;
-    for (Index delivered = 0; delivered < work.count;) {
+    for (Index delivered = 0; delivered < round.count;) {
       lock.lock();
-      mail_arrived_.wait_until(lock, next_tick, [&work] { return !work.mail.empty(); });
-      if (!work.mail.empty()) {
-        const Letter letter = std::move(work.mail.front());
-        work.mail.pop_front();
+      mail_arrived_.wait_until(lock, next_tick, [&round] { return !round.mail.empty(); });
+      if (!round.mail.empty()) {
+        const Letter letter = std::move(round.mail.front());
+        round.mail.pop_front();
         lock.unlock();
         if (letter.is_result) {
           owner.finished(letter.job, letter.content);
@@ -159,7 +146,7 @@ class Team::Board {
         } else {
           Value answer = owner.notify(letter.job, letter.content);
           lock.lock();
-          work.answers.push_back({letter.job, std::move(answer), false});
+          round.answers.push_back({letter.job, std::move(answer), false});
           answered_.notify_all();
         }
       }
@@ -181,75 +168,48 @@ class Team::Board {
 
   class JobHost : public Host {
    public:
-    JobHost(Board& board, Work& work, Index job) : board_(board), work_(work), job_(job) {}
+    JobHost(Board& board, Round& round, Index job) : board_(board), round_(round), job_(job) {}
     void poll() override {
-      if (work_.cancelled.load(std::memory_order_relaxed)) throw Cancelled{};
+      if (round_.cancelled.load(std::memory_order_relaxed)) throw Cancelled{};
     }
     void for_each(Index count, const std::function<void(Index)>& task) override {
-      Index done = 0;
-      for (; done < count && board_.give_way(work_); ++done) task(done);
-      board_.share(count - done, [&](Index i) { task(done + i); });
+      board_.share(count, task);
     }
-    Value notify(const Value& event) override { return board_.ask(work_, job_, event); }
+    Value notify(const Value& event) override { return board_.ask(round_, job_, event); }
 
    private:
     Board& board_;
-    Work& work_;
+    Round& round_;
     Index job_;
   };
-
-  Work* with_waiting_job(bool served) const {
-    for (Work* work : posted_) {
-      const bool has_room = served || work->running + 1 < length(threads_);
-      if (work->served == served && work->next_job < work->count && has_room) return work;
-    }
-    return nullptr;
-  }
-
-  // Runs a job or a task of the round that is being served. Returns false if none is waiting.
-  bool run_awaited(Lock& lock) {
-    if (Work* awaited = with_waiting_job(true)) {
-      run_job(*awaited, lock);
-      return true;
-    }
-    if (task_sets_.empty()) return false;
-    run_task(*task_sets_.front(), lock);
-    return true;
-  }
-
-  // Between its tasks, a job that began ahead lends its thread. Returns whether it is still ahead.
-  bool give_way(const Work& work) {
-    Lock lock(mutex_);
-    while (!work.served && !work.cancelled && run_awaited(lock)) continue;
-    return !work.served;
-  }
 
   void run_thread() {
     Lock lock(mutex_);
     while (!closed_) {
-      if (run_awaited(lock)) continue;
-      if (Work* ahead = with_waiting_job(false)) {
-        run_job(*ahead, lock);
+      if (posted_ != nullptr && posted_->next_job < posted_->count) {
+        run_job(*posted_, lock);
+      } else if (!task_sets_.empty()) {
+        run_task(*task_sets_.front(), lock);
       } else {
         work_posted_.wait(lock);
       }
     }
   }
 
-  void run_job(Work& work, Lock& lock) {
-    const Index number = work.next_job++;
-    ++work.running;
+  void run_job(Round& round, Lock& lock) {
+    const Index number = round.next_job++;
+    ++round.running;
     lock.unlock();
-    JobHost host(*this, work, number);
+    JobHost host(*this, round, number);
     Value result;
     try {
-      result = attempt(work.job, number, host);
+      result = attempt(round.job, number, host);
     } catch (...) {
       result = failure("The job was cancelled.", "");
     }
     lock.lock();
-    work.mail.push_back({number, std::move(result), true});
-    --work.running;
+    round.mail.push_back({number, std::move(result), true});
+    --round.running;
     mail_arrived_.notify_one();
   }
 
@@ -281,16 +241,16 @@ class Team::Board {
     }
   }
 
-  Value ask(Work& work, Index job, const Value& event) {
+  Value ask(Round& round, Index job, const Value& event) {
     Lock lock(mutex_);
-    work.mail.push_back({job, event, false});
+    round.mail.push_back({job, event, false});
     mail_arrived_.notify_one();
-    while (!work.cancelled) {
-      const auto answer = std::find_if(work.answers.begin(), work.answers.end(),
+    while (!round.cancelled) {
+      const auto answer = std::find_if(round.answers.begin(), round.answers.end(),
                                        [job](const Letter& letter) { return letter.job == job; });
-      if (answer != work.answers.end()) {
+      if (answer != round.answers.end()) {
         Value content = std::move(answer->content);
-        work.answers.erase(answer);
+        round.answers.erase(answer);
         return content;
       }
       answered_.wait(lock);
@@ -300,12 +260,12 @@ class Team::Board {
 
   const Index most_threads_;
   std::mutex mutex_;
-  WakefulSignal work_posted_;
-  WakefulSignal tasks_done_;
+  std::condition_variable work_posted_;
+  std::condition_variable tasks_done_;
   std::condition_variable mail_arrived_;
   std::condition_variable answered_;
   bool closed_ = false;
-  std::list<Work*> posted_;
+  Round* posted_ = nullptr;
   std::list<TaskSet*> task_sets_;
   std::list<JoiningThread> threads_;
 };
@@ -315,25 +275,22 @@ Team::~Team() = default;
 
 void Team::stop() { board_->close(); }
 
-Round::Round(Team& team, Index count, Index width, Job job)
-    : board_(*team.board_), work_(std::make_unique<Work>(count, width, std::move(job))) {
-  work_->on_threads = count > 0 && board_.post(*work_);
-}
-
-Round::~Round() { board_.withdraw(*work_); }
-
-void Round::serve(Owner& owner) {
-  if (work_->on_threads) return board_.serve(*work_, owner);
-  for (Index number = 0; number < work_->count; ++number) {
+void Team::run(Index count, Index width, const Job& job, Owner& owner) {
+  Round round{count, job};
+  if (count > 0 && board_->post(round, width)) {
+    const auto withdraw = [this](Round* posted) { board_->withdraw(*posted); };
+    const std::unique_ptr<Round, decltype(withdraw)> guard(&round, withdraw);
+    return board_->serve(round, owner);
+  }
+  for (Index number = 0; number < count; ++number) {
     owner.tick();
     CallerHost host(owner, number);
-    owner.finished(number, attempt(work_->job, number, host));
+    owner.finished(number, attempt(job, number, host));
   }
 }
 
 void run_jobs(Index count, Index threads, const Job& job, Owner& owner) {
-  Team team(threads);
-  Round(team, count, threads, job).serve(owner);
+  Team(threads).run(count, threads, job, owner);
 }
 
 void run_here(const std::function<void(Host&)>& work, Owner& owner) {

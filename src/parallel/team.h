@@ -22,7 +22,7 @@ class Owner {
 using Job = std::function<Value(Index job, Host& host)>;
 
 // Up to some number of threads, started as rounds need them. They are joined when it is destroyed,
-// so a later fork is safe. Only the thread that made a team may use it and its rounds.
+// so a later fork is safe. Only the thread that made a team may use it.
 class Team {
  public:
   explicit Team(Index most_threads);
@@ -30,39 +30,20 @@ class Team {
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
 
-  // Cancels every round and joins the threads. It is for a process that exits without unwinding: no
-  // round may be served afterwards.
+  // A round: jobs 0 to count - 1, each taken by the first thread that is free. Threads left without
+  // a job help with the for_each() tasks of those still running. The owner gets every event and
+  // every result, and however the call ends, no job is running afterwards.
+  //
+  // `width` is how many threads the jobs can keep busy. If that or the team's limit is one, or the
+  // system gives no thread, they run on the caller's own.
+  void run(Index count, Index width, const Job& job, Owner& owner);
+
+  // Cancels any round and joins the threads. It is for a process that exits without unwinding.
   void stop();
 
  private:
-  friend class Round;
   class Board;
   std::unique_ptr<Board> board_;
-};
-
-// Jobs 0 to count - 1, each taken by the first of the team's threads that is free. Threads left
-// without a job help with the for_each() tasks of those still running.
-//
-// The jobs begin at once. But until a round is served, it gives way to the one that is, before each
-// of its jobs and tasks, and leaves a core to the owner.
-class Round {
- public:
-  // `width` is how many threads the jobs can keep busy. If that or the team's limit is one, or the
-  // system gives no thread, serve() runs them on the caller's own. `team` must outlive the round.
-  Round(Team& team, Index count, Index width, Job job);
-  // Cancels what is left, and waits until none of the jobs is running.
-  ~Round();
-  Round(const Round&) = delete;
-  Round& operator=(const Round&) = delete;
-
-  // Gives the owner every event and every result. Call it once.
-  void serve(Owner& owner);
-
-  struct Work;
-
- private:
-  Team::Board& board_;
-  std::unique_ptr<Work> work_;
 };
 
 // One round, on a team of its own.

@@ -57,21 +57,6 @@ toy_runner <- function(workers, use, checkpoint = NULL) {
   nnmix:::with_runner(backend, "fits", encoded, list(), function(run) use(run, jobs))
 }
 
-# Runs `code`, and calls `note(jobs)` before each round that it begins in this process.
-on_each_round <- function(note, code) {
-  nnmix <- asNamespace("nnmix")
-  suppressMessages(trace("begin_jobs", bquote(.(note)(jobs)), where = nnmix, print = FALSE))
-  on.exit(suppressMessages(untrace("begin_jobs", where = nnmix)))
-  code
-}
-
-# The value of `code`, and the jobs of each of those rounds.
-with_rounds <- function(code) {
-  rounds <- list()
-  value <- on_each_round(function(jobs) rounds[[length(rounds) + 1]] <<- jobs, code)
-  list(value = value, rounds = rounds)
-}
-
 toy_mixture <- function(...) {
   control <- nnmix::mixture_control(max_iterations = 12, tune = FALSE)
   nnmix::fit_mixture(

@@ -33,7 +33,7 @@ test_that("threads give the serial bits, and leave no thread behind", {
   })
 })
 
-test_that("endless jobs that began ahead hold up no others, and end with the call", {
+test_that("a call's threads end with it, however it ends", {
   skip_if_not(dir.exists("/proc/self/task"))
   seen <- in_subprocess({
     threads <- function() length(list.files("/proc/self/task"))
@@ -43,10 +43,6 @@ test_that("endless jobs that began ahead hold up no others, and end with the cal
     lapply(endings, function(end) {
       counts <- NULL
       use <- function(run, jobs) {
-        run(jobs(1:6, 1e8), "", ahead = TRUE)
-        Sys.sleep(0.05)
-        run(jobs(7:9, 1e8), "", ahead = TRUE)
-        Sys.sleep(0.05)
         counts <<- c(length(run(jobs(1:4), "")), threads() - before)
         end(counts)
         Sys.sleep(0.1)
@@ -90,7 +86,7 @@ test_that("R does not exit under running threads, whether it quits in a round or
         )
       }
       toy_runner(2, function(run, jobs) {
-        run(jobs(1:6, 1e8), "", ahead = TRUE)
+        run(jobs(1:6), "")
         leave()
       })
     })

@@ -10,8 +10,7 @@ train <- fanning(300, 1)
 fresh <- fanning(1000, 2)
 fit_fanning <- function(...) fit_mixture(y ~ ., train, 2, gate = ~., restarts = 2, seed = 1, ...)
 folder <- withr::local_tempdir()
-two <- with_rounds(fit_fanning(workers = 2, checkpoint = folder))
-m <- two$value
+m <- fit_fanning(workers = 2, checkpoint = folder)
 
 test_that("the loss of a shared body is the mixture's, and so is its gradient", {
   set.seed(1)
@@ -97,28 +96,11 @@ test_that("a checkpoint gives the same bits, and a bootstrap refits the body", {
   expect_gt(cor(predict(fits[[1]], fresh), predict(m, fresh)), 0.98)
 })
 
-test_that("its first candidates begin before the search, and are trained once", {
-  one <- with_rounds(fit_fanning(workers = 1))
-  expect_identical(one$value[names(m) != "call"], m[names(m) != "call"])
-  first <- Position(function(jobs) trains_network(jobs[[1]]), one$rounds)
-  expect_gt(first, 10)
-  expect_identical(two$rounds, c(one$rounds[first], one$rounds[-first]))
-})
-
-test_that("they wait for their turn where a copy of the predictors would be large", {
-  begins_with_body <- function(rows) {
-    data <- data.frame(y = seq_len(rows) %% 997 + sqrt(seq_len(rows)), random_array(rows, 20))
-    withRestarts(
-      on_each_round(
-        function(jobs) invokeRestart("first_job", jobs[[1]]),
-        fit_mixture(y ~ ., data, 2, gate = ~., seed = 1, workers = 2)
-      ),
-      first_job = trains_network
-    )
-  }
-  set.seed(1)
-  expect_true(begins_with_body(2e4))
-  expect_false(begins_with_body(1.1e5))
+test_that("it is searched for after EM, whose last stages it then replaces", {
+  expect_identical(fit_fanning(workers = 1)[names(m) != "call"], m[names(m) != "call"])
+  after_em <- m$stages[-seq_len(match("audit", m$stages))]
+  expect_identical(utils::tail(after_em, 2), c("body.body_members", "body_yardstick"))
+  expect_false(any(c("finish", "refit") %in% m$stages))
 })
 
 test_that("whatever the user sets rules it out", {

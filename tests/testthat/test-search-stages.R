@@ -16,10 +16,10 @@ search_after <- function(last, formula, data, k, ..., restarts = 3) {
   run <- function(...) {
     with_mixture_runner(new_backend(1), quick, NULL, function(run) run(...))
   }
-  stages <- search_stages()
-  search <- search_mixtures(list(plan), run, stages[seq_len(match(last, names(stages)))])[[1]]
+  stages <- recipe_of(plan)$stages
+  search <- search_mixtures(list(plan), run, stages[seq_len(match(last, stages))])[[1]]
   search$next_progress <- function(name, progress = search$progress) {
-    run_stage(list(list(plan = plan, progress = progress)), stages[[name]], run)[[1]]$progress
+    run_stages(list(revised(new_search(plan, name), progress = progress)), run)[[1]]$progress
   }
   search
 }
@@ -43,12 +43,10 @@ made_up_run <- function(start, score, sizes = c(120, 80), log_spreads = c(0, 0),
   )
 }
 
-test_that("every stage is of one of the four kinds, and records refuse unknown fields", {
-  for (stage in search_stages()) {
-    expect_length(Filter(is.function, stage[c("jobs", "search", "revise", "foresee")]), 1)
-    expect_identical(is.function(stage$absorb), is.function(stage$jobs %||% stage$search))
-    expect_true(is.null(stage$foresee) || stage$later %in% names(search_stages()))
-  }
+test_that("every stage is in a recipe, and records refuse unknown fields", {
+  named <- c(unlist(lapply(recipes, `[[`, "stages")), refit_stages, unlist(body_stages))
+  expect_setequal(named, names(search_stages))
+  expect_identical(linear_mixture(y ~ x, two_lines, 1)$stages, "starts")
   expect_refusal(revised(new_progress(), rnus = 1), "no field `rnus`")
   expect_identical(names(revised(new_progress(), runs = NULL)), names(new_progress()))
 })
@@ -98,13 +96,13 @@ test_that("unsound leaders give way to the reserve, and then to a dead end", {
   expect_identical(progress$starts$status, c("dropped early", "alive", "spike"))
 
   progress <- keep_leaders(plan, progress, list(made_up_run(2L, -4, c(199, 1), lost = 2)), 1)
-  expect_true(finish_stage()$again(progress))
+  expect_true(progress$revived)
   expect_identical(progress$runs[[1]]$start, 1L)
-  expect_null(fewer_classes_stage()$search(plan, progress))
+  expect_null(plan_after_dead_end(revised(search, progress = progress)))
 
   progress <- keep_leaders(plan, progress, list(made_up_run(1L, -4, c(199, 1), lost = 2)), 1)
   expect_identical(progress$dead_end, 2L)
-  smaller <- fewer_classes_stage()$search(plan, progress)$plan
+  smaller <- plan_after_dead_end(revised(search, progress = progress))
   expect_identical(c(smaller$k, nrow(smaller$first_attempt)), c(1L, 3L))
 })
 
@@ -298,37 +296,4 @@ test_that("the last stages take more steps where the noise is small", {
   plan <- search_after("thin", y ~ x, two_lines, 2)$plan
   at <- function(spread) sharpness(plan, made_up_run(1L, 0, log_spreads = log(c(spread, spread))))
   expect_identical(vapply(c(1, 0.3, 0.1, 1e-6), at, 0L), c(1L, 1L, 3L, 5L))
-})
-
-test_that("one class's last tuning waits only if the starts can do without it, to the same end", {
-  set.seed(1)
-  id <- rep(1:40, each = 6)
-  data <- data.frame(id, x = runif(240, -2, 2))
-  data$y <- ifelse(id %% 2 == 0, sin(2 * data$x), data$x^2) + rnorm(240, sd = 0.3)
-  waits <- function(...) {
-    search <- search_after("one_class", ..., data = data, k = 2)
-    !is.null(one_class_to_retune(search$plan, search$progress, late = TRUE))
-  }
-  expect_true(waits(y ~ x | id, random = FALSE, dispersion = "constant"))
-  expect_false(waits(y ~ x | id, random = ~1))
-  expect_false(waits(y ~ x))
-
-  m <- fit_mixture(y ~ x | id, data, 2, random = FALSE, dispersion = "constant", seed = 1)
-  plan <- new_plan(m$model, m$rows, 1L, restarts = 3)
-  search_with <- function(workers, stages) {
-    with_rounds(with_mixture_runner(new_backend(workers), m, NULL, function(run) {
-      search_mixtures(list(plan), run, stages)[[1]]$progress
-    }))
-  }
-  at_once <- search_stages()
-  at_once$one_class$takes <- NULL
-  at_once[c("retune_one_class", "foresee_one_class", "retune_one_class_late")] <- NULL
-  expected <- search_with(1, at_once)
-  one <- search_with(1, search_stages())
-  two <- search_with(2, search_stages())
-  expect_identical(revised(one$value, foreseen = list()), expected$value)
-  expect_identical(two$value, one$value)
-  expect_identical(two$rounds, expected$rounds)
-  expect_false(identical(one$rounds, expected$rounds))
-  expect_length(one$rounds, length(expected$rounds))
 })

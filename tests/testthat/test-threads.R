@@ -65,64 +65,37 @@ test_that("threads that are cancelled, in a callback or in a step, all end", {
   }
 })
 
-test_that("jobs that began ahead give the serial results, whatever is run meanwhile", {
-  serial <- toy_runner(1, function(run, jobs) run(jobs(1:12), ""))
-  expect_length(unique(lapply(serial, function(result) result$state$weights)), 12)
-  set.seed(1)
-  for (trial in 1:10) {
-    toy_runner(sample(2:5, 1), function(run, jobs) {
-      all <- jobs(1:12)
-      ahead <- sample(12, sample(12, 1))
-      expect_null(run(all[ahead], "", ahead = TRUE))
-      for (wanted in sample(list(ahead, sample(12, 1), sample(12, 7), ahead))) {
-        expect_identical(run(all[wanted], ""), serial[wanted])
-      }
-    })
-  }
-})
-
-test_that("a mixture's jobs that began ahead give way to others, with the serial results", {
-  m <- toy_mixture(workers = 1)
-  jobs <- start_jobs(new_plan(m$model, m$rows, 1L, restarts = 6), new_progress(), 3)
-  with_workers <- function(workers, use) with_mixture_runner(new_backend(workers), m, NULL, use)
-  serial <- with_workers(1, function(run) run(jobs, ""))
-  expect_length(unique(vapply(serial, `[[`, 0, "score")), 6)
-  set.seed(1)
-  for (trial in 1:6) {
-    with_workers(sample(2:4, 1), function(run) {
-      ahead <- sample(6, 4)
-      run(jobs[ahead], "", ahead = TRUE)
-      # In half of the trials they are never asked for, and are cancelled wherever they have got to.
-      for (wanted in list(sample(6, 1), sample(6, 3), ahead)[seq_len(2 + trial %% 2)]) {
-        expect_identical(run(jobs[wanted], ""), serial[wanted])
-      }
-    })
-  }
-})
-
-test_that("jobs that began ahead are not begun again, nor are those that a checkpoint has", {
-  folder <- withr::local_tempdir()
-  foresee <- function(run, jobs) {
-    later <- jobs(1:5)
-    run(later, "", ahead = TRUE)
-    run(jobs(6L), "")
-    run(later, "")
-  }
-  two <- with_rounds(toy_runner(2, foresee))
-  expect_identical(lengths(two$rounds), c(5L, 1L))
-  toy_runner(2, function(run, jobs) run(jobs(1:2), ""), folder)
-  writeLines("damaged", list.files(folder, "^job-", recursive = TRUE, full.names = TRUE)[1])
-  resumed <- caught(with_rounds(toy_runner(2, foresee, folder)))
-  expect_length(resumed$warnings, 1)
-  expect_identical(lengths(resumed$value$rounds), c(1L, 4L))
-  expect_identical(resumed$value$value, two$value)
-  expect_length(list.files(folder, "^job-", recursive = TRUE), 6)
-  one <- with_rounds(toy_runner(1, foresee))
-  expect_identical(lengths(one$rounds), c(1L, 5L))
-  expect_identical(one$value, two$value)
-})
-
 test_that("a team that has ended refuses work", {
   team <- with_team(2, identity)
   expect_error(run_on_team(team, "fits", list(), list(list())), "pointer is not valid")
+})
+
+test_that("searches go through their own stages side by side, and equal jobs run once", {
+  toy_runner(2, function(run, jobs) {
+    sizes <- integer()
+    counting <- function(jobs, label) {
+      sizes <<- c(sizes, length(jobs))
+      run(jobs, label)
+    }
+    training <- function(seeds) {
+      list(label = "", jobs = function(search) if (length(seeds) > 0) jobs(seeds), absorb = keep)
+    }
+    keep <- function(search, jobs, results) {
+      replace(search, "results", list(c(search$results, results)))
+    }
+    ending <- list(jobs = function(search) list(), absorb = function(...) simpleError("ended"))
+    searches <- list(
+      list(stages = list(a = training(1:2), b = training(3L))),
+      list(stages = list(a = training(NULL), b = training(1:2), c = training(4:6))),
+      list(stages = list(a = training(7L), end = ending, b = training(8L))),
+      NULL
+    )
+    done <- run_stages(searches, counting)
+    expect_identical(sizes, c(3L, 4L))
+    expect_identical(done[[1]]$results, run(jobs(1:3), ""))
+    expect_identical(done[[2]]$results, run(jobs(c(1:2, 4:6)), ""))
+    expect_identical(done[[2]]$ran, c("b", "c"))
+    expect_s3_class(done[[3]], "error")
+    expect_null(done[[4]])
+  })
 })

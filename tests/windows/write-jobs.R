@@ -32,7 +32,7 @@ networks <- lapply(c("tanh", "gelu", "relu"), function(activation) {
 
 seen <- new.env()
 invisible(trace(
-  "cpp_begin_jobs",
+  "cpp_run_jobs",
   bquote(assign("jobs", c(.(seen)$jobs, jobs), .(seen))),
   where = asNamespace("nnmix"),
   print = FALSE
