@@ -129,12 +129,12 @@ get_predict.nnmix_mixture <- function(model, newdata, type = "response", ...) {
   type <- check_choice(type %||% "response", c("response", "component", "gate"))
   model <- open_mixture(model)
   model$structure$fixed_effects <- FALSE
-  long_predictions(stats::predict(model, as.data.frame(newdata), type), newdata)
+  long_predictions(function(rows) stats::predict(model, rows, type), newdata)
 }
 
 #' @exportS3Method marginaleffects::get_predict
 get_predict.nnmix_network <- function(model, newdata, type = "response", ...) {
-  long_predictions(fitted.nnmix_network(model, as.data.frame(newdata)), newdata)
+  long_predictions(function(rows) fitted.nnmix_network(model, rows), newdata)
 }
 
 #' @exportS3Method marginaleffects::get_vcov
@@ -146,7 +146,15 @@ get_data.nnmix_mixture <- function(x, ...) x$frame
 #' @exportS3Method insight::find_formula
 find_formula.nnmix_mixture <- function(x, ...) {
   x <- open_mixture(x, "x")
-  right <- joined_predictors(x, c("x", "shared", "gate"))
+  # A grid holds only the variables that are named here, so these are all that the mean reads.
+  needs <- if (!mean_is_plain(x, NULL)) structure_needs(x$structure, x$model)
+  right <- joined_predictors(x, c("x", "shared", "gate", needs))
+  if ("time" %in% needs && is.language(x$reader[["time"]])) {
+    right <- call("+", right, call("I", x$reader[["time"]]))
+  }
+  if (is.language(x$reader$offset)) {
+    right <- call("+", right, call("offset", x$reader$offset))
+  }
   formula <- eval(call("~", x$reader$response, right), formula_environment(x$reader$constants))
   structure(list(conditional = formula), class = c("insight_formula", "list"))
 }
@@ -252,17 +260,24 @@ leverages <- function(x) {
 }
 
 #' Predictions as marginaleffects takes them: a row for each row and `group`
-#' @param values A vector, matrix or array.
-#' @param newdata A data frame. Its `rowid` is how marginaleffects tells its own padding rows.
+#'
+#' It pads `newdata` with rows for every level, and tells them by a negative `rowid`. They may be no
+#' rows that the model can take, so they borrow the values of a real one.
+#' @param predict A function of a data frame, which gives a vector, matrix or array.
+#' @param newdata A data frame.
 #' @noRd
-long_predictions <- function(values, newdata) {
-  rowid <- newdata[["rowid"]] %||% seq_len(NROW(values))
-  table <- data.frame(rowid = rep_len(rowid, length(values)), estimate = as.vector(values))
+long_predictions <- function(predict, newdata) {
+  newdata <- as.data.frame(newdata)
+  rowid <- newdata[["rowid"]] %||% seq_len(nrow(newdata))
+  real <- if (is.numeric(rowid)) is.na(rowid) | rowid >= 0 else rep(TRUE, length(rowid))
+  values <- predict(take_table_rows(newdata, which(real)))
+  estimates <- matrix(values, NROW(values))[pmax(cumsum(real), 1), , drop = FALSE]
+  table <- data.frame(rowid = rep_len(rowid, length(estimates)), estimate = c(estimates))
   if (!is.null(dim(values))) {
     names <- lapply(seq_along(dim(values))[-1], function(i) {
       dimnames(values)[[i]] %||% seq_len(dim(values)[i])
     })
-    table$group <- rep(do.call(paste, c(expand.grid(names), sep = ":")), each = NROW(values))
+    table$group <- rep(do.call(paste, c(expand.grid(names), sep = ":")), each = nrow(newdata))
   }
   table
 }

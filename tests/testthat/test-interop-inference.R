@@ -148,6 +148,23 @@ test_that("marginaleffects averages the rows that it is given, and none of its p
   expect_close(found$estimate, mean(predict(model, third)), 1e-4)
 })
 
+test_that("a datagrid() has all that the mean reads, and only levels that were fitted", {
+  skip_if_not(nzchar(system.file(package = "marginaleffects")))
+  expect_grid <- function(m, ...) {
+    grid <- marginaleffects::datagrid(model = m, ...)
+    found <- expect_silent(marginaleffects::predictions(m, grid))
+    expect_close(found$estimate, predict(m, grid), 1e-8)
+  }
+  rates <- fit_mixture(carb ~ wt, mtcars, 1, "poisson", net_linear(), offset = log(gear), seed = 1)
+  expect_grid(rates, wt = 3)
+  chicks <- ChickWeight[as.integer(as.character(ChickWeight$Chick)) %% 5 == 0, ]
+  slopes <- linear_mixture(weight ~ Diet | Chick, chicks, 1, family = "lognormal", random = ~Time)
+  expect_grid(slopes, Diet = "2")
+  expect_grid(linear_mixture(weight ~ Time + Diet, chicks[chicks$Diet != 4, ], 1), Time = 1:2)
+  empty_cell <- subset(warpbreaks, wool != "B" | tension != "H")
+  expect_grid(linear_mixture(breaks ~ wool * tension, empty_cell, 1), wool = "A")
+})
+
 test_that("DHARMa is refused censored times, which it would take for exact ones", {
   skip_if_not(nzchar(system.file(package = "DHARMa")))
   skip_without("survival")
