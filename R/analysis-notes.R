@@ -69,7 +69,12 @@ mixture_notes <- function(mixture, rows, classified, search, asked, response) {
         "maximum. Remove the copies, or weight whole groups with `group_weights`."
       )
     },
-    not_converged = if (
+    not_converged = if (has_stalled(search)) {
+      paste(
+        "EM stopped where the likelihood still slopes but no step would raise it, so this is no",
+        "maximum. Rescale the response, or check a custom family's `log_density` and `start`."
+      )
+    } else if (
       is_exact(search$plan$model) &&
         search$plan$in_sample &&
         !mixture$converged &&
@@ -90,6 +95,17 @@ mixture_notes <- function(mixture, rows, classified, search, asked, response) {
       paste0("Aliased with other columns, and left out: ", listed(aliased), ".")
     }
   )
+}
+
+#' Whether the best run came to rest away from a stationary point
+#' @param search A list from `search_mixtures()`.
+#' @noRd
+has_stalled <- function(search) {
+  best <- search$progress$runs[[1]]
+  # The slack is the square of the distance still to go, in standard errors. At a kink the slope
+  # does not vanish, even at the optimum.
+  most <- if (family_of(search$plan$model)$smooth) 0.05 else 2
+  best$converged && !is.null(best$slack) && !isTRUE(best$slack <= most)
 }
 
 #' Whether copies of rows have driven a class's noise to zero, which is otherwise a sound answer

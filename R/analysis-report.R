@@ -62,7 +62,7 @@ describe_fit <- function(mixture, search, rows, classified, weights = classified
     nobs = sum(sizes),
     groups = sum(used),
     sizes = colSums(weighted, na.rm = !all(used)),
-    converged = as.logical(best$converged),
+    converged = best$converged && !has_stalled(search),
     iterations = length(best$trace),
     trace = per_row(best$trace, search$plan, run_weights(best, search$plan)),
     held_out = held_out_figures(search),

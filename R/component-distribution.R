@@ -92,6 +92,7 @@ mixture_quantiles <- function(distribution, probs) {
   if (!is.numeric(probs) || length(probs) == 0 || anyNA(probs) || any(probs < 0 | probs > 1)) {
     abort("`probs` must be numbers from 0 to 1.")
   }
+  check_curve_size(nrow(distribution$shares), probs, "probs")
   require_cdf(distribution$family)
   discrete <- distribution$family$discrete
   columns <- lapply(probs, function(prob) {
@@ -113,8 +114,29 @@ mixture_quantiles <- function(distribution, probs) {
     high
   })
   matrix(
-    unlist(columns),
+    distribution$family$as_quantile(unlist(columns)),
     ncol = length(probs),
     dimnames = list(NULL, paste0(signif(100 * probs, 7), "%"))
   )
+}
+
+#' Refuse more points on each row's curve than anyone would wait for, or than memory holds
+#' @param rows A number.
+#' @param points A numeric vector.
+#' @param name A string: their argument.
+#' @noRd
+check_curve_size <- function(rows, points, name) {
+  most <- 20000
+  if (length(points) > most) {
+    abort(
+      "`",
+      name,
+      "` has ",
+      counted(length(points), "value"),
+      ", and each is worked out for every row. Give at most ",
+      counted(most, "value"),
+      " at a time."
+    )
+  }
+  check_table_size(rows, length(points), 3, paste0("The results for all `", name, "`"))
 }

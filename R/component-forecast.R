@@ -26,7 +26,7 @@ forecast_rows <- function(mixture, rows, past = NULL, means_only = FALSE) {
     forecast <- lapply(forecast, take_rows, wanted)
     lapply(seq_len(ncol(forecast$shift)), function(atom) {
       part <- list(
-        eta = parts[[j]]$eta + forecast$shift[, atom],
+        eta = with_first_shifted(parts[[j]]$eta, forecast$shift[, atom]),
         log_spread = if (!is.null(mixture$log_spread)) forecast$log_spread[, 1],
         shape = parts[[j]]$shape,
         variance = list(constants = parts[[j]]$variance$constants)

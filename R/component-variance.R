@@ -116,7 +116,7 @@ with_drawn_effects <- function(mixture, part, panel, seed) {
   if (ncol(root) > 0) {
     effects <- matrix(draws[-seq_along(index)], panel$groups) %*% t(root)
     design <- panel$random[, seq_len(ncol(root)), drop = FALSE]
-    part$eta <- part$eta + rowSums(design * effects[index, , drop = FALSE])
+    part$eta <- with_first_shifted(part$eta, rowSums(design * effects[index, , drop = FALSE]))
   }
   if (mixture$structure$serial) {
     rate <- exp(part$variance$serial[2])

@@ -125,7 +125,7 @@ evaluate_column <- function(expression, data, constants) {
 #' @inheritParams model_frame
 #' @noRd
 evaluate_response <- function(expression, data, constants, training = FALSE) {
-  value <- evaluate_column(expression, data, constants)
+  value <- evaluate_column(expression, data, c(constants, response_functions()))
   if (training) {
     screen_codes(stats::setNames(list(value), deparse1(expression)))
   }

@@ -34,6 +34,9 @@ row_wise_call <- function(call, value, data, env) {
   if (!is.call(call) || ncol(data) == 0) {
     return(call)
   }
+  if (has_labelled_columns(value)) {
+    env <- list2env(response_functions(), parent = env)
+  }
   # Its own warnings were given when the training rows were worked out.
   attempt <- function(code, data) {
     tryCatch(suppressWarnings(eval(code, data, env)), error = function(error) NULL)
@@ -92,7 +95,8 @@ with_fixed_codes <- function(call, value_of) {
       return(replace(named, status, list(call("==", named[[status]], 2))))
     }
   }
-  if (head %in% c("cbind", "as.numeric", "as.double", "as.integer")) {
+  coded <- head == "cbind" && !has_labelled_columns(value_of(call))
+  if (coded || head %in% c("as.numeric", "as.double", "as.integer")) {
     for (i in Filter(function(i) is.name(call[[i]]), seq_along(call)[-1])) {
       levels <- levels(value_of(call[[i]]))
       if (!is.null(levels)) {
@@ -111,6 +115,9 @@ with_fixed_codes <- function(call, value_of) {
 #' @noRd
 same_values <- function(found, wanted) {
   plain <- function(values) {
+    if (has_labelled_columns(values)) {
+      return(lapply(response_columns(values), plain))
+    }
     if (is.factor(values)) as.character(values) else c(unclass(with_limits(values, "")))
   }
   isTRUE(all.equal(plain(found), plain(wanted), 1e-6, check.attributes = FALSE))

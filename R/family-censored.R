@@ -5,8 +5,9 @@
 #' counts.
 #' @param labels `NULL`: they have none.
 #' @param base A list for `family_of()`.
+#' @param late A flag: whether some rows entered late in training.
 #' @noRd
-censored_family <- function(labels, base) {
+censored_family <- function(labels, base, late = FALSE) {
   stored <- base
   base <- family_of(stored)
   if (!base$has_tails) {
@@ -26,6 +27,13 @@ censored_family <- function(labels, base) {
     core = list(name = "censored", base = base$core),
     width = 5,
     picture = "survival",
+    entrants = if (late) {
+      function(entry, name) {
+        entry <- response_matrix(entry, name, base$name, 1)
+        limits <- cbind(-Inf, Inf, entry)
+        encode_limits(limits, base$range, function(times) base$encode(times, name))
+      }
+    },
     encode = function(y, name, row_names = NULL) {
       if (!is_censored(y)) {
         return(exact(base$encode(y, name, row_names)))
@@ -48,18 +56,50 @@ censored_family <- function(labels, base) {
       }
     },
     mean = function(part) family_mean(base, part),
-    draw = function(p, seed) exact(base$draw(p, seed)),
-    uniform = function(y, p, within, lower) {
-      at <- function(column, known, otherwise) {
-        base$cdf(ifelse(known, y[, column], otherwise), p, lower.tail = lower)
+    draw = function(p, seed) {
+      drawn <- exact(base$draw(p, seed))
+      if (is.null(p$y) || !any(p$y[, 5] == 1)) {
+        return(drawn)
       }
-      inside <- within *
-        at(2, y[, 3] %in% c(0, 2, 3), Inf) +
-        (1 - within) * at(1, y[, 3] %in% c(0, 1, 3), -Inf)
-      entered <- base$cdf(ifelse(y[, 5] == 1, y[, 4], -Inf), p, lower.tail = FALSE)
-      if (lower) pmax(inside - (1 - entered), 0) / entered else inside / entered
+      late <- p$y[, 5] == 1
+      times <- draw_after(base, p, ifelse(late, p$y[, 4], -Inf), seed)
+      drawn[late, ] <- cbind(times, times, 0, p$y[, 4], 1)[late, ]
+      drawn
+    },
+    uniform = function(y, p, within, lower) {
+      late <- y[, 5] == 1
+      entered <- base$cdf(ifelse(late, y[, 4], -Inf), p, lower.tail = FALSE, log.p = TRUE)
+      at <- function(column, known, otherwise) {
+        time <- ifelse(known, y[, column], otherwise)
+        # The chance of lasting until then, given the entry, survives where neither one does.
+        lasts <- base$cdf(time, p, lower.tail = FALSE, log.p = TRUE) - entered
+        lasts <- pmin(replace(lasts, entered == -Inf, -Inf), 0)
+        given_entry <- if (lower) -expm1(lasts) else exp(lasts)
+        ifelse(late, given_entry, base$cdf(time, p, lower.tail = lower))
+      }
+      upper <- at(2, y[, 3] %in% c(0, 2, 3), Inf)
+      within * upper + (1 - within) * at(1, y[, 3] %in% c(0, 1, 3), -Inf)
     }
   )
+}
+
+#' Times that are known to have lasted until their entry
+#' @param base A list from `new_family()`.
+#' @param p A list from `family_parameters()`.
+#' @param entry A numeric vector, one a row.
+#' @param seed An integer.
+#' @noRd
+draw_after <- function(base, p, entry, seed) {
+  log_survival <- function(time) base$cdf(time, p, lower.tail = FALSE, log.p = TRUE)
+  wanted <- log_survival(entry) + log(draw_uniform(length(entry), seed, "responses"))
+  times <- base$quantile(-expm1(wanted), p)
+  # So far into the tail, a probability that is counted from below has lost its digits.
+  far <- which(wanted < -20)
+  if (length(far) > 0) {
+    passed <- function(time) as.double(log_survival(time) <= wanted)
+    times[far] <- invert_cdf(passed, rep(0.5, length(entry)), base$range, FALSE)[far]
+  }
+  pmax(times, entry + abs(entry) * .Machine$double.eps, na.rm = TRUE)
 }
 
 #' @param limits A matrix from `with_limits()`.

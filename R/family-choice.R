@@ -10,7 +10,7 @@
 #' within the sets of `newdata`, and a set's rows must have one weight.
 #'
 #' @param set A one-sided formula that names the occasion, such as `~ trip`. With groups, occasions
-#'   may be numbered within each group.
+#'   may be numbered within each group, and `newdata` must then have the group's column too.
 #' @inheritParams net_sequential
 #' @inherit family_zero_inflated return
 #' @examples

@@ -24,13 +24,16 @@
 #' | Columns | `x[, j]`, `cbind`, `rowSums`, `rowMeans` |
 #'
 #' It may assign to variables, call your own functions, and do anything at all with values that do
-#' not depend on its arguments. Any other call is an error that names it.
+#' not depend on its arguments, such as loop over them. Any other call is an error that names it.
+#' The arguments stand for all rows at once, so they cannot steer `if`, `for`, `while` or a
+#' recursion. One function may take 250,000 steps.
 #'
 #' The arithmetic is done as it is written. If a parameter can run to infinity, as a negative
 #' binomial's size does on Poisson counts, differences of huge terms lose their digits.
 #'
 #' @param log_density A function of the response and then the parameters, by their names in `links`.
-#'   It gives each row's log-density, with every constant.
+#'   It gives each row's log-density, with every constant. A total other than one is an error if it
+#'   depends on the parameters, and otherwise a warning.
 #' @param links A named character vector with each parameter's link: `"identity"`, `"log"` or
 #'   `"logit"`. The first parameter is the expert's output, and the rest are constants of a class.
 #' @inheritParams net_sequential
@@ -44,6 +47,7 @@
 #' @param discrete A flag: whether the response is a count.
 #' @param range Two numbers: the ends of a continuous response's range, which are not in it.
 #' @param start A named numeric vector: where the search for some of the parameters begins.
+#'   The others begin at sizes that suit the response, whatever its units.
 #' @param name A string: what to call the family.
 #' @inherit family_zero_inflated return
 #' @examples
@@ -97,6 +101,12 @@ family_custom <- function(
   scale <- if (!check_flag(discrete) && all(is.infinite(range))) find_scale(density, links) else 0
   core <- list(name = "custom", spread = scale > 0, constants = length(links) - 1 - (scale > 0))
   core$density <- trace_on_links(log_density, links, scale)
+  if (scale > 0) {
+    # Its total does not depend on the location or the scale, so no data are needed.
+    at <- replace(0 * seq_along(links), match(names(start), names(links)), on_links(start, links))
+    at <- c(0, at[-c(1, scale)])
+    check_total_mass(core, rbind(at, at + 0.5), c(-1, 0, 1), range, FALSE)
+  }
   if (!discrete && is.list(kept("cdf"))) {
     core$below <- trace_on_links(function(...) log(pmax(cdf(...), 1e-300)), links, scale)
     core$above <- trace_on_links(function(...) log(pmax(1 - cdf(...), 1e-300)), links, scale)

@@ -3,9 +3,9 @@
 #' The responses are independent within a class, so it is the classes that tie them together. With
 #' `cbind(a, b, c) ~ 1` and binomial responses this is latent class analysis.
 #'
-#' Any of a row's responses may be missing, and the row counts with those that it has. `cbind()`
-#' turns a factor into its codes, so give a binomial response as 0 and 1, or as `TRUE` and `FALSE`.
-#' Means, quantile residuals and the distribution function have a column for each response.
+#' Any of a row's responses may be missing, and the row counts with those that it has. Within
+#' `cbind()`, factors and text keep their labels, but a `Surv()` is refused. Means, quantile
+#' residuals and the distribution function have a column for each response.
 #'
 #' @param ... Families, one for each column of the response, or one for them all: see [families].
 #'   Named ones are matched to the columns by name.
@@ -27,8 +27,15 @@ family_joint <- function(...) {
 #' @param parts A list of lists for `family_of()`.
 #' @param names A character vector: the response's columns.
 #' @param direction A numeric vector from `leading_direction()`.
+#' @param coded A logical vector: for each part, whether it takes a factor's codes for its labels.
 #' @noRd
-joint_family <- function(labels, parts, names = paste0("y", seq_along(parts)), direction = NULL) {
+joint_family <- function(
+  labels,
+  parts,
+  names = paste0("y", seq_along(parts)),
+  direction = NULL,
+  coded = !vapply(parts, function(part) is.factor(part$labels), NA)
+) {
   members <- stats::setNames(joint_members(lapply(parts, family_of)), names)
   each <- function(of, ...) unlist(unname(Map(of, members, ...)))
   side_by_side <- function(of, ...) do.call(cbind, unname(Map(of, members, ...)))
@@ -50,26 +57,29 @@ joint_family <- function(labels, parts, names = paste0("y", seq_along(parts)), d
     log_spreads = function(variance) variance$constants[each(function(m) m$spread)],
     smooth = all(each(function(m) m$family$smooth)),
     takes_gaps = TRUE,
+    takes_labelled_columns = TRUE,
     takes_offset = FALSE,
     find_settings = function(y, context) joint_settings(parts, y, context),
     encode = function(y, name, row_names = NULL) {
       check_joint_columns(y, name, length(parts))
-      y <- matrix(y, ncol = length(parts))
       encoded <- side_by_side(
-        function(m, j) {
-          own <- m$family$encode(y[, j], names[j], row_names)
-          cbind(replace(own, is.na(own), 0.5), !is.na(y[, j]))
+        function(m, column, name, coded) {
+          if (coded && is.factor(column)) {
+            column <- as.integer(column)
+          }
+          own <- m$family$encode(column, name, row_names)
+          cbind(replace(own, is.na(own), 0.5), !is.na(column))
         },
-        seq_along(parts)
+        response_columns(y),
+        names,
+        coded
       )
-      encoded[rowSums(!is.na(y)) == 0, ] <- NA
+      encoded[rowSums(encoded[, each(function(m) m$flag), drop = FALSE]) == 0, ] <- NA
       encoded
     },
     decode = function(y, counts) {
-      `colnames<-`(
-        side_by_side(function(m) m$family$decode(y[, m$own, drop = FALSE], FALSE)),
-        names
-      )
+      columns <- lapply(members, function(m) m$family$decode(y[, m$own, drop = FALSE], FALSE))
+      if (any(vapply(columns, is.factor, NA))) list2DF(columns) else do.call(cbind, columns)
     },
     start = function(y, weights, offset) each(function(m) member_start(m, y, weights)$start),
     units = function(y, weights, offset) each(function(m) member_start(m, y, weights)$units),
@@ -184,8 +194,8 @@ joint_settings <- function(parts, y, context) {
     parts <- rep(unname(parts), NCOL(y))
   }
   check_joint_columns(y, context$name, length(parts))
-  y <- as.matrix(y)
-  names <- response_names(y)
+  names <- response_names(as.matrix(y))
+  columns <- response_columns(y)
   if (!is.null(names(parts))) {
     if (!setequal(names(parts), names)) {
       abort(
@@ -197,7 +207,7 @@ joint_settings <- function(parts, y, context) {
     parts <- parts[names]
   }
   parts <- lapply(seq_along(parts), function(j) {
-    values <- y[!is.na(y[, j]), j]
+    values <- columns[[j]][!is.na(columns[[j]])]
     if (length(unique(values)) < 2) {
       abort("`", names[j], "` is constant or always missing. Leave it out of the response.")
     }
@@ -209,11 +219,13 @@ joint_settings <- function(parts, y, context) {
         " family is not."
       )
     }
-    bind_family(parts[[j]], values, list(name = names[j], grouped = context$grouped))
+    own <- list(name = names[j], grouped = context$grouped, has_predictors = context$has_predictors)
+    bind_family(parts[[j]], values, own)
   })
-  family <- joint_family(NULL, parts, names)
+  coded <- logical(length(parts))
+  family <- joint_family(NULL, parts, names, coded = coded)
   direction <- leading_direction(family$observed(family$encode(y, context$name)))
-  list(parts = parts, names = names, direction = direction)
+  list(parts = parts, names = names, direction = direction, coded = coded)
 }
 
 #' @inheritParams joint_settings

@@ -12,7 +12,9 @@
 response_level <- function(family, y, weights, offset, intercept) {
   # Rounded, as is all below, so that the last bits of this host's log() do not reach the fit.
   level <- if (length(family$common) > 0) {
-    list(constants = round(unname(family$start_constants(y, weights)), 6))
+    constants <- unname(family$start_constants(y, weights))
+    tiny <- abs(constants) < 1e-4 & abs(constants) > 1e-14
+    list(constants = ifelse(tiny, signif(constants, 4), round(constants, 6)))
   }
   if (family$standardized) {
     return(list(scaling = column_scaling(y - offset, weights, intercept), bias = 0, level = level))

@@ -31,10 +31,13 @@
 #' @param columns A character vector that names the mean's columns, or `NULL` if it is one number.
 #' @param output_names The same for the columns of `eta`.
 #' @param free_outputs An integer vector: the outputs that a linear expert estimates. `NULL` is all.
+#' @param common_output An integer: the output whose coefficients are the same in all classes, if
+#'   all are linear. Or `NULL`.
 #' @param takes_offset,takes_random Flags: whether an offset or shared effects, and whether a random
 #'   intercept, can be added to the first output.
 #' @param takes_zeros,has_tails Flags: whether it can be given extra zeros, and be censored.
 #' @param takes_gaps A flag: whether a row counts though some of its responses are missing.
+#' @param takes_labelled_columns A flag: whether some columns of the response may be labels.
 #' @param set An expression that names the rows which are taken together, or `NULL`.
 #' @param within_sets A function of `eta` and each row's set: `eta` as the rest of R takes it.
 #' @param margins For several responses, a named list with each one's `family`, its `columns` of the
@@ -62,6 +65,10 @@
 #'   its own, and otherwise `NA`. Or `NULL` if no row's is.
 #' @param spans A function of `y`: a list of each row's `entry`, its `exit`, and whether it `ended`
 #'   then. `NULL` unless that is all that is known of every row.
+#' @param entrants A function of times of entry and their name: a `y` that says only that each row
+#'   lasted until then. `NULL` unless rows enter late.
+#' @param as_quantile A function of a vector of the values that `quantile` gives: those that users
+#'   know them by.
 #' @param mean A function of a part: the matrix of means. `NULL` if the link gives them.
 #' @param mean_offset A function of the log spread: what the mean has beyond `eta`, on that scale.
 #' @param summarize A function of a matrix on the mean's scale: a number a row, to sort rows by.
@@ -97,11 +104,13 @@ new_family <- function(
   columns = NULL,
   output_names = columns,
   free_outputs = NULL,
+  common_output = NULL,
   takes_offset = TRUE,
   takes_random = takes_offset && length(output_names) < 2,
   takes_zeros = is.null(columns),
   has_tails = continuous,
   takes_gaps = FALSE,
+  takes_labelled_columns = FALSE,
   set = NULL,
   within_sets = function(eta, set) eta,
   margins = NULL,
@@ -126,6 +135,8 @@ new_family <- function(
   spans = function(y) {
     if (continuous) list(entry = rep(-Inf, nrow(y)), exit = y[, 1], ended = rep(TRUE, nrow(y)))
   },
+  entrants = NULL,
+  as_quantile = identity,
   mean = NULL,
   mean_offset = function(log_spread) 0,
   summarize = function(values) values[, 1],
@@ -226,6 +237,15 @@ family_parameters <- function(family, part, y = NULL) {
     part = part,
     y = y
   )
+}
+
+#' Outputs with something added to the first, on which a group's effects act
+#' @param eta A matrix.
+#' @param shift A numeric vector, one a row.
+#' @noRd
+with_first_shifted <- function(eta, shift) {
+  eta[, 1] <- eta[, 1] + shift
+  eta
 }
 
 #' A class's constants, with a row for each of its rows

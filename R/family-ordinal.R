@@ -3,8 +3,9 @@
 #' The chance of a label up to the `j`th is `plogis(cut[j] - eta)`. The first cut is 0, so that the
 #' expert keeps its intercept, and the constants are the logs of the gaps between cuts.
 #' @param labels A vector, lowest first.
+#' @param numbers A numeric vector from `ordinal_numbers()`: what quantiles call each label.
 #' @noRd
-ordinal_family <- function(labels) {
+ordinal_family <- function(labels, numbers = seq_along(labels)) {
   count <- length(labels)
   cuts <- function(part) {
     gaps <- cbind(numeric(nrow(part$eta)), exp(part_constants(part)))
@@ -28,6 +29,10 @@ ordinal_family <- function(labels) {
     output_names = NULL,
     common = logical(max(count - 2, 0)),
     find_labels = ordinal_labels,
+    find_settings = function(y, context) {
+      found <- ordinal_numbers(ordinal_labels(y, context), levels(y))
+      if (any(found != seq_along(found))) list(numbers = found)
+    },
     encode = function(y, name, row_names = NULL) {
       if (NCOL(y) != 1) {
         abort("`", name, "` must be one ordered factor for the ordinal family.")
@@ -60,6 +65,7 @@ ordinal_family <- function(labels) {
       stats::plogis(margins(p$part)[cbind(seq_len(nrow(p$eta)), passed + 1)], ...)
     },
     quantile = quantile,
+    as_quantile = function(values) numbers[pmax(values, 1)],
     draw = function(p, seed) {
       diag(count)[quantile(draw_uniform(nrow(p$eta), seed, "responses"), p), , drop = FALSE]
     }
@@ -81,4 +87,16 @@ ordinal_labels <- function(y, context) {
     abort("`", context$name, "` has over 100 different values. Use a family for numbers.")
   }
   labels
+}
+
+#' The numbers that users know labels by: themselves or, for words, their places on the whole scale
+#' @param labels A vector: those that were chosen.
+#' @param scale A character vector: a factor's levels, whether chosen or not. Or `NULL`.
+#' @noRd
+ordinal_numbers <- function(labels, scale) {
+  if (is.null(scale)) {
+    return(as.double(labels))
+  }
+  numbers <- suppressWarnings(as.double(scale))
+  (if (anyNA(numbers)) seq_along(scale) else numbers)[match(labels, scale)]
 }

@@ -17,15 +17,14 @@
 #' | `"multinomial"` | Labels, or a column of counts for each | The log odds of each label | |
 #' | `"ordinal"` | An ordered factor | The place on a logistic scale | The cuts between labels |
 #' | `"mvnormal"` | `cbind()` of numbers | Each mean | A full covariance |
-#' | [family_zero_inflated()] | Counts with extra zeros | As its family | Also `zero` |
-#' | [family_hurdle()] | Counts or numbers, with zeros apart | As its family | Also `zero` |
+#' | [family_zero_inflated()] | Counts with extra zeros | Also a zero's log odds | As its family |
+#' | [family_hurdle()] | Any amounts, with zeros apart | Also a zero's log odds | As its family |
 #' | [family_joint()] | `cbind()` of any responses | As each family | As each family |
 #' | [family_choice()] | 0 or 1 for each alternative | The utility | |
 #' | [family_custom()] | One number or count | The first parameter | The other parameters |
 #'
 #' A binomial response is 0 or 1, two labels, `cbind(yes, no)`, or proportions with their trials as
-#' `weights`. With `zero = "network"`, the log odds of a zero is another output of the expert. A row
-#' counts under a joint family even if some of its responses are missing.
+#' `weights`. A row counts under a joint family even if some of its responses are missing.
 #'
 #' An ordinal response is at most its `j`th label with chance `plogis(cut[j] - eta)`. The first cut
 #' is 0, so that the expert keeps its intercept: subtract that from the cuts to get those of
@@ -35,7 +34,7 @@
 #' classes one covariance.
 #'
 #' An offset and `shared` effects act on the first output. They are refused where no output comes
-#' first: for `"multinomial"`, `"mvnormal"` and joint families. `random = ~1` needs a single output.
+#' first: for `"multinomial"`, `"mvnormal"` and joint families. So is `random = ~1`.
 #'
 #' @section Censoring:
 #' A `survival::Surv()` response censors any continuous family: on the right, on the left, to an
@@ -43,6 +42,8 @@
 #' tobit regression. [predict()][predict.nnmix_mixture] gives survival and hazard curves, and its
 #' means, quantiles and draws are those of the time without censoring. With late entry, each class's
 #' likelihood is given that the row lasted until its entry, so the shares are those among entrants.
+#' Draws and residuals are given that too. A status may be a factor of two levels, of which the
+#' first means censored.
 #'
 #' @section As the loss of a plain network:
 #' The loss is the negative log-likelihood. The network ends in a unit with no activation for each
@@ -164,10 +165,14 @@ stored_family <- function(family) {
 #' @param stored A list for `family_of()`.
 #' @param y The response, as the user gave it.
 #' @param context A list: the response's `name`; whether its rows are `grouped`; and perhaps their
-#'   `weights`, and the last `activation` and `units` of an expert that was compiled with a loss.
+#'   `weights`, whether the model `has_predictors`, and the last `activation` and `units` of an
+#'   expert that was compiled with a loss.
 #' @noRd
 bind_family <- function(stored, y, context) {
   blank <- family_of(stored)
+  if (!blank$takes_labelled_columns) {
+    refuse_labelled_columns(y, context$name)
+  }
   settings <- stored$family_settings
   found <- blank$find_settings(y, context)
   settings[names(found)] <- found
@@ -183,7 +188,9 @@ resolve_family <- function(family, y, context) {
   if (!is_censored(y)) {
     return(bind_family(stored_family(family %||% default_family(y, context)), y, context))
   }
-  list(family = "censored", family_settings = list(base = stored_family(family %||% "weibull")))
+  settings <- list(base = stored_family(family %||% "weibull"))
+  settings$late <- if (any(y[, ".entry"] > -.Machine$double.xmax, na.rm = TRUE)) TRUE
+  list(family = "censored", family_settings = settings)
 }
 
 #' @inheritParams bind_family
@@ -194,6 +201,7 @@ default_family <- function(y, context) {
     return(by_loss[[context$activation]])
   }
   response <- context$name
+  refuse_labelled_columns(y, response)
   outcomes <- if (is.null(labels_of(y))) NCOL(y) else max(length(unique(y)), 2)
   name <- c("gaussian", "binomial", "multinomial")[min(outcomes, 3)]
   if (is.ordered(y) && outcomes > 2) {

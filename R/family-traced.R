@@ -38,9 +38,7 @@ custom_family <- function(labels, name, links, scale, core, functions, discrete,
     names(start),
     on_links(start, links)
   )
-  best <- function(y, weights) {
-    if (scale > 0) first else custom_start(core, links, first, names(start), y, weights)
-  }
+  search <- function(y, weights) custom_start(core, links, on_links(start, links), y, weights)
   new_family(
     name,
     link = if (is.null(functions$mean)) links[[1]] else "none",
@@ -56,13 +54,25 @@ custom_family <- function(labels, name, links, scale, core, functions, discrete,
     takes_zeros = TRUE,
     encode = custom_encoder(name, range, discrete),
     start = function(y, weights, offset) {
-      level <- if (scale > 0) sum(weights * y) / sum(weights) else best(y, weights)[[1]]
-      level - sum(weights * offset) / sum(weights)
+      if (scale > 0) {
+        return(sum(weights * (y - offset)) / sum(weights))
+      }
+      best <- search(y, weights)
+      # The second set shows whether a wrong total depends on the parameters.
+      nearby <- best + ifelse(links == "identity", best / 5, 0.5)
+      check_total_mass(core, rbind(best, nearby), y[weights > 0], range, discrete)
+      best[[1]] - sum(weights * offset) / sum(weights)
     },
     units = function(y, weights, offset) {
-      if (links[[1]] == "identity") column_scaling(y - offset, weights)$scale else 1
+      if (links[[1]] != "identity") {
+        return(1)
+      }
+      spread <- column_scaling(y - offset, weights)$scale
+      if (scale > 0) spread else first_unit(core, search(y, weights), spread, y, weights)
     },
-    start_constants = function(y, weights) unname(best(y, weights)[constants]),
+    start_constants = function(y, weights) {
+      unname((if (scale > 0 || length(constants) == 0) first else search(y, weights))[constants])
+    },
     report = function(part) unlist(parameters(part)[constants]),
     mean = function(part) {
       matrix(if (is.null(functions$mean)) parameters(part)[[1]] else apply_own("mean", part))
@@ -121,48 +131,6 @@ custom_encoder <- function(name, range, discrete) {
 #' @noRd
 inner_point <- function(range) {
   if (all(is.finite(range))) mean(range) else min(max(0, range[1] + 1), range[2] - 1)
-}
-
-#' The parameters that suit all rows alike, on the link scale
-#' @inheritParams custom_family
-#' @param first A numeric vector: where to begin.
-#' @param given A character vector: which of those the user gave.
-#' @param y A matrix with one column.
-#' @param weights A numeric vector.
-#' @noRd
-custom_start <- function(core, links, first, given, y, weights) {
-  used <- which(weights > 0)
-  used <- used[order(y[used])][unique(round(seq(1, length(used), length.out = 500)))]
-  densities <- function(at, rows) {
-    run_steps(
-      core$density,
-      list(y[rows], at[1], numeric(), matrix(rep(at[-1], each = length(rows)), length(rows)))
-    )
-  }
-  level <- suppressWarnings(custom_links[[links[[1]]]]$link(sum(weights * y) / sum(weights)))
-  if (!names(links)[1] %in% given && is.finite(level)) {
-    first[1] <- level
-  }
-  impossible <- which(weights > 0 & !is.finite(densities(first, seq_along(y))))
-  if (length(impossible) > 0) {
-    abort(
-      "`log_density` is not finite at the response ",
-      y[impossible[1]],
-      ", where the search starts. Check the response, or give `family_custom()` a `start`."
-    )
-  }
-  loss <- function(at) {
-    min(-stats::weighted.mean(densities(at, used), weights[used]), 1e100, na.rm = TRUE)
-  }
-  sizes <- ifelse(links == "identity", pmax(abs(first), 1), 1)
-  found <- stats::nlminb(
-    first,
-    loss,
-    scale = 1 / sizes,
-    lower = first - 30 * sizes,
-    upper = first + 30 * sizes
-  )
-  signif(found$par, 4)
 }
 
 #' Quantiles, by bisection

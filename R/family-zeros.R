@@ -4,14 +4,17 @@
 #' give a zero too. Behind a hurdle, `family` gives only values other than zero, so it may also be
 #' continuous: `family_hurdle("gamma")` suits spending or rainfall.
 #'
-#' With groups, each class has its own constant chance of a zero. Without them the data can hardly
-#' tell such chances apart, so the classes share one. `summary()` and `tidy()` list it as `zero`.
-#' With `zero = "network"`, a linear expert's coefficients for its log odds are named `zero:x`.
-#' An offset, and `shared` effects, act on `family` alone.
+#' By default the log odds of a zero follow the predictors, as in pscl: they are another output of
+#' the expert, and a linear expert's coefficients for them are named `zero:x`. With no predictors,
+#' or with `zero = "constant"`, the chance is a constant, which `summary()` and `tidy()` list as
+#' `zero`. An offset, `shared` effects and a random intercept act on `family` alone.
+#'
+#' With groups, each class has its own chance of a zero. Without them the data can hardly tell such
+#' chances from the classes' shares, so the classes have one constant, or linear experts one set of
+#' coefficients. `zero = "network"` gives each class its own regardless.
 #'
 #' @param family A string, a `stats` family or a [family_custom()]: see [families].
-#' @param zero A string: `"constant"`, or `"network"` to make the chance of an extra zero another
-#'   output of the expert.
+#' @param zero A string, `"constant"` or `"network"`; or `NULL` for the default above.
 #' @inheritParams net_sequential
 #' @return A family, of class `nnmix_family`: a plain R value.
 #' @examples
@@ -19,14 +22,14 @@
 #'   k = 1, family = family_zero_inflated("poisson"), expert = net_linear(), seed = 1, workers = 1
 #' )
 #' @export
-family_zero_inflated <- function(family, zero = "constant", ...) {
+family_zero_inflated <- function(family, zero = NULL, ...) {
   refuse_dots("family_zero_inflated", ...)
   with_extra_zeros("zero_inflated", family, zero)
 }
 
 #' @rdname family_zero_inflated
 #' @export
-family_hurdle <- function(family, zero = "constant", ...) {
+family_hurdle <- function(family, zero = NULL, ...) {
   refuse_dots("family_hurdle", ...)
   with_extra_zeros("hurdle", family, zero)
 }
@@ -35,7 +38,7 @@ family_hurdle <- function(family, zero = "constant", ...) {
 #' @inheritParams family_zero_inflated
 #' @noRd
 with_extra_zeros <- function(name, family, zero) {
-  modelled <- check_choice(zero, c("constant", "network")) == "network"
+  modelled <- if (!is.null(zero)) check_choice(zero, c("constant", "network")) == "network"
   base <- stored_family(family)
   check_takes_zeros(family_of(base), name == "hurdle")
   family_value(name, base = base, modelled = modelled)
@@ -43,11 +46,14 @@ with_extra_zeros <- function(name, family, zero) {
 
 #' @param labels `NULL`: any are the base's.
 #' @param base A list for `family_of()`.
-#' @param modelled A flag: whether the chance of a zero is an output.
+#' @param modelled A flag: whether the chance of a zero is an output. `NULL` until the data say.
 #' @param common A flag: whether a constant chance is the same in all classes.
+#' @param pooled A flag: whether linear experts have the same coefficients for that output.
 #' @param hurdle A flag.
 #' @noRd
-zeros_family <- function(labels, base, modelled, common = FALSE, hurdle = FALSE) {
+zeros_family <- function(labels, base, modelled, common = FALSE, pooled = FALSE, hurdle = FALSE) {
+  open <- is.null(modelled)
+  modelled <- isTRUE(modelled)
   stored <- base
   base <- family_of(stored)
   chance <- function(part) {
@@ -63,23 +69,27 @@ zeros_family <- function(labels, base, modelled, common = FALSE, hurdle = FALSE)
   wrap_family(
     base,
     name = paste(if (hurdle) "hurdle" else "zero-inflated", base$name),
-    core = list(
-      name = "extra_zeros",
-      base = base$core,
-      hurdle = hurdle,
-      discrete = base$discrete,
-      modelled = modelled,
-      common = common
+    core = c(
+      list(name = "extra_zeros", base = base$core, hurdle = hurdle, discrete = base$discrete),
+      list(modelled = modelled, common = common),
+      if (pooled) list(pooled = TRUE)
     ),
     loss = if (modelled) "mse" else base$loss,
     link = if (modelled) "none" else base$link,
     output_names = if (modelled) c("", "zero"),
+    common_output = if (pooled) 2,
+    takes_random = base$takes_random,
     common = c(base$common, if (!modelled) common),
     find_settings = function(y, context) {
       if (!base$labelled && is.numeric(y) && !any(y != 0, na.rm = TRUE)) {
         abort("`", context$name, "` is always zero, so there is nothing to fit.")
       }
-      list(base = bind_family(stored, y, context), common = !context$grouped)
+      follows <- isTRUE(context$has_predictors)
+      c(
+        list(base = bind_family(stored, y, context), common = !context$grouped),
+        if (open) list(modelled = follows),
+        if (open && follows && !context$grouped) list(pooled = TRUE)
+      )
     },
     encode = function(y, name, row_names = NULL) {
       if (base$discrete) {

@@ -12,7 +12,8 @@ linear_blocks <- function(object) {
   lines <- c(family$free_outputs, if (object$spread_output) means + 1)
   experts <- lapply(seq_len(object$k), function(j) {
     fit <- object$experts[[j]]
-    lapply(if (object$model$experts[[j]]$linear) lines, function(line) {
+    own <- if (j == object$k) lines else setdiff(lines, common_line(object))
+    lapply(if (object$model$experts[[j]]$linear) own, function(line) {
       level <- if (line > means) {
         list(center = object$log_spread[j], scale = 1)
       } else {
@@ -30,7 +31,8 @@ linear_blocks <- function(object) {
       } else if (isTRUE(family$output_names[line] != "")) {
         paste0(family$output_names[line], ":")
       }
-      c(block, list(part = "expert", class = j, source = "x", line = line, prefix = prefix))
+      class <- if (line %in% common_line(object)) NA_integer_ else j
+      c(block, list(part = "expert", class = class, source = "x", line = line, prefix = prefix))
     })
   })
   shared <- if (!is.null(object$shared)) {

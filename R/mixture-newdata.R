@@ -4,7 +4,8 @@
 #' @param newdata A data frame or an array; `NULL` means the training rows.
 #' @param given A list: `y`, `group`, `gate`, `weights`, `offset` and `time`, each perhaps `NULL`.
 #' @param needs A character vector: which of `"y"` and `"group"` must be there, and
-#'   `"structure"` if what the mixture's structure reads must be.
+#'   `"structure"` if what the mixture's structure reads must be. With `"entry"`, `y` holds any
+#'   times of entry that the data have.
 #' @param name A string: the argument's name.
 #' @return The rows that are complete, with `complete`: a logical vector over all rows.
 #' @noRd
@@ -18,6 +19,9 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     return(c(rows, list(complete = rep(TRUE, NROW(rows$x)))))
   }
   reader <- object$reader
+  if (!is.null(reader$set) && sets_need_groups(object)) {
+    needs <- c(needs, "set_group")
+  }
   if ("structure" %in% needs) {
     needs <- c(needs, structure_needs(object$structure, object$model))
   }
@@ -44,7 +48,13 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     check_censoring_suits(family_of(object), rows$y, reader$name)
     rows <- family_of(object)$prepare(rows, reader$name)
   }
-  rows$y <- if ("y" %in% needs) family_of(object)$encode(rows$y, reader$name)
+  rows$y <- if ("y" %in% needs) {
+    family_of(object)$encode(rows$y, reader$name)
+  } else if ("entry" %in% needs && !is.null(rows[["y"]])) {
+    y <- with_limits(rows$y, reader$name)
+    entry <- if (is_censored(y)) y[, ".entry"] else if (is.null(given[["y"]])) y
+    if (!is.null(entry)) family_of(object)$entrants(entry, reader$name)
+  }
   rows[setdiff(c("group", "time"), needs)] <- NULL
   rows <- Filter(Negate(is.null), rows)
   complete <- rep(TRUE, NROW(rows$x))
@@ -61,6 +71,18 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
   }
   check_row_extras(rows)
   c(rows, list(complete = complete))
+}
+
+#' Whether a mixture's sets may be numbered within its groups, so that neither names one alone
+#' @param object A mixture whose family takes rows in sets.
+#' @noRd
+sets_need_groups <- function(object) {
+  reader <- object$reader
+  if (is.null(object$frame)) {
+    return(TRUE)
+  }
+  named <- evaluate_column(reader$set, object$frame, reader$constants)
+  length(unique(named)) < length(unique(object$rows$set))
 }
 
 #' @param object A mixture.
@@ -147,7 +169,11 @@ new_frame_rows <- function(reader, data, given, needs, name) {
     rows$group <- column("group", reader[["group"]])
   }
   if (!is.null(reader$set)) {
-    rows$set <- set_index(column("set", reader$set), column("group", reader$group, needed = FALSE))
+    set <- column("set", reader$set)
+    rows$set <- set_index(set, column("group", reader$group, "set_group" %in% needs))
+  }
+  if ("entry" %in% needs) {
+    rows$y <- column("y", entry_expression(reader$response) %||% reader$response, needed = FALSE)
   }
   time <- if ("time" %in% needs) column("time", reader[["time"]])
   if (!is.null(time)) {
@@ -167,7 +193,7 @@ check_time_kind <- function(time, reader) {
 }
 
 #' Spread results for the complete rows over all rows, with `NA` in the rest
-#' @param values A vector, factor, matrix or three-way array.
+#' @param values A vector, factor, matrix, data frame or three-way array.
 #' @param complete A logical vector.
 #' @noRd
 pad_rows <- function(values, complete) {
@@ -175,5 +201,8 @@ pad_rows <- function(values, complete) {
     return(values)
   }
   position <- replace(cumsum(complete), !complete, NA)
+  if (is.data.frame(values)) {
+    return(list2DF(lapply(values, `[`, position)))
+  }
   if (length(dim(values)) == 3) values[position, , , drop = FALSE] else take_rows(values, position)
 }

@@ -126,6 +126,13 @@ standard_order <- function(mixture, parts) {
   order(-size, level)
 }
 
+#' The output whose coefficients all of a mixture's classes have in common, or `NULL`
+#' @param mixture A mixture.
+#' @noRd
+common_line <- function(mixture) {
+  if (mixture$k > 1 && all(linear_experts(mixture$model))) family_of(mixture)$common_output
+}
+
 #' The number of free parameters. For networks it is the number of weights.
 #' @param mixture A mixture.
 #' @noRd
@@ -142,7 +149,9 @@ count_parameters <- function(mixture) {
   } else {
     count(mixture$gate, model$gate$linear, free_shares, model$inputs$gate$intercept)
   }
-  sum(unlist(experts)) +
+  repeats <- length(common_line(mixture)) * (mixture$k - 1)
+  sum(unlist(experts)) -
+    (if (repeats > 0) count(mixture$experts[[1]], TRUE, repeats, model$inputs$x$intercept) else 0) +
     gate +
     count_variances(mixture$structure, model) +
     sum(!is.na(mixture$shared))

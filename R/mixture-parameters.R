@@ -81,7 +81,8 @@ with_block_moved <- function(object, block, change) {
     block$line <- j
     object$gate <- moved(object$gate)
   } else {
-    object$experts[[j]] <- moved(object$experts[[j]])
+    classes <- block_classes(block, object)
+    object$experts[classes] <- lapply(object$experts[classes], moved)
   }
   object
 }

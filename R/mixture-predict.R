@@ -19,8 +19,9 @@
 #'
 #' With groups, `"log_density"` does not sum to [logLik()], which counts each group once. A binomial
 #' mean is a probability; its `"cdf"` and `"quantile"` count successes out of the row's trials. An
-#' ordinal mean is rows by labels, and its quantiles are the labels' numbers. With several
-#' responses, means, `"cdf"` and `"quantile"` have an axis for the responses.
+#' ordinal mean is rows by labels. Its quantiles are the labels themselves if those are numbers, and
+#' otherwise their places among the factor's levels. With several responses, means, `"cdf"` and
+#' `"quantile"` have an axis for the responses.
 #'
 #' @param object A mixture, from [fit_mixture()].
 #' @param newdata A data frame or, for the matrix form, a matrix, array or [shared_data()] handle.

@@ -40,6 +40,19 @@ draw_outcomes <- function(object, rows, seeds) {
   })
 }
 
+#' Refuse more draws than memory holds, or than anyone would wait for
+#' @inheritParams draw_outcomes
+#' @param nsim An integer.
+#' @noRd
+check_draw_count <- function(object, rows, nsim) {
+  most <- 1e6
+  if (nsim > most) {
+    abort("`nsim` is ", counted(nsim, "draw"), ". Ask for at most ", counted(most, "draw"), ".")
+  }
+  copies <- 1 + family_of(object)$width
+  check_table_size(NROW(rows$x), nsim, copies, "The draws that `nsim` asks for")
+}
+
 #' One part that has, at each row, that row's class's distribution
 #' @param parts A list from `class_parts()`.
 #' @param class An integer vector, one a row.
@@ -71,9 +84,9 @@ picked_part <- function(parts, class) {
 #' A quantile residual is the normal quantile of the mixture's distribution function at the row's
 #' response, given its predictors alone (Dunn and Smyth, 1996). Under the right model these are
 #' standard normal, though rows of one group are not independent. For counts and labels they are
-#' randomised within the step, and for censored rows within their limits. Draws are not censored.
-#' Under `fixed_effects` a row has no distribution without its group's
-#' level, so it is taken given the group's other rows.
+#' randomised within the step, and for censored rows within their limits. Draws are not censored,
+#' but they come after any late entry that the rows have. Under `fixed_effects` a row has no
+#' distribution without its group's level, so it is taken given the group's other rows.
 #'
 #' @inheritParams predict.nnmix_mixture
 #' @param nsim A whole number: how many responses to draw for each row.
@@ -97,12 +110,14 @@ simulate.nnmix_mixture <- function(object, nsim = 1, seed = NULL, newdata = NULL
   object <- open_mixture(object)
   seed <- resolve_seed(seed)
   counts <- isTRUE(object$reader$counts_trials)
-  rows <- mixture_rows(
-    object,
-    newdata,
-    new_row_values("simulate", ...),
-    c("group", "structure", if (counts || object$structure$fixed_effects) "y")
+  needs <- c(
+    "group",
+    "structure",
+    if (counts || object$structure$fixed_effects) "y",
+    if (!is.null(family_of(object)$entrants)) "entry"
   )
+  rows <- mixture_rows(object, newdata, new_row_values("simulate", ...), needs)
+  check_draw_count(object, rows, check_count(nsim))
   draws <- lapply(draw_outcomes(object, rows, draw_seeds(check_count(nsim), seed)), function(y) {
     y <- pad_rows(family_of(object)$decode(y, counts), rows$complete)
     if (is.null(newdata)) restore_omitted(object, y) else y

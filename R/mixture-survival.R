@@ -18,6 +18,7 @@ survival_curves <- function(object, rows, past, prior, type, times) {
     abort("`type = \"", type, "\"` needs `times`: a vector of finite numbers.")
   }
   count <- NROW(rows$x)
+  check_curve_size(count, times, "times")
   distribution <- forecast_distribution(object, forecast_rows(object, rows, past), exp(prior), NULL)
   curve_at <- function(time) {
     if (type == "survival") {

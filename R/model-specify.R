@@ -28,7 +28,7 @@ specify_mixture <- function(input, given, k) {
   if (!is.null(given$place$engine)) {
     control[c("engine", "device")] <- given$place
   }
-  stored <- resolve_family(given$family, rows$y, family_context(experts, rows, reader$name))
+  stored <- resolve_family(given$family, rows$y, family_context(experts, rows, reader))
   family <- family_of(stored)
   reader$numbered_labels <- is.numeric(stored$labels) && NCOL(rows$y) == 1
   rows <- family$prepare(rows, reader$name)
@@ -140,14 +140,16 @@ warn_of_level_at_zero <- function(blueprint) {
 #' What a family may read besides its response: see `bind_family()`
 #' @param experts A list of networks.
 #' @param rows A list of rows.
-#' @param name A string: the response's.
+#' @param reader A list: the mixture's.
 #' @noRd
-family_context <- function(experts, rows, name) {
+family_context <- function(experts, rows, reader) {
+  blueprint <- reader$blueprints$x
   complete <- Find(function(expert) !is.null(expert$loss), experts)
   last <- Find(function(layer) layer_has(layer, "fully_connected"), complete$layers, right = TRUE)
   list(
-    name = name,
+    name = reader$name,
     grouped = !is.null(rows$group),
+    has_predictors = is.null(blueprint) || length(blueprint$names) > 0,
     weights = rows$weights,
     activation = if (!is.null(complete)) loss_activation(complete$loss),
     units = last$units

@@ -70,6 +70,7 @@ encode_response <- function(object, y, rows, name = "y") {
   } else if (is_censored(with_limits(y, name))) {
     abort("`", name, "` holds censored times, so the `loss` must be a family, such as \"weibull\".")
   }
+  refuse_labelled_columns(y, name)
   labelled <- !is.numeric(y) && !is.null(labels_of(y))
   if (labelled) {
     labels <- bind_labels(object, y, name)$labels

@@ -287,7 +287,8 @@ read_mixture_arrays <- function(x, given, family, name = "x") {
     function(part) {
       values <- given[[part]]
       if (is.data.frame(values)) {
-        values <- if (ncol(values) == 1) values[[1]] else check_array(values, part)
+        several <- if (part == "y" && any(vapply(values, is_text, NA))) labelled_columns(values)
+        values <- if (ncol(values) == 1) values[[1]] else several %||% check_array(values, part)
       }
       if (!is.null(values) && (!is.atomic(values) || NROW(values) != NROW(x))) {
         abort(

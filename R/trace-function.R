@@ -8,18 +8,53 @@
 #'   integer, which gives that input of the program.
 #' @noRd
 trace_function <- function(fun, name, arguments) {
-  tape <- new.env()
-  tape$steps <- list()
+  tape <- new_tape()
   input <- function(number) record_step(tape, "input", list(), number)
   result <- with_context(
-    do.call(traceable(fun), arguments(input)),
+    without_endless_calls(do.call(traceable(fun), arguments(input)), name),
     paste0("Cannot use `", name, "`")
   )
   if (!is_traced(result)) {
     abort("`", name, "` must give numbers that depend on its arguments.")
   }
   traced_step("bind", result)
-  tape$steps
+  tape$steps()
+}
+
+#' A record of steps, which grows in place
+#' @return A list: `add(step)`, which gives the step's number; `steps()`; and `rules`, an
+#'   environment that keeps the `traced_rules` once they have been made `traceable()`.
+#' @noRd
+new_tape <- function() {
+  # The core holds every step's values for a block of rows, which is a gigabyte at this length.
+  most <- 250000
+  steps <- list()
+  list(
+    add = function(step) {
+      if (length(steps) >= most) {
+        abort("It takes over ", counted(most, "step"), " for each row. Shorten its loops.")
+      }
+      steps[[length(steps) + 1]] <<- step
+      length(steps)
+    },
+    steps = function() steps,
+    rules = new.env()
+  )
+}
+
+#' Run some tracing, and explain it if R's stack runs out
+#' @param code An expression.
+#' @inheritParams trace_function
+#' @noRd
+without_endless_calls <- function(code, name) {
+  tryCatch(code, stackOverflowError = function(error) {
+    abort(
+      "`",
+      name,
+      "` calls itself without end, or too deeply. `ifelse()` works out both of its branches, so ",
+      "it cannot stop a recursion. Use a loop with a fixed number of turns."
+    )
+  })
 }
 
 #' A traced function's value at each row
@@ -36,9 +71,10 @@ run_steps <- function(steps, inputs) {
 #' @inheritParams run_steps
 #' @noRd
 is_smooth <- function(steps) {
-  moves <- logical()
-  for (step in steps) {
-    moves <- c(moves, step$operation == "input" && step$value > 1 || any(moves[step$arguments]))
+  moves <- logical(length(steps))
+  for (i in seq_along(steps)) {
+    step <- steps[[i]]
+    moves[i] <- step$operation == "input" && step$value > 1 || any(moves[step$arguments])
   }
   !any(moves & vapply(steps, `[[`, "", "operation") %in% c("abs", "floor", "less", "equal"))
 }
@@ -47,7 +83,7 @@ is_smooth <- function(steps) {
 #' @noRd
 is_traced <- function(value) inherits(value, "nnmix_traced")
 
-#' @param tape An environment that holds the `steps` so far.
+#' @param tape A list from `new_tape()`.
 #' @param operation A string: one of the core's.
 #' @param arguments A list of stand-ins and constants.
 #' @param value A numeric vector: a constant's numbers, or which input or columns are meant.
@@ -69,8 +105,7 @@ record_step <- function(tape, operation, arguments, value = numeric()) {
   }
   arguments <- vapply(unname(arguments), number_of, 0)
   step <- list(operation = operation, arguments = arguments, value = as.double(value))
-  tape$steps <- c(tape$steps, list(step))
-  structure(list(tape = tape, number = length(tape$steps)), class = "nnmix_traced")
+  `class<-`(list(tape = tape, number = tape$add(step)), "nnmix_traced")
 }
 
 #' @inheritParams record_step
@@ -88,26 +123,62 @@ traceable <- function(fun) {
     abort("It must be a function written in R.")
   }
   home <- environment(fun)
-  syntax <- c(
-    "{",
-    "(",
-    "<-",
-    "=",
-    "$",
-    "function",
-    "return",
-    "for",
-    "switch",
-    "missing",
-    "invisible"
-  )
   called <- called_names(c(as.list(formals(fun)), body(fun)))
   masks <- new.env(parent = home)
-  for (name in setdiff(called, c(syntax, "traced_step", "is_traced"))) {
+  for (name in setdiff(c(called, "[<-"), c(plain_syntax, "traced_step", "is_traced"))) {
     original <- get0(name, home, "function")
     if (!is.null(original)) masks[[name]] <- traced_syntax[[name]] %||% traced_call(name, original)
   }
+  if (any(called %in% names(steering_arguments))) {
+    body(fun) <- with_guarded_steering(body(fun))
+  }
   `environment<-`(fun, masks)
+}
+
+# Syntax that no function can stand in for. In some, one argument steers the code, and must be the
+# same for all rows.
+steering_arguments <- list(`for` = 3, `while` = 2, switch = 2, `&&` = 2:3, `||` = 2:3)
+plain_syntax <- c(
+  names(steering_arguments),
+  c("{", "(", "<-", "<<-", "=", "$", "function", "return", "repeat", "break", "next"),
+  c("missing", "invisible")
+)
+
+#' Code in which each of the `steering_arguments` refuses a stand-in
+#' @param code An expression.
+#' @noRd
+with_guarded_steering <- function(code) {
+  if (!is.call(code)) {
+    return(code)
+  }
+  for (i in which(vapply(as.list(code), is.call, NA))) {
+    code[[i]] <- with_guarded_steering(code[[i]])
+  }
+  head <- if (is.name(code[[1]])) as.character(code[[1]]) else ""
+  for (i in steering_arguments[[head]]) {
+    code[[i]] <- as.call(list(check_steering, code[[i]], head))
+  }
+  code
+}
+
+#' @param value Any value, which is returned unless it is a stand-in.
+#' @param syntax A string: what it steers.
+#' @noRd
+check_steering <- function(value, syntax) {
+  if (is_traced(value)) {
+    abort(
+      "`",
+      syntax,
+      "` cannot depend on the function's arguments, which stand for all rows at once. ",
+      switch(
+        syntax,
+        `for` = "Write the arithmetic for whole vectors, and give a value for each row.",
+        `while` = "Use a loop with a fixed number of turns.",
+        "Use `ifelse()`, `&` and `|`."
+      )
+    )
+  }
+  value
 }
 
 #' The names of the functions that some code calls
@@ -127,8 +198,10 @@ called_names <- function(code) {
 traced_call <- function(name, original) {
   force(name)
   own <- !is.primitive(original) && !isNamespace(environment(original))
+  masked <- NULL
   function(...) {
-    if (!any(vapply(list(...), is_traced, NA))) {
+    tape <- Find(is_traced, list(...))$tape
+    if (is.null(tape)) {
       return(original(...))
     }
     rule <- if (own) original else traced_rules[[name]]
@@ -141,7 +214,14 @@ traced_call <- function(name, original) {
         if (name %in% c("max", "min")) paste0(" Use `p", name, "()`.")
       )
     }
-    (if (own || !name %in% names(traced_operations)) traceable(rule) else rule)(...)
+    if (own) {
+      masked <<- masked %||% traceable(rule)
+      return(masked(...))
+    }
+    if (name %in% names(traced_operations)) {
+      return(rule(...))
+    }
+    assign(name, tape$rules[[name]] %||% traceable(rule), tape$rules)(...)
   }
 }
 
@@ -166,5 +246,11 @@ traced_syntax <- list(
       abort("`[` can only pick columns by their numbers, as in `y_pred[, 1]`.")
     }
     traced_step("column", x, value = j)
+  },
+  `[<-` = function(x, ..., value) {
+    if (is_traced(x) || is_traced(value)) {
+      abort("`[<-` cannot change some rows alone. Use `ifelse()`.")
+    }
+    base::`[<-`(x, ..., value = value)
   }
 )

@@ -22,8 +22,8 @@ with the link that is shown.
    \code{"multinomial"} \tab Labels, or a column of counts for each \tab The log odds of each label \tab  \cr
    \code{"ordinal"} \tab An ordered factor \tab The place on a logistic scale \tab The cuts between labels \cr
    \code{"mvnormal"} \tab \code{cbind()} of numbers \tab Each mean \tab A full covariance \cr
-   \code{\link[=family_zero_inflated]{family_zero_inflated()}} \tab Counts with extra zeros \tab As its family \tab Also \code{zero} \cr
-   \code{\link[=family_hurdle]{family_hurdle()}} \tab Counts or numbers, with zeros apart \tab As its family \tab Also \code{zero} \cr
+   \code{\link[=family_zero_inflated]{family_zero_inflated()}} \tab Counts with extra zeros \tab Also a zero's log odds \tab As its family \cr
+   \code{\link[=family_hurdle]{family_hurdle()}} \tab Any amounts, with zeros apart \tab Also a zero's log odds \tab As its family \cr
    \code{\link[=family_joint]{family_joint()}} \tab \code{cbind()} of any responses \tab As each family \tab As each family \cr
    \code{\link[=family_choice]{family_choice()}} \tab 0 or 1 for each alternative \tab The utility \tab  \cr
    \code{\link[=family_custom]{family_custom()}} \tab One number or count \tab The first parameter \tab The other parameters \cr
@@ -31,8 +31,7 @@ with the link that is shown.
 
 
 A binomial response is 0 or 1, two labels, \code{cbind(yes, no)}, or proportions with their trials as
-\code{weights}. With \code{zero = "network"}, the log odds of a zero is another output of the expert. A row
-counts under a joint family even if some of its responses are missing.
+\code{weights}. A row counts under a joint family even if some of its responses are missing.
 
 An ordinal response is at most its \code{j}th label with chance \code{plogis(cut[j] - eta)}. The first cut
 is 0, so that the expert keeps its intercept: subtract that from the cuts to get those of
@@ -42,7 +41,7 @@ With \code{"mvnormal"}, \code{cbind(a, b) ~ 1} is model-based clustering. \code{
 classes one covariance.
 
 An offset and \code{shared} effects act on the first output. They are refused where no output comes
-first: for \code{"multinomial"}, \code{"mvnormal"} and joint families. \code{random = ~1} needs a single output.
+first: for \code{"multinomial"}, \code{"mvnormal"} and joint families. So is \code{random = ~1}.
 }
 \section{Censoring}{
 
@@ -51,6 +50,8 @@ interval, or with late entry. Its default family is \code{"weibull"}, and with \
 tobit regression. \link[=predict.nnmix_mixture]{predict()} gives survival and hazard curves, and its
 means, quantiles and draws are those of the time without censoring. With late entry, each class's
 likelihood is given that the row lasted until its entry, so the shares are those among entrants.
+Draws and residuals are given that too. A status may be a factor of two levels, of which the
+first means censored.
 }
 
 \section{As the loss of a plain network}{

@@ -8,7 +8,7 @@ family_choice(set, ...)
 }
 \arguments{
 \item{set}{A one-sided formula that names the occasion, such as \code{~ trip}. With groups, occasions
-may be numbered within each group.}
+may be numbered within each group, and \code{newdata} must then have the group's column too.}
 
 \item{...}{Not used. Anything given here is refused by name.}
 }

@@ -20,7 +20,8 @@ family_custom(
 }
 \arguments{
 \item{log_density}{A function of the response and then the parameters, by their names in \code{links}.
-It gives each row's log-density, with every constant.}
+It gives each row's log-density, with every constant. A total other than one is an error if it
+depends on the parameters, and otherwise a warning.}
 
 \item{links}{A named character vector with each parameter's link: \code{"identity"}, \code{"log"} or
 \code{"logit"}. The first parameter is the expert's output, and the rest are constants of a class.}
@@ -42,7 +43,8 @@ the first parameter.}
 
 \item{range}{Two numbers: the ends of a continuous response's range, which are not in it.}
 
-\item{start}{A named numeric vector: where the search for some of the parameters begins.}
+\item{start}{A named numeric vector: where the search for some of the parameters begins.
+The others begin at sizes that suit the response, whatever its units.}
 
 \item{name}{A string: what to call the family.}
 }
@@ -76,7 +78,9 @@ use:\tabular{ll}{
 
 
 It may assign to variables, call your own functions, and do anything at all with values that do
-not depend on its arguments. Any other call is an error that names it.
+not depend on its arguments, such as loop over them. Any other call is an error that names it.
+The arguments stand for all rows at once, so they cannot steer \code{if}, \code{for}, \code{while} or a
+recursion. One function may take 250,000 steps.
 
 The arithmetic is done as it is written. If a parameter can run to infinity, as a negative
 binomial's size does on Poisson counts, differences of huge terms lose their digits.

@@ -18,9 +18,9 @@ The responses are independent within a class, so it is the classes that tie them
 \code{cbind(a, b, c) ~ 1} and binomial responses this is latent class analysis.
 }
 \details{
-Any of a row's responses may be missing, and the row counts with those that it has. \code{cbind()}
-turns a factor into its codes, so give a binomial response as 0 and 1, or as \code{TRUE} and \code{FALSE}.
-Means, quantile residuals and the distribution function have a column for each response.
+Any of a row's responses may be missing, and the row counts with those that it has. Within
+\code{cbind()}, factors and text keep their labels, but a \code{Surv()} is refused. Means, quantile
+residuals and the distribution function have a column for each response.
 }
 \examples{
 fit_mixture(cbind(mpg, carb, am) ~ 1, mtcars,

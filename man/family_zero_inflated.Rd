@@ -5,15 +5,14 @@
 \alias{family_hurdle}
 \title{Families with extra zeros}
 \usage{
-family_zero_inflated(family, zero = "constant", ...)
+family_zero_inflated(family, zero = NULL, ...)
 
-family_hurdle(family, zero = "constant", ...)
+family_hurdle(family, zero = NULL, ...)
 }
 \arguments{
 \item{family}{A string, a \code{stats} family or a \code{\link[=family_custom]{family_custom()}}: see \link{families}.}
 
-\item{zero}{A string: \code{"constant"}, or \code{"network"} to make the chance of an extra zero another
-output of the expert.}
+\item{zero}{A string, \code{"constant"} or \code{"network"}; or \code{NULL} for the default above.}
 
 \item{...}{Not used. Anything given here is refused by name.}
 }
@@ -26,10 +25,14 @@ give a zero too. Behind a hurdle, \code{family} gives only values other than zer
 continuous: \code{family_hurdle("gamma")} suits spending or rainfall.
 }
 \details{
-With groups, each class has its own constant chance of a zero. Without them the data can hardly
-tell such chances apart, so the classes share one. \code{summary()} and \code{tidy()} list it as \code{zero}.
-With \code{zero = "network"}, a linear expert's coefficients for its log odds are named \code{zero:x}.
-An offset, and \code{shared} effects, act on \code{family} alone.
+By default the log odds of a zero follow the predictors, as in pscl: they are another output of
+the expert, and a linear expert's coefficients for them are named \code{zero:x}. With no predictors,
+or with \code{zero = "constant"}, the chance is a constant, which \code{summary()} and \code{tidy()} list as
+\code{zero}. An offset, \code{shared} effects and a random intercept act on \code{family} alone.
+
+With groups, each class has its own chance of a zero. Without them the data can hardly tell such
+chances from the classes' shares, so the classes have one constant, or linear experts one set of
+coefficients. \code{zero = "network"} gives each class its own regardless.
 }
 \examples{
 fit_mixture(count ~ spray, InsectSprays,

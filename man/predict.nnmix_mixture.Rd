@@ -94,8 +94,9 @@ missing value. Groups in \code{newdata} count as new, unless \code{given} holds 
 
 With groups, \code{"log_density"} does not sum to \code{\link[=logLik]{logLik()}}, which counts each group once. A binomial
 mean is a probability; its \code{"cdf"} and \code{"quantile"} count successes out of the row's trials. An
-ordinal mean is rows by labels, and its quantiles are the labels' numbers. With several
-responses, means, \code{"cdf"} and \code{"quantile"} have an axis for the responses.
+ordinal mean is rows by labels. Its quantiles are the labels themselves if those are numbers, and
+otherwise their places among the factor's levels. With several responses, means, \code{"cdf"} and
+\code{"quantile"} have an axis for the responses.
 }
 \examples{
 m <- fit_mixture(weight ~ Time | Chick, ChickWeight,

@@ -44,9 +44,9 @@ a response for each row. Under \code{fixed_effects} each group keeps its estimat
 A quantile residual is the normal quantile of the mixture's distribution function at the row's
 response, given its predictors alone (Dunn and Smyth, 1996). Under the right model these are
 standard normal, though rows of one group are not independent. For counts and labels they are
-randomised within the step, and for censored rows within their limits. Draws are not censored.
-Under \code{fixed_effects} a row has no distribution without its group's
-level, so it is taken given the group's other rows.
+randomised within the step, and for censored rows within their limits. Draws are not censored,
+but they come after any late entry that the rows have. Under \code{fixed_effects} a row has no
+distribution without its group's level, so it is taken given the group's other rows.
 }
 \examples{
 m <- fit_mixture(waiting ~ 1, faithful, k = 2, seed = 1, workers = 1)

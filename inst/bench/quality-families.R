@@ -47,7 +47,7 @@ family_cases <- list(
     formula <- art ~ fem + kid5 + ment
     model <- flexmix::FLXMRziglm(family = "poisson")
     list(
-      arguments = list(formula, data, family = family_zero_inflated("poisson")),
+      arguments = list(formula, data, family = family_zero_inflated("poisson", "constant")),
       peer = best_of_flexmix(formula, data, k = k + 1, model = model)
     )
   },

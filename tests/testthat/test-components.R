@@ -126,8 +126,7 @@ expect_exact_scores <- function(m, within) {
   direction <- rnorm(nrow(scores))
   along <- function(by) total(replace(part, "eta", list(part$eta + by * direction)))
   expect_close(sum(scores[, 2] * direction), (along(1e-5) - along(-1e-5)) / 2e-5, within)
-  parts <- variance_parts(m$structure, family_of(m))
-  for (position in which(parts %in% free_variance_parts(m$structure, m$model))) {
+  for (position in which(free_variances(m$structure, m$model))) {
     moved <- function(by) total(move_variance(part, m, position, by))
     expect_close(sum(scores[, 2 + position]), (moved(1e-5) - moved(-1e-5)) / 2e-5, within)
   }

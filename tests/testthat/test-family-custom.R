@@ -51,7 +51,9 @@ test_that("a custom mixture is the same on every backend, and can be saved", {
 test_that("editing the function makes a checkpoint stale", {
   folder <- withr::local_tempdir()
   own <- function(power, ...) {
-    family <- family_custom(function(y, center) -abs(y - center)^power, c(center = "identity"))
+    total <- 2 * gamma(1 + 1 / power)
+    density <- function(y, center) -abs(y - center)^power - log(total)
+    family <- family_custom(density, c(center = "identity"))
     coef(linear_mixture(mpg ~ wt, mtcars, 1, family, ...))
   }
   first <- own(2, checkpoint = folder)

@@ -175,7 +175,8 @@ test_that("one joint class is each response's own fit, to the rows that have it"
 test_that("without groups the classes share their chance of a zero, as in flexmix", {
   skip_without("flexmix")
   data <- response_data()
-  m <- linear_mixture(count ~ x, data, 2, family_zero_inflated("poisson"), restarts = 6)
+  family <- family_zero_inflated("poisson", "constant")
+  m <- linear_mixture(count ~ x, data, 2, family, restarts = 6)
   zero <- tidy(m)$estimate[tidy(m)$term == "zero"]
   expect_identical(zero[1], zero[2])
   start <- cbind(0.5 * (data$count == 0), predict(m, type = "posterior"))

@@ -43,10 +43,11 @@ property_cases <- function() {
     list("ordinal", rating = ratings),
     list("mvnormal", number = over_line(10, 0.1), other = over_line(5, 0.1)),
     list(family_zero_inflated("poisson"), count = counts),
+    list(family_zero_inflated("poisson", "constant"), count = counts),
     list(family_zero_inflated("negative_binomial", "network"), count = counts),
-    list(family_hurdle("negative_binomial"), count = counts),
+    list(family_hurdle("negative_binomial", "constant"), count = counts),
     list(family_hurdle("gamma", "network"), amount = with_zero(over_positive())),
-    list(family_hurdle("gaussian"), amount = with_zero(over_line(0.505))),
+    list(family_hurdle("gaussian", "constant"), amount = with_zero(over_line(0.505))),
     list(family_joint("student", "poisson"), heavy = over_line(0, 0.05), count = over_values(0:40)),
     list(logistic_family(), number = over_line(10)),
     list(own_count, count = counts),
@@ -64,8 +65,7 @@ expect_exact_derivatives <- function(m) {
   direction <- array(sin(seq_along(part$eta)), dim(part$eta))
   along <- function(by) total(replace(part, "eta", list(part$eta + by * direction)))
   expect_close(sum(scores[, outputs] * direction), (along(1e-5) - along(-1e-5)) / 2e-5, 1e-4)
-  parts <- variance_parts(m$structure, family_of(m))
-  for (position in which(parts %in% free_variance_parts(m$structure, m$model))) {
+  for (position in which(free_variances(m$structure, m$model))) {
     moved <- function(by) total(move_variance(part, m, position, by))
     expect_close(sum(scores[, max(outputs) + position]), (moved(1e-5) - moved(-1e-5)) / 2e-5, 1e-4)
   }

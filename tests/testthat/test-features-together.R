@@ -91,7 +91,7 @@ test_that("heaps, ratings and outliers are named in each measurement of any fami
   for (family in list("mvnormal", family_joint("gaussian"))) {
     expect_match(said(cbind(z, heaped) ~ x, family), "40% of the values of `heaped` are exactly 7")
     expect_match(said(cbind(y, wild) ~ x, family), "`wild` is far from all .* row 9 ")
-    expect_match(said(cbind(y, f) ~ x, family), "`f` takes only 4 values")
+    expect_match(said(cbind(y, f = as.integer(f)) ~ x, family), "`f` takes only 4 values")
   }
   expect_match(said(heaped * (z > -1) ~ x, family_hurdle("gaussian")), "are exactly 7")
   expect_no_match(said(y * (z > 0) ~ x, family_hurdle("gaussian")), "are exactly")
@@ -140,7 +140,7 @@ test_that("sparse rows can be monitored and explained, as their dense copy can",
 test_that("a hurdle converges on huge counts", {
   data <- transform(mixed_data(), y = round(1e12 * exp(x) + 1e6 * z) * (w > 1.4))
   m <- expect_no_warning(linear_mixture(y ~ x, data, 1, family = family_hurdle("poisson")))
-  expect_close(coef(m), c(log(1e12), 1), 1e-4)
+  expect_close(coef(m)[1:2], c(log(1e12), 1), 1e-4)
 })
 
 test_that("networks whose losses differ only in a setting are not ranked", {

@@ -14,7 +14,7 @@ std::unique_ptr<Component> make_component(const Response& response, const Kernel
   if (response.family->is_gaussian()) {
     return std::make_unique<GaussianGroups>(response, kernels, needs);
   }
-  if (structure.random != 1 || structure.serial || response.family->means() != 1) {
+  if (structure.random != 1 || structure.serial) {
     damaged("a mixture's structure does not suit its family");
   }
   return std::make_unique<QuadratureGroups>(response, kernels, needs);

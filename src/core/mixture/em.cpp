@@ -138,6 +138,8 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
   }
   if (best.is_null()) best = report(mixture, trace.back(), job.with_outputs, !job.validate);
   if constexpr (std::is_same_v<Model, Mixture>) {
+    // The likelihood also stops rising where a step cannot be taken. The slopes tell that apart.
+    if (job.patience == 0) best.add("slack", std::max(mixture.slack() - 100 * tolerance, 0.0));
     if (job.validate) best.add("group_scores", Value(mixture.held_out_scores()));
   }
   best.add("trace", Value(std::move(trace))).add("converged", converged ? 1 : 0);

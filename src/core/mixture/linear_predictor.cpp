@@ -3,6 +3,12 @@
 #include <cmath>
 
 namespace nnmix {
+namespace {
+
+constexpr int kMostHalvings = 40;
+constexpr double kNoGain = 1e-18;
+
+}  // namespace
 
 LinearPredictor::LinearPredictor(const Design& design, const Value& state,
                                  const Value& initial_bias, Index outputs,
@@ -34,11 +40,13 @@ void LinearPredictor::add_derivatives(Component& component, const Terms& terms, 
   double* factor = workspace(factor_, lanes);
   double* weighted = workspace(weighted_x_, lanes);
   std::fill(factor + rows, factor + lanes, 0);
-  for (Index a = derivatives.first_line; a < coefficients_.columns(); ++a) {
+  for (Index a = derivatives.first_line; a < derivatives.end_line; ++a) {
+    if (a == derivatives.skipped_line) continue;
     const Index a_start = (a - derivatives.first_line) * rank;
     kernels_.multiply(terms.score + a * lanes, weights_.data(), factor, rows);
     kernels_.dots({1, rank, lanes, factor, x_.data(), &derivatives.score[a_start], 0, true});
     for (Index b = derivatives.first_line; derivatives.information.rows() > 0 && b <= a; ++b) {
+      if (b == derivatives.skipped_line) continue;
       if (!component.choose_information(a, b, weights_.data())) continue;
       const Index b_start = (b - derivatives.first_line) * rank;
       for (Index j = 0; j < rank; ++j) {
@@ -75,8 +83,6 @@ double LinearPredictor::log_likelihood(const std::vector<WeightedResponse>& targ
 void LinearPredictor::improve_all(const std::vector<WeightedResponse>& targets, Index effort,
                                   Host& host) {
   constexpr Index kStepsPerEffort = 2;
-  constexpr int kMostHalvings = 40;
-  constexpr double kNoGain = 1e-18;
   // With this many coefficients the information is most of a step's cost, so it is used again for
   // as long as it predicts the steps' gains.
   constexpr Index kCostlySize = 40;
@@ -89,15 +95,18 @@ void LinearPredictor::improve_all(const std::vector<WeightedResponse>& targets, 
   for (Index taken = 0; size > 0 && taken < kStepsPerEffort * effort; ++taken) {
     const bool fresh = size < kCostlySize || !curvature_ || steps_since_fresh_ >= kMostReuses;
     const Index side = fresh ? size : 0;
-    Derivatives derivatives{first_line, std::vector<double>(size), Matrix(side, side)};
+    Derivatives derivatives{first_line, coefficients_.columns(), held_line_,
+                            std::vector<double>(size), Matrix(side, side)};
     const double before = log_likelihood(targets, &derivatives, host);
     if (fresh) curvature_.emplace(derivatives.information);
     steps_since_fresh_ = fresh ? 0 : steps_since_fresh_ + 1;
     const std::vector<double> step = curvature_->step(derivatives.score);
     const double promised = kernels_.dot(step.data(), derivatives.score.data(), size);
+    slack_ = promised;
     if (!(promised > kNoGain && std::isfinite(promised))) return curvature_.reset();
     // A step so small that rounding hides its gain is safe without a check.
     if (fresh && (quadratic || promised < 1e-11 * (1 + std::abs(before)))) {
+      if (quadratic) slack_ = 0;
       return kernels_.add_scaled(1, step.data(), coefficients_.column(first_line), size);
     }
     const double gain = climb(targets, step, before, fresh ? kMostHalvings : 1, host);
@@ -105,6 +114,41 @@ void LinearPredictor::improve_all(const std::vector<WeightedResponse>& targets, 
     if (!(std::abs(gain / promised - 0.5) < kMostMiss)) curvature_.reset();
     if (fresh ? gain < 0 : quadratic && curvature_) return;
   }
+}
+
+double LinearPredictor::improve_line(const std::vector<LinearPredictor*>& predictors,
+                                     const std::vector<WeightedResponse>& targets, Host& host) {
+  const Kernels<double>& kernels = predictors.front()->kernels_;
+  const Index line = predictors.front()->held_line_;
+  const Index rank = predictors.front()->design_.rank();
+  const auto visit = [&](const std::vector<double>& coefficients, Derivatives* derivatives) {
+    double sum = 0;
+    for (Index j = 0; j < length(predictors); ++j) {
+      std::copy_n(coefficients.data(), rank, predictors[j]->coefficients_.column(line));
+      sum += predictors[j]->log_likelihood({targets[j]}, derivatives, host);
+    }
+    return sum;
+  };
+  if (rank == 0) return 0;
+  // They differ only where a start has made them.
+  std::vector<double> start(rank);
+  for (const LinearPredictor* predictor : predictors) {
+    kernels.add_scaled(1 / static_cast<double>(predictors.size()),
+                       predictor->coefficients_.column(line), start.data(), rank);
+  }
+  Derivatives derivatives{line, line + 1, -1, std::vector<double>(rank), Matrix(rank, rank)};
+  const double before = visit(start, &derivatives);
+  const std::vector<double> step = newton_step(derivatives.information, derivatives.score);
+  const double promised = kernels.dot(step.data(), derivatives.score.data(), rank);
+  if (!(promised > kNoGain && std::isfinite(promised))) return promised;
+  double fraction = 1;
+  for (int trial = 0; trial < kMostHalvings; ++trial, fraction /= 2) {
+    std::vector<double> reached = start;
+    kernels.add_scaled(fraction, step.data(), reached.data(), rank);
+    if (visit(reached, nullptr) >= before - 1e-13 * std::abs(before)) return promised;
+  }
+  visit(start, nullptr);
+  return promised;
 }
 
 // Takes the step, halved until it does no harm. Returns the gain, or -1 if it took none.

@@ -23,6 +23,14 @@ class LinearPredictor : public Predictor {
   // Raises the sum of several log-likelihoods: how effects are shared among the classes.
   void improve_all(const std::vector<WeightedResponse>& targets, Index effort, Host& host);
 
+  // Leaves this output alone from now on: improve_line() moves it.
+  void hold(Index line) { held_line_ = line; }
+  // Gives the predictors one set of coefficients for their held output, which raises the sum of
+  // their log-likelihoods. Each has its own target. Returns the slack.
+  static double improve_line(const std::vector<LinearPredictor*>& predictors,
+                             const std::vector<WeightedResponse>& targets, Host& host);
+
+  double slack() const override { return slack_; }
   void predict(RowSpan rows, Matrix& outputs, Host& host) override;
   Matrix* coefficients() override { return &coefficients_; }
   Value state() const override;
@@ -30,6 +38,8 @@ class LinearPredictor : public Predictor {
  private:
   struct Derivatives {
     Index first_line;
+    Index end_line;
+    Index skipped_line;
     std::vector<double> score;
     Matrix information;  // empty if it is not wanted
   };
@@ -47,6 +57,8 @@ class LinearPredictor : public Predictor {
   Matrix coefficients_;  // rank by outputs
   std::optional<Curvature> curvature_;
   Index steps_since_fresh_ = 0;
+  Index held_line_ = -1;
+  double slack_ = 0;
   Buffer<double> x_;
   Buffer<double> eta_;
   Buffer<double> weights_;

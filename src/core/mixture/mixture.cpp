@@ -68,6 +68,9 @@ Mixture::Mixture(const MixtureData& data, const EmJob& job, Host& host)
     experts_.emplace_back(job.experts.at(j), saved["expert"], data.experts, row_plan_, data.rows,
                           response.outputs(), Random::from_seed(job.seed, j + 1), data.engines);
   }
+  for (Index member = 0; member < job.members; ++member) {
+    for (LinearPredictor* expert : pooled_experts(member)) expert->hold(data.family->common_mean());
+  }
   if (!job.gate.is_null()) {
     gate_family_ = make_family(Value(std::string("multinomial")), k);
     gate_.emplace(job.gate, job.state["gate"], data.gate, group_plan_, data.groups, k,
@@ -135,6 +138,37 @@ void Mixture::improve_shared(Index effort) {
   update_offset();
 }
 
+// One member of each expert, if they share the coefficients of a mean. Otherwise none.
+std::vector<LinearPredictor*> Mixture::pooled_experts(Index member) {
+  std::vector<LinearPredictor*> linear;
+  if (classes() == 1 || data_.family->common_mean() < 0) return linear;
+  for (CrossFit& expert : experts_) {
+    linear.push_back(dynamic_cast<LinearPredictor*>(&expert.member(member)));
+    if (linear.back() == nullptr) return {};
+  }
+  return linear;
+}
+
+void Mixture::improve_common_mean() {
+  for (Index member = 0; member < job_.members; ++member) {
+    const std::vector<LinearPredictor*> experts = pooled_experts(member);
+    if (experts.empty()) return;
+    std::vector<WeightedResponse> targets;
+    for (Index j = 0; j < classes(); ++j) {
+      targets.push_back(expert_target(j, row_plan_.training[member]));
+      if (targets[j].response.spread_output) targets[j].response.variance.log_spread = 0;
+    }
+    common_slack_ = LinearPredictor::improve_line(experts, targets, host_);
+    for (CrossFit& expert : experts_) expert.predict(member, host_);
+  }
+}
+
+double Mixture::slack() {
+  double sum = common_slack_ + variance_step_.slack() + (shared_ ? shared_->slack() : 0);
+  for (Index j = 0; j < parts(); ++j) sum += part(j).member(0).slack();
+  return sum;
+}
+
 void Mixture::weigh_classes() {
   const bool tied = job_.structure.ties_rows();
   for (Index j = 0; j < classes(); ++j) {
@@ -176,6 +210,7 @@ void Mixture::improve_means(Index effort) {
     part.improve(member, target, effort, host_);
     part.predict(member, host_);
   });
+  improve_common_mean();
   if (shared_) improve_shared(effort);
 }
 

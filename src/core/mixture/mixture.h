@@ -32,6 +32,9 @@ class Mixture {
   // The scored groups' log-likelihood; `reassign` also updates the responsibilities.
   double e_step(bool reassign);
 
+  // What the last M-step's slopes still promised: see Predictor::slack().
+  double slack();
+
   double scored_rows() const { return scored_rows_; }
   std::vector<double> class_sizes() const;  // in rows
   // The last E-step's log-density of each expert, then of the gate, summed over the scored groups
@@ -58,6 +61,8 @@ class Mixture {
   void for_each_member(Visit visit);
   void update_offset();
   void improve_shared(Index effort);
+  std::vector<LinearPredictor*> pooled_experts(Index member);
+  void improve_common_mean();
   void weigh_classes();
   void improve_means(Index effort);
   void improve_variances(VarianceStep& step, RowSpan rows, Index effort);
@@ -77,6 +82,7 @@ class Mixture {
   double total_rows_ = 0;
   double scored_rows_ = 0;
   Index m_steps_ = 0;
+  double common_slack_ = 0;  // of the family's common mean
 
   std::vector<CrossFit> experts_;
   std::vector<Response> responses_;

@@ -183,6 +183,19 @@ Variance VarianceStep::variance_at(const std::vector<double>& position, Index j,
   return variance;
 }
 
+// How far each parameter moves in a long step. A family's constant may be in the response's units.
+std::vector<double> VarianceStep::units_at(const std::vector<double>& position) const {
+  constexpr double kLargestLog = 16;
+  std::vector<double> units(size_, 1);
+  for (const std::vector<Index>& own : places_) {
+    for (Index other = structure_.constants_at(); other < structure_.others(); ++other) {
+      const Index place = own[other + 1];
+      if (place >= 0) units[place] = std::max(1.0, std::abs(position[place]) / kLargestLog);
+    }
+  }
+  return units;
+}
+
 // Gives the targets the variances at `position`. It also starts the curvature, if that is empty.
 VarianceStep::Point VarianceStep::evaluate(std::vector<double> position,
                                            std::vector<ClassTarget>& targets, Host& host) {
@@ -218,8 +231,9 @@ VarianceStep::Point VarianceStep::evaluate(std::vector<double> position,
       }
     }
   }
+  const std::vector<double> units = units_at(point.position);
   for (Index i = 0; fresh && i < size_; ++i) {
-    curvature_(i, i) += kRidge * curvature_(i, i) + kLeastCurvature;
+    curvature_(i, i) += kRidge * curvature_(i, i) + kLeastCurvature / (units[i] * units[i]);
   }
   add_prior(point, fresh ? &curvature_ : nullptr);
   return point;
@@ -254,9 +268,11 @@ bool VarianceStep::search_line(Point& point, std::vector<ClassTarget>& targets, 
   const std::vector<double> step = direction(point, targets[0].weighted.response.variance);
   const double promised = kernels_.dot(step.data(), point.slope.data(), size_);
   const double hidden = 1e-14 * std::abs(point.value);
+  slack_ = promised;
   if (!(promised > std::max(tolerance_ / 1000, hidden) && std::isfinite(promised))) return false;
   double widest = 0;
-  for (const double change : step) widest = std::max(widest, std::abs(change));
+  const std::vector<double> units = units_at(point.position);
+  for (Index i = 0; i < size_; ++i) widest = std::max(widest, std::abs(step[i]) / units[i]);
   const double farthest = kLongestStep / widest;
   double fraction = std::min(1.0, farthest);
   const Point start = point;

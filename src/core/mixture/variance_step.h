@@ -23,6 +23,8 @@ class VarianceStep {
                const Kernels<double>& kernels, double tolerance);
 
   std::vector<Variance> improve(std::vector<ClassTarget> targets, Index effort, Host& host);
+  // What the last step's slope promised: nothing at a stationary point.
+  double slack() const { return slack_; }
 
  private:
   struct Point {
@@ -34,6 +36,7 @@ class VarianceStep {
   bool is_common(Index parameter) const;
   void choose_prior(const std::vector<ClassTarget>& targets);
   Variance variance_at(const std::vector<double>& position, Index j, Variance variance) const;
+  std::vector<double> units_at(const std::vector<double>& position) const;
   Point evaluate(std::vector<double> position, std::vector<ClassTarget>& targets, Host& host);
   void shrink_effects(Point& point, Matrix* curvature) const;
   void add_prior(Point& point, Matrix* curvature) const;
@@ -48,6 +51,7 @@ class VarianceStep {
   // For each class, the place of each of Variance::flat() in the vector, or -1 if it has none.
   std::vector<std::vector<Index>> places_;
   Index size_ = 0;
+  double slack_ = 0;
   std::vector<double> prior_precision_;  // for each of Variance::flat()
   Matrix curvature_;                     // empty until it is known
 };

@@ -70,7 +70,8 @@ void QuadratureGroups::open_block(RowSpan block, const Outputs& outputs) {
   find_groups(*response_.panel, block, starts_);
   groups_.assign(starts_.size() - 1, {});
   outputs_.resize(response_.outputs() * lanes_);
-  for (Index line = 0; line < response_.outputs(); ++line) {
+  const Index given = response_.later_means == nullptr ? response_.outputs() : 1;
+  for (Index line = 0; line < given; ++line) {
     outputs.read(line, block.count, &outputs_[line * lanes_]);
   }
   shifted_ = outputs_;
@@ -149,11 +150,12 @@ Terms QuadratureGroups::evaluate(RowSpan block, const Outputs& outputs) {
   constexpr double kNegligible = 1e-30;  // a node this light may have scores that overflowed
   open_block(block, outputs);
   const Index variances = needs_.variance_score ? response_.structure.others() + 2 : 0;
-  const Index lines = 1 + std::max<Index>(variances, response_.spread_output ? 1 : 0);
+  const Index means = response_.family->means();
+  const Index lines = means + std::max<Index>(variances, response_.spread_output ? 1 : 0);
   sums_.assign((lines + 2) * lanes_, 0);
   double* log_density = sums_.data();
   double* score = log_density + lanes_;
-  double* by_root = score + (2 + response_.structure.random_at()) * lanes_;
+  double* by_root = score + (means + 1 + response_.structure.random_at()) * lanes_;
   std::vector<double> totals(groups_.size());
   for (const Node& node : nodes_) {
     const Terms terms = visit(node);
@@ -161,9 +163,9 @@ Terms QuadratureGroups::evaluate(RowSpan block, const Outputs& outputs) {
       const double mass = masses_[g];
       totals[g] += mass;
       for (Index line = 0; mass > kNegligible && line < lines; ++line) {
-        const double* own = line == 0 || variances == 0
+        const double* own = line < means || variances == 0
                                 ? terms.score + line * lanes_
-                                : terms.variance_score + (line - 1) * lanes_;
+                                : terms.variance_score + (line - means) * lanes_;
         for (Index i = first; i < end; ++i) score[line * lanes_ + i] += mass * own[i];
       }
       for (Index i = first; mass > kNegligible && variances > 0 && i < end; ++i) {
@@ -180,7 +182,7 @@ Terms QuadratureGroups::evaluate(RowSpan block, const Outputs& outputs) {
       }
     }
   });
-  return {lanes_, log_density, score, score + lanes_};
+  return {lanes_, log_density, score, score + means * lanes_};
 }
 
 bool QuadratureGroups::choose_information(Index a, Index b, const double* weights) {

@@ -17,6 +17,7 @@ class Wrapper : public Family {
 
   Index response_columns() const override { return base_->response_columns(); }
   Index means() const override { return base_->means(); }
+  Index common_mean() const override { return base_->common_mean(); }
   bool has_spread() const override { return base_->has_spread(); }
   bool has_shape() const override { return base_->has_shape(); }
   Index constants() const override { return base_->constants(); }

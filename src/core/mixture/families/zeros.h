@@ -19,11 +19,13 @@ class ExtraZeros : public Wrapper {
         hurdle_(specification["hurdle"].flag()),
         discrete_(specification["discrete"].flag()),
         modelled_(specification["modelled"].flag() ? 1 : 0),
-        common_(specification["common"].flag()) {
+        common_(specification["common"].flag()),
+        pooled_(specification["pooled"].flag()) {
     if (base().means() != 1 || (!hurdle_ && !discrete_)) damaged("a family takes no extra zeros");
   }
 
   Index means() const override { return 1 + modelled_; }
+  Index common_mean() const override { return modelled_ == 1 && pooled_ ? 1 : -1; }
   Index constants() const override { return base().constants() + 1 - modelled_; }
   bool is_common(Index constant) const override {
     return constant == base().constants() ? common_ : base().is_common(constant);
@@ -139,7 +141,8 @@ class ExtraZeros : public Wrapper {
   bool hurdle_;
   bool discrete_;
   Index modelled_;  // 0 or 1
-  bool common_;
+  bool common_;     // whether the classes share a constant chance
+  bool pooled_;     // whether they share a modelled one
 };
 
 }  // namespace nnmix
