@@ -21,11 +21,29 @@ link_function <- function(fit) {
 #'   `varies` one a row), `shape`, and the rest of its `variance`.
 #' @noRd
 class_parts <- function(mixture, rows, classes = seq_len(mixture$k)) {
+  family <- family_of(mixture)
+  line <- family$common_output
+  if (is.null(line) || all(linear_experts(mixture$model))) {
+    return(own_parts(mixture, family, rows, classes))
+  }
+  # Networks cannot share one output's weights, so the classes take the mean of theirs.
+  parts <- own_parts(mixture, family, rows, seq_len(mixture$k))
+  mean <- Reduce(`+`, Map(function(part, share) share * part$eta[, line], parts, mixture$shares))
+  lapply(parts[classes], function(part) {
+    part$eta[, line] <- mean
+    part
+  })
+}
+
+#' The same, from each class's expert alone
+#' @inheritParams class_parts
+#' @param family A list from `new_family()`: the mixture's.
+#' @noRd
+own_parts <- function(mixture, family, rows, classes) {
   shift <- mixture$link_scaling$center + as.vector(rows$offset %||% 0)
   for (j in which(!is.na(mixture$shared))) {
     shift <- shift + mixture$shared[[j]] * rows$shared[, j]
   }
-  family <- family_of(mixture)
   lapply(classes, function(j) {
     members <- fit_members(mixture$experts[[j]])
     if (!is.null(members)) {

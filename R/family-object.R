@@ -31,8 +31,7 @@
 #' @param columns A character vector that names the mean's columns, or `NULL` if it is one number.
 #' @param output_names The same for the columns of `eta`.
 #' @param free_outputs An integer vector: the outputs that a linear expert estimates. `NULL` is all.
-#' @param common_output An integer: the output whose coefficients are the same in all classes, if
-#'   all are linear. Or `NULL`.
+#' @param common_output An integer: the output that is the same in all classes. Or `NULL`.
 #' @param takes_offset,takes_random Flags: whether an offset or shared effects, and whether a random
 #'   intercept, can be added to the first output.
 #' @param takes_zeros,has_tails Flags: whether it can be given extra zeros, and be censored.

@@ -10,8 +10,9 @@
 #' `zero`. An offset, `shared` effects and a random intercept act on `family` alone.
 #'
 #' With groups, each class has its own chance of a zero. Without them the data can hardly tell such
-#' chances from the classes' shares, so the classes have one constant, or linear experts one set of
-#' coefficients. `zero = "network"` gives each class its own regardless.
+#' chances from the classes' shares, so the classes have the same: one constant, one set of
+#' coefficients, or the mean of their networks' log odds. `zero = "network"` gives each class its
+#' own regardless.
 #'
 #' @param family A string, a `stats` family or a [family_custom()]: see [families].
 #' @param zero A string, `"constant"` or `"network"`; or `NULL` for the default above.
@@ -48,7 +49,7 @@ with_extra_zeros <- function(name, family, zero) {
 #' @param base A list for `family_of()`.
 #' @param modelled A flag: whether the chance of a zero is an output. `NULL` until the data say.
 #' @param common A flag: whether a constant chance is the same in all classes.
-#' @param pooled A flag: whether linear experts have the same coefficients for that output.
+#' @param pooled A flag: whether that output is the same in all classes.
 #' @param hurdle A flag.
 #' @noRd
 zeros_family <- function(labels, base, modelled, common = FALSE, pooled = FALSE, hurdle = FALSE) {

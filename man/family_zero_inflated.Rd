@@ -31,8 +31,9 @@ or with \code{zero = "constant"}, the chance is a constant, which \code{summary(
 \code{zero}. An offset, \code{shared} effects and a random intercept act on \code{family} alone.
 
 With groups, each class has its own chance of a zero. Without them the data can hardly tell such
-chances from the classes' shares, so the classes have one constant, or linear experts one set of
-coefficients. \code{zero = "network"} gives each class its own regardless.
+chances from the classes' shares, so the classes have the same: one constant, one set of
+coefficients, or the mean of their networks' log odds. \code{zero = "network"} gives each class its
+own regardless.
 }
 \examples{
 fit_mixture(count ~ spray, InsectSprays,

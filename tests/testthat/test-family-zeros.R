@@ -62,6 +62,20 @@ test_that("without groups, linear classes have one model of the zeros", {
   expect_equal(attr(logLik(apart), "df"), 9)
 })
 
+test_that("so have networks, and the zeros do not distort their shares", {
+  data <- withr::with_seed(2, {
+    x <- rnorm(600)
+    large <- runif(600) < 0.3
+    data.frame(x, large, y = rbinom(600, 1, plogis(x)) * rgamma(600, 8, 8 / exp(2 * large)))
+  })
+  for (seed in 1:2) {
+    m <- fit_mixture(y ~ x, data, 2, family_hurdle("gamma"), seed = seed, workers = 1)
+    expect_close(m$shares[2], mean(data$large[data$y > 0]), 0.02)
+    at_zero <- predict(m, type = "posterior")[data$y == 0, 2]
+    expect_close(range(at_zero), m$shares[c(2, 2)], 1e-6)
+  }
+})
+
 test_that("a random intercept goes with a modelled chance of a zero", {
   data <- withr::with_seed(2, {
     id <- rep(1:60, each = 6)

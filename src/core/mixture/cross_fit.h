@@ -35,6 +35,8 @@ class CrossFit {
   void predict_mean(Host& host);
 
   const Matrix& outputs() const { return outputs_; }
+  // For outputs that are worked out from several parts'. They last until the next prediction.
+  double* overwrite(Index line) { return outputs_.column(line); }
   Predictor& member(Index number) { return *members_[number]; }
   Value state() const;
 

@@ -40,7 +40,7 @@ class Family {
   virtual Index means() const { return 1; }
   // How many of the first means a linear model leaves at zero, as a reference for the rest.
   virtual Index reference_means() const { return 0; }
-  // The mean whose coefficients are the same in all classes, if all are linear. Or -1.
+  // The mean that is the same in all classes, or -1.
   virtual Index common_mean() const { return -1; }
   virtual bool has_spread() const { return false; }
   virtual bool has_shape() const { return false; }

@@ -163,6 +163,17 @@ void Mixture::improve_common_mean() {
   }
 }
 
+// Networks cannot share one output's weights, so the classes take the mean of theirs.
+void Mixture::average_common_mean() {
+  const Index line = data_.family->common_mean();
+  if (line < 0 || classes() == 1 || !pooled_experts(0).empty()) return;
+  for (const Row i : row_plan_.active) {
+    double mean = 0;
+    for (Index j = 0; j < classes(); ++j) mean += shares_[j] * experts_[j].outputs()(i, line);
+    for (CrossFit& expert : experts_) expert.overwrite(line)[i] = mean;
+  }
+}
+
 double Mixture::slack() {
   double sum = common_slack_ + variance_step_.slack() + (shared_ ? shared_->slack() : 0);
   for (Index j = 0; j < parts(); ++j) sum += part(j).member(0).slack();
@@ -242,6 +253,7 @@ void Mixture::fill_log_shares() {
 double Mixture::e_step(bool reassign) {
   const Kernels<double>& kernels = data_.kernels.for_double;
   const Index k = classes();
+  average_common_mean();
   for_each_class(host_, k, length(row_plan_.active), [this](Index j) { sum_log_densities(j); });
   fill_log_shares();
 

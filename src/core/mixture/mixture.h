@@ -63,6 +63,7 @@ class Mixture {
   void improve_shared(Index effort);
   std::vector<LinearPredictor*> pooled_experts(Index member);
   void improve_common_mean();
+  void average_common_mean();
   void weigh_classes();
   void improve_means(Index effort);
   void improve_variances(VarianceStep& step, RowSpan rows, Index effort);
