@@ -23,6 +23,7 @@ finish_choice <- function(search) {
     rows = sum(search$fold %in% search$screening),
     network = search$job$open
   )
+  fit$choice$units <- held_out_units(search)
   in_standard_order(with_format(fit))
 }
 
@@ -56,7 +57,7 @@ refitted_network <- function(search) {
 #' @return A list of numeric vectors: `shares`, which sum to one, and calibrating `factors`.
 #' @noRd
 blend_candidates <- function(search) {
-  rows <- held_out_rows(search, seq_len(choice_policy$folds))
+  rows <- held_out_rows(search, seq_len(search$folds))
   links <- lapply(search$members[search$kept], held_out_link)
   factors <- vapply(links, calibration, 0, search = search, rows = rows)
   link_of <- function(shares) Reduce(`+`, Map(`*`, links, shares * factors)[shares > 0])
@@ -83,7 +84,7 @@ ensemble_fit <- function(search, shares) {
   branches <- list()
   for (number in used) {
     own <- do.call(c, lapply(search$members[[number]], `[[`, "branches"))
-    branches <- c(branches, lapply(own, scale_output, shares[number] / choice_policy$folds))
+    branches <- c(branches, lapply(own, scale_output, shares[number] / search$folds))
   }
   linear <- vapply(branches, function(branch) length(branch$layers) == 1, NA)
   if (any(linear)) {

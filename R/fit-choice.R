@@ -27,14 +27,16 @@ takes_indexed_factors <- function(object, options) {
 #' @param jobs A list of jobs from `new_fit_job()`.
 #' @param data A list from `training_data()`.
 #' @param run A function from `with_runner()`.
+#' @param check A flag: whether to test the first choice on held-out clusters. One speaks for all.
 #' @return A list of fits and error conditions.
 #' @noRd
-train_networks <- function(jobs, data, run) {
+train_networks <- function(jobs, data, run, check = TRUE) {
   fits <- vector("list", length(jobs))
   open <- which(!vapply(jobs, function(job) is.null(job$open), NA))
   # A few at a time, since each search holds all its members until it ends.
   for (group in split(open, (seq_along(open) - 1) %/% 16)) {
-    fits[group] <- run_choices(lapply(jobs[group], new_choice, data), data, run)
+    searches <- lapply(jobs[group], new_choice, data)
+    fits[group] <- run_choices(searches, data, run, check && group[1] == open[1])
   }
   plain <- vapply(fits, is.null, NA)
   fits[plain] <- Map(
@@ -57,10 +59,12 @@ new_choice <- function(job, data) {
   fit <- job$fit
   rows <- job$core$plan$rows %||% seq_len(nrow(data$x))
   rows <- rows[training_weights(fit, data, rows, job$core$plan$class_weights) > 0]
-  folds <- choice_policy$folds
-  fold <- deal_folds(data, rows, folds, fit$seed)
+  fold <- deal_folds(data, rows, choice_policy$folds, fit$seed)
+  distinct <- attr(fold, "distinct")
+  folds <- min(choice_policy$folds, distinct)
   codes <- length(fit$blueprint$indexed)
-  if (attr(fold, "distinct") < choice_policy$fewest_rows) {
+  named <- !is.null(data$group)
+  if (folds < 2 || (if (named) length(rows) else distinct) < choice_policy$fewest_rows) {
     return(if (codes > 0) new_condition("There are too few rows for factors with so many levels."))
   }
   list(
@@ -68,7 +72,9 @@ new_choice <- function(job, data) {
     template = job$open$template,
     rows = rows,
     fold = as.vector(fold),
-    screening = seq_len(min(folds, ceiling(folds * choice_policy$screening_rows / length(rows)))),
+    folds = folds,
+    group = data$group[rows],
+    screening = screening_folds(folds, if (named) distinct else length(rows)),
     seeds = draw_seeds(folds + 1, fit$seed, "starts"),
     columns = if (is.null(job$open$template$hidden)) {
       y <- if (!predicts_labels(fit)) encode_response(fit, data$y, nrow(data$x), data$y_name)
@@ -80,6 +86,15 @@ new_choice <- function(job, data) {
     scores = double(),
     kept = integer()
   )
+}
+
+#' The first folds, as many as hold out enough to judge by
+#' @param folds An integer: how many there are.
+#' @param count An integer: the independent rows or units in all.
+#' @param enough A number: how many of them are wanted.
+#' @noRd
+screening_folds <- function(folds, count, enough = choice_policy$screening_rows) {
+  seq_len(min(folds, ceiling(folds * enough / count)))
 }
 
 #' A search's stages
@@ -122,9 +137,16 @@ choice_stages <- function(search) {
 #' @inheritParams train_networks
 #' @return A list with a fit in the place of each search, or the error that ended it.
 #' @noRd
-run_choices <- function(searches, data, run) {
+run_choices <- function(searches, data, run, check) {
   going <- function() which(vapply(searches, function(one) is.list(one) && !is.object(one), NA))
   attempt <- function(code) tryCatch(code, nnmix_error = identity)
+  finish <- function(search, check) {
+    fit <- finish_choice(search)
+    if (check) {
+      check_choice_on_clusters(search, fit, data, run)
+    }
+    fit
+  }
   stage <- 0
   while (length(live <- going()) > 0) {
     stage <- stage + 1
@@ -137,16 +159,17 @@ run_choices <- function(searches, data, run) {
     results <- if (any(lengths(jobs) > 0)) run(do.call(c, jobs), "Choosing networks")
     results <- split(as.list(results), factor(rep(live, lengths(jobs)), live))
     searches[live] <- Map(
-      function(search, own, jobs, results) {
+      function(search, own, jobs, results, check) {
         attempt({
           search <- own[[stage]]$absorb(add_members(search, jobs, results, data$x))
-          if (stage == length(own)) finish_choice(search) else search
+          if (stage == length(own)) finish(search, check) else search
         })
       },
       searches[live],
       stages,
       jobs,
-      results
+      results,
+      check & live == 1
     )
   }
   searches
@@ -174,7 +197,7 @@ add_candidates <- function(search, candidates) {
   candidates <- Filter(function(new) !any(vapply(known, identical, NA, settings(new))), candidates)
   added <- length(known) + seq_along(candidates)
   search$candidates[added] <- candidates
-  search$members[added] <- list(vector("list", choice_policy$folds))
+  search$members[added] <- list(vector("list", search$folds))
   search$kept <- c(search$kept, added)
   plan_trials(search, added, search$screening)
 }
@@ -183,7 +206,7 @@ add_candidates <- function(search, candidates) {
 #' @inheritParams choice_stages
 #' @noRd
 plan_other_folds <- function(search) {
-  search <- plan_trials(search, search$kept, seq_len(choice_policy$folds))
+  search <- plan_trials(search, search$kept, seq_len(search$folds))
   lacking <- vapply(unlist(search$members[search$kept], FALSE), is.null, NA)
   search$trials <- search$trials[lacking, ]
   search
@@ -248,7 +271,7 @@ score_candidate <- function(search, number) {
     search$kept <- c(search$kept, number)
   }
   search$candidates[[number]] <- replace(candidate, "last_epoch", best)
-  search$members[[number]] <- vector("list", choice_policy$folds)
+  search$members[[number]] <- vector("list", search$folds)
   search$scores[number] <- score - (curve[length(curve)] - curve[best])
   search
 }
@@ -278,6 +301,13 @@ held_out_rows <- function(search, folds) {
   unlist(lapply(folds, function(fold) search$rows[search$fold == fold]))
 }
 
+#' How many units the screening folds hold out, or `NULL` if the formula names none
+#' @inheritParams choice_stages
+#' @noRd
+held_out_units <- function(search) {
+  if (!is.null(search$group)) length(unique(search$group[search$fold %in% search$screening]))
+}
+
 #' @inheritParams choice_stages
 #' @noRd
 keep_best <- function(search) {
@@ -298,7 +328,8 @@ keep_best_linear <- function(search) {
 #' @noRd
 drop_losers <- function(search) {
   scores <- search$scores[search$kept]
-  margin <- 2 * abs(min(scores)) / sqrt(sum(search$fold %in% search$screening))
+  held <- held_out_units(search) %||% sum(search$fold %in% search$screening)
+  margin <- 2 * abs(min(scores)) / sqrt(held)
   complete <- vapply(search$members[search$kept], function(own) all(lengths(own) > 0), NA)
   search$kept <- search$kept[complete | scores <= min(scores) + margin]
   search

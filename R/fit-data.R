@@ -8,7 +8,8 @@
 #' @param index A flag: whether a new blueprint may turn factors with very many levels into codes.
 #' @param sparse A flag: whether a sparse matrix may stay sparse.
 #' @return A list: `x` (checked), `y` (not yet), `weights`, `y_name`, and for a formula its
-#'   `blueprint`, its model `frame`, the rows `kept`, and how many `rows` there were.
+#'   `blueprint`, its model `frame`, the rows `kept`, how many `rows` there were, and with `| id`
+#'   each kept row's `group`, as a number.
 #' @noRd
 training_data <- function(
   x,
@@ -46,9 +47,12 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action, ind
   if (!is.null(data)) {
     data <- check_data_frame(data)
   }
+  group <- blueprint$group
   if (!is.null(formula)) {
-    terms <- network_terms(formula, data)
-    variables <- gather_variables(list(formula[[2]], terms), data, environment(formula))
+    parts <- network_terms(formula, data)
+    terms <- parts$terms
+    group <- parts$group
+    variables <- gather_variables(c(list(formula[[2]], terms), group), data, environment(formula))
     data <- variables$data
     same <- identical(all.names(formula[[2]]), all.names(blueprint$response)) &&
       identical(labels(terms), labels(blueprint$terms))
@@ -69,8 +73,9 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action, ind
   }
   data <- plain_frame(data[intersect(
     names(data),
-    c(all.vars(response), all.vars(blueprint$terms %||% terms))
+    c(all.vars(response), all.vars(blueprint$terms %||% terms), all.vars(group))
   )])
+  unit <- evaluate_units(group, data, if (is.null(formula)) constants else variables$constants)
   y <- evaluate_response(
     blueprint$fixed_response %||% response,
     data,
@@ -80,16 +85,20 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action, ind
   frame <- model_frame(blueprint$terms %||% terms, data, constants, is.null(blueprint))
   y_name <- deparse1(response)
   kept <- complete_rows(
-    stats::setNames(list(y, frame), c(y_name, "")),
+    stats::setNames(list(y, frame, unit), c(y_name, "", deparse1(group))),
     seq_len(nrow(data)),
     na_action %||% if (!is.null(blueprint$fills)) "na.pass",
-    fillable = c(FALSE, is.null(blueprint) || !is.null(blueprint$fills))
+    fillable = c(FALSE, is.null(blueprint) || !is.null(blueprint$fills), FALSE)
   )
   frame <- take_table_rows(frame, kept)
   used <- take_rows(y, kept)
   if (is.null(blueprint)) {
     screen_column(used, y_name, "response")
     blueprint <- new_blueprint(frame, variables, FALSE, keeps_gaps(na_action), index)
+    blueprint$group <- group
+    if (length(unique(unit[kept])) == 1) {
+      abort("`", deparse1(group), "` names only one unit, so none can be held out. Leave it out.")
+    }
     blueprint$response <- stats::makepredictcall(y, response)
     fixed <- row_wise_call(blueprint$response, y, data, formula_environment(constants))
     blueprint$fixed_response <- if (!identical(fixed, blueprint$response)) fixed
@@ -103,28 +112,43 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action, ind
     blueprint = blueprint,
     frame = frame,
     kept = as.vector(kept),
+    group = if (!is.null(unit)) value_ids(unit[kept]),
     weights = check_weights(sample_weight, nrow(data), "sample_weight")[kept],
     rows = nrow(data)
   )
 }
 
+#' Each row's unit
+#' @param group A call or a name: what follows `|`. Or `NULL`, which is then returned.
+#' @inheritParams evaluate_column
+#' @noRd
+evaluate_units <- function(group, data, constants) {
+  if (is.null(group)) {
+    return(NULL)
+  }
+  unit <- plain_column(evaluate_column(group, data, constants), deparse1(group))
+  if (NCOL(unit) > 1) {
+    abort("`", deparse1(group), "` must be one column, which names each row's unit.")
+  }
+  unit
+}
+
 #' @inheritParams training_data
+#' @return A list: the predictors' `terms`, and the `group` that follows `|`, if any.
 #' @noRd
 network_terms <- function(formula, data) {
   if (!inherits(formula, "formula") || length(formula) != 3) {
     abort("`formula` must have a response and predictors, as in `y ~ x`.")
   }
-  if (!is.null(split_group(formula)$group)) {
-    abort("Groups (`| id`) are for `fit_mixture()`.")
-  }
-  terms <- predictor_terms(formula, data)
+  parts <- split_group(formula)
+  terms <- predictor_terms(parts$formula, data, all.vars(parts$group))
   if (length(labels(terms)) == 0) {
     abort("`formula` has no predictors.")
   }
   if (!is.null(attr(terms, "offset"))) {
     abort("`fit()` takes no `offset()`. Use `fit_mixture()` with `k = 1`.")
   }
-  terms
+  list(terms = terms, group = parts$group)
 }
 
 #' Rows to score a network on, or to take a step with, in the core's form
@@ -134,6 +158,8 @@ network_terms <- function(formula, data) {
 #' @noRd
 scoring_data <- function(object, x, y, sample_weight = NULL, shares = NULL) {
   blueprint <- object$blueprint
+  # Nothing is held out of these rows, so they need not name their units.
+  blueprint$group <- NULL
   data <- if (is.null(blueprint)) {
     array_data(match_columns(x, object$input_names), y, sample_weight, sparse = TRUE)
   } else if (is.data.frame(x) && !is.null(y)) {

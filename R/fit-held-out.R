@@ -1,11 +1,11 @@
 # Folds, and the loss on the rows that they hold out.
 
-#' Deal rows into folds. Copies of a row share one, and each label is spread over all.
+#' Deal rows into folds. A unit, or copies of a row, share one, and each label is spread over all.
 #' @param data A list from `training_data()`.
 #' @param rows An integer vector: the rows to deal.
 #' @param folds An integer: how many.
 #' @param seed An integer.
-#' @return An integer vector like `rows`, with the number of `distinct` rows as an attribute.
+#' @return An integer vector like `rows`, whose attribute `distinct` counts the rows or units.
 #' @noRd
 deal_folds <- function(data, rows, folds, seed) {
   copies <- row_copies(data, rows, list(format_1 = FALSE)) %||% rows
@@ -13,9 +13,16 @@ deal_folds <- function(data, rows, folds, seed) {
   labels <- labels_of(data$y)
   strata <- if (is.null(labels)) 0 * first else label_codes(data$y[rows[first]], labels, "y")
   turns <- order(strata, draw_uniform(length(first), seed, "folds"))
-  fold <- replace(first, turns, rep_len(seq_len(folds), length(first)))
+  fold <- replace(first, turns, (seq_along(first) - 1L) %% as.integer(folds) + 1L)
   structure(fold[match(copies, copies[first])], distinct = length(first))
 }
+
+#' Blocks of rows whose mean losses are independent, so that their spread gives a standard error
+#' @param rows An integer vector.
+#' @param group A vector like `rows`, whose groups stay whole. Or `NULL`.
+#' @param most An integer: the most blocks.
+#' @noRd
+scoring_blocks <- function(rows, group, most) split(rows, value_ids(group %||% rows) %% most)
 
 #' A network's predictions for some rows, on the link scale
 #' @param source A list from `model_source()`.
@@ -56,4 +63,12 @@ link_scorer <- function(job, data) {
     )
     native(cpp_session_evaluate(source, scored))$loss
   }
+}
+
+#' The same, but a network that takes its weights as relative is scored like one that does not
+#' @inheritParams link_scorer
+#' @noRd
+absolute_scorer <- function(job, data) {
+  job$core$plan$weight_unit <- NULL
+  link_scorer(job, data)
 }

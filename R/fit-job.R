@@ -149,7 +149,8 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
     own,
     options$validation_split,
     object$split_seed,
-    row_copies(data, own, options)
+    row_copies(data, own, options),
+    held_out_noun(data)
   )
   object <- bind_network(object, data, parts$rows, options)
   object <- bind_callback_data(object, data, parts, options)

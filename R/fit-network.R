@@ -12,6 +12,12 @@
 #' `epochs`, `steps`, `batch_size`, validation rows, callbacks or an optimiser trains one network
 #' instead.
 #'
+#' If several rows come from each unit, such as a person or a site, write `y ~ x | id`. Units are
+#' then held out whole, in that choice and by `validation_split`, so the held-out loss is that of
+#' new units. `id` is no predictor: `.` leaves it out, and `predict()` does not need it. Without it,
+#' if the predictors identify clusters of rows and the chosen network does much worse on held-out
+#' clusters, a warning gives both losses.
+#'
 #' Fitting a fit goes on from its weights, optimiser state, callback state, scaling and (unless
 #' `seed` is given) random stream. So four epochs and then six give the same bits as ten. An epoch
 #' that was cut short is finished first, and counts as one of `epochs`.

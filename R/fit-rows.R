@@ -5,8 +5,9 @@
 #' @param split A number: the share held out.
 #' @param seed An integer, to hold out rows at random; `NULL` takes the last ones.
 #' @param copies A vector like `rows`, with one value for those that stay together. Or `NULL`.
+#' @param what A string: what a message calls the rows that stay together.
 #' @noRd
-split_rows <- function(rows, split, seed, copies) {
+split_rows <- function(rows, split, seed, copies, what = "distinct row") {
   if (split == 0) {
     return(list(rows = rows))
   }
@@ -18,7 +19,7 @@ split_rows <- function(rows, split, seed, copies) {
       "`validation_split = ",
       split,
       "` of ",
-      counted(distinct, if (distinct < length(rows)) "distinct row" else "row"),
+      counted(distinct, if (distinct < length(rows)) what else "row"),
       " leaves none to train on or none to validate on."
     )
   }
@@ -28,12 +29,15 @@ split_rows <- function(rows, split, seed, copies) {
   list(rows = rows[kept], validation_rows = rows[!kept])
 }
 
-#' Which of a job's rows are copies, and would flatter the validation loss if they were parted
+#' Which of a job's rows would flatter the held-out loss if they were parted: a unit's, or copies
 #' @inheritParams bind_network
 #' @param rows An integer vector: the job's rows, validation included.
-#' @return A vector like `rows`, in which copies share a value. Or `NULL`, if there are none.
+#' @return A vector like `rows`, in which such rows share a value. Or `NULL`, if there are none.
 #' @noRd
 row_copies <- function(data, rows, options) {
+  if (!is.null(data$group)) {
+    return(data$group[rows])
+  }
   if (options$format_1) {
     return(NULL)
   }
@@ -43,6 +47,11 @@ row_copies <- function(data, rows, options) {
   }
   found %||% if (is.unsorted(rows, strictly = TRUE)) rows
 }
+
+#' What a message calls the rows that stay together
+#' @inheritParams bind_network
+#' @noRd
+held_out_noun <- function(data) if (is.null(data$group)) "distinct row" else "unit"
 
 #' The size of a typical row's weight, by which training divides them all
 #'

@@ -7,9 +7,13 @@
 #' Copies of a row share a fold, and each label is spread over the folds. A [net_mlp()] that leaves
 #' something open chooses it anew inside each fold, so its score is honest too.
 #'
+#' With `y ~ x | id`, each unit's rows share a fold, and the standard errors count units, not rows.
+#' Without it, a warning says if the predictors identify clusters of rows on which, held out whole,
+#' the best network does much worse.
+#'
 #' @param networks A list of networks that have not been fitted, with one kind of loss.
-#' @param formula,data A formula and a data frame.
-#' @param folds A whole number of at least 2.
+#' @param formula,data A formula, which may end in `| id`, and a data frame.
+#' @param folds A whole number of at least 2. With `| id`, at most the number of units.
 #' @inheritParams fit_many
 #' @return A list of class `nnmix_network_selection`. `$best` is a fit, and `$table` has a row for
 #'   each network:
@@ -59,21 +63,22 @@ select_network <- function(
     whole <- lapply(seq_along(networks), job_of)
     shared <- comparable_data(whole, data, options[[1]])
     fold <- deal_folds(data, seq_len(nrow(data$x)), folds, seed)
-    if (attr(fold, "distinct") < 2 * folds) {
-      abort(
-        "The data have too few distinct rows (",
-        attr(fold, "distinct"),
-        ") for ",
-        folds,
-        " `folds`."
-      )
+    if (attr(fold, "distinct") < if (is.null(data$group)) 2 * folds else folds) {
+      what <- paste0(held_out_noun(data), "s (", attr(fold, "distinct"), ")")
+      abort("The data have too few ", what, " for ", folds, " `folds`.")
     }
     settings <- c(call_record(whole, options[[1]]), list(folds))
     with_runner(backend, "fits", shared, settings, function(run) {
       table <- race_networks(job_of, length(networks), data, as.vector(fold), run)
-      best <- train_networks(whole[table$chosen], data, run)[[1]]
+      chosen <- which(table$chosen)
+      best <- train_networks(whole[chosen], data, run)[[1]]
       if (inherits(best, "error")) {
         stop(best)
+      }
+      # A network that chose for itself has been checked already.
+      if (is.null(best$choice)) {
+        own_job <- function(rows) job_of(chosen, rows)
+        check_selection_on_clusters(own_job, table$held_out[chosen], data, folds, seed, run)
       }
       labels <- names(networks) %||% character(length(networks))
       table <- cbind(network = ifelse(nzchar(labels), labels, seq_along(labels)), table)
@@ -108,15 +113,16 @@ comparable_data <- function(jobs, data, options) {
 #' @return The table of `select_network()`, without the networks' names.
 #' @noRd
 race_networks <- function(job_of, count, data, fold, run) {
-  # Rows are scored in blocks, whose spread gives the standard errors.
-  blocks <- lapply(split(seq_along(fold), fold), function(rows) split(rows, seq_along(rows) %% 20))
+  blocks <- lapply(split(seq_along(fold), fold), function(rows) {
+    scoring_blocks(rows, data$group[rows], 20)
+  })
   block_fold <- rep(seq_along(blocks), lengths(blocks))
   sizes <- lengths(unlist(blocks, FALSE, FALSE))
   losses <- matrix(NA_real_, length(sizes), count)
   live <- seq_len(count)
   for (held in seq_along(blocks)) {
     jobs <- lapply(live, job_of, which(fold != held))
-    fits <- train_networks(jobs, data, run)
+    fits <- train_networks(jobs, data, run, FALSE)
     failed <- vapply(fits, inherits, NA, "error")
     if (all(failed)) {
       stop(fits[[1]])
@@ -148,9 +154,7 @@ race_networks <- function(job_of, count, data, fold, run) {
 #' @inheritParams train_networks
 #' @noRd
 block_losses <- function(fit, job, data, blocks) {
-  # Networks that take the weights as relative are scored like those that do not.
-  job$core$plan$weight_unit <- NULL
-  score <- link_scorer(job, data)
+  score <- absolute_scorer(job, data)
   link <- link_of_rows(model_source(fit), data$x, unlist(blocks, use.names = FALSE))
   block <- rep(seq_along(blocks), lengths(blocks))
   vapply(seq_along(blocks), function(i) score(link[block == i, , drop = FALSE], blocks[[i]]), 0)

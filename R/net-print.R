@@ -52,6 +52,7 @@ print_choice <- function(choice) {
     counted(nrow(choice$table), "candidate"),
     ", compared on ",
     counted(choice$rows, "held-out row"),
+    if (!is.null(choice$units)) paste(" of", counted(choice$units, "whole unit")),
     ":"
   ))
   used <- choice$table[choice$table$share > 0, ]

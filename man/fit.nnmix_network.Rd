@@ -102,6 +102,12 @@ With a formula, a \code{\link[=net_mlp]{net_mlp()}} has whatever it leaves open 
 \code{epochs}, \code{steps}, \code{batch_size}, validation rows, callbacks or an optimiser trains one network
 instead.
 
+If several rows come from each unit, such as a person or a site, write \code{y ~ x | id}. Units are
+then held out whole, in that choice and by \code{validation_split}, so the held-out loss is that of
+new units. \code{id} is no predictor: \code{.} leaves it out, and \code{predict()} does not need it. Without it,
+if the predictors identify clusters of rows and the chosen network does much worse on held-out
+clusters, a warning gives both losses.
+
 Fitting a fit goes on from its weights, optimiser state, callback state, scaling and (unless
 \code{seed} is given) random stream. So four epochs and then six give the same bits as ten. An epoch
 that was cut short is finished first, and counts as one of \code{epochs}.

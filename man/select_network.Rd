@@ -21,9 +21,9 @@ select_network(
 \arguments{
 \item{networks}{A list of networks that have not been fitted, with one kind of loss.}
 
-\item{formula, data}{A formula and a data frame.}
+\item{formula, data}{A formula, which may end in \verb{| id}, and a data frame.}
 
-\item{folds}{A whole number of at least 2.}
+\item{folds}{A whole number of at least 2. With \verb{| id}, at most the number of units.}
 
 \item{...}{Further arguments of \link[=fit.nnmix_network]{fit()}, by name, for every job.}
 
@@ -61,6 +61,10 @@ is dropped. The one with the lowest held-out loss is then trained on all rows.
 \details{
 Copies of a row share a fold, and each label is spread over the folds. A \code{\link[=net_mlp]{net_mlp()}} that leaves
 something open chooses it anew inside each fold, so its score is honest too.
+
+With \code{y ~ x | id}, each unit's rows share a fold, and the standard errors count units, not rows.
+Without it, a warning says if the predictors identify clusters of rows on which, held out whole,
+the best network does much worse.
 }
 \examples{
 networks <- list(line = net_linear(), curve = net_mlp(4, "tanh", penalty = 0.1))

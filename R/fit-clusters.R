@@ -1,0 +1,103 @@
+# A held-out row flatters a network that has seen the rest of its unit. Without `| id` the data are
+# ambiguous, since a designed experiment repeats its predictors too. So the fit is left as it is,
+# and is scored again with whole clusters held out.
+
+#' Folds that hold out whole the clusters which the predictors identify
+#' @inheritParams deal_folds
+#' @return A list of integer vectors like `rows`: `fold` and `cluster`. `NULL` if there are no
+#'   clusters, or if the user has named the units.
+#' @noRd
+cluster_folds <- function(data, rows, folds, seed) {
+  if (!is.null(data$group)) {
+    return(NULL)
+  }
+  copies <- row_copies(data, rows, list(format_1 = FALSE)) %||% rows
+  data$group <- predictor_clusters(data$frame, rows[!duplicated(copies)])
+  if (!is.null(data$group)) {
+    list(fold = as.vector(deal_folds(data, rows, folds, seed)), cluster = data$group[rows])
+  }
+}
+
+#' Score the main candidate of a finished search on held-out clusters, and warn if it fails there
+#' @param search A list from `new_choice()`, after its last stage.
+#' @param fit The fit that it ended in.
+#' @inheritParams train_networks
+#' @noRd
+check_choice_on_clusters <- function(search, fit, data, run) {
+  dealt <- cluster_folds(data, search$rows, search$folds, fit$seed)
+  if (is.null(dealt)) {
+    return(invisible())
+  }
+  main <- which.max(fit$choice$table$share)
+  search$fold <- dealt$fold
+  clusters <- length(unique(dealt$cluster))
+  search$screening <- screening_folds(search$folds, clusters, cluster_policy$held_out)
+  for (number in c(if (search$candidates[[main]]$on_linear) search$linear, main)) {
+    jobs <- lapply(search$screening, function(fold) {
+      member_job(search, search$candidates[[number]], fold)
+    })
+    results <- run(jobs, "Holding out clusters")
+    if (any(vapply(results, inherits, NA, "error"))) {
+      return(invisible())
+    }
+    search$members[[number]] <- Map(finish_member, jobs, results, list(data$x))
+  }
+  held <- unlist(lapply(search$screening, function(fold) which(dealt$fold == fold)))
+  link <- held_out_link(search$members[[main]])
+  link <- link * calibration(search, link, search$rows[held])
+  warn_of_clusters(search$scores[main], link, search$rows[held], dealt$cluster, held, search$score)
+}
+
+#' The same for the network that `select_network()` chose
+#' @param job_of A function of an integer vector of rows, which gives that network's job.
+#' @param on_rows A number: its loss on held-out rows.
+#' @inheritParams deal_folds
+#' @inheritParams train_networks
+#' @noRd
+check_selection_on_clusters <- function(job_of, on_rows, data, folds, seed, run) {
+  dealt <- cluster_folds(data, seq_len(nrow(data$x)), folds, seed)
+  if (is.null(dealt)) {
+    return(invisible())
+  }
+  held <- split(seq_along(dealt$fold), dealt$fold)
+  jobs <- lapply(held, function(rows) job_of(seq_along(dealt$fold)[-rows]))
+  fits <- train_networks(unname(jobs), data, run, FALSE)
+  if (!any(vapply(fits, inherits, NA, "error"))) {
+    links <- Map(function(fit, rows) link_of_rows(model_source(fit), data$x, rows), fits, held)
+    held <- unlist(held, use.names = FALSE)
+    score <- absolute_scorer(jobs[[1]], data)
+    warn_of_clusters(on_rows, do.call(rbind, links), held, dealt$cluster, held, score)
+  }
+}
+
+#' Warn if the loss on held-out clusters is clearly, and materially, above that on held-out rows
+#' @param on_rows A number: the latter.
+#' @param link A matrix: the predictions for held-out clusters.
+#' @param rows An integer vector: their rows.
+#' @param cluster An integer vector: the cluster of each row that was dealt.
+#' @param held An integer vector: the places of `rows` in `cluster`.
+#' @param score A function from `link_scorer()`.
+#' @noRd
+warn_of_clusters <- function(on_rows, link, rows, cluster, held, score) {
+  blocks <- scoring_blocks(seq_along(rows), cluster[held], 100)
+  losses <- vapply(blocks, function(at) score(link[at, , drop = FALSE], rows[at]), 0)
+  found <- loss_table(matrix(losses), lengths(blocks), 1L)
+  lost <- found$held_out - on_rows
+  gained <- score(matrix(colMeans(link), nrow(link), ncol(link), TRUE), rows) - on_rows
+  # A quarter of the gain over a constant; or half the loss itself, unless the fit is nearly exact.
+  material <- lost > min(gained / 4, max(abs(on_rows) / 2, 0.03 * gained))
+  if (isTRUE(lost > 2 * found$se && material)) {
+    warn(
+      "The predictors identify ",
+      counted(length(unique(cluster)), "cluster"),
+      " of rows. The network's loss is ",
+      format(on_rows, digits = 3),
+      " on held-out rows, but ",
+      format(found$held_out, digits = 3),
+      " when whole clusters are held out. To predict for new units, such as people or sites, name ",
+      "them in the formula, as in `y ~ x | id`. For more rows of the same clusters, the first ",
+      "figure holds.",
+      kind = "clusters"
+    )
+  }
+}
