@@ -61,6 +61,22 @@ cpp_normalize <- function(logs, prior) {
     .Call(`_nnmix_cpp_normalize`, logs, prior)
 }
 
+cpp_try_lock <- function(path) {
+    .Call(`_nnmix_cpp_try_lock`, path)
+}
+
+cpp_release_lock <- function(handle) {
+    invisible(.Call(`_nnmix_cpp_release_lock`, handle))
+}
+
+cpp_with_checksums <- function(records, header, before) {
+    .Call(`_nnmix_cpp_with_checksums`, records, header, before)
+}
+
+cpp_forget_verified <- function(path) {
+    invisible(.Call(`_nnmix_cpp_forget_verified`, path))
+}
+
 cpp_with_team <- function(threads, use) {
     .Call(`_nnmix_cpp_with_team`, threads, use)
 }

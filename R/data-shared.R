@@ -1,9 +1,3 @@
-# The file's layout is in docs/formats.md.
-shared_magic <- charToRaw("NNMIXDAT")
-shared_format <- 1L
-shared_prefix_bytes <- 64
-shared_rows_at <- 16
-
 #' Data that all workers on a host share
 #'
 #' Writes the rows to a file and returns a small handle, which [fit()][fit.nnmix_network],
@@ -14,6 +8,9 @@ shared_rows_at <- 16
 #' are all written. A handle keeps to the rows that the file had when the handle was made. Processes
 #' that write to one file take turns, through a hidden lock file beside it. If another program
 #' overwrites a file, a call that is using it ends with an error.
+#'
+#' Each row is stored with a checksum. Rows are verified a block at a time, when a call first reads
+#' them, and a damaged one is an error.
 #'
 #' @param x A numeric matrix or array, rows first. To reopen a file, leave it out or give the path.
 #' @param y A numeric vector, matrix or array, or labels (a factor, or a character or logical
@@ -54,14 +51,16 @@ shared_data <- function(
   path <- path.expand(check_string(path))
   append <- check_flag(append)
   lock <- lock_shared_file(path)
-  on.exit(filelock::unlock(lock))
+  on.exit(release_lock(lock))
   old <- if (append && file.exists(path)) read_shared_header(path)
   piece <- shared_piece(x, y, weights, group, old$layout$labels)
   piece$layout$precision <- old$layout$precision %||% check_choice(precision, c("single", "double"))
+  piece$checksums <- old$checksums %||% TRUE
   if (is.null(old)) {
     write_atomically(path, function(connection) {
-      writeBin(shared_header(piece), connection)
-      write_records(piece, connection)
+      header <- shared_header(piece)
+      writeBin(header, connection)
+      write_records(piece, connection, header, 0)
     })
   } else {
     append_records(piece, old)
@@ -71,7 +70,7 @@ shared_data <- function(
 
 #' Wait for this process's turn to write a shared data file
 #' @param path A string: the file, which need not exist.
-#' @return A lock, for `filelock::unlock()`.
+#' @return A lock, for `release_lock()`.
 #' @noRd
 lock_shared_file <- function(path) {
   target <- normalizePath(path, mustWork = FALSE)
@@ -125,127 +124,6 @@ group_numbers <- function(group) {
   replace(numbers, is.na(names), NA)[match(group, names)]
 }
 
-#' The first 52 bits of some fingerprints
-#' @param digits A character vector.
-#' @noRd
-hash_number <- function(digits) {
-  strtoi(substr(digits, 1, 7), 16) * 2^24 + strtoi(substr(digits, 8, 13), 16)
-}
-
-#' @param layout A list: `x` and `extras` (shapes), `labels` and `precision`.
-#' @return A list of sizes in bytes: `width` of a value of `x`, `x` with its padding, and `record`.
-#' @noRd
-record_sizes <- function(layout) {
-  width <- if (layout$precision == "single") 4 else 8
-  x <- ceiling(prod(layout$x) * width / 8) * 8
-  list(width = width, x = x, record = x + 8 * sum(vapply(layout$extras, prod, 0)))
-}
-
-#' @param piece A list from `shared_piece()`.
-#' @param connection A binary connection.
-#' @param old A handle.
-#' @noRd
-shared_header <- function(piece) {
-  stamp <- cpp_fingerprint(list(piece$x, piece$extras))
-  description <- serialize(list(layout = piece$layout, stamp = stamp), NULL, version = 2)
-  description <- c(description, raw(-length(description) %% 64))
-  c(
-    shared_magic,
-    writeBin(c(shared_format, length(description)), raw(), endian = "little"),
-    writeBin(c(piece$rows, hash_number(stamp)), raw(), endian = "little"),
-    charToRaw(cpp_fingerprint(description)),
-    description
-  )
-}
-
-write_records <- function(piece, connection) {
-  sizes <- record_sizes(piece$layout)
-  as_bytes <- function(values, rows, width) {
-    matrix(writeBin(c(t(read_rows(values, rows))), raw(), width, "little"), ncol = length(rows))
-  }
-  at_once <- max(1, 2^22 %/% sizes$record)
-  for (first in seq(1, piece$rows, at_once)) {
-    rows <- first:min(first + at_once - 1, piece$rows)
-    x <- as_bytes(piece$x, rows, sizes$width)
-    padding <- matrix(as.raw(0), sizes$x - nrow(x), length(rows))
-    writeBin(
-      c(do.call(rbind, c(list(x, padding), lapply(piece$extras, as_bytes, rows, 8)))),
-      connection
-    )
-  }
-}
-
-# The count of rows is raised last, so a failure leaves the file as it was.
-append_records <- function(piece, old) {
-  if (!identical(piece$layout, old$layout)) {
-    abort(
-      "The new rows do not match those in ",
-      old$path,
-      ": they must have the same shapes, and ",
-      "labels, weights and groups just where it has them."
-    )
-  }
-  if (old$rows + piece$rows > .Machine$integer.max) {
-    abort("A file can hold at most 2^31 - 1 rows.")
-  }
-  write_file(old$path, "r+b", function(connection) {
-    seek(connection, old$start + old$rows * record_sizes(old$layout)$record, rw = "write")
-    write_records(piece, connection)
-  })
-  write_file(old$path, "r+b", function(connection) {
-    seek(connection, shared_rows_at, rw = "write")
-    content <- hash_number(cpp_fingerprint(list(old$content, piece$x, piece$extras)))
-    writeBin(c(old$rows + piece$rows, content), connection, endian = "little")
-  })
-}
-
-#' @param path A string.
-#' @return A handle.
-#' @noRd
-read_shared_header <- function(path) {
-  refuse <- function(...) abort("The shared data file ", path, " ", ..., kind = "shared_data")
-  if (!file.exists(path) || dir.exists(path)) {
-    refuse("is missing. Every worker must find it at that path.")
-  }
-  connection <- file(path, "rb", raw = TRUE)
-  on.exit(close(connection))
-  prefix <- readBin(connection, "raw", shared_prefix_bytes)
-  if (!identical(prefix[1:8], shared_magic)) {
-    refuse("was not written by `shared_data()`.")
-  }
-  numbers <- readBin(prefix[9:16], "integer", 2, endian = "little")
-  if (isTRUE(numbers[1] > shared_format)) {
-    refuse("is from a newer nnmix. Update nnmix.")
-  }
-  start <- shared_prefix_bytes + numbers[2]
-  if (isTRUE(start > file.size(path))) {
-    refuse("is truncated. Write it again.")
-  }
-  description <- if (isTRUE(numbers[2] > 0)) readBin(connection, "raw", numbers[2])
-  rows <- readBin(prefix[shared_rows_at + 1:8], "double", endian = "little")
-  if (
-    !identical(numbers[1], shared_format) ||
-      !is_whole(rows) ||
-      rows < 1 ||
-      !identical(charToRaw(cpp_fingerprint(description)), prefix[33:64])
-  ) {
-    refuse("is damaged. Write it again.")
-  }
-  handle <- c(
-    list(
-      path = normalizePath(path),
-      rows = rows,
-      start = start,
-      content = readBin(prefix[shared_rows_at + 9:16], "double", endian = "little")
-    ),
-    unserialize(description)
-  )
-  if (start + rows * record_sizes(handle$layout)$record > file.size(path)) {
-    refuse("is truncated. Write it again.")
-  }
-  structure(handle, class = "nnmix_shared_data")
-}
-
 #' The parts of a shared file, as arrays that the core maps when it needs them
 #' @param handle A handle.
 #' @param y The caller's own `y`, which must be `NULL`.
@@ -272,7 +150,9 @@ open_shared <- function(handle, y = NULL) {
     )
   }
   layout <- current$layout
-  sizes <- record_sizes(layout)
+  sizes <- record_sizes(current)
+  # What an earlier call verified may have been damaged since.
+  cpp_forget_verified(handle$path)
   mapped <- function(shape, offset, width) {
     structure(
       class = "nnmix_mapped",

@@ -8,12 +8,17 @@
 reach_files <- function(files) {
   reach <- function(file) {
     handle <- if (is.character(file)) read_shared_header(path.expand(file)) else file
-    weights <- open_shared(handle)$weights
+    list(handle = handle, weights = open_shared(handle)$weights)
+  }
+  weigh <- function(handle, weights) {
     weights <- if (!is.null(weights)) read_rows(weights)
     totals <- if (is.null(weights)) rep(handle$rows, 2) else c(sum(weights), sum(weights > 0))
     structure(handle, weight = stats::setNames(totals, c("sum", "rows")))
   }
-  lapply(files, function(file) tryCatch(reach(file), error = function(error) NULL))
+  lapply(files, function(file) {
+    found <- tryCatch(reach(file), error = function(error) NULL)
+    if (!is.null(found)) weigh(found$handle, found$weights)
+  })
 }
 
 #' @param store An environment.

@@ -52,18 +52,3 @@ write_atomically <- function(path, write) {
 save_atomically <- function(value, path) {
   write_atomically(path, function(connection) saveRDS(value, connection))
 }
-
-#' Take a lock that the system releases if this process dies
-#' @param path A string: the lock's own file, which is empty and is left in place.
-#' @param seconds A number: how long to wait for it.
-#' @param shown A string: the path to name in a message.
-#' @return A lock, for `filelock::unlock()`. `NULL` if another process still has it.
-#' @noRd
-take_lock <- function(path, seconds, shown) {
-  # filelock would make it for this user alone.
-  if (!file.exists(path)) {
-    write_file(path, "ab", function(connection) NULL, shown)
-  }
-  milliseconds <- if (seconds < 2e6) ceiling(1000 * seconds) else Inf
-  with_context(filelock::lock(path, timeout = milliseconds), paste("Cannot lock", shown))
-}

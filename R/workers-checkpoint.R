@@ -58,9 +58,7 @@ lock_checkpoint <- function(backend) {
 #' @param backend An environment from `new_backend()`.
 #' @noRd
 unlock_checkpoint <- function(backend) {
-  if (!is.null(backend$lock)) {
-    filelock::unlock(backend$lock)
-  }
+  release_lock(backend$lock)
   backend$lock <- NULL
 }
 

@@ -97,12 +97,13 @@ with_code_as_text <- function(value, within = list()) {
 #' @noRd
 code_text <- function(code) deparse(code, control = "digits17")
 
-#' Shared data are known by their content, wherever their file lies
+#' Shared data are known by their content, whatever their file's place and version
 #' @param data Any value.
 #' @noRd
 without_paths <- function(data) {
   if (inherits(data, "nnmix_mapped")) {
     data$path <- NULL
+    data$record <- record_sizes(attr(data, "handle"))$values
   }
   if (is.list(data) && !is_columns(data)) lapply(unclass(data), without_paths) else data
 }

@@ -48,6 +48,9 @@ A new file replaces an old one only once it is complete, and appended rows count
 are all written. A handle keeps to the rows that the file had when the handle was made. Processes
 that write to one file take turns, through a hidden lock file beside it. If another program
 overwrites a file, a call that is using it ends with an error.
+
+Each row is stored with a checksum. Rows are verified a block at a time, when a call first reads
+them, and a damaged one is an error.
 }
 \examples{
 path <- tempfile()

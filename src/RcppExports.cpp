@@ -171,6 +171,46 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_try_lock
+SEXP cpp_try_lock(const std::string& path);
+RcppExport SEXP _nnmix_cpp_try_lock(SEXP pathSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_try_lock(path));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_release_lock
+void cpp_release_lock(double handle);
+RcppExport SEXP _nnmix_cpp_release_lock(SEXP handleSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< double >::type handle(handleSEXP);
+    cpp_release_lock(handle);
+    return R_NilValue;
+END_RCPP
+}
+// cpp_with_checksums
+SEXP cpp_with_checksums(const Rcpp::RawMatrix& records, const Rcpp::RawVector& header, int before);
+RcppExport SEXP _nnmix_cpp_with_checksums(SEXP recordsSEXP, SEXP headerSEXP, SEXP beforeSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::RawMatrix& >::type records(recordsSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::RawVector& >::type header(headerSEXP);
+    Rcpp::traits::input_parameter< int >::type before(beforeSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_with_checksums(records, header, before));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_forget_verified
+void cpp_forget_verified(const std::string& path);
+RcppExport SEXP _nnmix_cpp_forget_verified(SEXP pathSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    cpp_forget_verified(path);
+    return R_NilValue;
+END_RCPP
+}
 // cpp_with_team
 SEXP cpp_with_team(int threads, SEXP use);
 RcppExport SEXP _nnmix_cpp_with_team(SEXP threadsSEXP, SEXP useSEXP) {
@@ -389,6 +429,10 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_class_forecast", (DL_FUNC) &_nnmix_cpp_class_forecast, 1},
     {"_nnmix_cpp_run_program", (DL_FUNC) &_nnmix_cpp_run_program, 3},
     {"_nnmix_cpp_normalize", (DL_FUNC) &_nnmix_cpp_normalize, 2},
+    {"_nnmix_cpp_try_lock", (DL_FUNC) &_nnmix_cpp_try_lock, 1},
+    {"_nnmix_cpp_release_lock", (DL_FUNC) &_nnmix_cpp_release_lock, 1},
+    {"_nnmix_cpp_with_checksums", (DL_FUNC) &_nnmix_cpp_with_checksums, 3},
+    {"_nnmix_cpp_forget_verified", (DL_FUNC) &_nnmix_cpp_forget_verified, 1},
     {"_nnmix_cpp_with_team", (DL_FUNC) &_nnmix_cpp_with_team, 2},
     {"_nnmix_cpp_run_jobs", (DL_FUNC) &_nnmix_cpp_run_jobs, 6},
     {"_nnmix_cpp_stop_team", (DL_FUNC) &_nnmix_cpp_stop_team, 1},

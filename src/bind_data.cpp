@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "bridge/convert.h"
+#include "bridge/fingerprint.h"
 
 using namespace nnmix;
 using namespace nnmix::bridge;
@@ -32,66 +33,41 @@ void for_each_run(const MatrixView& view, Visit visit) {
   });
 }
 
-// Two lanes of multiply-and-rotate mixing. It tells data apart; it is no defence against forgery.
-class Fingerprint {
- public:
-  void add(SEXP object) {
-    if (is_columns(object)) return add_as_matrix(Views().of(object));
-    add_word(TYPEOF(object));
-    if (!Rf_isVector(object)) return;
-    const R_xlen_t size = Rf_xlength(object);
-    add_word(size);
-    if (TYPEOF(object) == REALSXP) add_bytes(REAL_RO(object), size * sizeof(double));
-    if (TYPEOF(object) == RAWSXP) add_bytes(RAW(object), size);
-    if (TYPEOF(object) == INTSXP || TYPEOF(object) == LGLSXP) {
-      add_bytes(INTEGER_RO(object), size * sizeof(int));
-    }
-    for (R_xlen_t i = 0; TYPEOF(object) == STRSXP && i < size; ++i) {
-      const char* text = Rf_translateCharUTF8(STRING_ELT(object, i));
-      add_bytes(text, std::strlen(text) + 1);
-    }
-    for (R_xlen_t i = 0; TYPEOF(object) == VECSXP && i < size; ++i) add(VECTOR_ELT(object, i));
-    add(Rf_getAttrib(object, R_DimSymbol));
-    if (TYPEOF(object) == VECSXP) add(Rf_getAttrib(object, R_NamesSymbol));
-  }
+void add_object(Fingerprint& fingerprint, SEXP object);
 
-  std::string hex() {
-    add_word(0);
-    std::string digits;
-    for (const std::uint64_t lane : {first_, second_}) {
-      for (int shift = 0; shift < 64; shift += 4) digits += "0123456789abcdef"[lane >> shift & 15];
-    }
-    return digits;
+// Columns get the fingerprint of their matrix.
+void add_as_matrix(Fingerprint& fingerprint, const MatrixView& view) {
+  fingerprint.add_word(REALSXP);
+  fingerprint.add_word(view.rows * view.columns);
+  for (const Index start : view.column_starts) {
+    fingerprint.add_bytes(view.doubles + start, view.rows * sizeof(double));
   }
+  add_object(fingerprint,
+             Rcpp::IntegerVector{static_cast<int>(view.rows), static_cast<int>(view.columns)});
+}
 
- private:
-  // Columns get the fingerprint of their matrix.
-  void add_as_matrix(const MatrixView& view) {
-    add_word(REALSXP);
-    add_word(view.rows * view.columns);
-    for (const Index start : view.column_starts)
-      add_bytes(view.doubles + start, view.rows * sizeof(double));
-    add(Rcpp::IntegerVector{static_cast<int>(view.rows), static_cast<int>(view.columns)});
+void add_object(Fingerprint& fingerprint, SEXP object) {
+  if (is_columns(object)) return add_as_matrix(fingerprint, Views().of(object));
+  const int type = TYPEOF(object);
+  fingerprint.add_word(type);
+  if (!Rf_isVector(object)) return;
+  const R_xlen_t size = Rf_xlength(object);
+  fingerprint.add_word(size);
+  if (type == REALSXP) fingerprint.add_bytes(REAL_RO(object), size * sizeof(double));
+  if (type == RAWSXP) fingerprint.add_bytes(RAW(object), size);
+  if (type == INTSXP || type == LGLSXP) {
+    fingerprint.add_bytes(INTEGER_RO(object), size * sizeof(int));
   }
-
-  void add_word(std::uint64_t word) {
-    first_ = (first_ ^ word) * 0x9e3779b97f4a7c15ULL;
-    first_ ^= first_ >> 32;
-    second_ = (second_ + first_) * 0xbf58476d1ce4e5b9ULL;
-    second_ ^= second_ >> 29;
+  for (R_xlen_t i = 0; type == STRSXP && i < size; ++i) {
+    const char* text = Rf_translateCharUTF8(STRING_ELT(object, i));
+    fingerprint.add_bytes(text, std::strlen(text) + 1);
   }
-
-  void add_bytes(const void* bytes, std::size_t size) {
-    for (std::size_t at = 0; at < size; at += 8) {
-      std::uint64_t word = 0;
-      std::memcpy(&word, static_cast<const char*>(bytes) + at, std::min<std::size_t>(8, size - at));
-      add_word(word);
-    }
+  for (R_xlen_t i = 0; type == VECSXP && i < size; ++i) {
+    add_object(fingerprint, VECTOR_ELT(object, i));
   }
-
-  std::uint64_t first_ = 1;
-  std::uint64_t second_ = 2;
-};
+  add_object(fingerprint, Rf_getAttrib(object, R_DimSymbol));
+  if (type == VECSXP) add_object(fingerprint, Rf_getAttrib(object, R_NamesSymbol));
+}
 
 }  // namespace
 
@@ -199,8 +175,8 @@ SEXP cpp_moments(SEXP x, SEXP row_weights, int channels) {
 SEXP cpp_read_rows(SEXP x, SEXP rows) {
   return guarded([&] {
     Views views;
-    const MatrixView view = views.of(x);
-    const RowList wanted = from_r(rows).row_numbers(view.rows);
+    RowList wanted;
+    const MatrixView view = views.of_rows(x, rows, wanted);
     Rcpp::RObject matrix = new_matrix(length(wanted), view.columns);
     double* cell = REAL(matrix);
     view.visit([&](const auto* values) {
@@ -230,6 +206,6 @@ SEXP cpp_bind_columns(const Rcpp::List& columns) {
 // [[Rcpp::export(rng = false)]]
 std::string cpp_fingerprint(SEXP object) {
   Fingerprint fingerprint;
-  fingerprint.add(object);
+  add_object(fingerprint, object);
   return fingerprint.hex();
 }

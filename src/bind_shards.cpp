@@ -35,8 +35,8 @@ void pack_rows(const MatrixView& view, const RowList& rows, T* packed) {
 SEXP cpp_pack_rows(SEXP x, SEXP rows, int width) {
   return guarded([&] {
     Views views;
-    const MatrixView view = views.of(x);
-    const RowList wanted = from_r(rows).row_numbers(view.rows);
+    RowList wanted;
+    const MatrixView view = views.of_rows(x, rows, wanted);
     const Index size = length(wanted) * view.columns * width;
     Rcpp::RObject bytes = Rcpp::unwindProtect([size] { return Rf_allocVector(RAWSXP, size); });
     prefer_large_pages(RAW(bytes), size);

@@ -4,7 +4,6 @@
 needs <- list(
   package = c(
     cli = "3.2.0",
-    filelock = "1.0.2",
     generics = "0.1.0",
     parallelly = "1.31.0",
     Rcpp = "1.0.10",
@@ -15,6 +14,7 @@ needs <- list(
   test = c(
     callr = "0",
     doParallel = "0",
+    filelock = "0",
     flexmix = "0",
     foreach = "0",
     jsonlite = "0",

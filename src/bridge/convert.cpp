@@ -147,6 +147,15 @@ Index records_end(SEXP layout) {
   return Value(end).count();
 }
 
+// A file can be far larger than memory, so the user may interrupt between blocks.
+void verify(MappedFile& file, Index row) {
+  if (!file.verify_block_of(row)) return;
+  Rcpp::unwindProtect([] {
+    R_CheckUserInterrupt();
+    return R_NilValue;
+  });
+}
+
 }  // namespace
 
 bool is_columns(SEXP object) {
@@ -184,6 +193,24 @@ MatrixView Views::of_inputs(SEXP array) {
 }
 
 MatrixView Views::of(SEXP array) {
+  const std::size_t open = files_.size();
+  MatrixView view = unverified(array);
+  if (files_.size() == open) return view;
+  MappedFile& file = *files_.back();
+  for (Index row = 0; row < view.rows; row += file.block_rows()) verify(file, row);
+  return view;
+}
+
+MatrixView Views::of_rows(SEXP array, SEXP rows, RowList& wanted) {
+  const std::size_t open = files_.size();
+  MatrixView view = unverified(array);
+  wanted = from_r(rows).row_numbers(view.rows);
+  if (files_.size() == open) return view;
+  for (const Row row : wanted) verify(*files_.back(), row);
+  return view;
+}
+
+MatrixView Views::unverified(SEXP array) {
   MatrixView view;
   if (Rf_isNull(array)) return view;
   if (is_columns(array)) return view_of_columns(array);
@@ -192,9 +219,11 @@ MatrixView Views::of(SEXP array) {
     if (TYPEOF(bytes) == RAWSXP) return of_records(array, RAW(bytes), Rf_xlength(bytes), "A shard");
     const std::string path = from_r(field(array, "path")).text();
     const Value header = from_r(Rf_getAttrib(array, Rf_install("header")));
-    const MappedFile& file = *files_.emplace_back(std::make_unique<MappedFile>(
+    MappedFile& file = *files_.emplace_back(std::make_unique<MappedFile>(
         path, header.is_raw() ? header.bytes() : std::string(), records_end(array)));
-    return of_records(array, file.bytes(), file.size(), "The shared data file " + path);
+    view = of_records(array, file.bytes(), file.size(), "The shared data file " + path);
+    file.expect_rows(view.rows, from_r(field(array, "record")).count(1));
+    return view;
   }
   if (TYPEOF(array) == REALSXP) {
     view.doubles = REAL_RO(array);

@@ -25,11 +25,13 @@ SEXP field(SEXP list, const char* name);
 bool is_columns(SEXP object);
 
 // Gives views of R's arrays, of such columns, and of rows that lie end to end in a file or in raw
-// bytes, and keeps the files open while it lives.
+// bytes, and keeps the files open while it lives. A file's rows are verified before they are given.
 class Views {
  public:
   MatrixView of(SEXP array);
-  // The same, or a sparse matrix: a network's inputs can be one.
+  // A view of which only `rows`, as R numbers them, may be read. They are put in `wanted`.
+  MatrixView of_rows(SEXP array, SEXP rows, RowList& wanted);
+  // As of(), or a sparse matrix: a network's inputs can be one.
   MatrixView of_inputs(SEXP array);
   // A list with `x`, `y` and `weights`.
   Dataset dataset(SEXP list) {
@@ -37,6 +39,7 @@ class Views {
   }
 
  private:
+  MatrixView unverified(SEXP array);
   static MatrixView of_records(SEXP layout, const void* bytes, std::size_t size,
                                const std::string& name);
 

@@ -62,7 +62,7 @@ test_that("a missing, foreign, truncated, damaged or replaced file is named as s
   expect_refusal(use(head(bytes, -1)), "truncated")
   expect_refusal(use(bytes[1:70]), "truncated")
   expect_refusal(use(charToRaw("x,y\n1,2\n")), "not written by")
-  expect_refusal(use(replace(bytes, 9, as.raw(2))), "newer nnmix")
+  expect_refusal(use(replace(bytes, 9, as.raw(3))), "newer nnmix")
   for (at in c(13:16, 33, 64:100)) {
     expect_refusal(use(replace(bytes, at, !bytes[at])), "damaged|truncated")
   }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "bridge/file_lock.h"
 #include "bridge/mapped_file.h"
 #include "core/train/session.h"
 #include "parallel/team.h"
@@ -43,7 +44,7 @@ MatrixView columns_of(const char* records, const Value& test, Index first, Index
   view.doubles = reinterpret_cast<const double*>(records) + first;
   view.rows = test["rows"].count();
   view.columns = count;
-  view.row_stride = test["columns"].count() + 1;
+  view.row_stride = test["columns"].count() + 2;  // the response and the checksum
   view.by_row = true;
   for (Index j = 0; j < count; ++j) view.column_starts.push_back(j);
   return view;
@@ -99,6 +100,14 @@ void test_failing_job() {
          "an error ends its own job and no other");
 }
 
+// On Windows a lock belongs to a handle, so one process can refuse itself.
+void test_lock() {
+  const std::optional<bridge::LockHandle> held = bridge::try_lock("lock");
+  expect(held && !bridge::try_lock("lock"), "a lock keeps others out");
+  bridge::release_lock(*held);
+  expect(bridge::try_lock("lock").has_value(), "a released lock can be taken");
+}
+
 void test_mapping(const std::string& path, const bridge::MappedFile& file) {
   std::fstream writer(path, std::ios::in | std::ios::out | std::ios::binary);
   expect(writer.seekp(0, std::ios::end).write("appended", 8).flush().good() &&
@@ -118,12 +127,16 @@ int main() try {
   using namespace nnmix;
   const Value test = expected_case();
   const Index start = test["start"].count();
-  const Index bytes = test["rows"].count() * (test["columns"].count() + 1) * 8;
-  const bridge::MappedFile file("rows", "", start + bytes);
+  const Index rows = test["rows"].count();
+  const Index record = (test["columns"].count() + 2) * 8;
+  bridge::MappedFile file("rows", "", start + rows * record);
+  file.expect_rows(rows, record);
+  expect(file.verify_block_of(0), "the rows match their checksums");
   for (const KernelSet* kernels : available_kernels()) {
     for (const Index threads : {1, 2}) test_training(test, file.bytes() + start, *kernels, threads);
   }
   test_failing_job();
+  test_lock();
   test_mapping("rows", file);
   return 0;
 } catch (const std::exception& error) {
