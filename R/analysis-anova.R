@@ -43,7 +43,7 @@ anova.nnmix_mixture <- function(object, ..., times = 99, seed = NULL, workers = 
   }
   backend <- new_backend(workers)
   seed <- resolve_seed(seed)
-  seeds <- draw_seeds(check_count(times), seed)
+  seeds <- draw_seeds(check_count(times, highest = count_limits$repeats), seed)
   if (length(models) == 1) {
     models <- list(one_class_fewer(object, backend), object)
   }

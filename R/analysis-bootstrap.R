@@ -15,7 +15,7 @@
 #' @param m A mixture, from [fit_mixture()], that holds its training data. Or a fitted network.
 #' @param data For a network, the rows that it was trained on: a data frame, or a list of `x` and
 #'   `y`.
-#' @param times A whole number: how many resamples.
+#' @param times A whole number: how many resamples, at most 100,000.
 #' @inheritParams fit_mixture
 #' @param object A result of `bootstrap_mixture()`.
 #' @param newdata A data frame or matrix, or `NULL` for the training rows.
@@ -53,6 +53,7 @@ bootstrap_mixture <- function(
   timeout = getOption("nnmix.timeout", 86400),
   data = NULL
 ) {
+  check_count(times, 2, highest = count_limits$repeats)
   if (inherits(m, "nnmix_network")) {
     return(bootstrap_network(m, times, data, list(...), seed, workers, checkpoint, timeout))
   }
@@ -65,7 +66,7 @@ bootstrap_mixture <- function(
   rows <- training_rows(m)
   seed <- call_seed(seed, backend)
   classified <- classify_groups(m, rows)
-  check_bootstrap_size(m, check_count(times, 2), backend)
+  check_bootstrap_size(m, times, backend)
   seeds <- draw_seeds(times, seed)
   setup <- with_searched_rows(m[c("model", "rows")])
   weights <- frequencies(setup$searched$rows)$groups

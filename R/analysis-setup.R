@@ -39,7 +39,8 @@ mixture_setup <- function(arguments, call, named, env) {
   if (is.null(given$k)) {
     abort("Give `k`, the number of classes. `select_mixture()` can choose it.")
   }
-  k <- check_counts(given$k, name = "k")
+  k <- check_counts(given$k, name = "k", highest = count_limits$classes)
+  restarts <- check_count(given$restarts, 1, TRUE, "restarts", count_limits$repeats)
 
   if (!is.null(given$formula)) {
     for (name in intersect(row_arguments, names(call))) {
@@ -85,7 +86,7 @@ mixture_setup <- function(arguments, call, named, env) {
     list(
       input = input,
       k = k,
-      restarts = check_count(arguments$restarts, optional = TRUE, name = "restarts"),
+      restarts = restarts,
       start = start,
       call = portable_call(
         call,

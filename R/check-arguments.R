@@ -1,3 +1,16 @@
+# Counts for which work is laid out before any of it runs. Each bound is far above any real use, and
+# holds also where free memory is unknown. A count that only ends a loop, such as `epochs`, has none.
+count_limits <- list(
+  classes = 1e4,
+  # Starts, resamples, simulated data sets and shuffles.
+  repeats = 1e5,
+  jobs = 1e6,
+  # The values of a vector of counts, such as `hidden`, or of a grid.
+  entries = 1e4,
+  # The core's own bound on a window or a stride.
+  window = 2^20
+)
+
 #' Check one argument
 #'
 #' Each returns the value in a standard form, or raises an error that names the argument.
@@ -45,24 +58,43 @@ check_counts <- function(
   lowest = 1,
   size = NULL,
   optional = FALSE,
-  name = deparse(substitute(value))
+  name = deparse(substitute(value)),
+  highest = .Machine$integer.max
 ) {
   if (optional && is.null(value)) {
     return(NULL)
   }
+  check_entries(value, count_limits$entries, name)
   fits <- if (is.null(size)) length(value) > 0 else length(value) %in% size
-  if (!fits || !is_whole(value) || any(value < lowest | value > .Machine$integer.max)) {
+  if (!fits || !is_whole(value) || any(value < lowest)) {
     what <- if (identical(size, 1)) "a whole number" else "whole numbers"
     if (length(size) > 1) {
       what <- paste(paste(size, collapse = " or "), what)
     }
     abort("`", name, "` must be ", what, " of at least ", lowest, ", not ", described(value), ".")
   }
+  if (any(value > highest)) {
+    abort("`", name, "` must be at most ", in_digits(highest), ", not ", described(max(value)), ".")
+  }
   as.integer(value)
 }
 
-check_count <- function(value, lowest = 1, optional = FALSE, name = deparse(substitute(value))) {
-  check_counts(value, lowest, 1, optional, name)
+check_count <- function(
+  value,
+  lowest = 1,
+  optional = FALSE,
+  name = deparse(substitute(value)),
+  highest = .Machine$integer.max
+) {
+  check_counts(value, lowest, 1, optional, name, highest)
+}
+
+# It reads no value, so `1:1e9` is never expanded.
+check_entries <- function(value, highest, name = deparse(substitute(value))) {
+  if (length(value) > highest) {
+    entries <- counted(length(value), "entry", "entries")
+    abort("`", name, "` has ", entries, ", and can have at most ", in_digits(highest), ".")
+  }
 }
 
 check_flag <- function(value, optional = FALSE, name = deparse(substitute(value))) {

@@ -72,7 +72,11 @@ described <- function(value) {
 #' @param noun,plural Strings.
 #' @noRd
 counted <- function(count, noun, plural = paste0(noun, "s")) {
-  paste(format(count, big.mark = ",", scientific = FALSE), if (count == 1) noun else plural)
+  paste(in_digits(count), if (count == 1) noun else plural)
 }
+
+#' @param count A number.
+#' @noRd
+in_digits <- function(count) format(count, big.mark = ",", scientific = FALSE)
 
 `%||%` <- function(value, fallback) if (is.null(value)) fallback else value

@@ -119,7 +119,7 @@ variable_grids <- function(subject, variables, grid, method = "average", tail = 
   if (is.list(grid) && (is.null(names(grid)) || !all(names(grid) %in% names(variables)))) {
     abort("`grid` must be a number, or a list named by `variables`.")
   }
-  count <- if (is.list(grid)) 50 else check_count(grid, 2)
+  count <- if (is.list(grid)) 50 else check_count(grid, 2, highest = count_limits$entries)
   lapply(variables, function(variable) {
     if (is.list(grid) && !is.null(grid[[variable$name]])) {
       return(check_grid(grid[[variable$name]], variable))
@@ -147,6 +147,7 @@ variable_grids <- function(subject, variables, grid, method = "average", tail = 
 #' @param variable A list from `describe_variable()`.
 #' @noRd
 check_grid <- function(values, variable) {
+  check_entries(values, count_limits$entries, "grid")
   levels <- variable$levels
   valid <- is.atomic(values) && length(values) > 0 && !anyNA(values)
   if (valid && !is.null(levels) && all(values %in% levels)) {
@@ -204,6 +205,14 @@ own_means <- function(subject, values = list()) {
 #' @return A list: the `table`, and the `cells`, which give its rows' places in each grid.
 #' @noRd
 dependence_table <- function(subject, variables, grids, sample, level) {
+  points <- prod(lengths(grids))
+  if (points > count_limits$jobs) {
+    abort("The surface has ", in_digits(points), " points. Give a `grid` of at most 1,000 a side.")
+  }
+  check_memory(
+    8 * (4 + length(grids)) * points * length(sample$rows),
+    paste("A `grid` of", counted(points, "point"), "on", counted(length(sample$rows), "row"))
+  )
   cells <- expand.grid(lapply(grids, seq_along), KEEP.OUT.ATTRS = FALSE)
   if (is.null(sample)) {
     tally <- local_effects(subject, variables[[1]], grids[[1]])

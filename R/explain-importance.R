@@ -23,7 +23,7 @@
 #' @inheritParams marginal_effects
 #' @param newdata A data frame or matrix of rows that the model has not seen, with their responses.
 #'   `NULL` cross-fits the training rows, which a plain network does not keep.
-#' @param repeats A whole number: how many shuffles are averaged.
+#' @param repeats A whole number: how many shuffles are averaged, at most 100,000.
 #' @param folds A whole number: how many folds, without `newdata`.
 #' @param seed A whole number that fixes the shuffles and the refits, and leaves R's generator
 #'   alone. `NULL` draws one from that generator.
@@ -58,7 +58,7 @@ permutation_importance <- function(
   seed <- resolve_seed(seed)
   settings <- list(
     variables = variables,
-    seeds = draw_seeds(check_count(repeats), seed, "resample"),
+    seeds = draw_seeds(check_count(repeats, highest = count_limits$repeats), seed, "resample"),
     folds = check_count(folds, 2),
     seed = seed
   )

@@ -97,6 +97,8 @@ job_entry <- function(values, job) if (length(values) > 0) values[[min(job, leng
 #' @param caller A string: the user's function.
 #' @noRd
 options_by_job <- function(caller, epochs, batch_size, ...) {
+  check_entries(epochs, count_limits$jobs)
+  check_entries(batch_size, count_limits$jobs)
   lapply(seq_len(max(length(epochs), length(batch_size), 1)), function(i) {
     own <- function(values) {
       if (is.vector(values) && length(values) > 0) job_entry(values, i) else values
@@ -141,6 +143,7 @@ count_jobs <- function(networks, rows, seed, epochs, batch_size) {
   if (!is.null(rows) && (!is.list(rows) || length(rows) == 0)) {
     abort("`rows` must be a list with a vector of row numbers for each job.")
   }
+  check_entries(seed, count_limits$jobs)
   lengths <- lengths(list(
     networks = networks,
     rows = rows,

@@ -186,6 +186,10 @@ is_identity_layer <- function(layer) {
 #' @param weights A list of integer vectors: the shapes of its weights, in Keras's order.
 #' @noRd
 traced_layer <- function(layer, shape, weights = list()) {
+  if (prod(shape) > .Machine$integer.max) {
+    values <- counted(prod(shape), "value")
+    abort("Layer `", layer$name, "` would give ", values, " for each row. Make it smaller.")
+  }
   list(shape = as.integer(shape), weights = weights, layer = layer)
 }
 

@@ -93,7 +93,11 @@ layer_global_average_pooling_2d <- function(
 #' @param padding,name Strings.
 #' @noRd
 check_pair <- function(value, name = deparse(substitute(value))) {
-  rep_len(check_counts(unlist(value), size = 1:2, name = name), 2)
+  rep_len(check_counts(unlist(value), size = 1:2, name = name, highest = count_limits$window), 2)
+}
+
+check_window <- function(value, name) {
+  check_count(unlist(value), name = name, highest = count_limits$window)
 }
 
 window_settings <- function(strides, padding) {

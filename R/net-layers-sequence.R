@@ -80,8 +80,8 @@ layer_conv_1d <- function(
   }
   settings <- list(
     filters = check_count(filters),
-    kernel_size = check_count(unlist(kernel_size), name = "kernel_size"),
-    strides = check_count(unlist(strides), name = "strides"),
+    kernel_size = check_window(kernel_size, "kernel_size"),
+    strides = check_window(strides, "strides"),
     padding = check_choice(padding, c("valid", "same", "causal"))
   )
   add_layer(object, "conv_1d", c(settings, map_settings(environment())), input_shape, name, ...)
@@ -128,8 +128,8 @@ layer_global_average_pooling_1d <- function(object, ..., input_shape = NULL, nam
 #' @noRd
 sequence_pooling_settings <- function(pool_size, strides, padding) {
   list(
-    pool_size = check_count(unlist(pool_size), name = "pool_size"),
-    strides = check_count(unlist(strides %||% pool_size), name = "strides"),
+    pool_size = check_window(pool_size, "pool_size"),
+    strides = check_window(strides %||% pool_size, "strides"),
     padding = check_choice(padding, c("valid", "same"))
   )
 }

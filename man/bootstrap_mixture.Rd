@@ -27,7 +27,7 @@ bootstrap_mixture(
 \arguments{
 \item{m}{A mixture, from \code{\link[=fit_mixture]{fit_mixture()}}, that holds its training data. Or a fitted network.}
 
-\item{times}{A whole number: how many resamples.}
+\item{times}{A whole number: how many resamples, at most 100,000.}
 
 \item{...}{For \code{predict()}, further arguments of \link[=predict.nnmix_mixture]{predict()}. For the
 bootstrap of a network, those of \link[=fit.nnmix_network]{fit()}. Otherwise not used.}

@@ -27,7 +27,7 @@ permutation_importance(
 
 \item{variables}{A character vector of predictors, or \code{NULL} for all.}
 
-\item{repeats}{A whole number: how many shuffles are averaged.}
+\item{repeats}{A whole number: how many shuffles are averaged, at most 100,000.}
 
 \item{folds}{A whole number: how many folds, without \code{newdata}.}
 
