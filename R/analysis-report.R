@@ -24,6 +24,7 @@ finish_mixture <- function(search, setup, asked = setup$k) {
   mixture$open <- open_directions(mixture, rows)
   if (search$plan$model$control$keep_data) {
     mixture[c("rows", "frame")] <- list(rows, setup$input$frame)
+    mixture$excluded <- setup$input$excluded
   }
   for (kind in setdiff(names(mixture$notes), "aliased")) {
     warn(mixture$notes[[kind]], kind = kind)

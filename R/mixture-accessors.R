@@ -140,12 +140,8 @@ named_by_row <- function(values, object, newdata) {
   if (is.null(dim(values))) {
     return(stats::setNames(values, names))
   }
-  `rownames<-`(values, if (is.data.frame(values)) make_distinct(names) else names)
+  `rownames<-`(values, if (anyDuplicated(names)) make.unique(names) else names)
 }
-
-#' @param names An integer or character vector.
-#' @noRd
-make_distinct <- function(names) if (anyDuplicated(names)) make.unique(names) else names
 
 #' Each label's probability
 #' @param object A mixture.

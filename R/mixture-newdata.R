@@ -7,7 +7,7 @@
 #'   `"structure"` if what the mixture's structure reads must be. With `"entry"`, `y` holds any
 #'   times of entry that the data have.
 #' @param name A string: the argument's name.
-#' @return The rows that are complete, with `complete`: a logical vector over all rows.
+#' @return The rows that are complete and estimable, with `complete`: a logical vector over all rows.
 #' @noRd
 mixture_rows <- function(object, newdata, given = list(), needs = character(), name = "newdata") {
   if (is.null(newdata)) {
@@ -70,7 +70,7 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     check_cells(rows[[part]], name, highest = .Machine$double.xmax, row_names = which(complete))
   }
   check_row_extras(rows)
-  c(rows, list(complete = complete))
+  without_inestimable(object, c(rows, list(complete = complete)), name)
 }
 
 #' Whether a mixture's sets may be numbered within its groups, so that neither names one alone

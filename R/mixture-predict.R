@@ -1,7 +1,8 @@
 #' Predict from a mixture
 #'
 #' Every type gives one row for each row of `newdata`, and `NA` for a row of a data frame with a
-#' missing value. Groups in `newdata` count as new, unless `given` holds their past.
+#' missing value. So does, with a warning, a row that a linear design cannot estimate, such as one
+#' in an empty cell. Groups in `newdata` count as new, unless `given` holds their past.
 #'
 #' | `type` | What it gives |
 #' |---|---|

@@ -99,7 +99,8 @@ picked_part <- function(parts, class) {
 #'   [predict()][predict.nnmix_mixture].
 #' @return `simulate()` returns a data frame with a column for each draw. `residuals()` and
 #'   `fitted()` return a vector; for multinomial, the response residuals and the fitted values are
-#'   rows by labels, and for several responses all are rows by responses.
+#'   rows by labels, and for several responses all are rows by responses. All have the names of the
+#'   data's rows. The draws have the attribute `seed`, as for [stats::simulate()].
 #' @examples
 #' m <- fit_mixture(waiting ~ 1, faithful, k = 2, seed = 1, workers = 1)
 #' hist(simulate(m, seed = 1)$sim_1)
@@ -108,7 +109,8 @@ picked_part <- function(parts, class) {
 #' @export
 simulate.nnmix_mixture <- function(object, nsim = 1, seed = NULL, newdata = NULL, ...) {
   object <- open_mixture(object)
-  seed <- resolve_seed(seed)
+  state <- if (is.null(seed)) generator_state()
+  start <- resolve_seed(seed)
   counts <- isTRUE(object$reader$counts_trials)
   needs <- c(
     "group",
@@ -118,17 +120,27 @@ simulate.nnmix_mixture <- function(object, nsim = 1, seed = NULL, newdata = NULL
   )
   rows <- mixture_rows(object, newdata, new_row_values("simulate", ...), needs)
   check_draw_count(object, rows, check_count(nsim))
-  draws <- lapply(draw_outcomes(object, rows, draw_seeds(check_count(nsim), seed)), function(y) {
+  draws <- lapply(draw_outcomes(object, rows, draw_seeds(check_count(nsim), start)), function(y) {
     y <- pad_rows(family_of(object)$decode(y, counts), rows$complete)
     if (is.null(newdata)) restore_omitted(object, y) else y
   })
-  structure(
+  draws <- structure(
     draws,
     names = paste0("sim_", seq_along(draws)),
     row.names = seq_len(NROW(draws[[1]])),
-    class = "data.frame",
-    seed = seed
+    class = "data.frame"
   )
+  record <- state %||% structure(seed, kind = as.list(RNGkind()))
+  structure(named_by_row(draws, object, newdata), seed = record)
+}
+
+#' The state of R's generator, which is started if it has none
+#' @noRd
+generator_state <- function() {
+  if (is.null(globalenv()[[".Random.seed"]])) {
+    stats::runif(1)
+  }
+  globalenv()[[".Random.seed"]]
 }
 
 #' @rdname simulate.nnmix_mixture
@@ -147,17 +159,20 @@ residuals.nnmix_mixture <- function(object, type = "quantile", newdata = NULL, s
       predict_rows(object, rows, if (fixed) rows, "response")
   }
   values <- pad_rows(values, rows$complete)
-  if (is.null(newdata)) restore_omitted(object, values) else values
+  named_by_row(if (is.null(newdata)) restore_omitted(object, values) else values, object, newdata)
 }
 
 #' @rdname simulate.nnmix_mixture
 #' @importFrom stats fitted
 #' @export
-fitted.nnmix_mixture <- function(object, ..., level = "population") {
-  if (check_choice(level, c("population", "group")) == "population") {
-    return(stats::predict(object, type = "response", ...))
+fitted.nnmix_mixture <- function(object, newdata = NULL, ..., level = "population") {
+  object <- open_mixture(object)
+  values <- if (check_choice(level, c("population", "group")) == "population") {
+    stats::predict(object, newdata, "response", ...)
+  } else {
+    fitted_in_groups(object, newdata, ...)
   }
-  fitted_in_groups(open_mixture(object), ...)
+  named_by_row(values, object, newdata)
 }
 
 #' @inheritParams simulate.nnmix_mixture

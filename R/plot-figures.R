@@ -37,13 +37,20 @@ model_figure <- function(object, variables, part = "expert", level = 0.95) {
   if (is.null(variables) && length(shown) > room) {
     shown <- widest_terms(curves(replace(subject, "refits", NULL), shown), room)
   }
-  figure <- curve_figure(curves(subject, shown), Inf)
+  table <- curves(subject, shown)
+  if (all(is.na(table$estimate))) {
+    abort(
+      "The design has empty cells, so no average curve is estimable. Draw `partial_dependence()` ",
+      "with a `newdata` for which all cells have data."
+    )
+  }
+  figure <- curve_figure(table, Inf)
   figure$note <- omission_note(length(shown), length(chosen), "whose curves move most")
   if (part == "gate") {
     figure$panels <- lapply(figure$panels, replace, "ylim", list(0:1))
     return(figure)
   }
-  if (!is.null(subject$rows)) {
+  if (!is.null(subject$rows) && !anyNA(table$estimate)) {
     figure <- with_points(figure, subject, alone)
   }
   if (is.null(figure$points)) with_own_scales(figure) else figure
@@ -107,6 +114,7 @@ check_drawable <- function(table, columns = character()) {
 curve_figure <- function(table, most = most_panels) {
   about <- attr(table, "about")
   check_drawable(table, about$columns)
+  table <- table[!is.na(table$estimate), ]
   count <- length(unique(table$term))
   shown <- widest_terms(table, max(floor(most / max(length(unique(table$outcome)), 1)), 1))
   table <- table[table$term %in% shown, ]

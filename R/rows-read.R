@@ -17,7 +17,7 @@ row_arguments <- c("weights", "offset", "subset", "time", "group_weights", "fold
 #'   `arguments` is the frame that holds their promises.
 #' @param env An environment: the caller's.
 #' @return A list: `rows` (with `y` not yet encoded), `reader`, `frame` (the variables of the rows
-#'   used), `kept` (their numbers) and `omitted`.
+#'   used), `kept` (their numbers), `omitted`, and under `na.exclude()` the `excluded` variables.
 #' @noRd
 read_mixture_formula <- function(given, env) {
   formula <- given$formula
@@ -117,6 +117,9 @@ read_mixture_formula <- function(given, env) {
     kept = as.vector(kept),
     total = nrow(frame),
     omitted = attr(kept, "omitted"),
+    excluded = if (inherits(attr(kept, "omitted"), "exclude")) {
+      frame[subset[attr(kept, "omitted")], , drop = FALSE]
+    },
     formula = spelt_out(formula, terms$x, given$bars, reader$group)
   )
 }

@@ -73,7 +73,8 @@ every constant and without any penalty.
 }
 \description{
 Every type gives one row for each row of \code{newdata}, and \code{NA} for a row of a data frame with a
-missing value. Groups in \code{newdata} count as new, unless \code{given} holds their past.
+missing value. So does, with a warning, a row that a linear design cannot estimate, such as one
+in an empty cell. Groups in \code{newdata} count as new, unless \code{given} holds their past.
 }
 \details{
 \tabular{ll}{

@@ -10,7 +10,7 @@
 
 \method{residuals}{nnmix_mixture}(object, type = "quantile", newdata = NULL, seed = NULL, ...)
 
-\method{fitted}{nnmix_mixture}(object, ..., level = "population")
+\method{fitted}{nnmix_mixture}(object, newdata = NULL, ..., level = "population")
 }
 \arguments{
 \item{object}{A mixture, from \code{\link[=fit_mixture]{fit_mixture()}}.}
@@ -34,7 +34,8 @@ given the group's own rows, which allows for its class, its effects and its seri
 \value{
 \code{simulate()} returns a data frame with a column for each draw. \code{residuals()} and
 \code{fitted()} return a vector; for multinomial, the response residuals and the fitted values are
-rows by labels, and for several responses all are rows by responses.
+rows by labels, and for several responses all are rows by responses. All have the names of the
+data's rows. The draws have the attribute \code{seed}, as for \code{\link[stats:simulate]{stats::simulate()}}.
 }
 \description{
 \code{simulate()} draws a class for each group, with any random effects and serial process, and then

@@ -33,10 +33,39 @@ test_that("augment() keeps the rows that na.exclude leaves out", {
   m <- linear_mixture(mpg ~ wt, data, 1, na.action = na.exclude)
   peer <- lm(mpg ~ wt, data, na.action = na.exclude)
   found <- augment(m)
+  expect_identical(found[c("mpg", "wt")], data[c("mpg", "wt")])
   expect_equal(found$.fitted, unname(fitted(peer)))
   expect_equal(found$.resid, unname(residuals(peer)))
   expect_identical(is.na(found$.class), unname(is.na(fitted(peer))))
   expect_identical(nrow(augment(linear_mixture(mpg ~ wt, data, 1, na.action = na.omit))), 29L)
   grouped <- linear_mixture(mpg ~ wt | cyl, data, 1, random = ~1, na.action = na.exclude)
   expect_identical(is.na(augment(grouped)$.fitted_group), is.na(found$.fitted))
+})
+
+test_that("fitted values, residuals and draws are named by their rows, as those of lm()", {
+  for (data in list(gappy_cars(), `rownames<-`(gappy_cars(), NULL))) {
+    for (action in c(na.omit, na.exclude)) {
+      m <- fit_mixture(mpg ~ wt, data, 1, NULL, net_linear(), subset = cyl > 4, na.action = action)
+      peer <- lm(mpg ~ wt, data, subset = cyl > 4, na.action = action)
+      expect_equal(fitted(m), fitted(peer))
+      expect_equal(residuals(m, "response"), residuals(peer))
+      expect_named(residuals(m), names(residuals(peer)))
+      expect_identical(dimnames(simulate(m, 2)), list(names(fitted(peer)), c("sim_1", "sim_2")))
+      expect_equal(fitted(m, data[5:4, ]), predict(peer, data[5:4, ]))
+    }
+  }
+  labels <- linear_mixture(Species ~ Sepal.Width, iris[-1, ], 1)
+  expect_identical(rownames(fitted(labels)), rownames(iris)[-1])
+})
+
+test_that("simulate() records its seed as it does for lm()", {
+  withr::local_seed(1)
+  m <- linear_mixture(mpg ~ wt, mtcars, 1)
+  peer <- simulate(lm(mpg ~ wt, mtcars), seed = 7)
+  expect_identical(attr(simulate(m, seed = 7), "seed"), attr(peer, "seed"))
+  expect_identical(simulate(m, seed = attr(peer, "seed")), simulate(m, seed = 7))
+  draws <- simulate(m)
+  expect_false(identical(simulate(m)$sim_1, draws$sim_1))
+  assign(".Random.seed", attr(draws, "seed"), globalenv()) # nolint: object_name_linter.
+  expect_identical(simulate(m), draws)
 })

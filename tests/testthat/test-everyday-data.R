@@ -107,7 +107,7 @@ test_that("bases, interactions, ordered factors and constants mean what they do 
     expect_close(predict(linear_mixture(formula, data, 1), data[7, ]), truth, 1e-8)
     expect_close(predict(fit(net_linear(), formula, data, seed = 1), data[7, ]), truth, 1e-2)
   }
-  expect_equal(fitted(linear_mixture(y ~ x + word, data, 1)), unname(fitted(lm(y ~ x, data))))
+  expect_equal(fitted(linear_mixture(y ~ x + word, data, 1)), fitted(lm(y ~ x, data)))
 })
 
 test_that("text that is not what it seems is named", {

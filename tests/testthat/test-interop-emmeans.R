@@ -30,9 +30,9 @@ test_that("emmeans counts extra zeros as it does for pscl", {
   data <- claims()
   exact <- list(reltol = 1e-14, data = data)
   cases <- list(
-    list(family_zero_inflated("poisson", "network"), pscl::zeroinfl, quote(g + x)),
+    list(family_zero_inflated("poisson"), pscl::zeroinfl, quote(g + x)),
     list(family_zero_inflated("poisson", "constant"), pscl::zeroinfl, 1),
-    list(family_hurdle("poisson", "network"), pscl::hurdle, quote(g + x)),
+    list(family_hurdle("poisson"), pscl::hurdle, quote(g + x)),
     list(family_hurdle("poisson", "constant"), pscl::hurdle, 1)
   )
   for (case in cases) {
@@ -57,6 +57,10 @@ test_that("emmeans counts extra zeros as it does for pscl", {
   m <- linear_mixture(y ~ g + x, data, 1, family = cases[[1]][[1]])
   peer <- pscl::zeroinfl(y ~ g + x, data, reltol = 1e-14)
   expect_close(pairs_table(m, ~g), pairs_table(peer, ~g, data = data), 1e-3)
+  two <- linear_mixture(y ~ g + x, data, 2, family = cases[[1]][[1]], restarts = 2)
+  found <- means_table(two, ~ g | class, at = list(x = 0))
+  expect_close(found[, 1], predict(two, data.frame(g = gl(3, 1), x = 0), "component"), 1e-8)
+  expect_close(means_table(two, ~ g | class, at = list(x = 0), vcov. = vcov), found, 1e-6)
 })
 
 test_that("emmeans takes `vcov.` as it does for lm()", {

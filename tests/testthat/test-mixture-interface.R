@@ -39,7 +39,7 @@ test_that("subset and na.action choose the rows", {
   )
   expect_equal(
     fitted(m),
-    unname(fitted(lm(Ozone ~ Wind, airquality, subset = Month > 5, na.action = na.exclude)))
+    fitted(lm(Ozone ~ Wind, airquality, subset = Month > 5, na.action = na.exclude))
   )
 })
 
