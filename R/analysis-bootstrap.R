@@ -10,7 +10,8 @@
 #'
 #' A plain network is trained again from new weights on each resample of the rows of `data`, with
 #' its layers, its optimiser and as many epochs. One that `fit()` chose is chosen again. Give its
-#' other arguments of `fit()`, such as `sample_weight`, again in `...`.
+#' other arguments of `fit()`, such as `sample_weight`, again in `...`. If its formula ends in
+#' `| id`, whole units are resampled.
 #'
 #' @param m A mixture, from [fit_mixture()], that holds its training data. Or a fitted network.
 #' @param data For a network, the rows that it was trained on: a data frame, or a list of `x` and

@@ -129,11 +129,11 @@ bootstrap_network <- function(fit, times, data, options, seed, workers, checkpoi
       kind = "weights"
     )
   }
-  count <- NROW(network_predictors(data))
-  check_table_size(count, check_count(times, 2), 2, "The resamples")
+  unit <- unit_numbers(fit, network_predictors(data))
+  check_table_size(length(unit), times, 2, "The resamples")
   seed <- call_seed(seed, new_backend(workers, checkpoint, timeout))
   seeds <- draw_seeds(times, seed)
-  rows <- lapply(seeds, function(seed) rep(seq_len(count), resample_groups(rep(1, count), seed)))
+  rows <- lapply(seeds, function(seed) rep(seq_along(unit), resample_rows(unit, seed)))
   fits <- refit_networks(
     fit,
     data,
@@ -161,20 +161,27 @@ bootstrap_network <- function(fit, times, data, options, seed, workers, checkpoi
   )
 }
 
+#' How often a resample of whole units draws each row
+#' @param unit An integer vector from `unit_numbers()`.
+#' @param seed An integer.
+#' @noRd
+resample_rows <- function(unit, seed) resample_groups(rep(1, max(unit, 0)), seed)[unit]
+
 #' How often each refit drew each group, or each row of a network's data: groups by refits
 #' @param object A result of `bootstrap_mixture()`.
 #' @noRd
 resample_counts <- function(object) {
-  setup <- if (!is.null(object$mixture)) with_searched_rows(object$mixture[c("model", "rows")])
-  own <- rep(1, NROW(network_predictors(object$data)))
-  searched <- own
-  if (!is.null(setup)) {
+  if (is.null(object$mixture)) {
+    unit <- unit_numbers(object$network, network_predictors(object$data))
+    own <- rep(1, length(unit))
+    draw <- function(seed) resample_rows(unit, seed)
+  } else {
+    setup <- with_searched_rows(object$mixture[c("model", "rows")])
     own <- frequencies(setup$rows)$groups
     searched <- frequencies(setup$searched$rows)$groups
+    draw <- function(seed) for_own_groups(resample_groups(searched, seed), setup)
   }
   check_table_size(length(own), length(object$fits), 2, "The resamples")
-  counts <- lapply(object$fits, function(fit) {
-    for_own_groups(resample_groups(searched, fit$seed), setup)
-  })
+  counts <- lapply(object$fits, function(fit) draw(fit$seed))
   matrix(unlist(counts) / pmax(own, 1e-300), length(own))
 }

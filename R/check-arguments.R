@@ -1,5 +1,6 @@
 # Counts for which work is laid out before any of it runs. Each bound is far above any real use, and
-# holds also where free memory is unknown. A count that only ends a loop, such as `epochs`, has none.
+# holds also where free memory is unknown. A count that only ends a loop, such as `epochs`, has
+# none.
 count_limits <- list(
   classes = 1e4,
   # Starts, resamples, simulated data sets and shuffles.

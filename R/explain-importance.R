@@ -257,14 +257,15 @@ network_losses <- function(object, newdata, y, settings, workers) {
   y <- y %||% (if (is.null(fit$blueprint) && crossed) data$y) %||% network_response(fit, newdata)
   y <- take_rows(y, subject$used)
   rows <- which(stats::complete.cases(y))
-  if (length(rows) < settings$folds) {
-    abort("`newdata` has too few rows with a response to shuffle.")
+  unit <- value_ids(unit_numbers(fit, newdata)[subject$used[rows]])
+  units <- max(unit, 0)
+  if (units < settings$folds) {
+    what <- if (units < length(rows)) "units" else "rows"
+    abort("`newdata` has too few ", what, " with a response to shuffle. Lower `folds`.")
   }
-  count <- settings$folds * min(max(20 %/% settings$folds, 1), length(rows) %/% settings$folds)
-  blocks <- split(
-    rows,
-    rep_len(seq_len(count), length(rows))[draw_order(length(rows), settings$seed, "folds")]
-  )
+  count <- settings$folds * min(max(20 %/% settings$folds, 1), units %/% settings$folds)
+  dealt <- rep_len(seq_len(count), units)[draw_order(units, settings$seed, "folds")]
+  blocks <- split(rows, dealt[unit])
   fold <- rep_len(seq_len(settings$folds), count)
   fits <- if (crossed) {
     training <- lapply(seq_len(settings$folds), function(i) subject$used[unlist(blocks[fold != i])])

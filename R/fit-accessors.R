@@ -136,7 +136,11 @@ terms.nnmix_network <- function(x, ...) {
 #' @rdname fitted.nnmix_network
 #' @importFrom stats formula
 #' @export
-formula.nnmix_network <- function(x, ...) stats::formula(terms.nnmix_network(x))
+formula.nnmix_network <- function(x, ...) {
+  formula <- stats::formula(terms.nnmix_network(x))
+  formula[[3]] <- joined_terms(formula[[3]], list(), x$blueprint$group)
+  formula
+}
 
 #' @rdname fitted.nnmix_network
 #' @importFrom stats model.frame

@@ -133,6 +133,19 @@ evaluate_units <- function(group, data, constants) {
   unit
 }
 
+#' Number the units of some rows. Each row is its own, unless the fit and the rows both name them.
+#' @param fit A fit.
+#' @param data A data frame, or the predictors in any other form.
+#' @noRd
+unit_numbers <- function(fit, data) {
+  group <- fit$blueprint$group
+  constants <- fit$blueprint$constants
+  if (is.null(group) || !all(all.vars(group) %in% c(names(data), names(constants)))) {
+    return(seq_len(NROW(data)))
+  }
+  value_ids(evaluate_units(group, data, constants))
+}
+
 #' @inheritParams training_data
 #' @return A list: the predictors' `terms`, and the `group` that follows `|`, if any.
 #' @noRd

@@ -87,7 +87,8 @@ penalised network.
 
 A plain network is trained again from new weights on each resample of the rows of \code{data}, with
 its layers, its optimiser and as many epochs. One that \code{fit()} chose is chosen again. Give its
-other arguments of \code{fit()}, such as \code{sample_weight}, again in \code{...}.
+other arguments of \code{fit()}, such as \code{sample_weight}, again in \code{...}. If its formula ends in
+\verb{| id}, whole units are resampled.
 }
 \examples{
 m <- fit_mixture(weight ~ Time | Chick, ChickWeight,

@@ -68,6 +68,21 @@ test_that("select_network() scores whole units, and its errors count units", {
   expect_gt(figures(found$warnings)[2], 1.16)
 })
 
+test_that("the bootstrap and the importance of a fit with `| id` count units", {
+  skip_if_not_installed("sandwich")
+  model <- fit(net_linear(), y ~ X1 | id, units, seed = 1)
+  resampled <- bootstrap_mixture(model, 150, data = units, seed = 1, workers = 1)
+  clustered <- sqrt(sandwich::vcovCL(lm(y ~ X1, units), units$id)[2, 2])
+  expect_close(marginal_effects(resampled)$std.error / clustered, 1, 0.2)
+  error <- function(data) permutation_importance(model, data, seed = 1, workers = 1)$std.error
+  expect_gt(error(units), 1.5 * error(units[-1]))
+
+  chosen <- fit(net_mlp(2), y ~ X1 | id, units, seed = 1)
+  expect_identical(deparse(formula(chosen)), "y ~ X1 | id")
+  refits <- bootstrap_mixture(chosen, 2, data = units, seed = 1, workers = 1)$fits
+  expect_lt(refits[[1]]$choice$units, 50)
+})
+
 test_that("few, missing or misspelt units are dealt with", {
   expect_identical(fit(net_mlp(2), y ~ X1 | id, unit_table(3, 20), seed = 1)$choice$folds, 3L)
   expect_refusal(select_network(net_linear(), y ~ X1 | id, unit_table(3)), "too few units \\(3\\)")
