@@ -165,7 +165,7 @@ test_that("one joint class is each response's own fit, to the rows that have it"
   expect_close(c(coef(m), logLik(m)), c(sapply(peers, coef), sum(sapply(peers, logLik))), 1e-5)
   expect_identical(
     is.na(residuals(m, newdata = data)),
-    is.na(cbind(number = data$number, count = data$count))
+    is.na(as.matrix(data[c("number", "count")], rownames.force = TRUE))
   )
   kept <- data[-(21:30), ]
   own <- fit_mixture(kept$x, cbind(kept$number, kept$count), 1, family, net_linear(), seed = 1)
