@@ -79,7 +79,7 @@ with_fixed_summaries <- function(call, data, attempt) {
   with_fixed_codes(call, function(code) attempt(code, data))
 }
 
-#' Fix the numbering that a call reads off its rows: a factor's codes, or `Surv()`'s 1 and 2
+#' Fix the numbering that a call reads off its rows: a factor's codes, or `Surv()`'s status
 #' @param call A call.
 #' @param value_of A function of some code, which gives its value in training or `NULL`.
 #' @noRd
@@ -90,6 +90,9 @@ with_fixed_codes <- function(call, value_of) {
     status <- if (is.null(named$event)) "time2" else "event"
     codes <- if (is.null(named$type) || !startsWith(value_of(named$type), "i")) {
       value_of(named[[status]])
+    }
+    if (is.factor(codes)) {
+      return(replace(named, status, list(call("factor", named[[status]], levels(codes)))))
     }
     if (is.numeric(codes) && any(codes == 2, na.rm = TRUE) && all(codes %in% c(1, 2, NA))) {
       return(replace(named, status, list(call("==", named[[status]], 2))))

@@ -14,6 +14,8 @@ test_that("a status of two levels is censoring and one event", {
   own <- function(formula) logLik(linear_mixture(formula, data, 1))
   peer <- survival::survreg(survival::Surv(exit, dead) ~ x, data)
   expect_close(own(survival::Surv(exit, fate) ~ x), logLik(peer), 1e-5)
+  m <- linear_mixture(survival::Surv(exit, fate) ~ x, data, 1)
+  expect_equal(logLik(m, transform(data, fate = relevel(fate, "dead"))), logLik(m))
   late <- own(survival::Surv(entry, exit, dead) ~ x)
   expect_equal(own(survival::Surv(entry, exit, fate) ~ x), late)
   expect_refusal(own(survival::Surv(exit, factor(dead * (1 + (x > 0)))) ~ x), "several kinds")

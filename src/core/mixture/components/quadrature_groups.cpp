@@ -181,6 +181,11 @@ Terms QuadratureGroups::evaluate(RowSpan block, const Outputs& outputs) {
         sum = frequencies_[i] > 0 ? sum * frequencies_[i] / totals[g] : 0;
       }
     }
+    // The rows' scores by the root can be huge and all but cancel. Their squares would overstate
+    // the curvature, and stall the variance step, so the first row holds their sum.
+    for (Index i = first + 1; variances > 0 && i < end; ++i) {
+      by_root[first] += std::exchange(by_root[i], 0);
+    }
   });
   return {lanes_, log_density, score, score + means * lanes_};
 }
