@@ -88,7 +88,7 @@ starting_variance <- function(structure, family, earlier = NULL) {
 row_log_spreads <- function(mixture, part, panel) {
   variance <- part$variance
   effect <- function(effects) {
-    sum <- numeric(length(panel$group))
+    sum <- numeric(nrow(part$eta))
     for (i in seq_along(effects)) {
       sum <- sum + effects[i] * panel$dispersion[, i]
     }
@@ -109,12 +109,13 @@ row_log_spreads <- function(mixture, part, panel) {
 #' @param seed An integer.
 #' @noRd
 with_drawn_effects <- function(mixture, part, panel, seed) {
-  index <- panel$group
+  index <- panel$group %||% seq_len(nrow(part$eta))
+  groups <- max(index, 0L)
   root <- random_root(part$variance) * mixture$link_scaling$scale
-  draws <- stats::qnorm(draw_uniform(panel$groups * ncol(root) + length(index), seed, "effects"))
+  draws <- stats::qnorm(draw_uniform(groups * ncol(root) + length(index), seed, "effects"))
   spreads <- row_log_spreads(mixture, part, panel)
   if (ncol(root) > 0) {
-    effects <- matrix(draws[-seq_along(index)], panel$groups) %*% t(root)
+    effects <- matrix(draws[-seq_along(index)], groups) %*% t(root)
     design <- panel$random[, seq_len(ncol(root)), drop = FALSE]
     part$eta <- with_first_shifted(part$eta, rowSums(design * effects[index, , drop = FALSE]))
   }

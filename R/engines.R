@@ -52,8 +52,13 @@ check_engine <- function(engine, device) {
 #' @noRd
 load_engines <- function(cores) {
   for (core in cores) {
-    for (part in c(list(core$specification, core$gate), core$experts)) {
+    for (part in c(list(core$specification, core$gate), job_experts(core))) {
       if (!is.null(part$engine %||% part$loss$bytes)) load_torch()
     }
   }
 }
+
+#' The specifications of all the experts of a job, which has none if it is not a stretch of EM
+#' @param core A list: the job's `core`.
+#' @noRd
+job_experts <- function(core) do.call(c, lapply(core$outcomes, `[[`, "experts"))

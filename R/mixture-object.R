@@ -22,7 +22,7 @@ new_mixture <- function(model, run, seed, averaged = FALSE) {
     family = model$family,
     labels = model$labels,
     experts = experts,
-    shares = vapply(state$classes, `[[`, 0, "share"),
+    shares = state$shares,
     link_scaling = model$link_scaling,
     spread_output = model$spread_output,
     reader = model$reader,
@@ -45,7 +45,7 @@ new_mixture <- function(model, run, seed, averaged = FALSE) {
   mixture$family_level <- model$family_level
   if (!is.null(model$inputs$shared)) {
     scaling <- model$inputs$shared$scaling
-    effects <- state$shared$coefficients * model$link_scaling$scale / scaling$scale
+    effects <- state[["shared"]]$coefficients * model$link_scaling$scale / scaling$scale
     mixture$shared <- stats::setNames(
       replace(effects, is.na(effects), NA),
       model$reader$blueprints$shared$names

@@ -1,23 +1,39 @@
-#' What every job of a mixture reads
+#' What every job of a mixture reads: the membership's `settings` and `gate`, and the `outcomes`
 #' @param model A list.
 #' @param rows A list of rows.
 #' @noRd
 mixture_job_data <- function(model, rows) {
+  linear <- isTRUE(model$gate_net$template$linear)
+  gate <- input_forms(model$inputs$gate, linear || affords_linear(model), !linear)
+  list(
+    settings = list(units = max(group_index(rows)), gate = gate),
+    gate = gate_by_group(rows),
+    outcomes = list(outcome_job_data(model, rows))
+  )
+}
+
+#' The core's settings of some predictors
+#' @param inputs A list from a model's `inputs`, or `NULL`.
+#' @param linear,network Flags: whether a linear model, and whether a network, will read them.
+#' @noRd
+input_forms <- function(inputs, linear, network) {
+  if (!is.null(inputs)) c(inputs, linear = linear, network = network)
+}
+
+#' @inheritParams mixture_job_data
+#' @noRd
+outcome_job_data <- function(model, rows) {
   linear <- linear_experts(model)
-  gate_is_linear <- isTRUE(model$gate_net$template$linear)
-  forms <- function(inputs, linear, network) {
-    if (!is.null(inputs)) c(inputs, linear = linear, network = network)
-  }
   settings <- list(
     family = scaled_core(family_of(model)),
     labels = ncol(rows$y),
     spread_output = model$spread_output,
     y = standard_outcome(model, rows$y),
+    slot = group_index(rows),
     row_weights = frequencies(rows)$rows,
     offset = if (!is.null(rows$offset)) rows$offset / model$link_scaling$scale,
-    experts = forms(model$inputs$x, any(linear) || affords_linear(model), !all(linear)),
-    gate = forms(model$inputs$gate, gate_is_linear || affords_linear(model), !gate_is_linear),
-    shared = forms(model$inputs$shared, TRUE, FALSE)
+    experts = input_forms(model$inputs$x, any(linear) || affords_linear(model), !all(linear)),
+    shared = input_forms(model$inputs$shared, TRUE, FALSE)
   )
   # A row without weight must not shape the design, however wild its values.
   for (part in if (any(rows$weights == 0)) intersect(c("x", "shared"), names(rows))) {
@@ -35,18 +51,10 @@ mixture_job_data <- function(model, rows) {
       rows[[part]] <- within_groups(read_rows(rows[[part]]), units)
     }
   }
-  list(
-    settings = c(settings, panel_design(model, rows)),
-    x = rows$x,
-    gate = gate_by_group(rows),
-    shared = rows$shared
-  )
+  list(settings = c(settings, panel_design(model, rows)), x = rows$x, shared = rows$shared)
 }
 
 #' The response on the core's scale
-#'
-#' For networks it is rounded to their precision. A change of units then gives the very same
-#' numbers, and so the same search, not merely one as good.
 #' @param model A list.
 #' @param y A matrix from the family's `encode`.
 #' @noRd
@@ -54,8 +62,21 @@ standard_outcome <- function(model, y) {
   if (!family_of(model)$standardized) {
     return(y + 0)
   }
-  y <- (y - model$link_scaling$center) / model$link_scaling$scale
-  if (is_exact(model)) y else round(y * 2^24) / 2^24
+  core_numbers(y, model$link_scaling, model)
+}
+
+#' Numbers on the core's scale
+#'
+#' For networks they are rounded to their precision. A change of units then gives the very same
+#' numbers, and so the same search, not merely one as good.
+#' @param x A numeric vector or matrix.
+#' @param scaling A list: a `center` and a `scale` for each column, or for all.
+#' @inheritParams standard_outcome
+#' @noRd
+core_numbers <- function(x, scaling, model) {
+  by_column <- function(values) if (length(values) == 1) values else rep(values, each = NROW(x))
+  x <- (x - by_column(scaling$center)) / by_column(scaling$scale)
+  if (is_exact(model)) x else round(x * 2^24) / 2^24
 }
 
 #' @param model A list from `specify_mixture()`.

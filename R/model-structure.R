@@ -118,16 +118,11 @@ count_variances <- function(structure, model) {
 panel_design <- function(model, rows) {
   within <- model$within
   index <- group_index(rows)
-  # As with the response, networks see rounded numbers, so that units cannot change their search.
-  scaled <- function(x, scaling) {
-    x <- (x - rep(scaling$center, each = NROW(x))) / rep(scaling$scale, each = NROW(x))
-    if (is_exact(model)) x else round(x * 2^24) / 2^24
-  }
+  scaled <- function(x, scaling) core_numbers(x, scaling, model)
   design <- function(recipe, columns) if (!is.null(columns)) scaled(columns, recipe$scaling)
   slopes <- design(within$random, random_columns(within$random, rows))
   list(
-    group = index,
-    groups = max(index, 0L),
+    group = if (!is.null(rows$group)) index,
     set = set_index(rows[["set"]], rows$group),
     time = if (!is.null(within$time) && !is.null(rows$time)) scaled(rows$time, within$time),
     random = cbind(if (isTRUE(within$random$intercept)) rep(1, length(index)), slopes),

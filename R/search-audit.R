@@ -64,8 +64,7 @@ audit_jobs <- function(best, plan, progress) {
   # never saw it, and is the one that will be scored.
   if (anchored) {
     job <- with_keys(
-      job,
-      state = new_run(plan, progress, best$choices, best$structure)$state,
+      with_state(job, new_run(plan, progress, best$choices, best$structure)$state),
       iterations = search_policy$sharing$audit_iterations,
       effort = 1,
       first_effort = budget(plan, "first_effort"),
@@ -89,10 +88,10 @@ audit_jobs <- function(best, plan, progress) {
     with_keys(
       job,
       start = best$posterior[!out[plan$sample], , drop = FALSE],
-      group_weights = replace(plan$sample_weights, out, 0),
-      group_folds = inner(plan$folds$groups),
+      unit_weights = replace(plan$sample_weights, out, 0),
+      unit_folds = inner(plan$folds$groups),
       row_folds = inner(plan$folds$rows),
-      trial = c(trial, list(group_weights = plan$sample_weights * out))
+      trial = c(trial, list(unit_weights = plan$sample_weights * out))
     )
   })
 }
@@ -120,20 +119,16 @@ common_curve_job <- function(plan, progress) {
   }
   k <- plan$k
   policy <- search_policy$common_curve
-  classes <- Map(
-    function(share, shift) {
-      class <- single$state$classes[[1]]
-      class$variance$log_spread <- class$variance$log_spread + shift
-      revised(class, share = share)
-    },
-    k:1 / sum(k:1),
-    seq(-policy$reach, policy$reach, length.out = k)
-  )
+  classes <- lapply(seq(-policy$reach, policy$reach, length.out = k), function(shift) {
+    class <- single$state$classes[[1]]
+    class$variance$log_spread <- class$variance$log_spread + shift
+    class
+  })
   run <- list(
     start = nrow(progress$starts) + 1L,
     choices = replace(progress$runs[[1]]$choices, seq_len(k), single$choices),
     structure = single$structure,
-    state = list(classes = classes, shared = single$state$shared)
+    state = list(classes = classes, shared = single$state$shared, shares = k:1 / sum(k:1))
   )
   em_job(plan, run, policy$iterations)
 }
@@ -199,7 +194,7 @@ gains_clearly <- function(run, plan, progress) {
 #' @inheritParams audit_folds
 #' @noRd
 sample_score <- function(run, plan) {
-  score <- if (is.null(run$group_scores)) run$score else sum(run$group_scores)
+  score <- if (is.null(run$unit_scores)) run$score else sum(run$unit_scores)
   if (is.finite(score %||% NA)) per_row(score, plan, plan$sample_weights) else NA
 }
 

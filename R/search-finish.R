@@ -67,7 +67,7 @@ refit_job <- function(plan, best) {
     best,
     1,
     everyone = TRUE,
-    group_folds = NULL,
+    unit_folds = NULL,
     row_folds = NULL,
     keep_spreads = TRUE,
     fixed = 1,
@@ -83,5 +83,6 @@ refit_job <- function(plan, best) {
     }
     part
   }
-  with_keys(job, experts = lapply(job$core$experts, lengthen), gate = lengthen(job$core$gate))
+  experts <- lapply(job$core$outcomes[[1]]$experts, lengthen)
+  with_keys(job, experts = experts, gate = lengthen(job$core$gate))
 }

@@ -17,19 +17,25 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   most <- control$max_iterations %||% search_policy$most_iterations[[path]]
   # A leap could take a start to another optimum, so a default search waits until each has its own.
   crawls <- is.null(plan$arguments$restarts) && plan$restarts > 1 && length(run$trace) > 0
-  core <- list(
+  outcome <- list(
+    experts = NULL,
     shared = !is.null(model$inputs$shared),
     structure = if (!is_plain(run$structure)) {
       c(run$structure, if (recipe$flexible) network_safeguards(model))
     },
     y = plan[["y"]],
     row_weights = plan$row_weights,
-    group_weights = if (everyone) plan$weights else plan$sample_weights,
-    members = plan$folds$members,
-    group_folds = plan$folds$groups,
     row_folds = plan$folds$rows,
+    state = NULL
+  )
+  core <- list(
+    outcomes = list(outcome),
+    gate = NULL,
+    unit_weights = if (everyone) plan$weights else plan$sample_weights,
+    members = plan$folds$members,
+    unit_folds = plan$folds$groups,
     seed = draw_seeds(run$start, plan$seed, "stages")[run$start] + length(run$trace),
-    state = run$state,
+    state = NULL,
     start = NULL,
     iterations = max(1, min(iterations, most - length(run$trace))),
     fixed = 0,
@@ -48,15 +54,32 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     with_outputs = FALSE,
     trial = NULL
   )
-  job <- list(core = revised(core, ...), run = run[c("start", "choices", "structure", "trace")])
-  with_choices(run$choices, job, plan, everyone)
+  job <- list(core = core, run = run[c("start", "choices", "structure", "trace")])
+  with_choices(run$choices, with_keys(with_state(job, run$state), ...), plan, everyone)
 }
 
 #' A job with some of its keys changed
 #' @param job A list from `em_job()`.
 #' @inheritParams em_job
 #' @noRd
-with_keys <- function(job, ...) revised(job, core = revised(job$core, ...))
+with_keys <- function(job, ...) {
+  keys <- list(...)
+  own <- names(keys) %in% names(job$core$outcomes[[1]])
+  job$core <- do.call(revised, c(list(job$core), keys[!own]))
+  job$core$outcomes[[1]][names(keys)[own]] <- keys[own]
+  job
+}
+
+#' A job that goes on from a run's state, of which the outcome and the membership each take theirs
+#' @inheritParams with_keys
+#' @param state A list: the outcome's `classes` and `shared`, and the `shares` and `gate`. Any of
+#'   them may be missing.
+#' @noRd
+with_state <- function(job, state) {
+  own <- names(state) %in% c("classes", "shared")
+  job$core["state"] <- list(if (!all(own)) state[!own])
+  with_keys(job, state = if (any(own)) state[own])
+}
 
 #' @inheritParams em_job
 #' @noRd
@@ -80,9 +103,8 @@ with_choices <- function(choices, job, plan, everyone = FALSE) {
     part_specification(parts[[j]], choices[[j]], mini_batch, plan$model$control)
   })[match(first, unique(first))]
   gate <- if (length(made) > plan$k) made[[plan$k + 1]]
-  job$core[c("experts", "gate")] <- list(made[seq_len(plan$k)], gate)
   job$run$choices <- choices
-  job
+  with_keys(job, experts = made[seq_len(plan$k)], gate = gate)
 }
 
 #' What keeps the variances of network classes within reason
@@ -172,6 +194,7 @@ as_run <- function(job, result) {
   }
   k <- length(result$sizes)
   dim(result$posterior) <- c(length(result$posterior) / k, k)
+  result$state <- c(result$state$outcomes[[1]], result$state[names(result$state) != "outcomes"])
   result$trace <- c(job$run$trace, result$trace)
   c(result, job$run[c("start", "choices", "structure")])
 }

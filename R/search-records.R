@@ -19,6 +19,9 @@ with_mixture_runner <- function(backend, setup, settings, use) {
 #' @param data A list from `mixture_job_data()`.
 #' @noRd
 mixture_data_record <- function(data) {
+  whole <- data
+  data <- c(whole$outcomes[[1]], whole["gate"])
+  data$settings[c("group", "groups", "gate")] <- c(data$settings["slot"], whole$settings)
   settings <- data$settings[c(
     "family",
     "labels",
@@ -84,7 +87,13 @@ em_job_record <- function(job) {
   if (trains_network(job)) {
     return(training_record(job))
   }
-  core <- revised(job$core, state = state_record(job$core$state))
+  own <- job$core$outcomes[[1]]
+  core <- c(own, job$core, list(group_weights = job$core$unit_weights))
+  core["group_folds"] <- job$core["unit_folds"]
+  core["state"] <- list(state_record(c(own$state, job$core$state)))
+  if (!is.null(core$trial)) {
+    names(core$trial) <- sub("unit_", "group_", names(core$trial))
+  }
   always <- c(
     "experts",
     "gate",
@@ -130,7 +139,7 @@ state_record <- function(state) {
   variances <- lapply(state$classes, `[[`, "variance")
   record <- list(
     experts = if (any(lengths(experts) > 0)) experts,
-    shares = unlist(lapply(state$classes, `[[`, "share")),
+    shares = state$shares,
     log_spread = unlist(lapply(variances, `[[`, "log_spread")),
     shape = unlist(lapply(variances, `[[`, "shape")),
     others = unlist(lapply(
@@ -150,14 +159,19 @@ state_record <- function(state) {
 #' @noRd
 upgrade_result <- function(result, job) {
   state <- result$state
-  if (!is.null(state$classes) || trains_network(job)) {
+  if (!is.null(state$outcomes) || trains_network(job)) {
     return(result)
   }
-  classes <- lapply(seq_along(state$shares), function(j) {
-    variance <- list(log_spread = state$log_spread[j])
-    variance$shape <- state$shape[j]
-    list(expert = state$experts[[j]], share = state$shares[j], variance = variance)
-  })
-  result$state <- c(list(classes = classes), state[intersect(c("gate", "shared"), names(state))])
+  classes <- state$classes %||%
+    lapply(seq_along(state$shares), function(j) {
+      variance <- list(log_spread = state$log_spread[j])
+      variance$shape <- state$shape[j]
+      list(expert = state$experts[[j]], share = state$shares[j], variance = variance)
+    })
+  outcome <- list(classes = lapply(classes, `[`, c("expert", "variance")))
+  outcome$shared <- state$shared
+  result$state <- list(shares = vapply(classes, `[[`, 0, "share"), outcomes = list(outcome))
+  result$state$gate <- state$gate
+  names(result) <- sub("group_scores", "unit_scores", names(result))
   result
 }

@@ -28,7 +28,7 @@ warm_start_stage <- function() {
     jobs = function(plan, progress) {
       jobs <- start_jobs(plan, progress, budget(plan, "start_iterations"))
       warm <- progress$runs[1][[1]]
-      if (is.null(warm)) jobs else lapply(jobs, with_keys, state = warm$state)
+      if (is.null(warm)) jobs else lapply(jobs, with_state, warm$state)
     },
     absorb = absorb_starts
   )

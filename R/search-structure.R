@@ -21,7 +21,7 @@ structure_stage <- function(candidates) {
       }
       revised(
         progress,
-        runs = list(revised(winner, trace = best$trace, converged = FALSE, group_scores = NULL))
+        runs = list(revised(winner, trace = best$trace, converged = FALSE, unit_scores = NULL))
       )
     }
   )
@@ -113,7 +113,7 @@ structure_job <- function(structure, plan, best) {
 
 #' The candidate that predicts best. The first is the simplest, and stays unless it clearly loses.
 #' @inheritParams structure_options
-#' @param runs A list of runs with `group_scores`.
+#' @param runs A list of runs with `unit_scores`.
 #' @return A run, or `NULL` if none is sound.
 #' @noRd
 choose_structure <- function(plan, runs) {
@@ -124,7 +124,7 @@ choose_structure <- function(plan, runs) {
       if (!run_status(run, plan) %in% c("alive", "no spread")) {
         return(NA_real_)
       }
-      sum(run$group_scores) - policy$parameter_cost * count_variances(run$structure, plan$model)
+      sum(run$unit_scores) - policy$parameter_cost * count_variances(run$structure, plan$model)
     },
     0
   )
@@ -135,7 +135,7 @@ choose_structure <- function(plan, runs) {
   if (!is.finite(scores[1])) {
     return(winner)
   }
-  gains <- winner$group_scores - runs[[1]]$group_scores
+  gains <- winner$unit_scores - runs[[1]]$unit_scores
   error <- sqrt(length(gains) * stats::var(gains))
   clear <- sum(gains) > min(policy$errors * error, policy$sure_gain, na.rm = TRUE)
   if (clear) winner else runs[[1]]

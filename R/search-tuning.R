@@ -93,8 +93,7 @@ combine_parts <- function(best, candidates, k) {
     if (j > k) {
       best$state$gate <- winner$state$gate
     } else {
-      taken <- c("expert", "variance")
-      best$state$classes[[j]][taken] <- winner$state$classes[[j]][taken]
+      best$state$classes[[j]] <- winner$state$classes[[j]]
     }
   }
   best$converged <- FALSE

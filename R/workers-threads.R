@@ -54,10 +54,11 @@ run_on_team <- function(team, task, data, jobs, deliver = function(position, res
   cores <- lapply(jobs, `[[`, "core")
   load_engines(cores)
   # A mixture's experts, and its gate, can each keep a thread busy for every fold.
-  width <- sum(vapply(cores, function(core) (length(core$experts) + 1) * (core$members %||% 1), 0))
+  busy <- function(core) (length(job_experts(core)) + 1) * (core$members %||% 1)
+  width <- sum(vapply(cores, busy, 0))
   bodies <- task == "mixtures" && length(jobs) > 0 && trains_network(jobs[[1]])
   if (bodies) {
-    data <- list(x = data$x, y = data$settings$y)
+    data <- list(x = data$outcomes[[1]]$x, y = data$outcomes[[1]]$settings$y)
   }
   native(cpp_run_jobs(team$handle, fits = task == "fits" || bodies, data, cores, width, hooks))
   results

@@ -2,7 +2,7 @@
 #include "bridge/convert.h"
 #include "core/base/float_mode.h"
 #include "core/kernels/scalar.h"
-#include "core/mixture/component.h"
+#include "core/mixture/membership.h"
 #include "core/network/program.h"
 
 using namespace nnmix;
@@ -66,12 +66,11 @@ class FittedClass {
   void read_structure(SEXP settings) {
     const Value structure = from_r(field(settings, "structure"));
     if (structure.is_null()) return;
-    panel_ = Panel(from_r(field(settings, "panel")));
-    if (length(panel_.group) != rows()) damaged("a mixture's groups do not suit its response");
+    panel_ = Panel(from_r(field(settings, "panel")), rows());
     response_.panel = &panel_;
     response_.frequencies = frequencies_.numbers(rows()).data();
     response_.structure = Structure(structure, panel_);
-    if (response_.units() != nullptr) panel_.sort(order_);
+    order_ = panel_.in_order(std::move(order_), response_.structure);
   }
 
   void read_variance(const Value& record, const Value& log_spread) {
@@ -116,20 +115,20 @@ SEXP cpp_class_terms(SEXP settings, bool scores) {
     const FloatMode mode;
     const double log_scale = scalar::log(fitted.y_scale());
     const auto component = make_component(response, FittedClass::kernels(), {scores});
-    const Row* unit = response.structure.ties_rows() ? response.units() : nullptr;
+    const Row* group = response.sets() == nullptr ? response.blocks() : nullptr;
     Row counted = -1;
     fitted.visit([&](RowSpan block, const Outputs& outputs) {
       const Terms terms = component->evaluate(block, outputs);
       for (Index i = 0; i < block.count; ++i) {
         const Row row = block[i];
-        const double times = unit == nullptr ? 1 : response.frequencies[row];
+        const double times = group == nullptr ? 1 : response.frequencies[row];
         out[row] = terms.log_density[i];
         if (times > 0) out[row] = out[row] + times * fitted.constant(row) - times * log_scale;
         // A group has one contrast fewer than it has rows.
-        if (unit != nullptr && response.structure.fixed_effects && times > 0 &&
-            unit[row] != counted) {
+        if (group != nullptr && response.structure.fixed_effects && times > 0 &&
+            group[row] != counted) {
           out[row] += log_scale;
-          counted = unit[row];
+          counted = group[row];
         }
       }
       for (Index line = 0; line < lines; ++line) {
@@ -198,20 +197,15 @@ SEXP cpp_normalize(const Rcpp::NumericMatrix& logs, const Rcpp::NumericMatrix& p
   if (prior.ncol() != columns || (common && prior.nrow() != 1)) Rcpp::stop("unsuitable prior");
   Rcpp::NumericVector total(Rcpp::no_init(rows));
   const Rcpp::RObject shares = new_matrix(rows, columns);
-  Buffer<double> block((columns + 1) * kLikelihoodBlock);
-  double* totals = &block[columns * kLikelihoodBlock];
-  const Kernels<double>& kernels = chosen_kernels().for_double;
-  for (Index start = 0; start < rows; start += kLikelihoodBlock) {
-    const Index count = std::min(kLikelihoodBlock, rows - start);
-    for (Index j = 0; j < columns; ++j) {
-      double* line = &block[j * kLikelihoodBlock];
-      kernels.affine(1, common ? prior[j] : 0, logs.begin() + j * rows + start, line, count);
-      if (!common) kernels.add_scaled(1, prior.begin() + j * rows + start, line, count);
-    }
-    kernels.softmax(block.data(), columns, kLikelihoodBlock, block.data(), totals);
-    for (Index j = 0; j < columns; ++j)
-      std::copy_n(&block[j * kLikelihoodBlock], count, REAL(shares) + j * rows + start);
-    std::copy_n(totals, count, total.begin() + start);
-  }
+  const double* densities = logs.begin();
+  const double* priors = prior.begin();
+  double* posterior = REAL(shares);
+  sum_over_classes(
+      all_rows(rows), columns, chosen_kernels().for_double,
+      [&](Row i, Index j) { return densities[j * rows + i] + priors[common ? j : j * rows + i]; },
+      [&](Row i, double log_total, const double* own, Index stride) {
+        total[i] = log_total;
+        for (Index j = 0; j < columns; ++j) posterior[j * rows + i] = own[j * stride];
+      });
   return Rcpp::List::create(Rcpp::Named("total") = total, Rcpp::Named("shares") = shares);
 }

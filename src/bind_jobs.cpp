@@ -21,8 +21,12 @@ struct FitInput {
 struct MixtureInput {
   explicit MixtureInput(SEXP list)
       : source(list),
-        data(from_r(field(list, "settings")), views.of(field(list, "x")),
-             views.of(field(list, "gate")), views.of(field(list, "shared")), engines()) {}
+        data(from_r(field(list, "settings")), views.of(field(list, "gate")), engines()) {
+    for (SEXP own : Rcpp::List(field(list, "outcomes"))) {
+      data.outcomes.emplace_back(from_r(field(own, "settings")), views.of(field(own, "x")),
+                                 views.of(field(own, "shared")), data.units, data.engines.kernels);
+    }
+  }
 
   // libtorch may have been loaded since.
   bool stands_for(SEXP list) const {
@@ -72,8 +76,7 @@ class OpenTeam {
       mixture_ = std::make_shared<const MixtureInput>(data);
     }
     return [input = mixture_, jobs = std::move(jobs)](Index number, Host& host) {
-      const MixtureData& shared = input->data;
-      return run_em(shared, EmJob(jobs.at(number), shared.panel, *shared.family), host);
+      return run_em(input->data, EmJob(jobs.at(number), input->data), host);
     };
   }
 

@@ -60,7 +60,7 @@ test_that("the core refuses a job with an unknown key, or without one that it ne
   }
   expect_true(is.finite(result_of(job$core)$score))
   expect_match(result_of(c(job$core, keep_spread = TRUE))$message, "unknown key `keep_spread`")
-  expect_match(result_of(job$core[names(job$core) != "shared"])$message, "lacks `shared`")
+  expect_match(result_of(job$core[names(job$core) != "seed"])$message, "lacks `seed`")
   expect_refusal(em_job(plan, job$run, 1, efort = 2), "no field `efort`")
 })
 
@@ -108,14 +108,14 @@ test_that("unsound leaders give way to the reserve, and then to a dead end", {
 
 test_that("tuning gives each part its own best candidate, and the present one wins ties", {
   candidate <- function(penalty, scores) {
-    class <- list(expert = penalty, share = penalty, variance = list(log_spread = penalty))
+    class <- list(expert = penalty, variance = list(log_spread = penalty))
     choices <- rep(list(list(penalty = penalty)), 2)
     list(choices = choices, part_scores = scores, state = list(classes = list(class, class)))
   }
   present <- candidate(1, c(-10, -10))
   best <- combine_parts(present, list(present, candidate(3, c(-10, -8))), 2)
   expect_identical(unlist(best$choices, use.names = FALSE), c(1, 3))
-  expect_identical(unlist(best$state$classes[[2]], use.names = FALSE), c(3, 1, 3))
+  expect_identical(unlist(best$state$classes[[2]], use.names = FALSE), c(3, 3))
 })
 
 test_that("curves that touch are proposed as curves that cross", {
@@ -144,7 +144,7 @@ test_that("the common curve wins where classes differ only in spread, and loses 
     transform(two_lines, y = sin(2 * x) + rnorm(200, sd = ifelse(1:200 <= 120, 0.15, 0.7)))
   })
   search <- search_after("retune_penalty", y ~ x, spreads, 2)
-  classes <- common_curve_job(search$plan, search$progress)$core$state$classes
+  classes <- common_curve_job(search$plan, search$progress)$core$outcomes[[1]]$state$classes
   expect_identical(classes[[1]]$expert, classes[[2]]$expert)
   expect_equal(classes[[2]]$variance$log_spread - classes[[1]]$variance$log_spread, 0.8)
   audited <- search$next_progress("audit")
@@ -249,10 +249,10 @@ test_that("an audit's job scores its fold as the mixture that it made would", {
       },
       0
     )
-    scores <- per_row(result$trial_scores, plan, job$core$trial$group_weights)
+    scores <- per_row(result$trial_scores, plan, job$core$trial$unit_weights)
     expect_length(scores, 3)
     expect_close(scores, expected / nrow(rows$y), 1e-5)
-    expect_identical(which(job$core$group_weights == 0), held)
+    expect_identical(which(job$core$unit_weights == 0), held)
   }
 })
 

@@ -85,7 +85,7 @@ struct Needs {
 
 // A class's model of whole groups: the likelihood of their rows, given the expert's outputs.
 // Fitting and prediction use the same one. It owns its workspace, so each thread needs its own.
-// Where rows are tied, a block holds whole groups, in the order of Panel::sort().
+// Where rows are tied, a block holds whole groups, in the order of Panel::in_order().
 class Component {
  public:
   virtual ~Component() = default;
@@ -108,7 +108,7 @@ std::unique_ptr<Component> make_component(const Response& response, const Kernel
 template <class Use>
 void for_each_block(const Response& response, RowSpan rows, Use use) {
   for (Index start = 0; start < rows.count;) {
-    const RowSpan block = rows.whole_units(start, kLikelihoodBlock, response.units());
+    const RowSpan block = rows.whole_units(start, kLikelihoodBlock, response.blocks());
     use(block);
     start += block.count;
   }

@@ -5,8 +5,16 @@
 
 namespace nnmix {
 
-FoldPlan::FoldPlan(RowList with_weight, const Value& folds, Index rows, Index members)
-    : active(std::move(with_weight)), training(members), predicted(members) {
+RowList with_weight(const std::vector<double>& weights) {
+  RowList rows;
+  for (Row row = 0; row < length(weights); ++row) {
+    if (weights[row] > 0) rows.push_back(row);
+  }
+  return rows;
+}
+
+FoldPlan::FoldPlan(RowList used, const Value& folds, Index rows, Index members)
+    : active(std::move(used)), training(members), predicted(members) {
   const double* given = folds.is_null() ? nullptr : folds.numbers(rows).data();
   for (const Row row : active) {
     const double number = given == nullptr ? 0 : given[row];

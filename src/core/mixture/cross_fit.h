@@ -12,14 +12,17 @@ namespace nnmix {
 // with a member for each fold every prediction is out of sample. Rows in fold 0 are held out by no
 // one, and the first member predicts them. Rows without weight appear nowhere.
 struct FoldPlan {
-  // `folds` may be null, for none. Every list keeps the order of `with_weight`.
-  FoldPlan(RowList with_weight, const Value& folds, Index rows, Index members);
+  // `folds` may be null, for none. Every list keeps the order of `used`.
+  FoldPlan(RowList used, const Value& folds, Index rows, Index members);
 
   RowList active;
   RowList scored;  // the held-out rows, or all if there are none
   std::vector<RowList> training;
   std::vector<RowList> predicted;
 };
+
+// The places of the weights that are above zero.
+RowList with_weight(const std::vector<double>& weights);
 
 // One expert, or the gate, as a member for each fold.
 class CrossFit {
@@ -44,6 +47,12 @@ class CrossFit {
   const FoldPlan& plan_;
   std::vector<std::unique_ptr<Predictor>> members_;
   Matrix outputs_;
+};
+
+// An expert or the gate, with what it is to learn in an M-step.
+struct Learner {
+  CrossFit* fit;
+  WeightedResponse target;
 };
 
 }  // namespace nnmix

@@ -16,24 +16,24 @@ namespace {
 // `Model` is Mixture or GaussianRegressions.
 template <class Model>
 void set_start(const Value& start, Model& mixture) {
-  const RowList& groups = mixture.active_groups();
-  const Index count = length(groups);
+  const RowList& slots = mixture.active_slots();
+  const Index count = length(slots);
   const bool as_classes = length(start.numbers()) == count;
   const Value::Numbers& given = start.numbers(as_classes ? count : count * mixture.classes());
   for (Index j = 0; j < mixture.classes(); ++j) {
     for (Index i = 0; i < count; ++i) {
-      mixture.responsibilities()(groups[i], j) =
+      mixture.responsibilities()(slots[i], j) =
           as_classes ? static_cast<double>(given[i] == static_cast<double>(j + 1))
                      : given[i + j * count];
     }
   }
 }
 
-// Gives each group to one class: its likeliest, or one drawn from `random`.
+// Gives each slot to one class: its likeliest, or one drawn from `random`.
 template <class Model>
 void harden(Model& mixture, Random* random) {
   Matrix& posterior = mixture.responsibilities();
-  for (const Row g : mixture.active_groups()) {
+  for (const Row g : mixture.active_slots()) {
     Index chosen = 0;
     if (random != nullptr) {
       double left = random->uniform();
@@ -61,11 +61,11 @@ bool has_converged(const std::vector<double>& trace, double tolerance) {
 template <class Model>
 Value::Numbers posterior_of(Model& mixture, bool last) {
   Matrix& all = mixture.responsibilities();
-  const RowSpan groups = mixture.active_groups();
-  if (last && groups.count == all.rows() && groups.from_zero()) return all.release();
-  Value::Numbers posterior = roomy_vector<double>(mixture.classes() * groups.count);
+  const RowSpan slots = mixture.active_slots();
+  if (last && slots.count == all.rows() && slots.from_zero()) return all.release();
+  Value::Numbers posterior = roomy_vector<double>(mixture.classes() * slots.count);
   for (Index j = 0; j < mixture.classes(); ++j) {
-    for (Index i = 0; i < groups.count; ++i) posterior.push_back(all(groups[i], j));
+    for (Index i = 0; i < slots.count; ++i) posterior.push_back(all(slots[i], j));
   }
   return posterior;
 }
@@ -140,7 +140,7 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
   if constexpr (std::is_same_v<Model, Mixture>) {
     // The likelihood also stops rising where a step cannot be taken. The slopes tell that apart.
     if (job.patience == 0) best.add("slack", std::max(mixture.slack() - 100 * tolerance, 0.0));
-    if (job.validate) best.add("group_scores", Value(mixture.held_out_scores()));
+    if (job.validate) best.add("unit_scores", Value(mixture.held_out_scores()));
   }
   best.add("trace", Value(std::move(trace))).add("converged", converged ? 1 : 0);
   best.add_count("lost", lost);
@@ -149,8 +149,9 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
 
 std::vector<double> trial_scores(const MixtureData& data, EmJob job, const Trial& trial,
                                  const Value& state, Host& host) {
-  job.group_weights = trial.group_weights;
+  job.unit_weights = trial.unit_weights;
   job.state = state;
+  for (Index o = 0; o < length(job.outcomes); ++o) job.outcomes[o].state = state["outcomes"].at(o);
   Mixture mixture(data, job, host);
   mixture.predict(trial.averaged);
   return mixture.widened_scores(trial.shifts.numbers());

@@ -8,9 +8,10 @@ namespace nnmix {
 
 // Runs EM from a start or from a saved state, for a stretch of iterations.
 //
-// The result holds `state`, `score`, `trace`, `converged`, `sizes`, `part_scores`, `posterior` (of
-// the groups with weight), `lost` (the class that fell below `smallest_class` rows, or 0) and, if
-// asked, the experts' `outputs`, the `group_scores` and the `trial_scores`.
+// The result holds `state` (the membership's, with that of each of its `outcomes`), `score`,
+// `trace`, `converged`, `sizes`, `part_scores`, `posterior` (of the slots with weight), `lost` (the
+// class that fell below `smallest_class` rows, or 0) and, if asked, the experts' `outputs`, the
+// `unit_scores` and the `trial_scores`.
 Value run_em(const MixtureData& data, const EmJob& job, Host& host);
 
 }  // namespace nnmix

@@ -10,21 +10,25 @@
 namespace nnmix {
 
 bool GaussianRegressions::suits(const MixtureData& data, const EmJob& job) {
-  const Value::List& experts = job.experts.items();
+  const OutcomeData& rows = data.outcomes.front();
+  const OutcomeJob& own = job.outcomes.front();
+  const Value::List& experts = own.experts.items();
   const auto linear = [](const Value::Field& expert) { return expert.value["linear"].flag(); };
-  return data.family->is_gaussian() && !data.spread_output && job.structure.plain() &&
-         !job.keep_means && !job.validate && std::all_of(experts.begin(), experts.end(), linear) &&
-         job.gate.is_null() && !job.shared && job.members == 1 && job.group_folds.is_null() &&
-         job.row_folds.is_null() && data.experts.design().rank() > 0;
+  return job.outcomes.size() == 1 && rows.family->is_gaussian() && !rows.spread_output &&
+         own.structure.plain() && !job.keep_means && !job.validate &&
+         std::all_of(experts.begin(), experts.end(), linear) && job.gate.is_null() && !own.shared &&
+         job.members == 1 && job.unit_folds.is_null() && own.row_folds.is_null() &&
+         rows.experts.design().rank() > 0;
 }
 
 GaussianRegressions::GaussianRegressions(const MixtureData& data, const EmJob& job, Host& host)
-    : data_(data),
-      design_(data.experts.design()),
-      kernels_(data.kernels.for_double),
+    : data_(data.outcomes.front()),
+      design_(data_.experts.design()),
+      kernels_(data.engines.kernels.for_double),
       host_(host),
       keep_spreads_(job.keep_spreads),
       coefficients_(design_.rank(), job.classes()),
+      shares_(job.saved_shares()),
       block_lines_(design_.rank() + 1),
       joint_(classes() * kCrossLanes),
       residuals_(classes() * kCrossLanes),
@@ -33,9 +37,8 @@ GaussianRegressions::GaussianRegressions(const MixtureData& data, const EmJob& j
   keep_lines();
   const Index k = classes();
   for (Index j = 0; j < k; ++j) {
-    const Value& saved = job.saved_class(j);
+    const Value& saved = job.outcomes.front().saved_class(j);
     log_spreads_.push_back(saved["variance"]["log_spread"].number_or(0));
-    shares_.push_back(saved["share"].number_or(1 / static_cast<double>(k)));
     if (saved["expert"].is_null()) continue;
     const Value::Numbers& own =
         design_.coefficients_in(saved["expert"].at(0)).numbers(design_.rank());
@@ -46,15 +49,15 @@ GaussianRegressions::GaussianRegressions(const MixtureData& data, const EmJob& j
 }
 
 void GaussianRegressions::choose_rows(const EmJob& job) {
-  const auto outcome = data_.outcome_of(job);
-  const Value::Numbers& weights = job.group_weights.numbers(data_.groups);
-  RowList position(data_.groups);
-  group_weights_.reserve(data_.groups);
-  for (Index g = 0; g < data_.groups; ++g) {
+  const auto observed = data_.observed_in(job.outcomes.front());
+  const Value::Numbers& weights = job.unit_weights.numbers(data_.slots);
+  RowList position(data_.slots);
+  group_weights_.reserve(data_.slots);
+  for (Index g = 0; g < data_.slots; ++g) {
     position[g] = static_cast<Row>(group_weights_.size());
     if (!(weights[g] > 0)) continue;
     group_weights_.push_back(weights[g]);
-    constant_ += weights[g] * outcome->constants[g];
+    constant_ += weights[g] * observed->constants[g];
   }
   groups_ = all_rows(length(group_weights_));
   group_rows_.resize(groups_.size());
@@ -62,20 +65,20 @@ void GaussianRegressions::choose_rows(const EmJob& job) {
   rows_.reserve(data_.rows);
   bool alone = true;
   for (Row i = 0; i < data_.rows; ++i) {
-    const Row g = data_.panel.group[i];
-    if (!(weights[g] * outcome->frequencies[i] > 0)) continue;
-    alone = alone && position[g] == length(rows_) && outcome->frequencies[i] == 1;
+    const Row g = data_.slot[i];
+    if (!(weights[g] * observed->frequencies[i] > 0)) continue;
+    alone = alone && position[g] == length(rows_) && observed->frequencies[i] == 1;
     rows_.push_back(i);
-    group_rows_[position[g]] += weights[g] * outcome->frequencies[i];
-    total_rows_ += weights[g] * outcome->frequencies[i];
+    group_rows_[position[g]] += weights[g] * observed->frequencies[i];
+    total_rows_ += weights[g] * observed->frequencies[i];
   }
   if (rows_.empty()) damaged("a mixture has no rows");
   y_.resize(padded(length(rows_)));
   for (Index i = 0; i < length(rows_); ++i) {
-    y_[i] = outcome->y(rows_[i], 0) - (data_.offset.empty() ? 0 : data_.offset[rows_[i]]);
+    y_[i] = observed->y(rows_[i], 0) - (data_.offset.empty() ? 0 : data_.offset[rows_[i]]);
     if (alone && rows_.size() == groups_.size()) continue;
-    group_of_.push_back(position[data_.panel.group[rows_[i]]]);
-    frequencies_.push_back(outcome->frequencies[rows_[i]]);
+    group_of_.push_back(position[data_.slot[rows_[i]]]);
+    frequencies_.push_back(observed->frequencies[rows_[i]]);
   }
 }
 
@@ -316,10 +319,11 @@ Value GaussianRegressions::state() const {
   for (Index j = 0; j < classes(); ++j) {
     Value record;
     record.add("expert", Value::list().append(design_.describe(coefficients_.column(j), 1)));
-    record.add("share", shares_[j]).add("variance", Value().add("log_spread", log_spreads_[j]));
+    record.add("variance", Value().add("log_spread", log_spreads_[j]));
     records.append(std::move(record));
   }
-  return Value().add("classes", std::move(records));
+  const Value outcomes = Value::list().append(Value().add("classes", std::move(records)));
+  return Value().add("shares", Value(shares_)).add("outcomes", outcomes);
 }
 
 }  // namespace nnmix

@@ -10,14 +10,15 @@
 
 namespace nnmix {
 
-// The classical mixture of linear regressions: Mixture's steps for the case that has closed forms.
+// The classical mixture of linear regressions: one outcome and its membership, fused for the case
+// that has closed forms.
 // An iteration reads the design once for all classes (twice with groups), which makes it several
 // times as fast. It takes the same job and state, and its members mean what Mixture's do, but it
 // numbers only the groups that have weight.
 class GaussianRegressions {
  public:
-  // Gaussian, with linear experts and a plain structure, and without a gate, shared effects or
-  // folds.
+  // One outcome, Gaussian, with linear experts and a plain structure, and without a gate, shared
+  // effects or folds.
   static bool suits(const MixtureData& data, const EmJob& job);
 
   GaussianRegressions(const MixtureData& data, const EmJob& job, Host& host);
@@ -27,7 +28,7 @@ class GaussianRegressions {
     sums_.reset();
     return responsibilities_;
   }
-  const RowList& active_groups() const { return groups_; }
+  const RowList& active_slots() const { return groups_; }
 
   void predict() {}
   void m_step(Index effort);
@@ -63,7 +64,7 @@ class GaussianRegressions {
   std::vector<Squares> solve_normal_equations(const Sums& sums);
   double normalize(Index start, Index count, double* joint, bool reassign);
 
-  const MixtureData& data_;
+  const OutcomeData& data_;
   const Design& design_;
   const Kernels<double>& kernels_;
   Host& host_;

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "core/base/keys.h"
+#include "core/mixture/mixture_data.h"
 
 namespace nnmix {
 namespace {
@@ -18,26 +19,36 @@ Assignment read_assignment(const std::string& name) {
 
 Trial::Trial(const Value& trial) {
   Keys keys(trial, "a job's trial");
-  group_weights = keys.required("group_weights");
+  unit_weights = keys.required("unit_weights");
   averaged = keys.required("averaged");
   shifts = keys.required("shifts");
   keys.refuse_unread();
 }
 
-EmJob::EmJob(const Value& job, const Panel& panel, const Family& family) {
-  Keys keys(job, "a job");
+OutcomeJob::OutcomeJob(const Value& job, const OutcomeData& data) {
+  Keys keys(job, "a job's outcome");
   experts = keys.required("experts");
-  if (classes() == 0) damaged("a mixture has no experts");
-  gate = keys.optional("gate");
   shared = keys.required("shared").flag();
-  structure = Structure(keys.optional("structure"), panel);
-  structure.constants = family.constants();
+  structure = Structure(keys.optional("structure"), data.panel);
+  structure.constants = data.family->constants();
   y = keys.optional("y");
   row_weights = keys.optional("row_weights");
-  group_weights = keys.required("group_weights");
-  members = keys.required("members").count(1, 100);
-  group_folds = keys.optional("group_folds");
   row_folds = keys.optional("row_folds");
+  state = keys.optional("state");
+  keys.refuse_unread();
+}
+
+EmJob::EmJob(const Value& job, const MixtureData& data) {
+  Keys keys(job, "a job");
+  const Value& given_outcomes = keys.required("outcomes");
+  for (const OutcomeData& own : data.outcomes) {
+    outcomes.emplace_back(given_outcomes.at(length(outcomes)), own);
+  }
+  if (outcomes.empty() || classes() == 0) damaged("a mixture has no experts");
+  gate = keys.optional("gate");
+  unit_weights = keys.required("unit_weights");
+  members = keys.required("members").count(1, 100);
+  unit_folds = keys.optional("unit_folds");
   seed = keys.required("seed");
   state = keys.optional("state");
   start = keys.optional("start");
@@ -58,7 +69,12 @@ EmJob::EmJob(const Value& job, const Panel& panel, const Family& family) {
   keys.refuse_unread();
 }
 
-const Value& EmJob::saved_class(Index j) const {
+std::vector<double> EmJob::saved_shares() const {
+  if (!state["shares"].is_null()) return state["shares"].numbers(classes());
+  return std::vector<double>(classes(), 1 / static_cast<double>(classes()));
+}
+
+const Value& OutcomeJob::saved_class(Index j) const {
   const Value& saved = state["classes"];
   return saved.is_null() ? saved : saved.at(j);
 }

@@ -7,44 +7,56 @@
 
 namespace nnmix {
 
-// How a group is given to the classes: by shares (EM), to its likeliest (CEM), or by a draw (SEM).
+struct MixtureData;
+struct OutcomeData;
+
+// How a slot is given to the classes: by shares (EM), to its likeliest (CEM), or by a draw (SEM).
 enum class Assignment { soft, hard, stochastic };
 
-// Groups that take no part in a job, and are scored under the mixture that it ends with.
+// Units that take no part in a job, and are scored under the mixture that it ends with.
 struct Trial {
   explicit Trial(const Value& trial);
 
-  Value group_weights;
+  Value unit_weights;
   // A flag for each expert, then the gate: whether its output is the mean of its members'.
   // Otherwise the job's folds say which member predicts a row.
   Value averaged;
   Value shifts;  // there is a score for each of these changes to all log spreads
 };
 
-// A stretch of EM, as R's em_job() describes it. Each member has the name of its key.
-struct EmJob {
-  // Throws if `job` has a key that is not listed here, or lacks one that is not optional.
-  EmJob(const Value& job, const Panel& panel, const Family& family);
+// What a job says of one outcome. Here and below, each member has the name of its key, and the
+// constructor throws on a key that is not listed, or on the lack of one that is not optional.
+struct OutcomeJob {
+  OutcomeJob(const Value& job, const OutcomeData& data);
 
-  Index classes() const { return length(experts.items()); }
-  // Class j's saved record: its `expert`, `share` and `variance`. Any of them may be missing.
+  // Class j's saved record: its `expert` and `variance`. Either may be missing.
   const Value& saved_class(Index j) const;
 
   Value experts;        // a specification for each class
-  Value gate;           // optional: without it the shares are constant
   bool shared;          // whether there are effects common to the classes
-  Structure structure;  // optional
+  Structure structure;  // optional, as are the rest
+  Value y;              // replaces the data's response
+  Value row_weights;    // replaces the data's frequencies within units
+  Value row_folds;      // see FoldPlan
+  Value state;          // `classes` and `shared`, from an earlier job
+};
 
-  Value y;              // optional: replaces the data's response
-  Value row_weights;    // optional: replaces the data's frequencies within groups
-  Value group_weights;  // one a group
-  Index members;        // how many copies of each predictor are cross-fitted
-  Value group_folds;    // optional, as is the next: see FoldPlan
-  Value row_folds;
+// A stretch of EM, as R's em_job() describes it.
+struct EmJob {
+  EmJob(const Value& job, const MixtureData& data);
+
+  Index classes() const { return length(outcomes.front().experts.items()); }
+  std::vector<double> saved_shares() const;  // equal ones, if there are none
+
+  std::vector<OutcomeJob> outcomes;
+  Value gate;  // optional: without it the shares are constant
+  Value unit_weights;
+  Index members;     // how many copies of each predictor are cross-fitted
+  Value unit_folds;  // optional: see FoldPlan
 
   Value seed;
-  Value state;  // optional: `classes`, `gate` and `shared`, from an earlier job
-  // Optional: for the groups with weight, each one's class (0 for none) or a matrix of
+  Value state;  // optional: the membership's `shares` and `gate`, from an earlier job
+  // Optional: for the slots with weight, each one's class (0 for none) or a matrix of
   // responsibilities. Without it they come from `state`.
   Value start;
 
@@ -61,7 +73,7 @@ struct EmJob {
   bool keep_spreads;      // whether the M-steps leave each class's variance alone
   bool keep_means;        // and whether they leave the experts and the gate alone
   bool accelerate;        // whether to extrapolate, which needs linear parts and soft assignment
-  bool validate;          // whether the result has `group_scores`: see Mixture::held_out_scores()
+  bool validate;          // whether the result has `unit_scores`: see Mixture::held_out_scores()
   bool with_outputs;      // whether the result has the experts' outputs
 
   std::optional<Trial> trial;

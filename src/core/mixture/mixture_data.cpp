@@ -27,39 +27,36 @@ const Inputs<float>& Predictors::inputs() const {
   return *inputs_;
 }
 
-MixtureData::MixtureData(const Value& settings, const MatrixView& x, const MatrixView& gate_x,
-                         const MatrixView& shared_x, const Engines& available)
-    : engines(available),
-      kernels(available.kernels),
-      rows(length(settings["group"].numbers())),
-      groups(settings["groups"].count(1, rows)),
+OutcomeData::OutcomeData(const Value& settings, const MatrixView& x, const MatrixView& shared_x,
+                         Index slot_count, const KernelSet& kernels)
+    : slots(slot_count),
+      slot(settings["slot"].row_numbers(slots)),
+      rows(length(slot)),
       family(make_family(settings["family"], settings["labels"].count())),
       spread_output(settings["spread_output"].flag() && family->has_spread()),
-      panel(settings),
+      panel(settings, rows),
       offset(settings["offset"].numbers(settings["offset"].is_null() ? 0 : rows)),
       experts(x, settings["experts"], rows, kernels),
-      gate(gate_x, settings["gate"], groups, kernels),
       shared(shared_x, settings["shared"], rows, kernels),
       y_(settings["y"]),
       row_weights_(settings["row_weights"]),
-      outcome_(read_outcome(y_, row_weights_)) {}
+      observed_(observe(y_, row_weights_)) {}
 
-std::shared_ptr<const Outcome> MixtureData::outcome_of(const EmJob& job) const {
-  if (job.y.is_null() && job.row_weights.is_null()) return outcome_;
-  return read_outcome(job.y.is_null() ? y_ : job.y,
-                      job.row_weights.is_null() ? row_weights_ : job.row_weights);
+std::shared_ptr<const Observed> OutcomeData::observed_in(const OutcomeJob& job) const {
+  if (job.y.is_null() && job.row_weights.is_null()) return observed_;
+  return observe(job.y.is_null() ? y_ : job.y,
+                 job.row_weights.is_null() ? row_weights_ : job.row_weights);
 }
 
-std::shared_ptr<const Outcome> MixtureData::read_outcome(const Value& y,
-                                                         const Value& row_weights) const {
-  Outcome read{Matrix(rows, family->response_columns(), y), row_weights.numbers(rows),
-               std::vector<double>(groups)};
+std::shared_ptr<const Observed> OutcomeData::observe(const Value& y,
+                                                     const Value& row_weights) const {
+  Observed read{Matrix(rows, family->response_columns(), y), row_weights.numbers(rows),
+                std::vector<double>(slots)};
   for (Index i = 0; i < rows; ++i) {
-    read.constants[panel.group[i]] +=
-        read.frequencies[i] * family->constant(read.y.column(0) + i, rows);
+    read.constants[slot[i]] += read.frequencies[i] * family->constant(read.y.column(0) + i, rows);
   }
   family->transform(read.y.column(0), rows);
-  return std::make_shared<const Outcome>(std::move(read));
+  return std::make_shared<const Observed>(std::move(read));
 }
 
 }  // namespace nnmix

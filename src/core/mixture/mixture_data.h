@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -28,40 +29,52 @@ class Predictors {
   std::optional<Inputs<float>> inputs_;
 };
 
-struct Outcome {
-  Matrix y;                         // after the family's transform
-  std::vector<double> frequencies;  // how often each row occurs within its group
-  std::vector<double> constants;    // the part of each group's log-likelihood that no class changes
+// An outcome's responses, as its family takes them.
+struct Observed {
+  Matrix y;
+  std::vector<double> frequencies;  // how often each row occurs within its unit
+  std::vector<double> constants;    // the part of each slot's log-likelihood that no class changes
 };
 
-// What every job of one call reads and none writes.
-struct MixtureData {
-  // `settings` holds `family`, `y`, `labels`, `row_weights`, `offset`, `spread_output`, what
-  // Panel reads, and the settings of `experts`, `gate` and `shared`.
-  MixtureData(const Value& settings, const MatrixView& x, const MatrixView& gate_x,
-              const MatrixView& shared_x, const Engines& available);
+struct OutcomeData {
+  // `settings` holds `family`, `y`, `labels`, `slot`, `row_weights`, `offset`, `spread_output`,
+  // what Panel reads, and the settings of `experts` and `shared`.
+  OutcomeData(const Value& settings, const MatrixView& x, const MatrixView& shared_x,
+              Index slot_count, const KernelSet& kernels);
 
-  // The data's own, unless the job replaces a part of it.
-  std::shared_ptr<const Outcome> outcome_of(const EmJob& job) const;
+  // The data's own, unless the job replaces a part of them.
+  std::shared_ptr<const Observed> observed_in(const OutcomeJob& job) const;
 
-  Engines engines;
-  const KernelSet& kernels;
+  Index slots;
+  RowList slot;  // of each row
   Index rows;
-  Index groups;
   std::unique_ptr<Family> family;
   bool spread_output;
   Panel panel;
   std::vector<double> offset;  // may be empty
   Predictors experts;
-  Predictors gate;  // a row for each group
   Predictors shared;
 
  private:
-  std::shared_ptr<const Outcome> read_outcome(const Value& y, const Value& row_weights) const;
+  std::shared_ptr<const Observed> observe(const Value& y, const Value& row_weights) const;
 
   Value y_;
   Value row_weights_;
-  std::shared_ptr<const Outcome> outcome_;
+  std::shared_ptr<const Observed> observed_;
+};
+
+// What every job of one call reads and none writes. Its maker adds the outcomes.
+struct MixtureData {
+  // `settings` holds the number of `units`, and the settings of the `gate`.
+  MixtureData(const Value& settings, const MatrixView& gate_x, const Engines& available)
+      : engines(available),
+        units(settings["units"].count(1)),
+        gate(gate_x, settings["gate"], units, available.kernels) {}
+
+  Engines engines;
+  Index units;
+  Predictors gate;  // a row for each unit
+  std::deque<OutcomeData> outcomes;
 };
 
 }  // namespace nnmix

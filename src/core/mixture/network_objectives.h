@@ -49,7 +49,7 @@ class SquaresObjective : public Objective<float> {
  public:
   static bool suits(const Response& response) {
     return response.family->is_gaussian() && !response.spread_output &&
-           !response.structure.ties_rows();
+           response.blocks() == nullptr;
   }
 
   SquaresObjective(const WeightedResponse& target, RowSpan rows, const KernelSet& kernels)
@@ -99,7 +99,7 @@ class LogitObjective : public Objective<float> {
   // Many trials in a row would leave too few digits.
   static bool suits(const Response& response, RowSpan rows) {
     constexpr double kMostCount = 100;
-    if (!response.family->is_logit() || response.structure.ties_rows()) return false;
+    if (!response.family->is_logit() || response.blocks() != nullptr) return false;
     for (Index line = 0; line < response.y->columns(); ++line) {
       const double* counts = response.y->column(line);
       const auto large = [&](Row row) { return counts[row] > kMostCount; };

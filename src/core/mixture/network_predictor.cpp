@@ -30,14 +30,13 @@ RowList rows_of_class(const WeightedResponse& target) {
   constexpr double kNegligible = 3e-2;
   RowList rows(target.rows.rows, target.rows.rows + target.rows.count);
   if (target.responsibilities == nullptr) return rows;
-  const Row* group = target.response.panel->group.data();
   double total = 0;
-  for (const Row row : rows) total += target.responsibilities[group[row]];
+  for (const Row row : rows) total += target.responsibilities[target.slot[row]];
   const double least = kNegligible * total / static_cast<double>(target.rows.count);
   Index kept = 0;
   for (const Row row : rows) {
     rows[kept] = row;
-    kept += target.responsibilities[group[row]] > least ? 1 : 0;
+    kept += target.responsibilities[target.slot[row]] > least ? 1 : 0;
   }
   rows.resize(kept);
   return rows;
@@ -75,7 +74,7 @@ void NetworkPredictor::improve(const WeightedResponse& target, Index effort, Hos
   if (rows.empty()) return;
   const auto objective = make_objective(target, rows, kernels_, trainer_.full_batch());
   Task<float> task{inputs_, *objective, rows, target.total_rows, batch_size_, true};
-  task.units = target.response.units();
+  task.units = target.response.blocks();
   task.most_block_rows = kLikelihoodBlock;
   const Index last = trainer_.progress().steps + steps_ * effort;
   while (trainer_.progress().steps < last) {

@@ -13,7 +13,8 @@ struct WeightedResponse {
   RowSpan rows;
   const double* weights;                     // of each row's term, by row number
   double total_rows;                         // of the whole mixture: the penalties' divisor
-  const double* responsibilities = nullptr;  // of a class, by group: a factor of `weights`
+  const double* responsibilities = nullptr;  // of a class, by slot: a factor of `weights`
+  const Row* slot = nullptr;                 // of each row, with those
 };
 
 // An expert or a gate: something that is fitted to weights and gives outputs on the link scale.

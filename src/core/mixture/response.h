@@ -26,7 +26,9 @@ struct Response {
     return panel == nullptr || panel->set.empty() ? nullptr : panel->set.data();
   }
   // Each row's group or set, where a block must hold whole ones. Otherwise null.
-  const Row* units() const { return structure.ties_rows() ? panel->group.data() : sets(); }
+  const Row* blocks() const { return structure.ties_rows() ? panel->group.data() : sets(); }
+  // How often a row's term counts: see Terms.
+  double term_count(Row row) const { return structure.ties_rows() ? 1 : frequencies[row]; }
 };
 
 }  // namespace nnmix

@@ -13,23 +13,26 @@ Matrix read_columns(const Value& values, Index rows) {
 
 }  // namespace
 
-Panel::Panel(const Value& settings)
-    : group(settings["group"].row_numbers(settings["groups"].count())),
-      set(settings["set"].row_numbers(length(group))),
-      time(settings["time"].numbers(settings["time"].is_null() ? 0 : length(group))),
-      random(read_columns(settings["random"], length(group))),
-      dispersion(read_columns(settings["dispersion"], length(group))) {
-  if (!set.empty() && set.size() != group.size()) damaged("some rows have no set");
+Panel::Panel(const Value& settings, Index count)
+    : rows(count),
+      group(settings["group"].row_numbers(rows)),
+      random(read_columns(settings["random"], rows)),
+      set(settings["set"].row_numbers(rows)),
+      time(settings["time"].numbers(settings["time"].is_null() ? 0 : rows)),
+      dispersion(read_columns(settings["dispersion"], rows)) {
+  if (!set.empty() && length(set) != rows) damaged("some rows have no set");
 }
 
-void Panel::sort(RowList& rows) const {
+RowList Panel::in_order(RowList used, const Structure& structure) const {
+  if (!structure.ties_rows() && set.empty()) return used;
   const auto before = [this](Row a, Row b) {
     if (!set.empty()) return set[a] < set[b];
     return group[a] != group[b] ? group[a] < group[b] : !time.empty() && time[a] < time[b];
   };
-  if (!std::is_sorted(rows.begin(), rows.end(), before)) {
-    std::stable_sort(rows.begin(), rows.end(), before);
+  if (!std::is_sorted(used.begin(), used.end(), before)) {
+    std::stable_sort(used.begin(), used.end(), before);
   }
+  return used;
 }
 
 Structure::Structure(const Value& settings, const Panel& panel) {
@@ -37,7 +40,7 @@ Structure::Structure(const Value& settings, const Panel& panel) {
   Keys keys(settings, "a mixture's structure");
   // A panel without rows lacks nothing.
   const auto supplied = [&](const Matrix& x) {
-    return panel.group.empty() ? Value::kLargestCount : x.columns();
+    return panel.rows == 0 ? Value::kLargestCount : x.columns();
   };
   random = keys.required("random").count(0, std::min(supplied(panel.random), kMostEffects));
   if (const Value& terms = keys.optional("terms"); !terms.is_null()) {
@@ -59,8 +62,9 @@ Structure::Structure(const Value& settings, const Panel& panel) {
   }
   lowest_log_spread = keys.optional("lowest_log_spread").number_or(lowest_log_spread);
   keys.refuse_unread();
+  if (ties_rows() && length(panel.group) != panel.rows) damaged("some rows have no group");
   if (fixed_effects && random > 0) damaged("a mixture has both fixed and random effects");
-  if (serial && panel.time.size() != panel.group.size()) damaged("a serial process has no times");
+  if (serial && length(panel.time) != panel.rows) damaged("a serial process has no times");
 }
 
 bool Structure::is_held(Index other) const {

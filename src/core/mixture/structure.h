@@ -8,21 +8,25 @@
 
 namespace nnmix {
 
-// Where rows lie within their groups. Any part but `group` may be empty.
+struct Structure;
+
+// What a component knows of an outcome's rows. Any part may be empty.
 struct Panel {
   Panel() = default;
-  // `settings` holds `group` and `groups`, and may hold `time`, `random`, `dispersion` and `set`.
-  explicit Panel(const Value& settings);
+  // `settings` may hold `group`, `random`, `time`, `dispersion` and `set`.
+  Panel(const Value& settings, Index count);
 
   // Puts rows in the order that a component of whole groups needs: by group, then by time.
   // Where rows are taken in sets, which lie within groups, it is by set.
-  void sort(RowList& rows) const;
+  RowList in_order(RowList used, const Structure& structure) const;
 
-  RowList group;  // of each row
+  Index rows = 0;
+  // The random term: each row's group, which has effects of its own, and their predictors.
+  RowList group;
+  Matrix random;
   RowList set;
   std::vector<double> time;
-  Matrix random;      // the random effects' predictors
-  Matrix dispersion;  // the log spread's, without an intercept
+  Matrix dispersion;  // the log spread's predictors, without an intercept
 };
 
 // Prior standard deviations of the classes' variance parameters about their mean.

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/mixture/linear_predictor.h"
+#include "core/mixture/membership.h"
+#include "core/mixture/variance_step.h"
+
+namespace nnmix {
+
+// One response of a mixture: its rows, and each class's expert and variance, with any effects that
+// the classes share. It gives each slot's log-density in each class, and learns from a posterior.
+class Outcome {
+ public:
+  // It is outcome `number` of the data and of the job. All arguments must outlive it.
+  Outcome(const MixtureData& data, const EmJob& job, Index number, const Membership& membership,
+          const Matrix& posterior, Host& host);
+  Outcome(const Outcome&) = delete;
+  Outcome& operator=(const Outcome&) = delete;
+
+  double total_rows() const { return total_rows_; }
+  double scored_rows() const { return scored_rows_; }
+  void add_class_sizes(std::vector<double>& sizes) const;  // in rows
+
+  // Slots by classes, without the constants. The first works them out anew.
+  const Matrix& find_log_densities();
+  const Matrix& log_densities() const { return log_densities_; }
+  const std::vector<double>& constants() const { return observed_->constants; }  // by slot
+
+  // The parts of an M-step, in order. The learners are improved between the second and the third.
+  void weigh_classes();
+  void list_learners(std::vector<Learner>& learners);
+  void improve_shared(Index effort);
+  void improve_variances(Index effort);
+  // The last, as if for the first time, and on the scored rows of some slots alone.
+  void refit_variances(const std::vector<bool>& slots, Index effort);
+  double slack() const;  // see Predictor::slack(). That of the learners is left out.
+
+  std::vector<Variance> variances() const;
+  void set_variances(const std::vector<Variance>& variances, double widening = 0);
+
+  // These are for linear experts. The last moves `next` past what it reads.
+  Matrix* shared_coefficients() { return shared_ ? shared_->coefficients() : nullptr; }
+  void list_variances(std::vector<double>& values) const;
+  void set_variances(const double*& next);
+  void update_offset();
+
+  void append_outputs(Value& outputs) const;  // with the offset and the shared effects
+  Value state() const;
+
+ private:
+  Index classes() const { return length(experts_); }
+  WeightedResponse target(Index j, RowSpan rows) const;
+  WeightedResponse expert_target(Index j, RowSpan rows) const;
+  std::vector<LinearPredictor*> pooled_experts(Index member);
+  void improve_common_mean();
+  void average_common_mean();
+  void improve_variances(VarianceStep& step, RowSpan rows, Index effort);
+  void sum_log_densities(Index j);
+
+  const OutcomeData& data_;
+  const Structure& structure_;
+  const Kernels<double>& kernels_;
+  const Membership& membership_;
+  const Matrix& posterior_;
+  Host& host_;
+  std::shared_ptr<const Observed> observed_;
+  std::vector<double> row_weights_;  // the slot's weight times the row's frequency
+  FoldPlan rows_;
+  double total_rows_ = 0;
+  double scored_rows_ = 0;
+  double common_slack_ = 0;  // of the family's common mean
+
+  std::vector<CrossFit> experts_;
+  std::vector<Response> responses_;
+  std::optional<LinearPredictor> shared_;
+  Matrix offset_;  // the user's offset plus the shared effects
+  VarianceStep variance_step_;
+  Matrix class_weights_;  // of the rows' terms, by classes
+  Matrix log_densities_;
+};
+
+}  // namespace nnmix
