@@ -1,0 +1,56 @@
+# tools/write-fixtures.R wrote these, each with the release that introduced its format.
+for_each_stored <- function(name, check) {
+  paths <- Sys.glob(test_path("fixtures", "format-*", paste0(name, ".rds")))
+  stopifnot(length(paths) > 0)
+  for (path in paths) {
+    stored <- readRDS(path)
+    for (case in names(stored$cases)) {
+      test_that(paste0(basename(dirname(path)), "/", name, ": `", case, "` opens whole"), {
+        check(stored$cases[[case]], list2env(stored$tables, parent = globalenv()))
+      })
+    }
+  }
+}
+
+expect_same_answers <- function(case, tables) {
+  for (answer in case$answers) {
+    expect_close(eval(answer$call, case["object"], tables), answer$value, 1e-3)
+  }
+}
+
+for_each_stored("kinds", function(case, tables) {
+  m <- case$object
+  if ("survival" %in% all.names(m$formula)) {
+    skip_without("survival")
+  }
+  expect_same_answers(case, tables)
+  expect_output(print(suppressWarnings(summary(m, workers = 1))), "class")
+  again <- suppressWarnings(eval(quote(update(m, restarts = 1, workers = 1)), list(m = m), tables))
+  expect_identical(again$nobs, m$nobs)
+  refits <- suppressWarnings(bootstrap_mixture(m, 2, seed = 1, workers = 1))$fits
+  expect_true(all(is.finite(predict(refits[[1]], eval(m$call$data, tables), "posterior"))))
+})
+
+for_each_stored("analyses", function(case, tables) {
+  expect_same_answers(case, tables)
+  expect_output(print(case$object))
+  expect_gt(nrow(tidy(case$object)), 1)
+  withr::local_pdf(NULL)
+  expect_no_error(plot(case$object))
+})
+
+for_each_stored("checkpoints", function(case, tables) {
+  folder <- withr::local_tempdir()
+  paths <- file.path(folder, names(case$files))
+  Map(writeBin, case$files, paths)
+  before <- file.mtime(paths)
+  resumed <- caught(eval(as.call(c(as.list(case$call), checkpoint = folder)), tables))
+  models <- resumed$value
+  if (is.object(models)) {
+    models <- models[["fits"]] %||% list(models[["best"]] %||% models)
+  }
+  expect_close(lapply(models, predict, tables$panel[1:8, ]), case$predictions, 1e-3)
+  expect_false(any(grepl("damaged", resumed$warnings)))
+  expect_setequal(list.files(folder), names(case$files))
+  expect_identical(file.mtime(paths), before)
+})
