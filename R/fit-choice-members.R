@@ -64,13 +64,14 @@ scale_output <- function(branch, factor) {
 }
 
 #' The job that trains one member
-#' @param search A list from `new_choice()`.
-#' @inheritParams candidate_branch
+#' @inheritParams member_jobs
+#' @param number An integer: the candidate.
 #' @param fold An integer: the fold that is held out, or 0 for none.
-#' @return A job for the runner, with the member's `branches`: lists of layers.
+#' @return A job for the runner, with its `candidate`, its `fold` and its `branches` of layers.
 #' @noRd
-member_job <- function(search, candidate, fold) {
-  job <- search$job
+member_job <- function(search, number, fold) {
+  candidate <- search$candidates[[number]]
+  job <- c(search$job, list(candidate = number, fold = fold))
   own <- candidate_branch(candidate, job$fit, search$columns$percentiles)
   seed <- search$seeds[fold + 1]
   layers <- own$layers
@@ -111,6 +112,7 @@ cycled_optimizer <- function(candidate, rows) {
 
 #' The fields of the core's plan in which a member differs from its search's job
 #' @inheritParams member_job
+#' @inheritParams candidate_branch
 #' @noRd
 member_plan <- function(search, candidate, fold) {
   plan <- list(

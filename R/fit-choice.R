@@ -1,6 +1,5 @@
-# The one way to choose a network from data. A search passes through stages. Each stage asks for
-# some members to be trained, as jobs for the runner, and then draws its conclusions. So searches
-# run side by side on any backend, and give the same bits on each.
+# The one way to choose a network from data. A search passes through stages (see workers-stages.R).
+# Each asks for some members to be trained, and then draws its conclusions.
 
 #' Whether `fit()` has anything to choose for a network on a formula
 #' @param object A network or a fit.
@@ -35,8 +34,11 @@ train_networks <- function(jobs, data, run, check = TRUE) {
   open <- which(!vapply(jobs, function(job) is.null(job$open), NA))
   # A few at a time, since each search holds all its members until it ends.
   for (group in split(open, (seq_along(open) - 1) %/% 16)) {
-    searches <- lapply(jobs[group], new_choice, data)
-    fits[group] <- run_choices(searches, data, run, check && group[1] == open[1])
+    searches <- run_stages(lapply(jobs[group], new_choice, data), run)
+    fits[group] <- lapply(searches, function(search) if (is.object(search)) search else search$fit)
+    if (check && group[1] == open[1] && inherits(fits[[open[1]]], "nnmix_fit")) {
+      check_choice_on_clusters(searches[[1]], data, run)
+    }
   }
   plain <- vapply(fits, is.null, NA)
   fits[plain] <- Map(
@@ -53,7 +55,7 @@ train_networks <- function(jobs, data, run, check = TRUE) {
 #' @return A list; an error condition; or `NULL`, if there are too few rows to choose on. The list's
 #'   `members` has, for each of its `candidates`, a list by fold, and `scores` each one's loss on
 #'   the `screening` folds. `linear` is the best linear candidate, and `kept` those still in the
-#'   running.
+#'   running. The last stage adds the `fit`.
 #' @noRd
 new_choice <- function(job, data) {
   fit <- job$fit
@@ -69,6 +71,7 @@ new_choice <- function(job, data) {
   }
   list(
     job = job,
+    x = data$x,
     template = job$open$template,
     rows = rows,
     fold = as.vector(fold),
@@ -84,7 +87,8 @@ new_choice <- function(job, data) {
     candidates = list(),
     members = list(),
     scores = double(),
-    kept = integer()
+    kept = integer(),
+    stages = choice_stages(job$open$template, fit, length(rows))
   )
 }
 
@@ -98,143 +102,96 @@ screening_folds <- function(folds, count, enough = choice_policy$screening_rows)
 }
 
 #' A search's stages
-#'
-#' Each is a list of two functions of a search that return it. `plan` sets its `trials`: a data
-#' frame of the `candidate` and `fold` of each member to train. `absorb` runs once they are in.
-#' @param search A list from `new_choice()`.
+#' @param template A list: what the user set.
+#' @param fit A network whose shapes are known.
+#' @param rows An integer: how many there are to choose on.
 #' @noRd
-choice_stages <- function(search) {
-  screen <- function(candidates, absorb) {
-    list(plan = function(search) add_candidates(search, candidates(search)), absorb = absorb)
+choice_stages <- function(template, fit, rows) {
+  screen <- function(candidates, conclude) {
+    list(
+      member_stage(function(search) list(), function(search) add_candidates(search, candidates)),
+      member_stage(function(search) member_jobs(search, unscored(search)), conclude)
+    )
   }
-  complete <- list(plan = plan_other_folds, absorb = identity)
-  template <- search$template
-  fit <- search$job$fit
-  rows <- length(search$rows)
+  other_folds <- function(search) member_jobs(search, search$kept, seq_len(search$folds))
+  all_rows <- function(search) member_jobs(search, search$kept, 0L)
+  finish <- function(search) c(search, list(fit = finish_choice(search)))
   if (is.null(template$hidden)) {
-    return(list(
+    deep <- function(search) deep_candidates(template, fit, rows, search$columns$percentiles)
+    return(c(
       screen(function(search) linear_candidates(template), keep_best_linear),
-      complete,
-      screen(
-        function(search) deep_candidates(template, fit, rows, search$columns$percentiles),
-        drop_losers
-      ),
-      complete
+      list(member_stage(other_folds)),
+      screen(deep, drop_losers),
+      list(member_stage(other_folds, finish))
     ))
   }
-  list(
+  near <- function(search) shaped_candidates(template, fit, rows, search$candidates[[search$kept]])
+  c(
     screen(function(search) shaped_candidates(template, fit, rows), keep_best),
-    screen(
-      function(search) shaped_candidates(template, fit, rows, search$candidates[[search$kept]]),
-      keep_best
-    ),
-    list(plan = function(search) plan_trials(search, search$kept, 0L), absorb = identity)
+    screen(near, keep_best),
+    list(member_stage(all_rows, finish))
   )
 }
 
-#' Take some searches through their stages, side by side
-#' @param searches A list of what `new_choice()` returns.
-#' @inheritParams train_networks
-#' @return A list with a fit in the place of each search, or the error that ended it.
+#' A stage that trains members. An error ends its own search, and leaves the others going.
+#' @param jobs A function of a search, which gives a list from `member_jobs()`.
+#' @param conclude A function of the search with those members in it, which gives the new search.
+#' @param label A string.
 #' @noRd
-run_choices <- function(searches, data, run, check) {
-  going <- function() which(vapply(searches, function(one) is.list(one) && !is.object(one), NA))
-  attempt <- function(code) tryCatch(code, nnmix_error = identity)
-  finish <- function(search, check) {
-    fit <- finish_choice(search)
-    if (check) {
-      check_choice_on_clusters(search, fit, data, run)
-    }
-    fit
-  }
-  stage <- 0
-  while (length(live <- going()) > 0) {
-    stage <- stage + 1
-    stages <- lapply(searches[live], choice_stages)
-    searches[live] <- Map(function(search, own) own[[stage]]$plan(search), searches[live], stages)
-    jobs <- lapply(searches[live], function(search) {
-      candidates <- search$candidates[search$trials$candidate]
-      Map(member_job, list(search)[length(candidates) > 0], candidates, search$trials$fold)
-    })
-    results <- if (any(lengths(jobs) > 0)) run(do.call(c, jobs), "Choosing networks")
-    results <- split(as.list(results), factor(rep(live, lengths(jobs)), live))
-    searches[live] <- Map(
-      function(search, own, jobs, results, check) {
-        attempt({
-          search <- own[[stage]]$absorb(add_members(search, jobs, results, data$x))
-          if (stage == length(own)) finish(search, check) else search
-        })
-      },
-      searches[live],
-      stages,
-      jobs,
-      results,
-      check & live == 1
-    )
-  }
-  searches
+member_stage <- function(jobs, conclude = identity, label = "Choosing networks") {
+  absorb <- function(...) tryCatch(conclude(add_members(...)), nnmix_error = identity)
+  list(label = label, jobs = jobs, absorb = absorb)
 }
 
-#' Plan a member for each of some candidates and folds
-#' @inheritParams choice_stages
-#' @param candidates,folds Integer vectors.
+#' The jobs that train the members which some candidates lack
+#' @param search A list from `new_choice()`.
+#' @param numbers,folds Integer vectors: the candidates, and the folds to hold out, or 0 for none.
 #' @noRd
-plan_trials <- function(search, candidates, folds) {
-  search$trials <- list2DF(list(
-    candidate = rep(candidates, each = length(folds)),
-    fold = rep(folds, length(candidates))
-  ))
-  search
+member_jobs <- function(search, numbers, folds = search$screening) {
+  jobs <- lapply(numbers, function(number) {
+    lacking <- setdiff(folds, which(lengths(search$members[[number]]) > 0))
+    lapply(lacking, member_job, search = search, number = number)
+  })
+  as.list(do.call(c, jobs))
 }
 
-#' Plan to screen those of some candidates that are new
-#' @inheritParams choice_stages
-#' @param candidates A list of candidates.
+#' Put those of some candidates that are new in the running
+#' @inheritParams member_jobs
+#' @param propose A function of the search, which gives a list of candidates.
 #' @noRd
-add_candidates <- function(search, candidates) {
+add_candidates <- function(search, propose) {
   settings <- function(candidate) candidate[names(candidate) != "last_epoch"]
   known <- lapply(search$candidates, settings)
-  candidates <- Filter(function(new) !any(vapply(known, identical, NA, settings(new))), candidates)
-  added <- length(known) + seq_along(candidates)
-  search$candidates[added] <- candidates
+  new <- Filter(function(one) !any(vapply(known, identical, NA, settings(one))), propose(search))
+  added <- length(known) + seq_along(new)
+  search$candidates[added] <- new
   search$members[added] <- list(vector("list", search$folds))
   search$kept <- c(search$kept, added)
-  plan_trials(search, added, search$screening)
-}
-
-#' Plan the members that the kept candidates still lack
-#' @inheritParams choice_stages
-#' @noRd
-plan_other_folds <- function(search) {
-  search <- plan_trials(search, search$kept, seq_len(search$folds))
-  lacking <- vapply(unlist(search$members[search$kept], FALSE), is.null, NA)
-  search$trials <- search$trials[lacking, ]
   search
 }
+
+#' @inheritParams member_jobs
+#' @noRd
+unscored <- function(search) search$kept[is.na(search$scores[search$kept])]
 
 #' Take in a stage's results, and score the candidates that are new. One that diverges is dropped.
-#' @inheritParams choice_stages
-#' @param jobs,results Lists, with an entry for each of the search's `trials`.
-#' @param x A matrix, or columns: the predictors of all rows.
+#' @inheritParams member_jobs
+#' @param jobs,results Lists: the jobs from `member_jobs()`, and what came of each.
 #' @noRd
-add_members <- function(search, jobs, results, x) {
+add_members <- function(search, jobs, results) {
   for (i in seq_along(jobs)) {
-    candidate <- search$trials$candidate[i]
-    fold <- search$trials$fold[i]
+    job <- jobs[[i]]
     if (inherits(results[[i]], "error")) {
-      search$kept <- setdiff(search$kept, candidate)
-      needed <- length(search$kept) == 0 || identical(candidate, search$linear)
+      search$kept <- setdiff(search$kept, job$candidate)
+      needed <- length(search$kept) == 0 || identical(job$candidate, search$linear)
       if (needed || !inherits(results[[i]], "nnmix_diverged")) stop(results[[i]])
-    } else if (fold == 0) {
-      search$refit <- list(job = jobs[[i]], result = results[[i]])
+    } else if (job$fold == 0) {
+      search$refit <- list(job = job, result = results[[i]])
     } else {
-      search$members[[candidate]][[fold]] <- finish_member(jobs[[i]], results[[i]], x)
+      search$members[[job$candidate]][[job$fold]] <- finish_member(job, results[[i]], search$x)
     }
   }
-  for (candidate in search$kept[is.na(search$scores[search$kept])]) {
-    search <- score_candidate(search, candidate)
-  }
-  search
+  Reduce(score_candidate, unscored(search), search)
 }
 
 #' Score a candidate on the screening folds, and plan to stop it early if it overfits
@@ -242,7 +199,7 @@ add_members <- function(search, jobs, results, x) {
 #' It is then trained again up to the epoch that suits all folds, since each fold's own best would
 #' flatter it. Where members are averaged, much of their overfitting cancels, so the fully trained
 #' ones stay in the running too.
-#' @inheritParams choice_stages
+#' @inheritParams member_jobs
 #' @param number An integer: the candidate.
 #' @noRd
 score_candidate <- function(search, number) {
@@ -277,7 +234,7 @@ score_candidate <- function(search, number) {
 }
 
 #' The factor on the logits that gives held-out labels their best probabilities. For numbers, 1.
-#' @inheritParams choice_stages
+#' @inheritParams member_jobs
 #' @param link A matrix of predictions.
 #' @param rows An integer vector: their rows.
 #' @noRd
@@ -294,7 +251,7 @@ calibration <- function(search, link, rows) {
 predicts_labels <- function(fit) loss_activation(fit$loss) %in% c("sigmoid", "softmax")
 
 #' The rows that some folds hold out, fold after fold
-#' @inheritParams choice_stages
+#' @inheritParams member_jobs
 #' @param folds An integer vector.
 #' @noRd
 held_out_rows <- function(search, folds) {
@@ -302,20 +259,20 @@ held_out_rows <- function(search, folds) {
 }
 
 #' How many units the screening folds hold out, or `NULL` if the formula names none
-#' @inheritParams choice_stages
+#' @inheritParams member_jobs
 #' @noRd
 held_out_units <- function(search) {
   if (!is.null(search$group)) length(unique(search$group[search$fold %in% search$screening]))
 }
 
-#' @inheritParams choice_stages
+#' @inheritParams member_jobs
 #' @noRd
 keep_best <- function(search) {
   search$kept <- search$kept[which.min(search$scores[search$kept])]
   search
 }
 
-#' @inheritParams choice_stages
+#' @inheritParams member_jobs
 #' @noRd
 keep_best_linear <- function(search) {
   search <- keep_best(search)
@@ -324,7 +281,7 @@ keep_best_linear <- function(search) {
 }
 
 #' Drop the deep candidates that still lack members, and trail by more than chance would explain
-#' @inheritParams choice_stages
+#' @inheritParams member_jobs
 #' @noRd
 drop_losers <- function(search) {
   scores <- search$scores[search$kept]

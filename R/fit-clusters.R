@@ -20,27 +20,25 @@ cluster_folds <- function(data, rows, folds, seed) {
 
 #' Score the main candidate of a finished search on held-out clusters, and warn if it fails there
 #' @param search A list from `new_choice()`, after its last stage.
-#' @param fit The fit that it ended in.
 #' @inheritParams train_networks
 #' @noRd
-check_choice_on_clusters <- function(search, fit, data, run) {
-  dealt <- cluster_folds(data, search$rows, search$folds, fit$seed)
+check_choice_on_clusters <- function(search, data, run) {
+  dealt <- cluster_folds(data, search$rows, search$folds, search$fit$seed)
   if (is.null(dealt)) {
     return(invisible())
   }
-  main <- which.max(fit$choice$table$share)
+  main <- which.max(search$fit$choice$table$share)
   search$fold <- dealt$fold
   clusters <- length(unique(dealt$cluster))
   search$screening <- screening_folds(search$folds, clusters, cluster_policy$held_out)
-  for (number in c(if (search$candidates[[main]]$on_linear) search$linear, main)) {
-    jobs <- lapply(search$screening, function(fold) {
-      member_job(search, search$candidates[[number]], fold)
-    })
-    results <- run(jobs, "Holding out clusters")
-    if (any(vapply(results, inherits, NA, "error"))) {
-      return(invisible())
-    }
-    search$members[[number]] <- Map(finish_member, jobs, results, list(data$x))
+  search$members[] <- list(vector("list", search$folds))
+  search$kept <- c(if (search$candidates[[main]]$on_linear) search$linear, main)
+  search$stages <- lapply(search$kept, function(number) {
+    member_stage(function(search) member_jobs(search, number), label = "Holding out clusters")
+  })
+  search <- run_stages(list(search), run)[[1]]
+  if (!main %in% search$kept) {
+    return(invisible())
   }
   held <- unlist(lapply(search$screening, function(fold) which(dealt$fold == fold)))
   link <- held_out_link(search$members[[main]])
