@@ -62,7 +62,7 @@ fit_distributed <- function(
   checkpoint = NULL,
   timeout = getOption("nnmix.timeout", 86400)
 ) {
-  check_network(object)
+  object <- check_network(object)
   options <- training_options("fit_distributed", ...)
   options$batch_size <- options$batch_size %||% 32L
   options$sync_every <- check_count(sync_every)

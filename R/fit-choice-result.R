@@ -24,7 +24,7 @@ finish_choice <- function(search) {
     network = search$job$open
   )
   fit$choice$units <- held_out_units(search)
-  in_standard_order(with_format(fit))
+  in_standard_order(fit)
 }
 
 #' How a chosen network trains on: by L-BFGS if it did, and otherwise in steps that undo little

@@ -111,7 +111,7 @@ bind_formula <- function(object, data, rows, through_origin) {
     check_cells(data$y, data$y_name, highest = .Machine$double.xmax, row_names = data$kept)
     object$response_scaling <- response_scaling(object, take_rows(data$y, rows), ones, center)
   }
-  bind_levels(with_format(object), data, rows, first = TRUE)
+  bind_levels(object, data, rows, first = TRUE)
 }
 
 #' Where training starts: the core's state for a network or a fit

@@ -118,7 +118,7 @@ check_networks <- function(networks) {
     check_network(networks, "networks")
   }
   for (i in seq_along(networks)) {
-    check_network(networks[[i]], paste0("networks[[", i, "]]"))
+    networks[[i]] <- check_network(networks[[i]], paste0("networks[[", i, "]]"))
   }
   networks
 }

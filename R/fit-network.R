@@ -91,7 +91,7 @@ fit.nnmix_network <- function(
   class_weight = NULL,
   na.action = NULL
 ) {
-  check_network(object)
+  object <- check_network(object)
   options <- training_options(
     "fit",
     ...,

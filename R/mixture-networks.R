@@ -87,11 +87,12 @@ get_gate <- function(m) {
 #' @param seed An integer.
 #' @noRd
 with_loss <- function(fit, loss, seed) {
+  fit <- check_network(fit)
   fit$loss <- as_loss(loss)
   fit$layers <- with_output_activation(fit$layers, loss_activation(fit$loss))
   fit$aliased <- NULL
   fit$seed <- seed
-  with_format(fit)
+  fit
 }
 
 # The second output is the log of the spread.

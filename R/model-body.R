@@ -66,7 +66,7 @@ members_fit <- function(members, outputs, scaling, shift = 0) {
   network$input_shape <- length(scaling$scale)
   fit <- set_weights(network, do.call(c, lapply(members, `[[`, "weights")))
   fit[c("precision", "scaling")] <- list("single", scaling)
-  with_format(fit)
+  fit
 }
 
 #' The members that a fit is the mean of, or `NULL` if it is a plain network

@@ -24,7 +24,8 @@ check_experts <- function(expert, k) {
   }
   experts <- if (several) unname(expert) else list(expert)
   for (i in seq_along(experts)) {
-    check_part_network(experts[[i]], if (several) paste0("expert[[", i, "]]") else "expert")
+    name <- if (several) paste0("expert[[", i, "]]") else "expert"
+    experts[[i]] <- check_part_network(experts[[i]], name)
   }
   experts
 }
@@ -33,7 +34,7 @@ check_experts <- function(expert, k) {
 #' @param name A string: the argument's name.
 #' @noRd
 check_part_network <- function(network, name) {
-  check_network(network, name)
+  network <- check_network(network, name)
   if (!is.null(network$weights)) {
     abort(
       "`",
@@ -41,7 +42,10 @@ check_part_network <- function(network, name) {
       "` is already fitted. Each start draws its own weights, so give the unfitted network."
     )
   }
-  if (length(network$layers) == 0 && is.null(network$template)) abort_empty_network()
+  if (length(network$layers) == 0 && is.null(network$template)) {
+    abort_empty_network()
+  }
+  network
 }
 
 #' @param network A network.

@@ -96,7 +96,7 @@ specify_mixture <- function(input, given, k) {
   model$family_settings <- stored$family_settings
   model$family_level <- level$level
   if (!is.null(given$gate_net)) {
-    check_part_network(given$gate_net, "gate_net")
+    given$gate_net <- check_part_network(given$gate_net, "gate_net")
     if (is.null(given$gate)) abort("`gate_net` needs a `gate`: the predictors of the class shares.")
   }
   if (!is.null(rows$gate)) {

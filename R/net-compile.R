@@ -25,7 +25,7 @@
 #' @export
 compile.nnmix_network <- function(object, optimizer = NULL, loss = NULL, metrics = NULL, ...) {
   refuse_dots("compile", ...)
-  check_network(object)
+  object <- check_network(object)
   if (length(object$layers) == 0 && is.null(object$template)) {
     abort_empty_network()
   }
@@ -44,7 +44,7 @@ compile.nnmix_network <- function(object, optimizer = NULL, loss = NULL, metrics
   object$state$distributed <- NULL
   object$state$callbacks <- NULL
   check_optimizer_suits(object)
-  with_format(object)
+  object
 }
 
 #' @param object A network.

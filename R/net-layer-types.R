@@ -17,7 +17,6 @@
 #' @param varies A flag, or a function of a layer that returns one: whether it acts differently in
 #'   training.
 #' @param shifts Such a flag or function: whether it can add a learnt constant, as a bias does.
-#' @param format An integer: the first format of saved networks that has it.
 #' @noRd
 new_layer_type <- function(
   trace,
@@ -31,8 +30,7 @@ new_layer_type <- function(
   nests = FALSE,
   scripted = FALSE,
   varies = FALSE,
-  shifts = FALSE,
-  format = 1L
+  shifts = FALSE
 ) {
   mget(names(formals()))
 }
@@ -90,47 +88,40 @@ layer_types <- list(
   conv_1d = new_layer_type(
     function(layer, input) trace_convolution(layer, input),
     takes_sequences = TRUE,
-    shifts = function(layer) layer$use_bias,
-    format = 2L
+    shifts = function(layer) layer$use_bias
   ),
   max_pooling_1d = new_layer_type(
     function(layer, input) trace_pooling(layer, input),
-    takes_sequences = TRUE,
-    format = 2L
+    takes_sequences = TRUE
   ),
   average_pooling_1d = new_layer_type(
     function(layer, input) trace_pooling(layer, input),
-    takes_sequences = TRUE,
-    format = 2L
+    takes_sequences = TRUE
   ),
   global_average_pooling_1d = new_layer_type(
     function(layer, input) traced_layer(layer, channels_of(input)),
-    takes_sequences = TRUE,
-    format = 2L
+    takes_sequences = TRUE
   ),
   embedding = new_layer_type(
     function(layer, input) {
       traced_layer(layer, c(input, layer$output_dim), list(c(layer$input_dim, layer$output_dim)))
     },
     takes_codes = TRUE,
-    shifts = TRUE,
-    format = 2L
+    shifts = TRUE
   ),
   indexed_dense = new_layer_type(
     function(layer, input) {
       weights <- map_weights(layer, c(input - length(layer$levels), layer$units))
       traced_layer(layer, layer$units, c(weights, list(c(sum(layer$levels), layer$units))))
     },
-    shifts = TRUE,
-    format = 2L
+    shifts = TRUE
   ),
   soft_steps = new_layer_type(
     function(layer, input) {
       steps <- length(layer$columns)
       traced_layer(layer, steps + layer$codes, list(c(steps, 3L)))
     },
-    shifts = TRUE,
-    format = 2L
+    shifts = TRUE
   ),
   sum = new_layer_type(
     function(layer, input) {
@@ -138,8 +129,7 @@ layer_types <- list(
       last <- traced[[1]][[length(traced[[1]])]]
       traced_layer(layer, last$shape, weight_shapes(do.call(c, unname(traced))))
     },
-    nests = TRUE,
-    format = 2L
+    nests = TRUE
   ),
   residual = new_layer_type(function(layer, input) trace_residual(layer, input), nests = TRUE),
   torchscript = new_layer_type(

@@ -1,3 +1,6 @@
+# The layout of saved networks and fits; see docs/formats.md.
+network_format <- 3L
+
 #' Start a network
 #'
 #' A network is a plain R value. Each `layer_*()` function and [compile()] return a new one and
@@ -27,11 +30,12 @@ net_sequential <- function(input_shape = NULL, name = NULL, ...) {
 #' @param template A list of `net_mlp()`'s settings, or `NULL`.
 #' @noRd
 new_network <- function(template = NULL) {
-  network <- list(format_version = format_version, layers = list())
+  network <- list(format_version = network_format, layers = list())
   network$template <- template
   structure(network, class = "nnmix_network")
 }
 
+#' A user's network or fit, checked and in today's format, of which the earlier ones are subsets
 #' @param object Any value.
 #' @param name A string: the argument's name.
 #' @noRd
@@ -46,8 +50,12 @@ check_network <- function(object, name = "object") {
       "."
     )
   }
-  check_format(object, newest_network_format)
-  if (inherits(object, "nnmix_fit") && !is.null(object[["weights"]])) check_fit_intact(object)
+  check_format(object, network_format)
+  if (inherits(object, "nnmix_fit") && !is.null(object[["weights"]])) {
+    check_fit_intact(object)
+  }
+  object$format_version <- network_format
+  object
 }
 
 #' Append a layer, checking its shape if the input's is known
@@ -63,7 +71,7 @@ add_layer <- function(object, type, settings, input_shape, name, ...) {
   if (missing(object)) {
     abort("A layer needs a network to be added to: `net_sequential() |> layer_", type, "(...)`.")
   }
-  check_network(object)
+  object <- check_network(object)
   if (!is.null(object$weights)) {
     abort("Layers cannot be added to a fit. Build a new network.")
   }
@@ -90,18 +98,6 @@ add_layer <- function(object, type, settings, input_shape, name, ...) {
   if (!is.null(object$input_shape)) {
     trace_shapes(object$layers, object$input_shape)
   }
-  with_format(object)
-}
-
-#' Mark a network with the oldest format that holds it, so that older releases open all they can
-#' @param object A network.
-#' @noRd
-with_format <- function(object) {
-  newer <- has_layer(object$layers, function(layer) layer_type(layer)$format > 1) ||
-    !is.null(object$blueprint$fills) ||
-    is_family_loss(object$loss) ||
-    !is.null(object$loss[["steps"]])
-  object$format_version <- if (newer) 2L else 1L
   object
 }
 

@@ -1,12 +1,8 @@
-# The layout of saved networks and fits; see docs/formats.md.
-format_version <- 1L
-newest_network_format <- 2L
-
 #' Refuse a saved object that this version cannot read
 #' @param object A list: a network, fit or mixture.
 #' @param newest An integer: the latest format of that kind of object.
 #' @noRd
-check_format <- function(object, newest = format_version) {
+check_format <- function(object, newest) {
   version <- if (is.list(object)) object[["format_version"]]
   if (!is_number(version) || version < 1) {
     abort("The object is damaged: it has no format version. Build or load it again.")

@@ -54,6 +54,7 @@ in_use <- function(value) !is.null(value) && !isFALSE(value)
 model_record <- function(model) {
   fields_of <- function(value, names) if (!is.null(value)) value[intersect(names, names(value))]
   part_record <- function(part) {
+    if (!is.null(part)) part$network$format_version <- 1L
     fields_of(part, c("network", "linear", "outputs", "shape", "bias", "open"))
   }
   control <- c(

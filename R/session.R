@@ -41,7 +41,7 @@ session_open <- function(
   ...
 ) {
   refuse_dots("session_open", ...)
-  check_network(object)
+  object <- check_network(object)
   options <- training_options(
     "session_open",
     precision = precision,

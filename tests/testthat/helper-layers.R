@@ -28,5 +28,5 @@ table_network <- function(levels = c(6L, 4L)) {
   )
   network <- net_sequential(3 + length(levels))
   network$layers <- list(sum_layer(branches, "sum"))
-  with_format(network)
+  network
 }

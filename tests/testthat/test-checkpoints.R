@@ -155,8 +155,15 @@ test_that("functions and calls in a record are known by their code and local val
   expect_identical(print_of(iris), print_of(iris, 1))
 })
 
-test_that("each kind of object has its own newest format", {
-  expect_null(check_format(list(format_version = 2), newest = 2L))
-  expect_refusal(check_format(list(format_version = 2)), "formats up to 1")
-  expect_refusal(check_format(list(format_version = 3), newest = 2L), "formats up to 2")
+test_that("networks are written in today's format, whichever they were read in", {
+  old <- replace(net_mlp(2), "format_version", 1L)
+  made <- list(
+    net_linear(),
+    compile(old, "adam"),
+    layer_dense(replace(net_sequential(), "format_version", 1L), 1),
+    fit(old, mpg ~ wt, mtcars, epochs = 1, seed = 1),
+    fit_many(old, mpg ~ wt, mtcars, epochs = 1, seed = 1, workers = 1)[[1]],
+    check_part_network(old, "expert")
+  )
+  expect_identical(vapply(made, `[[`, 0L, "format_version"), rep(3L, 6))
 })

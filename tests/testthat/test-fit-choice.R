@@ -77,7 +77,6 @@ test_that("what the user set stays as given", {
   expect_identical(summary(model)$parameters, c(15, 18, 4))
   expect_identical(summary(model)$activation, c("tanh", "tanh", "linear"))
   expect_identical(sum(model$choice$table$share == 1), 1L)
-  expect_identical(model$format_version, 1L)
   set <- fit(net_mlp(activation = "tanh", penalty = 2, skip = FALSE), mpg ~ wt, mtcars, seed = 1)
   expect_match(set$choice$table$candidate, "^64-64 tanh.*penalty 2")
 })

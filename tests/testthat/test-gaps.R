@@ -29,13 +29,11 @@ test_that("under na.pass a linear model is lm() on medians and marks", {
   expected <- predict(by_hand, filled_by_hand(fresh, gappy))
   model <- expect_silent(fit(net_linear(), y ~ x + kind, gappy, na.action = na.pass, seed = 1))
   expect_close(predict(model, fresh), expected, 1e-3)
-  expect_identical(model$format_version, 2L)
   m <- expect_silent(linear_mixture(y ~ x + kind, gappy, 1, na.action = "na.pass"))
   expect_close(coef(m), coef(by_hand), 1e-8)
   expect_close(logLik(m), logLik(by_hand), 1e-6)
   expect_close(predict(m, fresh), expected, 1e-8)
   expect_close(predict(get_expert(m, 1), fresh), expected, 1e-8)
-  expect_identical(get_expert(m, 1)$format_version, 2L)
 })
 
 test_that("a chosen network learns what a gap means", {

@@ -72,7 +72,6 @@ test_that("a network for sequences learns a pattern wherever it lies", {
     compile(optimizer_adam(0.02), "bce", "accuracy")
   model <- fit(network, x, y, epochs = 15, validation_split = 0.25, seed = 1)
   expect_gt(model$history$val_accuracy[15], 0.99)
-  expect_identical(model$format_version, 2L)
 })
 
 test_that("the layers for sequences say what is wrong", {
