@@ -51,16 +51,9 @@ check-arm check-windows: $(INSTALLED)
 sanitize: $(INSTALLED)
 	tools/sanitize
 
-# The release that whole jobs are timed against.
-RELEASED := 59d3c61
-build/released/library/nnmix/DESCRIPTION:
-	mkdir -p build/released/library build/released/nnmix
-	git archive $(RELEASED) | tar -x -C build/released/nnmix
-	LIBTORCH_HOME=none MAKEFLAGS=-j$(JOBS) R CMD INSTALL --library=build/released/library build/released/nnmix
-
-bench: $(INSTALLED) build/released/library/nnmix/DESCRIPTION
+bench: $(INSTALLED)
 	Rscript tools/install-missing.R bench
-	NNMIX_RELEASED=$(CURDIR)/build/released/library NNMIX_PYTHON=$(PYTHON) Rscript inst/bench/speed.R $(SECTIONS)
+	NNMIX_PYTHON=$(PYTHON) Rscript inst/bench/speed.R $(SECTIONS)
 
 quality: $(INSTALLED)
 	Rscript tools/install-missing.R quality

@@ -2,8 +2,7 @@
 # row: on fresh data for networks, and in sample for linear experts.
 # Usage: Rscript jobs.R <job> [peer]
 #
-# The peer is lcmm or flexmix where the job has one. For the rest, speed.R runs this same script
-# with an earlier nnmix first in R_LIBS.
+# With `peer`, the job is run by lcmm or flexmix, where it names one of them.
 
 script <- sub("--file=", "", grep("^--file=", commandArgs(), value = TRUE))
 source(file.path(dirname(script), "tasks.R"))
@@ -15,9 +14,7 @@ library(nnmix)
 #' @param ... Arguments of `how`.
 #' @param how A function that fits.
 network_job <- function(task, groups, ..., how = fit_mixture) {
-  # An earlier nnmix has no `random`, and its rows are always independent.
   arguments <- list(..., data = task(groups)$data, seed = 1, workers = 1)
-  arguments$random <- if ("random" %in% names(formals(fit_mixture))) arguments$random
   test <- task(min(10 * groups, 12000), 2)$data
   list(
     fit = function() do.call(how, arguments),

@@ -3,7 +3,6 @@
 #   Sections: workers, cores, jobs, large, kernels, peers, calls, scaling; by default, all.
 #   NNMIX_PYTHON   a python with PyTorch, JAX and Keras. Without one, micromamba installs them from
 #                  conda-forge into ~/.cache/nnmix/peers.
-#   NNMIX_RELEASED a library with the release that whole jobs are set against: see the Makefile.
 #   NNMIX_IMAGES   a folder of MNIST-format files, by default Debian's Fashion-MNIST.
 #
 # nnmix's time is the whole R call, checks and conversion included.
@@ -94,13 +93,6 @@ work_data <- function(work) {
   )
 }
 
-#' The setting of R_LIBS under which a runner finds its nnmix
-#' @param runner A string.
-libraries <- function(runner) {
-  folders <- c(if (runner == "released") Sys.getenv("NNMIX_RELEASED"), .libPaths())
-  paste0("R_LIBS=", shQuote(paste(folders, collapse = ":")))
-}
-
 #' Every runner is a process of its own
 #' @inheritParams work_data
 #' @param runners A character vector.
@@ -119,10 +111,8 @@ time_work <- function(work, runners, python, peak) {
     } else {
       c(rscript, bench_file("run-one.R"))
     }
-    arguments <- c(command[2], sub("released", "nnmix", runner), work, tempdir())
-    whole <- seconds(
-      printed <- system2(command[1], arguments, stdout = TRUE, env = libraries(runner))
-    )
+    arguments <- c(command[2], runner, work, tempdir())
+    whole <- seconds(printed <- system2(command[1], arguments, stdout = TRUE))
     figures <- as.double(strsplit(tail(c("NA NA NA", printed), 1), " ")[[1]])
     if (work == "softmax") replace(figures, 1, whole) else figures
   }
@@ -138,27 +128,18 @@ time_work <- function(work, runners, python, peak) {
   )
 }
 
-#' A whole job of jobs.R beside its peer, each in a process of its own
+#' A whole job of jobs.R, beside its peer if it has one. Each runs in a process of its own.
 #' @param job A string.
-#' @param peer A string: `"released"`, or the package that the job names.
+#' @param peer A string: the package that the job names. Or `NA`.
 time_job <- function(job, peer) {
-  # The release takes several minutes over some jobs.
-  most_seconds <- 300
-  run <- function(runner, arguments = NULL) {
-    command <- c(bench_file("jobs.R"), job, arguments)
-    printed <- system2(
-      rscript,
-      command,
-      stdout = TRUE,
-      env = libraries(runner),
-      timeout = most_seconds
-    )
+  run <- function(...) {
+    printed <- system2(rscript, c(bench_file("jobs.R"), job, ...), stdout = TRUE, timeout = 300)
     scan(text = tail(c("Inf NA", printed), 1), quiet = TRUE)
   }
-  turn <- function() cbind(run("nnmix"), run(peer, if (peer != "released") "peer"))
+  turn <- function() cbind(run(), if (is.na(peer)) NA else run("peer"))
   turns <- list(turn())
   # A short run can fall wholly within a slow spell of the machine.
-  if (sum(turns[[1]][1, ]) < 10) {
+  if (sum(turns[[1]][1, ], na.rm = TRUE) < 10) {
     turns <- c(turns, replicate(2 * repeats, turn(), simplify = FALSE))
   }
   medians <- apply(simplify2array(turns), 1:2, median)
@@ -241,29 +222,17 @@ sections <- list(
   cores = mixture_cores,
   jobs = function() {
     tasks <- c("panel", "gated", "choice")
-    released <- c(
-      tasks,
-      paste0("plain_", tasks),
-      "selection",
-      "wide",
-      "labels",
-      "classes",
-      "levels"
-    )
-    released <- c(released, "short_groups", "long_groups")
-    peers <- c(
-      setNames(rep("released", length(released)), released),
-      states = "flexmix",
-      paquid = "lcmm"
-    )
+    alone <- c(tasks, paste0("plain_", tasks), "selection", "short_groups", "long_groups")
+    alone <- c(alone, "wide", "labels", "classes", "levels")
+    peers <- c(setNames(rep(NA, length(alone)), alone), states = "flexmix", paquid = "lcmm")
     cat("CPU seconds, as medians for short jobs. `ratio` is the peer's time over nnmix's.\n")
     print(do.call(rbind, Map(time_job, names(peers), peers)), digits = 4, row.names = FALSE)
   },
   large = large_mixtures,
   kernels = function() {
     withr::local_envvar(NNMIX_KERNELS = "avx2")
-    times <- lapply(c("large", "small"), time_work, c("nnmix", "released"), NULL, fma_peak())
-    cat("The AVX2 kernels beside the release's. `ratio` is the time over nnmix's.\n")
+    times <- lapply(c("large", "small"), time_work, "nnmix", NULL, fma_peak())
+    cat("The AVX2 kernels:\n")
     print(do.call(rbind, times), row.names = FALSE)
   },
   peers = function() {
