@@ -28,12 +28,9 @@ row_layout <- function(object, data, shards, options, seed) {
       own[own %in% rows]
     })
   } else {
-    count <- check_count(shards)
-    if (options$shuffle) {
-      rows <- rows[draw_order(length(rows), job$fit$seed, "shards")]
-    }
-    turns <- rep_len(seq_len(min(count, length(rows))), length(rows))
-    shards <- unname(lapply(split(rows, turns), sort))
+    count <- length(rows)
+    turns <- if (options$shuffle) draw_uniform(count, job$fit$seed, "shards") else seq_len(count)
+    shards <- unname(split(rows, deal_folds(turns, check_count(shards))))
   }
   if (any(lengths(shards) == 0)) {
     abort("Shard ", which(lengths(shards) == 0)[1], " has no rows to train on.")

@@ -61,7 +61,7 @@ new_choice <- function(job, data) {
   fit <- job$fit
   rows <- job$core$plan$rows %||% seq_len(nrow(data$x))
   rows <- rows[training_weights(fit, data, rows, job$core$plan$class_weights) > 0]
-  fold <- deal_folds(data, rows, choice_policy$folds, fit$seed)
+  fold <- network_folds(data, rows, choice_policy$folds, fit$seed)
   distinct <- attr(fold, "distinct")
   folds <- min(choice_policy$folds, distinct)
   codes <- length(fit$blueprint$indexed)

@@ -3,18 +3,22 @@
 # and is scored again with whole clusters held out.
 
 #' Folds that hold out whole the clusters which the predictors identify
-#' @inheritParams deal_folds
-#' @return A list of integer vectors like `rows`: `fold` and `cluster`. `NULL` if there are no
-#'   clusters, or if the user has named the units.
+#' @inheritParams network_folds
+#' @return A list: `fold`, from `network_folds()`; the `screening` folds; and the rows that those
+#'   have `held` out, with each one's `cluster`. `NULL` if there are no clusters, or if the user has
+#'   named the units.
 #' @noRd
 cluster_folds <- function(data, rows, folds, seed) {
   if (!is.null(data$group)) {
     return(NULL)
   }
-  copies <- row_copies(data, rows, list(format_1 = FALSE)) %||% rows
+  copies <- row_copies(data, rows, list(format_1 = FALSE))
   data$group <- predictor_clusters(data$frame, rows[!duplicated(copies)])
   if (!is.null(data$group)) {
-    list(fold = as.vector(deal_folds(data, rows, folds, seed)), cluster = data$group[rows])
+    fold <- network_folds(data, rows, folds, seed)
+    screening <- screening_folds(max(fold), attr(fold, "distinct"), cluster_policy$held_out)
+    held <- held_out_rows(list(rows = rows, fold = fold), screening)
+    list(fold = fold, screening = screening, held = held, cluster = data$group[held])
   }
 }
 
@@ -28,28 +32,24 @@ check_choice_on_clusters <- function(search, data, run) {
     return(invisible())
   }
   main <- which.max(search$fit$choice$table$share)
-  search$fold <- dealt$fold
-  clusters <- length(unique(dealt$cluster))
-  search$screening <- screening_folds(search$folds, clusters, cluster_policy$held_out)
+  search[c("fold", "screening")] <- dealt[c("fold", "screening")]
   search$members[] <- list(vector("list", search$folds))
   search$kept <- c(if (search$candidates[[main]]$on_linear) search$linear, main)
   search$stages <- lapply(search$kept, function(number) {
     member_stage(function(search) member_jobs(search, number), label = "Holding out clusters")
   })
   search <- run_stages(list(search), run)[[1]]
-  if (!main %in% search$kept) {
-    return(invisible())
+  if (main %in% search$kept) {
+    link <- held_out_link(search$members[[main]])
+    link <- link * calibration(search, link, dealt$held)
+    warn_of_clusters(search$scores[main], link, dealt, search$score)
   }
-  held <- unlist(lapply(search$screening, function(fold) which(dealt$fold == fold)))
-  link <- held_out_link(search$members[[main]])
-  link <- link * calibration(search, link, search$rows[held])
-  warn_of_clusters(search$scores[main], link, search$rows[held], dealt$cluster, held, search$score)
 }
 
 #' The same for the network that `select_network()` chose
 #' @param job_of A function of an integer vector of rows, which gives that network's job.
 #' @param on_rows A number: its loss on held-out rows.
-#' @inheritParams deal_folds
+#' @inheritParams network_folds
 #' @inheritParams train_networks
 #' @noRd
 check_selection_on_clusters <- function(job_of, on_rows, data, folds, seed, run) {
@@ -57,37 +57,33 @@ check_selection_on_clusters <- function(job_of, on_rows, data, folds, seed, run)
   if (is.null(dealt)) {
     return(invisible())
   }
-  held <- split(seq_along(dealt$fold), dealt$fold)
-  jobs <- lapply(held, function(rows) job_of(seq_along(dealt$fold)[-rows]))
-  fits <- train_networks(unname(jobs), data, run, FALSE)
+  jobs <- lapply(dealt$screening, function(fold) job_of(which(dealt$fold != fold)))
+  fits <- train_networks(jobs, data, run, FALSE)
   if (!any(vapply(fits, inherits, NA, "error"))) {
-    links <- Map(function(fit, rows) link_of_rows(model_source(fit), data$x, rows), fits, held)
-    held <- unlist(held, use.names = FALSE)
-    score <- absolute_scorer(jobs[[1]], data)
-    warn_of_clusters(on_rows, do.call(rbind, links), held, dealt$cluster, held, score)
+    links <- lapply(dealt$screening, function(fold) {
+      link_of_rows(model_source(fits[[fold]]), data$x, which(dealt$fold == fold))
+    })
+    warn_of_clusters(on_rows, do.call(rbind, links), dealt, absolute_scorer(jobs[[1]], data))
   }
 }
 
 #' Warn if the loss on held-out clusters is clearly, and materially, above that on held-out rows
 #' @param on_rows A number: the latter.
 #' @param link A matrix: the predictions for held-out clusters.
-#' @param rows An integer vector: their rows.
-#' @param cluster An integer vector: the cluster of each row that was dealt.
-#' @param held An integer vector: the places of `rows` in `cluster`.
+#' @param dealt A list from `cluster_folds()`.
 #' @param score A function from `link_scorer()`.
 #' @noRd
-warn_of_clusters <- function(on_rows, link, rows, cluster, held, score) {
-  blocks <- scoring_blocks(seq_along(rows), cluster[held], 100)
-  losses <- vapply(blocks, function(at) score(link[at, , drop = FALSE], rows[at]), 0)
-  found <- loss_table(matrix(losses), lengths(blocks), 1L)
+warn_of_clusters <- function(on_rows, link, dealt, score) {
+  blocks <- scoring_blocks(dealt$cluster, 100)
+  found <- held_out_means(matrix(block_losses(blocks, link, dealt$held, score)), lengths(blocks))
   lost <- found$held_out - on_rows
-  gained <- score(matrix(colMeans(link), nrow(link), ncol(link), TRUE), rows) - on_rows
+  gained <- score(matrix(colMeans(link), nrow(link), ncol(link), TRUE), dealt$held) - on_rows
   # A quarter of the gain over a constant; or half the loss itself, unless the fit is nearly exact.
   material <- lost > min(gained / 4, max(abs(on_rows) / 2, 0.03 * gained))
   if (isTRUE(lost > 2 * found$se && material)) {
     warn(
       "The predictors identify ",
-      counted(length(unique(cluster)), "cluster"),
+      counted(attr(dealt$fold, "distinct"), "cluster"),
       " of rows. The network's loss is ",
       format(on_rows, digits = 3),
       " on held-out rows, but ",

@@ -7,22 +7,55 @@
 #' @param seed An integer.
 #' @return An integer vector like `rows`, whose attribute `distinct` counts the rows or units.
 #' @noRd
-deal_folds <- function(data, rows, folds, seed) {
-  copies <- row_copies(data, rows, list(format_1 = FALSE)) %||% rows
-  first <- which(!duplicated(copies))
+network_folds <- function(data, rows, folds, seed) {
+  unit <- row_copies(data, rows, list(format_1 = FALSE))
+  first <- rows[!duplicated(unit)]
   labels <- labels_of(data$y)
-  strata <- if (is.null(labels)) 0 * first else label_codes(data$y[rows[first]], labels, "y")
-  turns <- order(strata, draw_uniform(length(first), seed, "folds"))
-  fold <- replace(first, turns, (seq_along(first) - 1L) %% as.integer(folds) + 1L)
-  structure(fold[match(copies, copies[first])], distinct = length(first))
+  strata <- if (!is.null(labels)) label_codes(data$y[first], labels, "y")
+  fold <- deal_folds(draw_uniform(length(first), seed, "folds"), folds, strata)
+  structure(fold[unit], distinct = length(first))
 }
 
-#' Blocks of rows whose mean losses are independent, so that their spread gives a standard error
-#' @param rows An integer vector.
-#' @param group A vector like `rows`, whose groups stay whole. Or `NULL`.
+#' Blocks of places whose losses are independent, so that their spread gives a standard error
+#' @param unit A vector, in which those that stay together share a value.
 #' @param most An integer: the most blocks.
 #' @noRd
-scoring_blocks <- function(rows, group, most) split(rows, value_ids(group %||% rows) %% most)
+scoring_blocks <- function(unit, most) split(seq_along(unit), value_ids(unit) %% most)
+
+#' The total loss of each block
+#' @param blocks A list from `scoring_blocks()`, of places in `rows`.
+#' @param link A matrix of predictions.
+#' @param rows An integer vector: their rows.
+#' @param score A function from `link_scorer()`.
+#' @noRd
+block_losses <- function(blocks, link, rows, score) {
+  vapply(blocks, function(at) length(at) * score(link[at, , drop = FALSE], rows[at]), 0)
+}
+
+#' Mean scores a row, with the standard errors of ratios of sums over independent units
+#' @param totals A matrix with a row for each unit: its total scores, or `NA` where it has none.
+#' @param size A numeric vector: the units' rows.
+#' @param frequency A numeric vector: the independent units that each stands for.
+#' @return A data frame of `held_out` and `se`, with a row for each column of `totals`.
+#' @noRd
+held_out_means <- function(totals, size, frequency = 1) {
+  known <- !is.na(totals)
+  count <- colSums(frequency * known)
+  rows <- replace(colSums(size * known), count == 0, NA)
+  means <- colSums(totals, na.rm = TRUE) / rows
+  squares <- colSums((totals - outer(size, means))^2 / frequency, na.rm = TRUE)
+  data.frame(held_out = means, se = sqrt(squares * count / (count - 1)) / rows)
+}
+
+#' The same, with the paired `difference` from the best and its `difference_se`
+#' @inheritParams held_out_means
+#' @param best An integer: a column of `totals`.
+#' @noRd
+held_out_table <- function(totals, size, best, frequency = 1) {
+  behind <- held_out_means(totals - totals[, best], size, frequency)
+  names(behind) <- c("difference", "difference_se")
+  cbind(held_out_means(totals, size, frequency), behind)
+}
 
 #' A network's predictions for some rows, on the link scale
 #' @param source A list from `model_source()`.

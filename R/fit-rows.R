@@ -4,16 +4,15 @@
 #' @param rows An integer vector.
 #' @param split A number: the share held out.
 #' @param seed An integer, to hold out rows at random; `NULL` takes the last ones.
-#' @param copies A vector like `rows`, with one value for those that stay together. Or `NULL`.
+#' @param unit An integer vector from `row_copies()`.
 #' @param what A string: what a message calls the rows that stay together.
 #' @noRd
-split_rows <- function(rows, split, seed, copies, what = "distinct row") {
+split_rows <- function(rows, split, seed, unit, what) {
   if (split == 0) {
     return(list(rows = rows))
   }
   count <- floor(length(rows) * (1 - split))
-  originals <- if (is.null(copies)) seq_along(rows) else match(copies, unique(copies))
-  distinct <- max(originals, 0)
+  distinct <- max(unit, 0)
   if (count == 0 || count == length(rows) || distinct == 1) {
     abort(
       "`validation_split = ",
@@ -23,29 +22,29 @@ split_rows <- function(rows, split, seed, copies, what = "distinct row") {
       " leaves none to train on or none to validate on."
     )
   }
-  turns <- if (is.null(seed)) seq_len(distinct) else draw_order(distinct, seed, "validation")
-  taken <- max(1, sum(cumsum(tabulate(originals)[turns]) <= count))
-  kept <- replace(logical(distinct), turns[seq_len(taken)], TRUE)[originals]
+  turns <- if (is.null(seed)) seq_len(distinct) else draw_uniform(distinct, seed, "validation")
+  fold <- deal_folds(turns, distinct)[unit]
+  kept <- fold <= max(1, sum(cumsum(tabulate(fold)) <= count))
   list(rows = rows[kept], validation_rows = rows[!kept])
 }
 
 #' Which of a job's rows would flatter the held-out loss if they were parted: a unit's, or copies
 #' @inheritParams bind_network
 #' @param rows An integer vector: the job's rows, validation included.
-#' @return A vector like `rows`, in which such rows share a value. Or `NULL`, if there are none.
+#' @return An integer vector like `rows`, from `value_ids()`, in which such rows share a number.
 #' @noRd
 row_copies <- function(data, rows, options) {
   if (!is.null(data$group)) {
-    return(data$group[rows])
+    return(value_ids(data$group[rows]))
   }
   if (options$format_1) {
-    return(NULL)
+    return(seq_along(rows))
   }
   # A response that is missing or too short gets its message later.
   found <- if (NROW(data$y) == NROW(data$x)) {
     resampled_copies(data$x, response_numbers(data$y), rows)
   }
-  found %||% if (is.unsorted(rows, strictly = TRUE)) rows
+  value_ids(found %||% rows)
 }
 
 #' What a message calls the rows that stay together

@@ -62,7 +62,7 @@ select_network <- function(
   with_distinct_warnings({
     whole <- lapply(seq_along(networks), job_of)
     shared <- comparable_data(whole, data, options[[1]])
-    fold <- deal_folds(data, seq_len(nrow(data$x)), folds, seed)
+    fold <- network_folds(data, seq_len(nrow(data$x)), folds, seed)
     if (attr(fold, "distinct") < if (is.null(data$group)) 2 * folds else folds) {
       what <- paste0(held_out_noun(data), "s (", attr(fold, "distinct"), ")")
       abort("The data have too few ", what, " for ", folds, " `folds`.")
@@ -113,9 +113,8 @@ comparable_data <- function(jobs, data, options) {
 #' @return The table of `select_network()`, without the networks' names.
 #' @noRd
 race_networks <- function(job_of, count, data, fold, run) {
-  blocks <- lapply(split(seq_along(fold), fold), function(rows) {
-    scoring_blocks(rows, data$group[rows], 20)
-  })
+  rows <- split(seq_along(fold), fold)
+  blocks <- lapply(rows, function(own) scoring_blocks(data$group[own] %||% own, 20))
   block_fold <- rep(seq_along(blocks), lengths(blocks))
   sizes <- lengths(unlist(blocks, FALSE, FALSE))
   losses <- matrix(NA_real_, length(sizes), count)
@@ -132,57 +131,18 @@ race_networks <- function(job_of, count, data, fold, run) {
       losses[, live[i]] <- NA
     }
     for (i in which(!failed)) {
-      losses[block_fold == held, live[i]] <- block_losses(
-        fits[[i]],
-        jobs[[i]],
-        data,
-        blocks[[held]]
-      )
+      link <- link_of_rows(model_source(fits[[i]]), data$x, rows[[held]])
+      score <- absolute_scorer(jobs[[i]], data)
+      losses[block_fold == held, live[i]] <- block_losses(blocks[[held]], link, rows[[held]], score)
     }
-    table <- loss_table(losses, sizes, live[!failed])
+    live <- live[!failed]
+    best <- live[which.min(held_out_means(losses, sizes)$held_out[live])]
+    table <- held_out_table(losses, sizes, best)
     clear <- table$difference > 3 * table$difference_se & sum(block_fold <= held) >= 10
-    live <- setdiff(live[!failed], which(clear))
+    live <- setdiff(live, which(clear))
   }
   folds <- apply(losses, 2, function(own) length(unique(block_fold[!is.na(own)])))
-  cbind(table[names(table) != "chosen"], folds = folds, chosen = table$chosen)
-}
-
-#' A fit's mean loss on each of some blocks of rows
-#' @param fit A fit.
-#' @param job A list from `new_fit_job()`: the one that made it.
-#' @param blocks A list of integer vectors.
-#' @inheritParams train_networks
-#' @noRd
-block_losses <- function(fit, job, data, blocks) {
-  score <- absolute_scorer(job, data)
-  link <- link_of_rows(model_source(fit), data$x, unlist(blocks, use.names = FALSE))
-  block <- rep(seq_along(blocks), lengths(blocks))
-  vapply(seq_along(blocks), function(i) score(link[block == i, , drop = FALSE], blocks[[i]]), 0)
-}
-
-#' Networks' mean losses, and their paired differences from the best
-#' @param losses A matrix of blocks by networks: mean losses, or `NA` where there is none.
-#' @param sizes An integer vector: the rows in each block.
-#' @param live An integer vector: the networks that may be the best.
-#' @noRd
-loss_table <- function(losses, sizes, live) {
-  mean_and_error <- function(values) {
-    known <- !is.na(values)
-    shares <- sizes[known] / sum(sizes[known])
-    mean <- sum(shares * values[known])
-    spread <- sum((shares * (values[known] - mean))^2) * sum(known) / (sum(known) - 1)
-    if (any(known)) c(mean, sqrt(spread)) else c(NA_real_, NA_real_)
-  }
-  own <- apply(losses, 2, mean_and_error)
-  best <- live[which.min(own[1, live])]
-  behind <- apply(losses - losses[, best], 2, mean_and_error)
-  data.frame(
-    held_out = own[1, ],
-    se = own[2, ],
-    difference = behind[1, ],
-    difference_se = behind[2, ],
-    chosen = seq_len(ncol(losses)) == best
-  )
+  cbind(table, folds = folds, chosen = seq_len(count) == best)
 }
 
 #' @export

@@ -113,12 +113,12 @@ body_all_rows_stage <- function() {
     label = "Fitting all rows",
     jobs = function(plan, progress) {
       policy <- search_policy$body
-      rows <- draw_order(length(plan$weights), plan$seed, "validation")
-      rows <- rows[plan$weights[rows] > 0]
-      held <- seq_len(min(policy$calibration_rows, length(rows) %/% 10))
-      winner <- body_candidates(length(rows))[progress$body$found$candidate$number]
+      turns <- draw_uniform(length(plan$weights), plan$seed, "validation")
+      fold <- deal_folds(turns, length(turns), used = plan$weights > 0)
+      held <- min(policy$calibration_rows, max(fold) %/% 10)
+      winner <- body_candidates(max(fold))[progress$body$found$candidate$number]
       seeds <- draw_seeds(policy$final_members, plan$seed, "starts")
-      body_jobs(plan, winner, sort(rows[-held]), sort(rows[held]), seeds)
+      body_jobs(plan, winner, which(fold > held), which(fold > 0 & fold <= held), seeds)
     },
     absorb = function(plan, progress, runs) {
       body <- score_body(plan, runs)

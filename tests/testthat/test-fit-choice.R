@@ -167,7 +167,7 @@ test_that("select_network() drops a clear loser, and refits the best on all rows
 test_that("its held-out loss is that of leaving each fold out by hand", {
   selection <- select_network(list(net_linear()), mpg ~ wt, mtcars, folds = 4, seed = 2)
   data <- training_data(mpg ~ wt, mtcars, NULL, NULL, NULL, NULL)
-  fold <- deal_folds(data, 1:32, 4, 2L)
+  fold <- network_folds(data, 1:32, 4, 2L)
   errors <- lapply(1:4, function(j) {
     predict(lm(mpg ~ wt, mtcars[fold != j, ]), mtcars[fold == j, ]) - mtcars$mpg[fold == j]
   })

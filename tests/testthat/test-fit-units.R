@@ -38,7 +38,7 @@ test_that("any spelling of the same units gives the same fit, alone or among man
 
 test_that("folds and `validation_split` part no unit, also when training goes on", {
   data <- training_data(y ~ . | id, units, NULL, NULL, NULL, NULL)
-  fold <- deal_folds(data, 1:400, 5, 1L)
+  fold <- network_folds(data, 1:400, 5, 1L)
   expect_identical(tabulate(unique(cbind(fold, units$id))[, 1]), rep(10L, 5))
   model <- fit(net_mlp(3), y ~ . | id, units, epochs = 1, validation_split = 0.2, seed = 1)
   again <- training_data(units, NULL, NULL, NULL, NULL, model$blueprint)
@@ -51,7 +51,7 @@ test_that("select_network() scores whole units, and its errors count units", {
   networks <- list(line = net_linear(), wide = net_mlp(32, "tanh", penalty = 0.01))
   table <- select_network(networks, y ~ . | id, units, seed = 1, workers = 1)$table
   expect_identical(table$chosen, c(TRUE, FALSE))
-  fold <- deal_folds(training_data(y ~ . | id, units, NULL, NULL, NULL, NULL), 1:400, 5, 1L)
+  fold <- network_folds(training_data(y ~ . | id, units, NULL, NULL, NULL, NULL), 1:400, 5, 1L)
   losses <- unsplit(
     lapply(1:5, function(held) {
       line <- lm(y ~ . - id, units[fold != held, ])
