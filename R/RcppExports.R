@@ -57,8 +57,8 @@ cpp_run_program <- function(steps, inputs, rows) {
     .Call(`_nnmix_cpp_run_program`, steps, inputs, rows)
 }
 
-cpp_normalize <- function(logs, prior) {
-    .Call(`_nnmix_cpp_normalize`, logs, prior)
+cpp_sum_over_classes <- function(logs, prior) {
+    .Call(`_nnmix_cpp_sum_over_classes`, logs, prior)
 }
 
 cpp_try_lock <- function(path) {

@@ -19,8 +19,10 @@ structure_lines <- function(x) {
   parts <- c(
     if (structure$fixed_effects) "a fixed effect for each group",
     if (structure$random > 0) paste0("random effects (", listed(effects, ""), ")"),
-    if (structure$serial) paste("an AR(1) process in", time),
-    if (!ties_rows(structure)) "independent rows",
+    if (structure$serial) paste("an AR(1) process in", time)
+  )
+  parts <- c(
+    parts %||% "independent rows",
     if (structure$spread_effects > 0) {
       by <- if (within$dispersion$from_time) time else listed(within$dispersion$names, "")
       paste("a spread that changes with", by)

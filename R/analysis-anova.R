@@ -53,7 +53,7 @@ anova.nnmix_mixture <- function(object, ..., times = 99, seed = NULL, workers = 
   if (!is.null(dependence)) {
     warn(dependence, " This test is then too ready to find classes.", kind = "dependence")
   }
-  in_sample <- all(vapply(models, function(model) is_exact(model$model), NA))
+  in_sample <- all(vapply(models, has_information, NA))
   tests <- lapply(seq_along(models)[-1], function(i) {
     ratio_test(models[[i - 1]], models[[i]], seeds, in_sample, backend)
   })

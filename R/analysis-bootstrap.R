@@ -85,7 +85,7 @@ bootstrap_mixture <- function(
       either <- total(original, classified$weights) +
         total(refit$classes, classified$weights) -
         both
-      list(mixture = refit$mixture, overlap = both / either)
+      list(mixture = close_mixture(refit$mixture), overlap = both / either)
     }
   }
   refits <- with_mixture_runner(backend, setup, list(seed, m$log_lik), function(run) {
@@ -114,7 +114,7 @@ bootstrap_mixture <- function(
   structure(
     class = "nnmix_bootstrap",
     list(
-      mixture = m,
+      mixture = close_mixture(m),
       fits = lapply(refits, `[[`, "mixture"),
       times = times,
       seed = seed,

@@ -9,7 +9,7 @@ dependence_note <- function(mixture, rows, classified) {
   threshold <- 3.3
   tested <- !is.null(rows$group) &&
     all(linear_experts(mixture$model)) &&
-    !ties_rows(mixture$structure)
+    has_row_terms(mixture)
   if (!tested) {
     return(NULL)
   }

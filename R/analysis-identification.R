@@ -110,12 +110,12 @@ labels_note <- function(mixture, rows) {
     return(NULL)
   }
   each_row <- family$trials(rows$y) * length(families) * frequencies(rows)$rows
-  labels <- max(sum_by_group(each_row, group_index(rows)))
+  labels <- max(sum_by_group(each_row, slot_index(rows)))
   # So many labels identify the classes even if they are exchangeable (Teicher, 1963).
   if (labels >= 2 * mixture$k - 1) {
     return(NULL)
   }
-  if (!is_exact(mixture$model)) {
+  if (!has_information(mixture)) {
     return(
       if (labels <= 1) {
         paste0(
@@ -148,7 +148,7 @@ labels_note <- function(mixture, rows) {
 #' @noRd
 identified_parameters <- function(mixture, rows) {
   most_designs <- 200
-  index <- group_index(rows)
+  index <- slot_index(rows)
   designs <- sum_by_group(row_keys(rows)$predictors %% 2^36, index)
   used <- which(frequencies(rows)$groups > 0)
   kinds <- used[!duplicated(cbind(designs, sum_by_group(rowSums(rows$y, TRUE), index))[used, ])]
@@ -162,5 +162,5 @@ identified_parameters <- function(mixture, rows) {
   mixture <- with_parameters(mixture, drop(point))
   rows$y <- draw_outcomes(mixture, rows, 1L)[[1]]
   scores <- score_function(mixture, linear_blocks(mixture), rows)
-  numerical_rank(sum_by_group(scores$at(scores$point), group_index(rows)))
+  numerical_rank(sum_by_group(scores$at(scores$point), slot_index(rows)))
 }

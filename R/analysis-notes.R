@@ -75,8 +75,7 @@ mixture_notes <- function(mixture, rows, classified, search, asked, response) {
         "maximum. Rescale the response, or check a custom family's `log_density` and `start`."
       )
     } else if (
-      is_exact(search$plan$model) &&
-        search$plan$in_sample &&
+      recipe_of(search$plan)$solved &&
         !mixture$converged &&
         is.null(search$plan$model$control$max_iterations)
     ) {
@@ -114,7 +113,7 @@ has_stalled <- function(search) {
 copies_silence_noise <- function(mixture, rows) {
   mixture$structure$serial &&
     any(mixture$spreads$noise < 1e-4 * mixture$spreads$serial, na.rm = TRUE) &&
-    (any(rows$weights > 1) || anyDuplicated(cbind(group_index(rows), rows$time)) > 0)
+    (any(rows$weights > 1) || anyDuplicated(cbind(unit_index(rows), rows$time)) > 0)
 }
 
 #' The first two classes that give every group nearly the same likelihood, or `NULL`

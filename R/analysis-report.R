@@ -29,7 +29,7 @@ finish_mixture <- function(search, setup, asked = setup$k) {
   for (kind in setdiff(names(mixture$notes), "aliased")) {
     warn(mixture$notes[[kind]], kind = kind)
   }
-  mixture
+  close_mixture(mixture)
 }
 
 #' @inheritParams finish_mixture
@@ -85,7 +85,7 @@ held_out_figures <- function(search) {
     return(search$progress$held_out)
   }
   score <- best_score(search)
-  c(mixture = score, one_class = score, linear = if (is_exact(search$plan$model)) score else NA)
+  c(mixture = score, one_class = score, linear = if (recipe_of(search$plan)$flexible) NA else score)
 }
 
 #' @param search A list from `search_mixtures()`.

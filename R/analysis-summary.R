@@ -1,9 +1,9 @@
 #' @export
 print.nnmix_mixture <- function(x, ...) {
-  x <- open_mixture(x, "x")
-  writeLines(c(mixture_heading(x), ""))
-  print_table(class_table(x))
-  writeLines(c("", mixture_fit_lines(x), strwrap(x$notes)))
+  m <- open_mixture(x, "x")
+  writeLines(c(mixture_heading(m), ""))
+  print_table(class_table(m))
+  writeLines(c("", mixture_fit_lines(m), strwrap(m$notes)))
   invisible(x)
 }
 
@@ -97,7 +97,7 @@ summary.nnmix_mixture <- function(object, workers = NULL, ...) {
   estimates <- tidy.nnmix_mixture(object)
   report$coefficients <- estimates[estimates$part %in% c("expert", "shared", "gate"), ]
   structure(
-    c(report, list(classes = classes, starts = object$starts, exact = is_exact(object$model))),
+    c(report, list(classes = classes, starts = object$starts, exact = has_information(object))),
     class = "summary.nnmix_mixture"
   )
 }
@@ -244,7 +244,7 @@ mixture_fit_lines <- function(x) {
     paste0(
       "Log-likelihood: ",
       format(x$log_lik, nsmall = 2),
-      if (is_exact(x$model)) {
+      if (has_information(x)) {
         sprintf(
           " on %d df. AIC %.1f, BIC %.1f",
           as.integer(x$df),
@@ -335,9 +335,8 @@ BIC.nnmix_mixture <- function(object, ...) {
 #' @param models A list of models of any kind.
 #' @noRd
 warn_if_counting_weights <- function(models) {
-  if (
-    any(vapply(models, function(one) inherits(one, "nnmix_mixture") && !is_exact(one$model), NA))
-  ) {
+  mixtures <- lapply(Filter(function(one) inherits(one, "nnmix_mixture"), models), open_mixture)
+  if (!all(vapply(mixtures, has_information, NA))) {
     warn(
       "AIC and BIC count a network's weights, which is unreliable. Compare held-out ",
       "log-likelihoods, from `summary()` or `select_mixture()`."

@@ -10,7 +10,7 @@ tidy.nnmix_mixture <- function(
 ) {
   x <- open_mixture(x, "x")
   table <- coefficient_table(x)[c("part", "class", "term", "estimate")]
-  has_errors <- is_exact(x$model) && !is.null(x[["rows"]]) && nrow(table) > 0
+  has_errors <- has_information(x) && !is.null(x[["rows"]]) && nrow(table) > 0
   errors <- if (check_flag(robust) || has_errors) {
     sqrt(diag(stats::vcov(x, robust = robust)))
   }
@@ -79,8 +79,9 @@ tidy.nnmix_bootstrap <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
 #' @rdname summary.nnmix_mixture
 #' @export
 glance.nnmix_mixture <- function(x, ...) {
+  x <- open_mixture(x, "x")
   log_lik <- stats::logLik(x)
-  exact <- is_exact(x$model)
+  exact <- has_information(x)
   data.frame(
     k = x$k,
     logLik = x$log_lik,

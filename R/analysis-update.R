@@ -102,10 +102,6 @@ update.nnmix_mixture <- function(
 ) {
   object <- open_mixture(object)
   call <- object$call
-  # Mixtures saved in format 1 kept the name of a variable, not its value.
-  if (is.language(call$k)) {
-    call$k <- object$k
-  }
   changes <- match.call(expand.dots = FALSE)$...
   if (sum(nzchar(names(changes))) < length(changes)) {
     abort("Name the arguments to change.")

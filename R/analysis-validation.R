@@ -61,7 +61,7 @@ cross_validate <- function(setup, k, folds, seed, run) {
 group_units <- function(setup, most, folds) {
   rows <- setup$searched$rows
   weights <- frequencies(rows)
-  index <- group_index(rows)
+  index <- unit_index(rows)
   groups <- which(weights$groups > 0)
   if (length(groups) < folds || length(groups) - ceiling(length(groups) / folds) < most) {
     abort(
@@ -101,7 +101,7 @@ value_units <- function(rows) {
   if (length(values) < 3) {
     abort("`fold_by` has ", counted(length(values), "value"), ", and choosing `k` needs three.")
   }
-  index <- group_index(rows)
+  index <- unit_index(rows)
   total <- function(mixture, wanted) {
     if (any(wanted)) classify_groups(mixture, take_mixture_rows(rows, which(wanted)))$total else 0
   }

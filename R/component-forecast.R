@@ -69,7 +69,7 @@ class_forecast <- function(mixture, rows, part) {
 joined_rows <- function(past, rows, group) {
   list(
     y = rbind(past[["y"]], rows[["y"]]),
-    group = c(if (!is.null(past)) group_index(past), group),
+    group = c(if (!is.null(past)) term_index(past), group),
     weights = c(if (!is.null(past)) row_weights(past), row_weights(rows)),
     time = c(past$time, rows$time),
     random = rbind(past$random, rows$random),
@@ -158,19 +158,19 @@ forecast_log_densities <- function(mixture, rows, past = NULL) {
   rows$weights <- NULL
   parts <- class_parts(mixture, rows)
   if (is.null(past)) {
-    return(group_log_densities(mixture, joined_rows(NULL, rows, seq_len(count)), parts))
+    return(slot_log_densities(mixture, joined_rows(NULL, rows, seq_len(count)), parts))
   }
   known <- past_groups(past, rows)
-  copies <- split(seq_len(NROW(past$x)), group_index(past))[known]
+  copies <- split(seq_len(NROW(past$x)), term_index(past))[known]
   copied <- take_mixture_rows(past, unlist(copies, use.names = FALSE))
   joined <- joined_rows(copied, rows, NULL)
   joined$group <- c(rep(seq_len(count), lengths(copies)), seq_len(count))
-  both <- group_log_densities(
+  both <- slot_log_densities(
     mixture,
     joined,
     Map(joined_parts, class_parts(mixture, copied), parts)
   )
-  before <- group_log_densities(mixture, past)[known, , drop = FALSE]
+  before <- slot_log_densities(mixture, past)[known, , drop = FALSE]
   both[match(seq_len(count), unique(joined$group)), , drop = FALSE] -
     replace(before, is.na(known), 0)
 }

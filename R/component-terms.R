@@ -71,14 +71,6 @@ own_parts <- function(mixture, family, rows, classes) {
 #' @inheritParams class_parts
 #' @param parts A list from `class_parts()`.
 #' @noRd
-log_shares <- function(mixture, rows) {
-  if (is.null(mixture$gate)) {
-    count <- NROW(rows$x)
-    return(`dim<-`(rep.int(log(mixture$shares), rep.int(count, mixture$k)), c(count, mixture$k)))
-  }
-  log_softmax(link_outputs(mixture$gate, rows$gate))
-}
-
 log_densities <- function(mixture, rows, parts = class_parts(mixture, rows)) {
   native(cpp_bind_columns(lapply(parts, part_log_density, mixture, rows)))
 }
@@ -117,13 +109,18 @@ class_settings <- function(mixture, rows, part) {
 #' @inheritParams class_parts
 #' @noRd
 term_counts <- function(mixture, rows) {
-  if (ties_rows(mixture$structure)) rep(1, nrow(rows$y)) else frequencies(rows)$rows
+  if (has_row_terms(mixture)) frequencies(rows)$rows else rep(1, nrow(rows$y))
 }
 
-#' Groups by classes
-#' @inheritParams log_shares
+#' Whether each row's term is its own log-density. If not, only a group's sum has a meaning.
+#' @inheritParams class_parts
 #' @noRd
-group_log_densities <- function(mixture, rows, parts = class_parts(mixture, rows)) {
+has_row_terms <- function(mixture) !ties_rows(mixture$structure)
+
+#' Slots by classes
+#' @inheritParams log_densities
+#' @noRd
+slot_log_densities <- function(mixture, rows, parts = class_parts(mixture, rows)) {
   densities <- log_densities(mixture, rows, parts)
   if (is.null(rows$group)) {
     return(densities)
@@ -131,41 +128,7 @@ group_log_densities <- function(mixture, rows, parts = class_parts(mixture, rows
   counts <- term_counts(mixture, rows)
   densities <- densities * counts
   densities[counts == 0, ] <- 0
-  sum_by_group(densities, group_index(rows))
-}
-
-#' The E-step, on any rows
-#' @inheritParams class_parts
-#' @param prior A matrix of log shares, rows by classes, or one row for all.
-#' @param parts A list from `class_parts()`.
-#' @return A list: each row's group `index`; and for each group its `weights`, `log_lik` and
-#'   `posterior`. `total` is the weighted sum of `log_lik`.
-#' @noRd
-classify_groups <- function(
-  mixture,
-  rows,
-  prior = if (is.null(mixture$gate)) t(log(mixture$shares)) else log_shares(mixture, rows),
-  parts = class_parts(mixture, rows)
-) {
-  gate_by_group(rows)
-  index <- group_index(rows)
-  weights <- frequencies(rows)
-  densities <- group_log_densities(mixture, rows, parts)
-  if (!is.null(rows$group) && nrow(prior) > 1) {
-    prior <- prior[!duplicated(index), , drop = FALSE]
-  }
-  normalized <- cpp_normalize(densities, prior)
-  log_lik <- normalized$total
-  if (anyNA(log_lik)) {
-    log_lik <- row_log_sum_exp(densities + rep(prior, each = length(densities) / length(prior)))
-  }
-  list(
-    index = index,
-    weights = weights$groups,
-    log_lik = log_lik,
-    posterior = normalized$shares,
-    total = weighted_total(log_lik, weights$groups)
-  )
+  sum_by_group(densities, slot_index(rows))
 }
 
 #' What has no weight adds nothing, even if it is not finite

@@ -12,7 +12,7 @@ block_cells <- 1e6
 #' @noRd
 with_delta_method <- function(subject, robust = FALSE) {
   m <- subject$model
-  possible <- inherits(m, "nnmix_mixture") && is.null(subject$refits) && is_exact(m$model)
+  possible <- has_information(m) && is.null(subject$refits)
   if (check_flag(robust) && !possible) {
     abort("`robust` is for the delta method of linear experts. A bootstrap resamples whole groups.")
   }

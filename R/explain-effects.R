@@ -192,7 +192,7 @@ difference_ends <- function(subject, variable) {
     return(ends(low, low + 1, "+1"))
   }
   m <- subject$model
-  exact <- if (inherits(m, "nnmix_mixture")) is_exact(m$model) else identical(m$precision, "double")
+  exact <- has_information(m) || identical(m[["precision"]], "double")
   step <- scale * if (exact) 1e-5 else 1e-2
   # Near zero, a log changes much faster than the variable's spread suggests.
   if (!is.null(variable$transform) && min(seen) > 0) {

@@ -100,7 +100,7 @@ mixture_losses <- function(m, newdata, given, settings, backend) {
   subject <- list(variables = mixture_variables(m, table, c("x", "shared", "gate")))
   variables <- some_variables(chosen_variables(subject, settings$variables, matrices = TRUE))
   weights <- frequencies(table$rows)
-  index <- group_index(table$rows)
+  index <- unit_index(table$rows)
   if (!any(weights$groups > 0)) {
     abort("`newdata` has no complete row with any weight.")
   }
@@ -150,8 +150,8 @@ mixture_losses <- function(m, newdata, given, settings, backend) {
 #' @noRd
 scored_groups <- function(m, rows) {
   list(
-    densities = group_log_densities(m, rows),
-    prior = log_shares(m, rows)[!duplicated(group_index(rows)), , drop = FALSE]
+    densities = slot_log_densities(m, rows),
+    prior = log_shares(m, rows)[!duplicated(unit_index(rows)), , drop = FALSE]
   )
 }
 

@@ -83,7 +83,7 @@ mixture_subject <- function(m, newdata, given, part, type) {
   }
   if (part == "gate") {
     membership[] <- 1
-    weights <- frequencies(rows)$groups[group_index(rows)] * !duplicated(group_index(rows))
+    weights <- frequencies(rows)$groups[unit_index(rows)] * !duplicated(unit_index(rows))
   }
   whole <- part == "expert" && m$k > 1
   used <- which(weights > 0)
@@ -96,7 +96,7 @@ mixture_subject <- function(m, newdata, given, part, type) {
     model = m,
     frame = take_table_rows(table$frame, used),
     rows = take_mixture_rows(rows, used),
-    group = group_index(rows)[used],
+    group = unit_index(rows)[used],
     variables = mixture_variables(m, table, sources),
     classes = c(seq_len(m$k), if (whole) NA),
     weights = unname(cbind(membership, if (whole) 1) * weights)[used, , drop = FALSE],

@@ -30,7 +30,7 @@ mixture_variables <- function(m, table, parts) {
     take_table_rows(own$frame, used),
     blueprints[intersect(parts, names(blueprints))]
   )
-  group <- group_index(own$rows)[used]
+  group <- unit_index(own$rows)[used]
   lapply(variables, function(variable) {
     variable$parts <- names(Filter(function(names) variable$name %in% names, read))
     variable$between <- !is.null(own$rows$group) && is_constant_within(variable$column, group)

@@ -59,8 +59,8 @@ estfun.nnmix_mixture <- function(x, ...) {
   x <- open_mixture(x, "x")
   parts <- sandwich_parts(x)
   scores <- parts$scores$at(parts$scores$point)
-  if (!is.null(x$rows$group) && (x$k > 1 || ties_rows(x$structure))) {
-    index <- group_index(x$rows)
+  if (!is.null(x$rows$group) && !has_row_scores(x)) {
+    index <- unit_index(x$rows)
     totals <- sum_by_group(scores, index)
     scores[] <- 0
     scores[!duplicated(index), ] <- totals
@@ -99,16 +99,18 @@ vcovHC.nnmix_mixture <- function(x, type = "HC3", ...) {
 #' @exportS3Method marginaleffects::get_coef
 get_coef.nnmix_mixture <- function(model, ...) {
   model <- open_mixture(model)
-  if (is_exact(model$model)) all_parameters(model)$values else numeric()
+  if (has_information(model)) all_parameters(model)$values else numeric()
 }
 
 #' @exportS3Method marginaleffects::set_coef
-set_coef.nnmix_mixture <- function(model, coefs, ...) with_parameters(open_mixture(model), coefs)
+set_coef.nnmix_mixture <- function(model, coefs, ...) {
+  close_mixture(with_parameters(open_mixture(model), coefs))
+}
 
 #' @exportS3Method marginaleffects::get_vcov
 get_vcov.nnmix_mixture <- function(model, vcov = NULL, ...) {
   model <- open_mixture(model)
-  if (isFALSE(vcov) || !is_exact(model$model)) {
+  if (isFALSE(vcov) || !has_information(model)) {
     return(NULL)
   }
   parameters <- all_parameters(model)
@@ -141,7 +143,7 @@ get_predict.nnmix_network <- function(model, newdata, type = "response", ...) {
 get_vcov.nnmix_network <- function(model, ...) NULL
 
 #' @exportS3Method insight::get_data
-get_data.nnmix_mixture <- function(x, ...) x$frame
+get_data.nnmix_mixture <- function(x, ...) open_mixture(x, "x")$frame
 
 #' @exportS3Method insight::find_formula
 find_formula.nnmix_mixture <- function(x, ...) {

@@ -1,7 +1,18 @@
 # The layout of saved mixtures; see docs/formats.md.
-mixture_format <- 2L
+#
+# A mixture has a list of `outcomes` and one `membership`. Nearly all code works on one outcome at a
+# time, so it takes an *open* mixture: one whose membership and chosen outcome have their fields at
+# the top, with the number of that outcome as `viewed`. What users are given is closed again.
+mixture_format <- 3L
 
-#' A user's mixture, checked and in today's layout. Every function that takes one starts here.
+membership_fields <- "gate"
+outcome_fields <- c(
+  c("family", "labels", "family_settings", "family_level", "link_scaling", "spread_output"),
+  c("experts", "shared", "structure", "log_spread", "shape", "variances", "spreads", "levels"),
+  c("reader", "model", "choices", "rows", "frame", "excluded", "open")
+)
+
+#' A user's mixture, checked and open. Every function that takes one starts here.
 #' @param object Any value.
 #' @param name A string: the argument's name.
 #' @noRd
@@ -10,24 +21,49 @@ open_mixture <- function(object, name = "object") {
     abort("`", name, "` must be a mixture, from `fit_mixture()`, not ", described(object), ".")
   }
   check_format(object, mixture_format)
-  if (object$format_version == 1) {
+  if (object$format_version < mixture_format) {
     require_intact("mixture", layout = is.list(object <- upgrade_mixture(object)))
+  }
+  if (is.null(object[["viewed"]])) {
+    fields <- NULL
+    require_intact("mixture", outcomes = is.list(fields <- object[["outcomes"]][[1]]))
+    fields <- c(fields, object[["membership"]], viewed = 1L)
+    object$membership <- object$outcomes[[1]] <- NULL
+    object[names(fields)] <- fields
   }
   check_mixture_intact(object)
   object
 }
 
-#' A mixture of format 1, whose rows were always independent, in format 2
+#' An open mixture as it is stored
+#' @param m An open mixture.
+#' @noRd
+close_mixture <- function(m) {
+  take <- function(fields) unclass(m)[intersect(fields, names(m))]
+  parts <- list(
+    outcomes = append(as.list(m[["outcomes"]]), list(take(outcome_fields)), m$viewed - 1),
+    membership = take(membership_fields)
+  )
+  m[c(outcome_fields, membership_fields, "viewed")] <- NULL
+  replace(m, names(parts), parts)
+}
+
+#' The one step that takes a mixture of an earlier format to today's
+#'
+#' Those formats had one outcome, laid out as an open mixture's. In format 1 rows were independent.
 #' @param m A mixture.
 #' @noRd
 upgrade_mixture <- function(m) {
-  m$format_version <- 2L
-  m$structure <- plain_structure()
-  m$variances <- rep(list(list()), length(m$experts))
-  m["levels"] <- list(NULL)
-  m$model$within <- plain_within()
-  m$model$response_columns <- as.integer(family_of(m)$width)
-  m
+  if (m$format_version == 1) {
+    m$structure <- plain_structure()
+    m$variances <- rep(list(list()), length(m$experts))
+    m["levels"] <- list(NULL)
+    m$model$within <- plain_within()
+    m$model$response_columns <- as.integer(family_of(m)$width)
+    # Its call kept the name of a variable, not its value.
+    if (is.language(m$call$k)) m$call$k <- m$k
+  }
+  replace(m, c("format_version", "viewed"), list(mixture_format, 1L))
 }
 
 #' @param m A list: a mixture.
@@ -113,7 +149,7 @@ check_mixture_intact <- function(m) {
         is.language(m$reader[["group"]]) == m$reader$grouped,
     blueprint = is_blueprint(m$reader$blueprints$x, prod(m$experts[[1]]$input_shape)),
     gate_blueprint = is.null(m$gate) || is_blueprint(m$reader$blueprints$gate, m$gate$input_shape),
-    model = length(m$model$experts) == m$k && is.list(m$model$control) && !is.na(is_exact(m$model)),
+    model = length(m$model$experts) == m$k && is.list(m$model$control) && !anyNA(linear_experts(m$model)),
     structure = is_structure_intact(m),
     rows = is.null(m[["rows"]]) ||
       is.matrix(m$rows$y) && all(vapply(m$rows, NROW, 0) == NROW(m$rows$x))

@@ -50,17 +50,22 @@ observed_information <- function(object, blocks, scores, robust = FALSE) {
   (information + t(information)) / 2
 }
 
+#' Whether each row's share of the score has a meaning of its own, even within a group
+#' @inheritParams score_function
+#' @noRd
+has_row_scores <- function(object) object$k == 1 && has_row_terms(object)
+
 #' The information as the variance of the score, for a density whose kinks leave it no Hessian
 #' @inheritParams score_function
 #' @param scores A matrix from a `score_function()`.
 #' @noRd
 score_information <- function(object, scores) {
   rows <- object$rows
-  if (object$k == 1 && !ties_rows(object$structure)) {
+  if (has_row_scores(object)) {
     rows$group <- NULL
   }
   counts <- frequencies(rows)$groups
-  scores <- sum_by_group(scores, group_index(rows))
+  scores <- sum_by_group(scores, unit_index(rows))
   crossprod(scores[counts > 0, , drop = FALSE] / sqrt(counts[counts > 0]))
 }
 
@@ -148,7 +153,7 @@ clustered_score_variance <- function(scores, rows) {
   if (sum(counts) < 2) {
     abort("`robust = TRUE` needs at least two groups.")
   }
-  scores <- sum_by_group(scores, group_index(rows))[used, , drop = FALSE]
+  scores <- sum_by_group(scores, unit_index(rows))[used, , drop = FALSE]
   crossprod(scores / sqrt(counts)) * sum(counts) / (sum(counts) - 1)
 }
 

@@ -1,4 +1,4 @@
-#' The mixture that a finished run makes
+#' The open mixture that a finished run makes
 #'
 #' @param model A list from `specify_mixture()`.
 #' @param run A list: the core's result, with the `choices` and `structure` that it was run with.
@@ -18,6 +18,7 @@ new_mixture <- function(model, run, seed, averaged = FALSE) {
   variances <- lapply(state$classes, `[[`, "variance")
   mixture <- list(
     format_version = mixture_format,
+    viewed = 1L,
     k = k,
     family = model$family,
     labels = model$labels,

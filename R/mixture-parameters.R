@@ -19,13 +19,18 @@ block_size <- function(block) {
   if (is.null(block$source)) max(length(block$positions), 1L) else sum(block$free)
 }
 
+#' Whether a model is a mixture with an information matrix, and so with standard errors and an AIC
+#' @param object An open mixture, or any other value.
+#' @noRd
+has_information <- function(object) inherits(object, "nnmix_mixture") && is_exact(object$model)
+
 #' The covariance of all of a linear mixture's parameters
 #' @param object A mixture.
 #' @param robust A flag: whether to cluster it by group.
 #' @return The list of `invert_information()`, with the `blocks` and their `score_function()`.
 #' @noRd
 parameter_covariance <- function(object, robust = FALSE) {
-  if (!is_exact(object$model)) {
+  if (!has_information(object)) {
     abort(
       "`vcov()` needs linear experts and a linear gate. For networks, use `bootstrap_mixture()`."
     )

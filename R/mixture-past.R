@@ -30,37 +30,6 @@ past_rows <- function(object, rows, given) {
   past
 }
 
-#' Each row's log shares. Those of a group with a past are its posterior from that.
-#' @inheritParams predict_rows
-#' @noRd
-conditional_shares <- function(object, rows, past) {
-  prior <- log_shares(object, rows)
-  known <- past_groups(past, rows)
-  if (any(!is.na(known))) {
-    posterior <- classify_groups(object, past)$posterior
-    prior[!is.na(known), ] <- log(posterior[known[!is.na(known)], , drop = FALSE])
-  }
-  prior
-}
-
-#' Each row's class probabilities, once its group's responses are seen as well as its past
-#' @inheritParams predict_rows
-#' @param prior A matrix from `conditional_shares()`.
-#' @noRd
-posterior_after <- function(object, rows, past, prior) {
-  known <- past_groups(past, rows)
-  if (!ties_rows(object$structure) || all(is.na(known))) {
-    classified <- classify_groups(object, rows, prior)
-    return(classified$posterior[classified$index, , drop = FALSE])
-  }
-  earlier <- seq_len(NROW(past$x))
-  joined <- joined_rows(past, rows, ifelse(is.na(known), max(earlier) + group_index(rows), known))
-  parts <- Map(joined_parts, class_parts(object, past), class_parts(object, rows))
-  prior <- rbind(log_shares(object, past), log_shares(object, rows))
-  classified <- classify_groups(object, joined, prior, parts)
-  classified$posterior[classified$index[-earlier], , drop = FALSE]
-}
-
 abort_without_level <- function() {
   abort(
     "Under `fixed_effects` each group has a level of its own, which only its own rows can tell. ",

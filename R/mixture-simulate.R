@@ -17,7 +17,7 @@ draw_column <- function(probabilities, uniform) {
 #' @return A list of matrices, as from the family's `encode`.
 #' @noRd
 draw_outcomes <- function(object, rows, seeds) {
-  index <- group_index(rows)
+  index <- slot_index(rows)
   shares <- exp(log_shares(object, rows))[!duplicated(index), , drop = FALSE]
   family <- family_of(object)
   means <- class_parts(object, rows)
@@ -179,7 +179,7 @@ fitted.nnmix_mixture <- function(object, newdata = NULL, ..., level = "populatio
 #' @noRd
 fitted_in_groups <- function(object, newdata = NULL, ...) {
   rows <- mixture_rows(object, newdata, new_row_values("fitted", ...), c("y", "group", "structure"))
-  rows$group <- group_index(rows)
+  rows$group <- slot_index(rows)
   values <- pad_rows(predict_rows(object, rows, rows, "response"), rows$complete)
   if (is.null(newdata)) restore_omitted(object, values) else values
 }

@@ -130,7 +130,7 @@ ranef.nnmix_mixture <- function(object, newdata = NULL, ...) {
     return(as.data.frame(t(effect_map(object))[0, , drop = FALSE]))
   }
   posterior <- classify_groups(object, rows)$posterior
-  first <- !duplicated(group_index(rows))
+  first <- !duplicated(term_index(rows))
   effects <- Map(
     function(part, j) posterior[, j] * take_rows(class_forecast(object, rows, part)$effects, first),
     class_parts(object, rows),

@@ -18,7 +18,7 @@ foldable_rows <- function(model, rows) {
     return(list(rows = rows, source = NULL, reading = NULL))
   }
   keys <- row_keys(rows)
-  index <- group_index(rows)
+  index <- unit_index(rows)
   weights <- frequencies(rows)
   used <- weights$groups > 0
   by_group <- function(key) sum_by_group(key %% 2^36 * weights$rows, index)
@@ -58,7 +58,7 @@ with_copies_in_groups <- function(foldable, model, keys) {
   within <- model$within
   tied <- !is_exact(model) &&
     (ties_rows(within$structure) || any(c("random", "serial") %in% within$open))
-  in_group <- function(key) native(cpp_row_keys(cbind(key, group_index(rows))))
+  in_group <- function(key) native(cpp_row_keys(cbind(key, unit_index(rows))))
   continuous <- !family_of(model)$discrete
   copies <- predictors_identify(keys, continuous) ||
     tied && continuous && predictors_identify(lapply(row_keys(rows), in_group))
@@ -70,7 +70,7 @@ with_copies_in_groups <- function(foldable, model, keys) {
     foldable$reading <- foldable$reading %||% "copies"
   }
   if (tied && !is.null(merged$weights)) {
-    index <- group_index(merged)
+    index <- unit_index(merged)
     counts <- sum_by_group(0 + (merged$weights > 0), index)
     means <- ifelse(counts > 0, sum_by_group(merged$weights, index) / counts, 1)[index]
     merged[c("weights", "copies")] <- list(merged$weights / means, (merged$copies %||% 1) * means)
@@ -125,7 +125,7 @@ merge_groups <- function(rows, keys) {
 split_groups <- function(rows, wanted) {
   most_rows <- 4000
   weights <- frequencies(rows)$groups
-  total <- sum(weights * tabulate(group_index(rows)))
+  total <- sum(weights * tabulate(unit_index(rows)))
   pieces <- pmax(pmin(floor(weights), ceiling(weights * most_rows / total)) * wanted, 1)
   source <- rep(seq_along(weights), pieces)
   if (length(source) == length(weights)) {
@@ -143,7 +143,7 @@ reweighted_groups <- function(rows, source, weights) {
     taken <- take_mixture_rows(rows[names(rows) != "copies"], source)
     return(list(rows = replace(taken, "weights", list(weights)), source = source))
   }
-  members <- split(seq_along(rows$group), group_index(rows))[source]
+  members <- split(seq_along(rows$group), unit_index(rows))[source]
   taken <- take_mixture_rows(rows, unlist(members, use.names = FALSE))
   taken$group <- rep(seq_along(source), lengths(members))
   taken$copies <- weights[taken$group]
@@ -151,7 +151,7 @@ reweighted_groups <- function(rows, source, weights) {
 }
 
 merge_rows_in_groups <- function(rows) {
-  keys <- native(cpp_row_keys(cbind(row_keys(rows)$whole, group_index(rows))))
+  keys <- native(cpp_row_keys(cbind(row_keys(rows)$whole, unit_index(rows))))
   if (!anyDuplicated(keys)) {
     return(rows)
   }

@@ -6,7 +6,7 @@ mixture_job_data <- function(model, rows) {
   linear <- isTRUE(model$gate_net$template$linear)
   gate <- input_forms(model$inputs$gate, linear || affords_linear(model), !linear)
   list(
-    settings = list(units = max(group_index(rows)), gate = gate),
+    settings = list(units = max(unit_index(rows)), gate = gate),
     gate = gate_by_group(rows),
     outcomes = list(outcome_job_data(model, rows))
   )
@@ -29,7 +29,7 @@ outcome_job_data <- function(model, rows) {
     labels = ncol(rows$y),
     spread_output = model$spread_output,
     y = standard_outcome(model, rows$y),
-    slot = group_index(rows),
+    slot = slot_index(rows),
     row_weights = frequencies(rows)$rows,
     offset = if (!is.null(rows$offset)) rows$offset / model$link_scaling$scale,
     experts = input_forms(model$inputs$x, any(linear) || affords_linear(model), !all(linear)),

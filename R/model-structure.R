@@ -117,15 +117,14 @@ count_variances <- function(structure, model) {
 #' @noRd
 panel_design <- function(model, rows) {
   within <- model$within
-  index <- group_index(rows)
   scaled <- function(x, scaling) core_numbers(x, scaling, model)
   design <- function(recipe, columns) if (!is.null(columns)) scaled(columns, recipe$scaling)
   slopes <- design(within$random, random_columns(within$random, rows))
   list(
-    group = if (!is.null(rows$group)) index,
+    group = term_index(rows),
     set = set_index(rows[["set"]], rows$group),
     time = if (!is.null(within$time) && !is.null(rows$time)) scaled(rows$time, within$time),
-    random = cbind(if (isTRUE(within$random$intercept)) rep(1, length(index)), slopes),
+    random = cbind(if (isTRUE(within$random$intercept)) rep(1, length(rows$group)), slopes),
     dispersion = design(within$dispersion, dispersion_columns(within$dispersion, rows))
   )
 }

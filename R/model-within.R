@@ -16,8 +16,9 @@ specify_within <- function(given, rows, reader, family, chooses) {
 
   weights <- row_weights(rows)
   observed <- weights > 0
-  repeats <- !is.null(rows$group) && anyDuplicated(group_index(rows)[observed]) > 0
-  gap <- if (!is.null(rows$time)) typical_gap(rows$time[observed], group_index(rows)[observed])
+  group <- term_index(rows)
+  repeats <- anyDuplicated(group[observed]) > 0
+  gap <- if (repeats && !is.null(rows$time)) typical_gap(rows$time[observed], group[observed])
   check_within_identified(structure, wants_random, repeats, gap, rows, family)
   if (wants_random || ties_rows(structure)) {
     check_weights_count_rows(rows, structure$fixed_effects)

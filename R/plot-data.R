@@ -101,7 +101,7 @@ curves_to_draw <- function(object, variables, level = 0.95) {
 
 trace_label <- function(x) {
   paste(
-    if (is_exact(x$model) || x$model$control$folds == 1) {
+    if (!holds_out(x$model)) {
       "Log-likelihood"
     } else {
       "Cross-fitted log-likelihood"

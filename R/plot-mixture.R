@@ -43,6 +43,7 @@
 #' plot(m, type = "calibration")
 #' @export
 plot.nnmix_mixture <- function(x, type = NULL, variables = NULL, ...) {
+  given <- x
   x <- open_mixture(x, "x")
   type <- plot_type(x, type, variables)
   switch(
@@ -68,7 +69,7 @@ plot.nnmix_mixture <- function(x, type = NULL, variables = NULL, ...) {
     ),
     calibration = plot_calibration(x, ...)
   )
-  invisible(x)
+  invisible(given)
 }
 
 #' @rdname plot.nnmix_mixture

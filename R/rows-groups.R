@@ -1,9 +1,18 @@
-#' Number the groups in their order of appearance. Without any, each row is one.
+# What users call a group plays three parts, and code asks for the one that it means:
+#   a unit has a weight, and is held out or resampled whole;
+#   a slot has one class;
+#   a level of the random term has random or fixed effects, and a serial process.
+
+#' Number each row's unit, slot or level, in their order of appearance
+#'
+#' Without groups each row is a unit and a slot, and there is no random term.
 #' @param rows A list of rows.
 #' @noRd
-group_index <- function(rows) {
-  if (is.null(rows$group)) seq_len(NROW(rows$x)) else match(rows$group, unique(rows$group))
-}
+unit_index <- function(rows) term_index(rows) %||% seq_len(NROW(rows$x))
+
+slot_index <- function(rows) unit_index(rows)
+
+term_index <- function(rows) if (!is.null(rows$group)) match(rows$group, unique(rows$group))
 
 #' Number the sets in their order of appearance. Those of different groups differ.
 #' @param set,group Vectors, or `NULL`.
@@ -23,7 +32,7 @@ gate_by_group <- function(rows) {
   if (is.null(rows$gate) || length(rows$group) == 0) {
     return(rows$gate)
   }
-  index <- group_index(rows)
+  index <- unit_index(rows)
   first <- rows$gate[!duplicated(index), , drop = FALSE]
   # poly() gives equal inputs values that differ by rounding.
   room <- 1e-9 *
@@ -58,7 +67,7 @@ frequencies <- function(rows) {
       groups = total_weights(rows)
     ))
   }
-  index <- group_index(rows)
+  index <- unit_index(rows)
   copies <- as.vector(rows$copies)[!duplicated(index)] %||% 1
   list(rows = weights, groups = copies * as.double(sum_by_group(weights, index) > 0))
 }
@@ -82,7 +91,7 @@ take_mixture_rows <- function(rows, wanted) {
 #' @param rows A list of rows.
 #' @noRd
 within_groups <- function(x, rows) {
-  index <- group_index(rows)
+  index <- unit_index(rows)
   weights <- row_weights(rows)
   means <- sum_by_group(x * weights, index) / pmax(sum_by_group(weights, index), 1e-300)
   gaps <- (x - means[index, , drop = FALSE]) * (weights > 0)
@@ -91,7 +100,7 @@ within_groups <- function(x, rows) {
 }
 
 #' @param values A numeric vector or matrix, with a row for each row.
-#' @param index An integer vector from `group_index()`.
+#' @param index An integer vector from `unit_index()`.
 #' @noRd
 sum_by_group <- function(values, index) {
   if (length(index) == 0 || index[length(index)] == length(index)) {

@@ -338,7 +338,7 @@ check_row_extras <- function(rows) {
   }
   if (!is.null(rows$copies)) {
     check_weights(rows$copies, NROW(rows$x), "group_weights")
-    index <- group_index(rows)
+    index <- unit_index(rows)
     varying <- which(rows$copies != rows$copies[match(index, index)])
     if (length(varying) > 0) {
       abort(

@@ -104,7 +104,7 @@ class_sides <- function(plan, best) {
   family <- family_of(plan$model)
   rows <- rows_of_groups(plan, plan$sample)
   rows$panel <- panel_design(plan$model, rows)
-  index <- group_index(rows)
+  index <- unit_index(rows)
   response <- family$summarize(family$observed(rows$y))
   parts <- class_parts(new_mixture(plan$model, best, plan$seed), rows)
   x <- read_rows(rows$x, seq_along(index))

@@ -35,7 +35,7 @@ new_plan <- function(
   control <- model$control
   k <- length(model$experts)
   in_sample <- !(validated %||% holds_out(model))
-  index <- group_index(rows)
+  index <- unit_index(rows)
   # One start of an exact model takes all rows, in no order.
   whole <- recipe_of(list(model = model, in_sample = in_sample))$solved &&
     (restarts %||% if (is.null(start)) 0 else 1) == 1 &&

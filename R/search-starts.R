@@ -180,7 +180,7 @@ given_start <- function(start, rows, input, k) {
   if (is.factor(start) || is.character(start) || is.logical(start)) {
     start <- as.integer(factor(start))
   }
-  index <- group_index(rows)
+  index <- unit_index(rows)
   if (!NROW(start) %in% c(length(index), max(index)) && identical(NROW(start), input$total)) {
     start <- take_rows(start, input$kept)
   }

@@ -160,14 +160,14 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
-// cpp_normalize
-SEXP cpp_normalize(const Rcpp::NumericMatrix& logs, const Rcpp::NumericMatrix& prior);
-RcppExport SEXP _nnmix_cpp_normalize(SEXP logsSEXP, SEXP priorSEXP) {
+// cpp_sum_over_classes
+SEXP cpp_sum_over_classes(const Rcpp::NumericMatrix& logs, const Rcpp::NumericMatrix& prior);
+RcppExport SEXP _nnmix_cpp_sum_over_classes(SEXP logsSEXP, SEXP priorSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type logs(logsSEXP);
     Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type prior(priorSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_normalize(logs, prior));
+    rcpp_result_gen = Rcpp::wrap(cpp_sum_over_classes(logs, prior));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -428,7 +428,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_class_terms", (DL_FUNC) &_nnmix_cpp_class_terms, 2},
     {"_nnmix_cpp_class_forecast", (DL_FUNC) &_nnmix_cpp_class_forecast, 1},
     {"_nnmix_cpp_run_program", (DL_FUNC) &_nnmix_cpp_run_program, 3},
-    {"_nnmix_cpp_normalize", (DL_FUNC) &_nnmix_cpp_normalize, 2},
+    {"_nnmix_cpp_sum_over_classes", (DL_FUNC) &_nnmix_cpp_sum_over_classes, 2},
     {"_nnmix_cpp_try_lock", (DL_FUNC) &_nnmix_cpp_try_lock, 1},
     {"_nnmix_cpp_release_lock", (DL_FUNC) &_nnmix_cpp_release_lock, 1},
     {"_nnmix_cpp_with_checksums", (DL_FUNC) &_nnmix_cpp_with_checksums, 3},

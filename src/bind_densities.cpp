@@ -187,10 +187,10 @@ SEXP cpp_run_program(SEXP steps, SEXP inputs, int rows) {
   });
 }
 
-// For a matrix of log densities, a list: the log of each row's `total` under the log `prior`, and
-// the `shares` of it. The prior has one row, or one for each.
+// For a matrix of log densities, a list: each row's `log_lik` under the log `prior`, and its
+// `posterior`. The prior has one row, or one for each.
 // [[Rcpp::export(rng = false)]]
-SEXP cpp_normalize(const Rcpp::NumericMatrix& logs, const Rcpp::NumericMatrix& prior) {
+SEXP cpp_sum_over_classes(const Rcpp::NumericMatrix& logs, const Rcpp::NumericMatrix& prior) {
   const Index rows = logs.nrow();
   const Index columns = logs.ncol();
   const bool common = prior.nrow() != rows;
@@ -207,5 +207,5 @@ SEXP cpp_normalize(const Rcpp::NumericMatrix& logs, const Rcpp::NumericMatrix& p
         total[i] = log_total;
         for (Index j = 0; j < columns; ++j) posterior[j * rows + i] = own[j * stride];
       });
-  return Rcpp::List::create(Rcpp::Named("total") = total, Rcpp::Named("shares") = shares);
+  return Rcpp::List::create(Rcpp::Named("log_lik") = total, Rcpp::Named("posterior") = shares);
 }

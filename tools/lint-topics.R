@@ -22,6 +22,7 @@ topics <- c(
   "rows",
   "model",
   "component",
+  "membership",
   "mixture",
   "search",
   "analysis",

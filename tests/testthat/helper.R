@@ -144,3 +144,5 @@ script_file <- function(name) {
     if (nzchar(shipped)) shipped else testthat::test_path("fixtures", "torchscript", name)
   )
 }
+
+foldable_of <- function(m) with(open_mixture(m), foldable_rows(model, rows))

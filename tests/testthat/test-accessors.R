@@ -81,7 +81,7 @@ test_that("tidy() takes a bootstrap, and augment() takes broom's types", {
   m <- linear_mixture(mpg ~ wt, mtcars, 1)
   resampled <- bootstrap_mixture(m, 20, seed = 1, workers = 1)
   table <- tidy(resampled, conf.int = TRUE, conf.level = 0.8)
-  counts <- resample_counts(resampled)
+  counts <- resample_counts(open_bootstrap(resampled))
   slopes <- apply(counts, 2, function(count) coef(lm(mpg ~ wt, mtcars, weights = count))[[2]])
   expect_identical(table[1:4], tidy(m)[1:4])
   expect_close(table[2, 5:7], c(sd(slopes), quantile(slopes, c(0.1, 0.9), type = 6)), 1e-6)

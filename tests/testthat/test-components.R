@@ -16,6 +16,7 @@ awkward_panel <- function(seed) {
 drawn_class <- function(data, ...) {
   control <- mixture_control(max_iterations = 1)
   m <- suppressWarnings(linear_mixture(y ~ x | id, data, 1, time = t, control = control, ...))
+  m <- open_mixture(m)
   m$variances[[1]] <- lapply(m$variances[[1]], function(values) runif(length(values), -0.7, 0.7))
   m
 }

@@ -82,6 +82,7 @@ test_that("classes are weighted by their posterior, and the whole includes the g
 
 test_that("the whole mixture's error allows for its shares, spreads and shared effects", {
   m <- chicks(weight ~ Time | Chick, family = "lognormal", shared = ~Diet, random = ~1)
+  m <- open_mixture(m)
   values <- all_parameters(m)$values
   map <- all_parameters(m)$map
   covariance <- map %*% parameter_covariance(m)$matrix %*% t(map)
@@ -288,7 +289,7 @@ test_that("the refits of a small class do not go flat under the penalty chosen f
   data$y <- ifelse(data$id <= 8, 9 + sin(1.5 * data$x), 3 * data$x) + data$noise
   control <- mixture_control(tune = FALSE, max_iterations = 20)
   m <- fit_mixture(y ~ x | id, data, 2, restarts = 2, control = control, seed = 1, workers = 1)
-  m$choices[[2]]$penalty <- 4
+  m$outcomes[[1]]$choices[[2]]$penalty <- 4
   rises <- vapply(
     bootstrap_mixture(m, 8, seed = 1, workers = 1)$fits,
     function(fit) diff(predict(fit, data.frame(x = c(-1, 1)), "component")[, 2]),
@@ -303,7 +304,8 @@ test_that("copies of a row are resampled and held out together", {
   expert <- net_mlp(12, "tanh", penalty = 0.01, skip = FALSE)
   control <- mixture_control(max_iterations = 5)
   m <- fit_mixture(y ~ a, data, 1, expert = expert, control = control, seed = 1, workers = 1)
-  counts <- resample_counts(bootstrap_mixture(m, 2, seed = 1, workers = 1))
+  m <- open_mixture(m)
+  counts <- resample_counts(open_bootstrap(bootstrap_mixture(m, 2, seed = 1, workers = 1)))
   expect_equal(colSums(counts), c(120, 120))
   folds <- cross_fits(m, 4, 1L, new_backend(1))
   expect_identical(sort(unlist(lapply(folds, `[[`, "groups"))), 1:40)

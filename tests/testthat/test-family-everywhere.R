@@ -23,8 +23,8 @@ expect_methods_work <- function(m, data) {
   expect_close(sd(residuals(m)), 1, 0.15)
   expect_identical(NROW(simulate(m, seed = 1)$sim_1), nrow(data))
   expect_identical(nrow(augment(m)), nrow(data))
-  expect_output(print(summary(m, workers = 1)), family_of(m)$name, fixed = TRUE)
-  if (is.null(m$rows$set)) {
+  expect_output(print(summary(m, workers = 1)), family_of(open_mixture(m))$name, fixed = TRUE)
+  if (is.null(open_mixture(m)$rows$set)) {
     expect_close(predict(get_expert(m, 2), data), predict(m, data, class = 2), 1e-3)
   }
 }
@@ -59,7 +59,7 @@ test_that("every family's fit can be explained and drawn", {
     m <- linear_mixture(formula_of(case[[1]], "x + u | id"), data, 2, case[[2]], restarts = 3)
     effects <- marginal_effects(m, workers = 1)
     # The first outcome's slope in the mixture as a whole, by brute force.
-    if (is.null(m$rows$set)) {
+    if (is.null(open_mixture(m)$rows$set)) {
       at <- function(step) as.matrix(predict(m, transform(data, x = x + step)))[, 1]
       whole <- effects[effects$term == "x" & is.na(effects$class), ]
       expect_close(whole$estimate[1], mean(at(1e-4) - at(-1e-4)) / 2e-4, 1e-3)
@@ -72,6 +72,7 @@ test_that("every family's fit can be explained and drawn", {
     expect_identical(importance$term[which.max(importance$estimate)], "x")
     scores <- estfun.nnmix_mixture(m)
     expect_lt(max(abs(colSums(scores)) / sqrt(colSums(scores^2))), 0.05)
+    m <- open_mixture(m)
     expect_close(logLik(with_parameters(m, all_parameters(m)$values), data), logLik(m), 1e-6)
     empty <- linear_mixture(formula_of(case[[1]], "1"), data, 1, case[[2]])
     for (drawn in list(m, effects, curves, empty)) {
@@ -190,6 +191,6 @@ test_that("what makes no sense is refused with its reason", {
   expect_refusal(predict(m, data, class = 2), "`class`")
   expect_refusal(logLik(m, data, y = survival::Surv(data$time, data$event)), "censored")
   m <- own(rating ~ x, "ordinal")
-  m$variances[[1]]$constants <- 1
+  m$outcomes[[1]]$variances[[1]]$constants <- 1
   expect_refusal(predict(m), "damaged")
 })

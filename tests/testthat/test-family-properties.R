@@ -56,6 +56,7 @@ property_cases <- function() {
 }
 
 expect_exact_derivatives <- function(m) {
+  m <- open_mixture(m)
   part <- class_parts(m, m$rows)[[1]]
   # Away from the optimum, where the scores would sum to zero.
   part$eta <- part$eta + 0.1
@@ -94,7 +95,7 @@ test_that("every family's density, derivatives, quantiles and draws agree with e
     grids <- case[-1]
     columns <- names(grids)
     left <- if (length(grids) > 1) paste0("cbind(", toString(columns), ")") else columns
-    m <- linear_mixture(formula_of(left, "x"), data, 1, family = case[[1]])
+    m <- open_mixture(linear_mixture(formula_of(left, "x"), data, 1, family = case[[1]]))
     family <- family_of(m)
     seen <- c(seen, m$family)
     expect_exact_derivatives(m)

@@ -67,6 +67,7 @@ test_that("what the survival package would read differently, or would use, gets 
   expect_warning(predict(m, times = 50), "type = \"survival\"")
   expect_warning(predict(m, probs = 0.5), "type = \"quantile\"")
   expect_refusal(predict(m, interval = "prediction"), "For an interval, give")
+  m <- open_mixture(m)
   expect_identical(c(plot_type(m, NULL, NULL), plot_type(m, NULL, "rx")), c("survival", "curves"))
   expect_close(
     marginal_effects(m, type = "link")$estimate,

@@ -74,7 +74,7 @@ test_that("an effect goes through the offset, however that was given", {
 test_that("copies are found though a predictor is rounded or has gaps", {
   reading <- function(x, y) {
     m <- linear_mixture(y ~ x, data.frame(x, y)[rep(1:200, 3), ], 1, na.action = na.pass)
-    foldable_rows(m$model, m$rows)$reading
+    foldable_of(m)$reading
   }
   data <- mixed_data()
   expect_identical(reading(round(data$x, 1), data$y), "copies")

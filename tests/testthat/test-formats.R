@@ -164,7 +164,7 @@ test_that("mixtures in format 2 forecast, print and refit as they did", {
     expect_close(predict(one$mixture, future, "log_density", given = past), one$forecasts, 1e-3)
     expect_output(print(one$mixture), "Within a class")
     refits <- suppressWarnings(bootstrap_mixture(one$mixture, 2, seed = 1, workers = 1))$fits
-    expect_identical(refits[[1]]$structure, one$mixture$structure)
+    expect_identical(open_mixture(refits[[1]])$structure, open_mixture(one$mixture)$structure)
   }
 })
 

@@ -74,7 +74,7 @@ test_that("its parts are ordinary fits, and its accessors keep their shape", {
     1e-4
   )
   expect_close(predict(get_gate(m), fresh), predict(m, fresh, "gate"), 1e-5)
-  swapped <- reorder_classes(m, 2:1)
+  swapped <- reorder_classes(open_mixture(m), 2:1)
   expect_close(predict(swapped, fresh, "posterior"), predict(m, fresh, "posterior")[, 2:1], 1e-5)
   squares <- (train$y - predict(m, type = "component"))^2
   posterior <- predict(m, type = "posterior")
@@ -92,7 +92,7 @@ test_that("a checkpoint gives the same bits, and a bootstrap refits the body", {
   refits <- function(workers) bootstrap_mixture(m, 2, seed = 1, workers = workers)$fits
   fits <- refits(1)
   expect_identical(refits(2), fits)
-  expect_true(fits[[1]]$spread_output)
+  expect_true(open_mixture(fits[[1]])$spread_output)
   expect_gt(cor(predict(fits[[1]], fresh), predict(m, fresh)), 0.98)
 })
 

@@ -30,7 +30,7 @@ test_that("units that agree at their one visit are ties, unless others are repea
   data <- rbind(data, data.frame(x = 0, y = c(1, 1, 2), id = 81:83))
   reading <- function(data) {
     m <- linear_mixture(y ~ x | id, data, 1)
-    foldable_rows(m$model, m$rows)$reading
+    foldable_of(m)$reading
   }
   expect_identical(reading(data), "ties")
   expect_identical(reading(rbind(data, data.frame(x = 0.5, y = 1, id = 84:85))), "copies")
@@ -39,13 +39,13 @@ test_that("units that agree at their one visit are ties, unless others are repea
 test_that("copies of a whole group, or of rows within one, share a fold too", {
   data <- transform(two_lines(200, 1), id = rep(1:40, each = 5))
   m <- linear_mixture(y ~ x | id, rbind(data, transform(data, id = id + 40)[200:1, ]), 1)
-  foldable <- foldable_rows(m$model, m$rows)
+  foldable <- foldable_of(m)
   expect_identical(foldable$reading, "copies")
   expect_identical(frequencies(foldable$rows), list(rows = rep(1, 200), groups = rep(2, 40)))
   m <- linear_mixture(y ~ x | id, rbind(data, data), 1)
-  expect_identical(frequencies(foldable_rows(m$model, m$rows)$rows)$rows, rep(2, 200))
+  expect_identical(frequencies(foldable_of(m)$rows)$rows, rep(2, 200))
   m <- linear_mixture(y ~ x | id, data, 1)
-  expect_null(foldable_rows(m$model, m$rows)$reading)
+  expect_null(foldable_of(m)$reading)
 })
 
 test_that("a table of frequencies is held out as its raw rows would be", {
@@ -62,7 +62,7 @@ test_that("a table of frequencies is held out as its raw rows would be", {
     workers = 1
   )
   expect_identical(choice$best$k, 2L)
-  expect_identical(nrow(choice$best$rows$y), nrow(table))
+  expect_identical(nrow(open_mixture(choice$best)$rows$y), nrow(table))
   expect_output(print(summary(choice$best, workers = 1)), "read as ties")
 
   hits <- c(15, 51, 156, 170, 79, 27)

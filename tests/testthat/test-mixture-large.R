@@ -138,6 +138,7 @@ test_that("long groups are thinned for the search alone, in stretches of time", 
   expect_close(c(m$held_out[["mixture"]], tail(m$trace, 1)), rep(logLik(m) / 6000, 2), 0.05)
   expect_close(max(m$starts$score), logLik(m) / 6000, 0.05)
 
+  m <- open_mixture(m)
   search <- list(plan = new_plan(m$model, m$rows, 1L), progress = new_progress())
   thinned <- with_thinned_groups(search)
   kept <- data[thinned$plan$row_weights > 0, ]

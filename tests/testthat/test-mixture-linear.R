@@ -77,7 +77,7 @@ test_that("Student errors and a varying spread reach the optimum that optim() fi
     control = list(reltol = 1e-14)
   )
   m <- linear_mixture(y ~ x, data, 1, family = "student", dispersion = "network")
-  expect_close(c(coef(m), log(m$shape), logLik(m)), c(best$par, -best$value), 1e-3)
+  expect_close(c(coef(m), log(open_mixture(m)$shape), logLik(m)), c(best$par, -best$value), 1e-3)
   expect_close(vcov(m), solve(best$hessian)[1:4, 1:4], 1e-4)
   expect_equal(m$df, 5)
 })

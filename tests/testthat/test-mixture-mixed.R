@@ -19,7 +19,7 @@ test_that("random effects match lmer()", {
   expect_close(variances$estimate, as.data.frame(nlme::VarCorr(peer))$sdcor[1:3], 1e-2)
   expect_output(print(nlme::VarCorr(m)), "Std.Dev.")
   again <- update(m, . ~ . + I(Days^2), expert = net_linear(), workers = 1)
-  expect_identical(again$structure, m$structure)
+  expect_identical(open_mixture(again)$structure, open_mixture(m)$structure)
 })
 
 test_that("a serial process and a changing spread match lme() and gls()", {
@@ -37,12 +37,12 @@ test_that("a serial process and a changing spread match lme() and gls()", {
   )
   expect_close(c(coef(m), logLik(m)), c(nlme::fixef(peer), logLik(peer)), 1e-3)
   expect_close(
-    variance_table(m)$range__serial / 7,
+    variance_table(open_mixture(m))$range__serial / 7,
     coef(peer$modelStruct$corStruct, FALSE)[1],
     0.02
   )
   # The intercepts' variance is zero here, which is an answer.
-  expect_lt(variance_table(m)[["sd__(Intercept)"]], 1e-3)
+  expect_lt(variance_table(open_mixture(m))[["sd__(Intercept)"]], 1e-3)
   expect_true(m$converged && !anyNA(confint(m)))
 
   peer <- nlme::gls(dist ~ speed, cars, weights = nlme::varExp(form = ~speed), method = "ML")
@@ -108,8 +108,8 @@ test_that("what is common has one value and one parameter, at the likelihood's m
   data <- levels_panel(1)
   fit <- function(...) linear_mixture(y ~ x | id, data, 2, restarts = 4, ...)
   m <- fit(random = ~1, common = c("random", "dispersion"))
-  expect_identical(m$variances[[1]], m$variances[[2]])
-  expect_identical(c(m$log_spread[1], m$df, fit(random = ~1)$df), c(m$log_spread[2], 7, 9))
+  expect_identical(open_mixture(m)$variances[[1]], open_mixture(m)$variances[[2]])
+  expect_identical(c(open_mixture(m)$log_spread[1], m$df, fit(random = ~1)$df), c(open_mixture(m)$log_spread[2], 7, 9))
   log_lik <- function(p) {
     root <- chol(p[6]^2 + diag(p[7]^2, 6))
     each <- sapply(1:2, function(j) {
@@ -122,12 +122,12 @@ test_that("what is common has one value and one parameter, at the likelihood's m
     })
     sum(log(each %*% c(p[5], 1 - p[5])))
   }
-  found <- c(coef(m), m$shares[1], variance_table(m)[1, 2], sigma(m)[1])
+  found <- c(coef(m), m$shares[1], variance_table(open_mixture(m))[1, 2], sigma(m)[1])
   best <- optim(found, log_lik, method = "BFGS", control = list(fnscale = -1), hessian = TRUE)
   expect_close(c(found, logLik(m)), c(best$par, best$value), 1e-4)
   expect_equal(vcov(m), solve(-best$hessian)[1:4, 1:4], tolerance = 1e-3)
   equal <- fit(common = "dispersion", family = "student")
-  expect_identical(c(equal$shape[1], equal$df), c(equal$shape[2], 7))
+  expect_identical(c(open_mixture(equal)$shape[1], equal$df), c(open_mixture(equal)$shape[2], 7))
 })
 
 test_that("group weights are whole groups repeated, and with robust errors are survey weights", {
@@ -258,6 +258,7 @@ test_that("the test of dependence does not change with the size of the groups' w
   data$y <- data$x + rnorm(300) + rnorm(60)[data$id]
   z <- sapply(c(0.01, 1, 1000), function(size) {
     m <- linear_mixture(y ~ x | id, transform(data, w = size * w), 1, group_weights = w)
+    m <- open_mixture(m)
     dependence_statistic(m, m$rows, classify_groups(m, m$rows))
   })
   expect_close(z, rep(z[2], 3), 1e-6)
@@ -331,7 +332,8 @@ test_that("update() keeps the subset that was meant, and takes new random effect
     )
   }
   expect_identical(coef(update(fits[[1]], workers = 1)), coef(fits[[1]]))
-  expect_identical(update(fits[[1]], . ~ Time + (1 | Chick), workers = 1)$structure$random, 1L)
+  level <- update(fits[[1]], . ~ Time + (1 | Chick), workers = 1)
+  expect_identical(open_mixture(level)$structure$random, 1L)
   ids <- transform(ChickWeight, Chick = 1e15 + as.integer(Chick))
   effects <- nlme::ranef(linear_mixture(weight ~ Time | Chick, ids, 1, random = ~1))
   expect_identical(rownames(effects), sprintf("%.0f", unique(ids$Chick)))

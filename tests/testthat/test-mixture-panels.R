@@ -10,7 +10,7 @@ test_that("classes hidden under the units' levels are found, near the true model
   test <- task_hidden_classes(1200, 2)
   expect_gt(adjusted_rand(predict(m, test$data, "cluster"), test$class), 0.88)
   expect_gt(logLik(m, test$data) / 9600, test$oracle - 0.08)
-  expect_identical(m$structure[c("random", "serial")], list(random = 2L, serial = FALSE))
+  expect_identical(open_mixture(m)$structure[c("random", "serial")], list(random = 2L, serial = FALSE))
   expect_length(summary(m)$advice[c("classes_add_nothing", "few_groups")] |> na.omit(), 0)
   later <- test$data[test$data$time > 4, ]
   cdf <- predict(m, later, "cdf", given = test$data[test$data$time <= 4, ])
@@ -35,13 +35,14 @@ test_that("in one population the classes share a network, and the summary says t
 test_that("no structure is chosen where none helps, nor where the user has said", {
   data <- transform(task_panel(60)$data, time = 1:5, y = sin(2 * x1) + rnorm(300, sd = 0.3))
   chosen <- panel_fit(y ~ x1 | id, data, 1, time = time)
-  expect_true(is_plain(chosen$structure))
-  expect_identical(chosen$experts, panel_fit(y ~ x1 | id, data, 1, random = FALSE)$experts)
+  expect_true(is_plain(open_mixture(chosen)$structure))
+  independent <- panel_fit(y ~ x1 | id, data, 1, random = FALSE)
+  expect_identical(open_mixture(chosen)$experts, open_mixture(independent)$experts)
   data <- task_one_population(40)$data
   untuned <- panel_fit(y ~ . | id, data, 1, time = time, control = mixture_control(tune = FALSE))
-  expect_true(is_plain(untuned$structure))
+  expect_true(is_plain(open_mixture(untuned)$structure))
   given <- panel_fit(y ~ . | id, data, 1, time = time, random = FALSE, dispersion = "constant")
-  expect_identical(given$structure, replace(plain_structure(), "serial", TRUE))
+  expect_identical(open_mixture(given)$structure, replace(plain_structure(), "serial", TRUE))
 })
 
 test_that("a network is not clearly worse than a linear expert where the truth is linear", {
@@ -85,7 +86,7 @@ test_that("counts get a random intercept, in full batches and in mini-batches of
       random = if (i == 2) ~1,
       control = controls[[i]]
     )
-    expect_close(variance_table(m)[["sd__(Intercept)"]], 0.7, 0.15)
+    expect_close(variance_table(open_mixture(m))[["sd__(Intercept)"]], 0.7, 0.15)
     expect_close(log(predict(get_expert(m, 1), grid)), 1 + sin(2 * grid$x), 0.35)
   }
 })
@@ -154,7 +155,7 @@ test_that("a chosen structure is the same on threads, on a cluster and from a ch
     unlink(list.files(folder, "^job-[0-3]", full.names = TRUE))
     list(first, fit(workers = cluster), fit(workers = 1, checkpoint = folder))
   })
-  expect_true(ties_rows(fits[[1]]$structure))
+  expect_true(ties_rows(open_mixture(fits[[1]])$structure))
   expect_identical(fits[2:3], fits[c(1, 1)])
 })
 

@@ -99,7 +99,7 @@ test_that("each family's density, distribution and draws agree with R's", {
     )
     means <- predict(m, type = "component")
     densities <- sapply(1:2, function(j) {
-      cases[[family]][[2]](data$y, means[, j], exp(m$log_spread[j]), m$shape[j])
+      cases[[family]][[2]](data$y, means[, j], exp(open_mixture(m)$log_spread[j]), open_mixture(m)$shape[j])
     })
     expect_close(predict(m, type = "log_density"), log(densities %*% m$shares), 1e-8)
 
@@ -107,7 +107,7 @@ test_that("each family's density, distribution and draws agree with R's", {
     expect_gt(ks.test(residuals(m, newdata = data), "pnorm")$p.value, 0.001)
     data$y <- predict(m, data, "quantile", probs = 0.7)[, 1]
     expect_gte(min(predict(m, data, "cdf")), 0.7 - 1e-9)
-    if (family_of(m)$discrete) {
+    if (family_of(open_mixture(m))$discrete) {
       expect_lt(max(predict(m, transform(subset(data, y > 0), y = y - 1), "cdf")), 0.7)
     }
   }

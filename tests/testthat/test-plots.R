@@ -142,13 +142,13 @@ test_that("survival curves are the rows' mean, and their steps are Kaplan and Me
   skip_without("survival")
   data <- transform(survival::lung, start = time * (seq_along(time) %% 3 == 0) / 2)
   m <- linear_mixture(survival::Surv(start, time, status) ~ age + sex, data, 2, restarts = 2)
-  figure <- response_figure(m, "survival")
+  figure <- response_figure(open_mixture(m), "survival")
   whole <- figure$curves[figure$curves$series == 3, ]
   expect_close(whole$y, colMeans(predict(m, data, "survival", times = whole$x)), 1e-10)
   peer <- survival::survfit(survival::Surv(start, time, status) ~ 1, data)
   steps <- figure$joins[figure$joins$series == 3 & figure$joins$y != figure$joins$yend, ]
   expect_close(steps$yend, peer$surv[peer$n.event > 0], 1e-10)
-  hazard <- subset(response_figure(m, "hazard")$curves, series == 3)
+  hazard <- subset(response_figure(open_mixture(m), "hazard")$curves, series == 3)
   left <- function(times) log(colMeans(predict(m, data, "survival", times = times)))
   expect_close(hazard$y, (left(hazard$x - 0.01) - left(hazard$x + 0.01)) / 0.02, 1e-7)
   expect_close(marks_of(recorded(plot(m)), "l")[[5]]$y, whole$y, 1e-12)

@@ -1,11 +1,11 @@
 # Puts junk in each part of `model` in turn, and counts how `use` ends.
 fuzz <- function(model, use, skipped = character()) {
   paths <- function(value, path = integer()) {
-    inner <- if (is.list(value)) lapply(seq_along(value), function(i) paths(value[[i]], c(path, i)))
+    parts <- if (is.list(value)) setdiff(seq_along(value), which(names(value) %in% skipped))
+    inner <- lapply(parts, function(i) paths(value[[i]], c(path, i)))
     c(if (length(path) > 0) list(path), do.call(c, as.list(inner)))
   }
-  wanted <- Filter(function(path) !names(model)[path[1]] %in% skipped, paths(model))
-  table(unlist(lapply(wanted, function(path) {
+  table(unlist(lapply(paths(model), function(path) {
     lapply(list(NULL, NaN, -1, 7, 1e15, "a", 1:3), function(junk) {
       broken <- unclass(model)
       # A data frame may refuse the junk itself.

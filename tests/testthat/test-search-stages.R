@@ -11,6 +11,7 @@ search_after <- function(last, formula, data, k, ..., restarts = 3) {
     workers = 1,
     control = control
   )
+  quick <- open_mixture(quick)
   quick$model$control <- mixture_control()
   plan <- new_plan(quick$model, quick$rows, 1L, restarts = restarts)
   run <- function(...) {
@@ -52,7 +53,7 @@ test_that("every stage is in a recipe, and records refuse unknown fields", {
 })
 
 test_that("the core refuses a job with an unknown key, or without one that it needs", {
-  m <- linear_mixture(y ~ x, two_lines, 1)
+  m <- open_mixture(linear_mixture(y ~ x, two_lines, 1))
   plan <- new_plan(m$model, m$rows, 1L)
   job <- start_jobs(plan, new_progress(), 2)[[1]]
   result_of <- function(core) {

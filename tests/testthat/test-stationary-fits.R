@@ -8,7 +8,7 @@ test_that("a random intercept reaches its optimum on huge counts", {
   levels <- log(tapply(data$y, data$id, mean))
   expect_true(m$converged)
   expect_close(coef(m), mean(levels), 0.01)
-  expect_close(abs(m$variances[[1]]$random), sqrt(mean((levels - mean(levels))^2)), 0.01)
+  expect_close(abs(open_mixture(m)$variances[[1]]$random), sqrt(mean((levels - mean(levels))^2)), 0.01)
 })
 
 test_that("fits that say they converged have no slope left, in any units", {
@@ -27,7 +27,7 @@ test_that("fits that say they converged have no slope left, in any units", {
     scaled[c("life", "heavy", "amount", "x")] <- unit * data[c("life", "heavy", "amount", "x")]
     for (case in cases) {
       m <- linear_mixture(case[[1]], scaled, 1, family = case[[2]])
-      parts <- nnmix:::parameter_covariance(m)
+      parts <- parameter_covariance(open_mixture(m))
       slope <- colSums(parts$scores$at(parts$scores$point))
       expect_true(m$converged)
       expect_lt(drop(slope %*% parts$matrix %*% slope), 1e-4)
