@@ -183,7 +183,8 @@ shuffle_losses <- function(scorer, table, variable, shuffles) {
     scored_groups(m, changed_rows(m, table, scorer$at, values, variable$parts))
   }
   lost <- function(densities, prior) {
-    row_log_sum_exp(before$densities + before$prior) - row_log_sum_exp(densities + prior)
+    own <- sum_over_classes(before$densities, before$prior)
+    own$log_lik - sum_over_classes(densities, prior)$log_lik
   }
   columns <- list()
   if (!identical(variable$parts, "gate")) {

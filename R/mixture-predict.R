@@ -151,7 +151,7 @@ predict_rows <- function(object, rows, past, type, probs = NULL, times = NULL, c
     response = mixture_mean(object, means(), exp(prior)),
     class = mixture_labels(object, mixture_mean(object, means(), exp(prior))),
     prob = label_shares(object, mixture_mean(object, means(), exp(prior))),
-    log_density = row_log_sum_exp(prior + forecast_log_densities(object, rows, past)),
+    log_density = sum_over_classes(forecast_log_densities(object, rows, past), prior)$log_lik,
     cdf = distributions(rows$y, function(one, j) mixture_cdf(one, one$family$value(one$y))),
     quantile = distributions(
       if (isTRUE(object$reader$counts_trials)) rows[["y"]],

@@ -31,7 +31,7 @@ survival_curves <- function(object, rows, past, prior, type, times) {
     # At the start of the range, the hazard is its limit.
     inside <- if (time == family$range[1]) time + max(1e-300, abs(time) * 1e-15) else time
     rows$y <- family$encode(rep(inside, count), "times")
-    exp(row_log_sum_exp(prior + forecast_log_densities(object, rows, past)) - log_survival)
+    exp(sum_over_classes(forecast_log_densities(object, rows, past), prior)$log_lik - log_survival)
   }
   curves <- unlist(lapply(times, curve_at))
   matrix(curves, count, length(times), dimnames = list(NULL, signif(times, 7)))

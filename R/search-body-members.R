@@ -145,7 +145,7 @@ score_body <- function(plan, runs) {
   scores <- NULL
   # The score rises to one peak, so the wider shifts are spared once it has fallen.
   for (shift in shifts) {
-    log_lik <- lapply(terms, function(own) row_log_sum_exp(own$joint(shift)))
+    log_lik <- lapply(terms, function(own) own$classify(shift)$log_lik)
     score <- stats::weighted.mean(unlist(log_lik), weights)
     if (!is.finite(score)) {
       return(NULL)
@@ -169,8 +169,8 @@ score_body <- function(plan, runs) {
 #' @inheritParams tries_body
 #' @param members A list of members.
 #' @param rows An integer vector.
-#' @return A list of functions of a shift of the log spreads. Each gives rows by classes: the
-#'   `joint` log-density of the class and the response, and the class's `variance`.
+#' @return A list of functions of a shift of the log spreads. `classify` gives what
+#'   `sum_over_classes()` does, and `variance` each class's at each row.
 #' @noRd
 body_terms <- function(plan, members, rows) {
   k <- plan$k
@@ -184,9 +184,9 @@ body_terms <- function(plan, members, rows) {
   log_spreads <- block(2)
   prior <- log_softmax(matrix(rowMeans(block(3)), ncol = k))
   list(
-    joint = function(shift) {
+    classify = function(shift) {
       densities <- matrix(stats::dnorm(y, means, exp(log_spreads + shift), TRUE), nrow(means))
-      prior + row_log_sum_exp(densities) - log(length(members))
+      sum_over_classes(matrix(row_log_sum_exp(densities) - log(length(members)), ncol = k), prior)
     },
     variance = function(shift) matrix(pooled_variance(means, log_spreads + shift), ncol = k)
   )

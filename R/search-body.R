@@ -154,7 +154,7 @@ tries_body <- function(plan) {
 body_run <- function(plan, run, body) {
   terms <- body_terms(plan, body$members, plan$sample)
   weights <- plan$weights[plan$sample]
-  run$posterior <- exp(log_softmax(terms$joint(body$shift)))
+  run$posterior <- terms$classify(body$shift)$posterior
   run$sizes <- colSums(run$posterior * weights)
   variances <- colSums(run$posterior * weights * terms$variance(body$shift)) / run$sizes
   run$body <- c(
