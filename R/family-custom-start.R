@@ -151,7 +151,6 @@ first_unit <- function(core, best, spread, y, weights) {
 #' @param y A numeric vector: responses that are typical of the first.
 #' @noRd
 check_total_mass <- function(core, at, y, range, discrete) {
-  is_one <- function(mass) abs(mass - 1) < 0.02
   mass_in <- function(ends, counts) total_masses(core, at, y, ends, counts)
   # A `range` or `discrete` that was left out is no fault, so the usual ones are tried as well.
   lowest <- unique(c(range[1], if (min(y) >= 0) max(range[1], 0)))
@@ -161,12 +160,14 @@ check_total_mass <- function(core, at, y, range, discrete) {
     if (!discrete) vapply(supports, mass_in, at[, 1], FALSE),
     if (is_whole(y) && min(y) >= 0) vapply(counts, mass_in, at[, 1], TRUE)
   )
-  if (any(is_one(masses[1, ])) || anyNA(masses)) {
+  if (any(is_one(masses[1, ])) || anyNA(masses) || !discrete && ends_at_data(core, at, y, range)) {
     return(invisible())
   }
   mass <- masses[, if (discrete) 1 else length(lowest)]
-  constant <- isTRUE(is_one(mass[1] / mass[2]))
-  narrower <- mass[1] > 1 && mass_in(base::range(y), discrete)[1] < 1.02
+  seen <- mass_in(base::range(y), discrete)[1]
+  # A total that lies almost all beyond the responses is that of no distribution.
+  constant <- isTRUE(is_one(mass[1] / mass[2]) && mass[1] < 1000 * seen)
+  narrower <- isTRUE(mass[1] > 1 && seen < 1.02)
   (if (constant || narrower) warn else abort)(
     "The density of `log_density` ",
     if (discrete) "sums" else "integrates",
@@ -174,11 +175,32 @@ check_total_mass <- function(core, at, y, range, discrete) {
     signif(mass[1], 3),
     ", not to 1, so ",
     if (constant) "the log-likelihood is off by a constant" else "the fit would mean nothing",
-    ". Give it every term, those of the parameters alone too",
+    ". Give the log of the density with every term, those of the parameters alone too",
     if (!discrete) ", or give the `range` outside which it is zero",
     ".",
     kind = "family"
   )
+}
+
+is_one <- function(mass) abs(mass - 1) < 0.02
+
+#' Whether a density's total is one if it ends where the responses do, or has point masses
+#'
+#' Such are a Pareto, a tobit and a hurdle, whose masses lie at the ends or at zero. There are many
+#' ways to try, so both sets must agree.
+#' @inheritParams check_total_mass
+#' @noRd
+ends_at_data <- function(core, at, y, range) {
+  points <- unique(c(min(y), max(y), if (any(y == 0)) 0))
+  chosen <- as.matrix(expand.grid(rep(list(0:1), length(points))))
+  heaps <- chosen %*% pmin(exp(custom_densities(core, at, points)), 2)
+  is_whole_in <- function(lowest, highest) {
+    totals <- t(heaps) + total_masses(core, at, y, c(lowest, highest), FALSE)
+    isTRUE(any(colSums(is_one(totals)) == 2))
+  }
+  lowest <- unique(c(range[1], min(y), if (min(y) > 0) max(range[1], 0)))
+  highest <- unique(c(range[2], max(y), if (max(y) < 1) min(range[2], 1)))
+  any(mapply(is_whole_in, rep(lowest, length(highest)), rep(highest, each = length(lowest))))
 }
 
 #' Each set's density, integrated or summed between two ends, by the midpoint rule
@@ -200,7 +222,7 @@ total_masses <- function(core, at, y, ends, counts) {
   edges <- sort(unique(edges[is.finite(edges) & edges >= ends[1] & edges <= ends[2]]))
   middles <- edges[-1] / 2 + edges[-length(edges)] / 2
   blocks <- split(if (counts) floor(middles) else middles, seq_along(middles) %/% 256)
-  densities <- exp(do.call(rbind, lapply(blocks, custom_densities, core = core, at = at)))
-  known <- is.finite(densities)
-  ifelse(colSums(known) > 0, colSums(replace(densities, !known, 0) * diff(edges)), NA)
+  logs <- do.call(rbind, lapply(blocks, custom_densities, core = core, at = at))
+  known <- !is.na(logs) & logs < Inf
+  ifelse(colSums(known) > 0, colSums(exp(replace(logs, !known, -Inf)) * diff(edges)), NA)
 }

@@ -33,7 +33,8 @@
 #'
 #' @param log_density A function of the response and then the parameters, by their names in `links`.
 #'   It gives each row's log-density, with every constant. A total other than one is an error if it
-#'   depends on the parameters, and otherwise a warning.
+#'   depends on the parameters, and otherwise a warning. At zero and at the ends of the responses'
+#'   range it may give a log probability, as a tobit does.
 #' @param links A named character vector with each parameter's link: `"identity"`, `"log"` or
 #'   `"logit"`. The first parameter is the expert's output, and the rest are constants of a class.
 #' @inheritParams net_sequential

@@ -78,12 +78,44 @@ test_that("a density whose total is not one gets a message", {
     family_custom(function(y, center, scale) bare(y, center, scale) - log(scale), links),
     "integrates to 2.51, .* off by a constant"
   )
+  negated <- function(y, center, scale) -dnorm(y, center, scale, TRUE)
+  expect_refusal(own(family_custom(negated, links)), "Give the log of the density")
+  unlogged <- function(y, center, scale) dnorm(y, center, scale)
+  expect_refusal(own(family_custom(unlogged, links)), "Give the log of the density")
   growing <- function(y, rate) y * log(rate) - lfactorial(y)
   counts <- family_custom(growing, c(rate = "log"), discrete = TRUE)
   expect_refusal(own(counts), "sums to")
   # Neither says where its response lies, and both are right.
   expect_no_warning(own(family_custom(function(y, rate) log(rate) - rate * y, c(rate = "log"))))
   expect_no_warning(own(family_custom(function(y, rate) dpois(y, rate, TRUE), c(rate = "log"))))
+})
+
+test_that("a density may have point masses, and end where the responses do", {
+  skip_without("survival")
+  withr::local_seed(1)
+  data <- data.frame(x = rnorm(300), amount = rexp(300) * rbinom(300, 1, 0.6))
+  data$y <- pmin(pmax(data$x + rnorm(300), -0.5), 1.5)
+  own <- function(formula, ...) {
+    logLik(expect_silent(linear_mixture(formula, data, 1, family = family_custom(...))))
+  }
+  tobit <- function(y, center, scale) {
+    beyond <- pnorm(ifelse(y > 0, center - 1.5, -0.5 - center) / scale, log.p = TRUE)
+    ifelse(y > -0.5 & y < 1.5, dnorm(y, center, scale, TRUE), beyond)
+  }
+  limits <- with(data, list(ifelse(y > -0.5, y, NA), ifelse(y < 1.5, y, NA), type = "interval2"))
+  peer <- survival::survreg(do.call(survival::Surv, limits) ~ x, data, dist = "gaussian")
+  expect_close(own(y ~ x, tobit, c(center = "identity", scale = "log")), logLik(peer), 1e-5)
+
+  hurdle <- function(y, rate, zero) ifelse(y == 0, log(zero), log((1 - zero) * rate) - rate * y)
+  some <- data$amount[data$amount > 0]
+  expected <- sum(dbinom(data$amount > 0, 1, length(some) / 300, TRUE)) +
+    sum(dexp(some, 1 / mean(some), TRUE))
+  expect_close(own(amount ~ 1, hurdle, c(rate = "log", zero = "logit")), expected, 1e-5)
+
+  data$size <- runif(300)^-0.8
+  pareto <- function(y, shape) log(shape) - (shape + 1) * log(y)
+  expected <- sum(pareto(data$size, 1 / mean(log(data$size))))
+  expect_close(own(size ~ 1, pareto, c(shape = "log")), expected, 1e-5)
 })
 
 test_that("a traced function's arguments cannot steer it", {
