@@ -63,13 +63,29 @@ is_derived <- function(use, variables) {
   sources <- variables[intersect(all.vars(use$call), names(variables))]
   numbers <- Filter(function(source) is.null(source$levels), sources)
   if (length(numbers) == 0) {
-    # Labels have contrasts of their own, unless they are many and only this reads them.
-    most_labels <- 10
-    alone <- length(sources) == 1 && all(use_names(sources[[1]]$uses) == use$name)
-    return(use$labelled && alone && length(sources[[1]]$levels) > most_labels)
+    # Labels have contrasts of their own, unless the formula reads them only to merge them.
+    readings <- do.call(c, unname(lapply(sources, `[[`, "uses")))
+    return(all(vapply(readings, merges_values, NA, variables)))
   }
-  use$labelled || moves_in_steps(use, lapply(sources, `[[`, "column"), names(numbers))
+  use$labelled ||
+    merges_values(use, variables) ||
+    moves_in_steps(use, lapply(sources, `[[`, "column"), names(numbers))
 }
+
+#' Whether a formula makes labels, or 0 and 1, that are fewer than its sources' values
+#' @inheritParams is_derived
+#' @noRd
+merges_values <- function(use, variables) {
+  columns <- lapply(variables[intersect(all.vars(use$call), names(variables))], `[[`, "column")
+  if (called_name(use$call) == "offset" || is_conversion(use$call)) {
+    return(FALSE)
+  }
+  values <- use_values(use, columns)
+  (use$labelled || is.null(dim(values)) && is_indicator(values)) &&
+    max(value_ids(values)) < max(joint_ids(lapply(columns, value_ids)))
+}
+
+is_indicator <- function(values) setequal(values[!is.na(values)], 0:1)
 
 #' Whether a number that a formula makes varies, and yet is flat just beyond every row
 #' @inheritParams use_values
@@ -95,7 +111,7 @@ derived_variable <- function(use, variables) {
   levels <- if (is.logical(column)) {
     c(FALSE, TRUE)
   } else {
-    use$levels %||% if (setequal(column[!is.na(column)], 0:1)) c(0, 1)
+    use$levels %||% if (is_indicator(column)) c(0, 1)
   }
   readings <- do.call(c, unname(lapply(sources, `[[`, "uses")))
   alone <- length(sources) == 1 && all(use_names(readings) == use$name)
@@ -155,7 +171,8 @@ own_values <- function(name, frame, blueprints) {
 
 #' Whether a formula is too steep at some row for a number's slope to be worth averaging
 #'
-#' A root has no slope at zero, and that of `log(n + 0.01)` there says nothing of one more.
+#' A root has no slope at zero, and that of `log(n + 0.01)` there says nothing of one more. Nor has
+#' `n %% 7` a slope where it jumps.
 #' @inheritParams with_derived_variables
 #' @param variable A list from `describe_variable()`.
 #' @param whole A flag: whether it takes only whole numbers.
@@ -170,9 +187,9 @@ is_too_steep <- function(subject, variable, whole) {
     steepest <- function(step) {
       changes <- abs(at(step) - here)
       changes <- ifelse(is.finite(changes), changes, abs(at(-step) - here))
-      max(changes, 0, na.rm = TRUE) / step
+      max(changes, 0, na.rm = TRUE) / abs(step)
     }
-    isTRUE(steepest(steps[1]) > most_ratio * steepest(steps[2]))
+    isTRUE(max(steepest(steps[1]), steepest(-steps[1])) > most_ratio * steepest(steps[2]))
   }
   curves <- Filter(function(use) is.call(use$call) && !use$name %in% variable$held, variable$uses)
   any(vapply(curves, is_steep, NA))

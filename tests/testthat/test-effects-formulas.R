@@ -21,6 +21,11 @@ test_that("labels that a formula makes have the contrasts of lm()", {
     "I(k == 6)",
     "factor(k %% 3)",
     "ifelse(k == 6, 1, 0)",
+    "I(k %% 2)",
+    "pmin(n, 1)",
+    "I(g == 'b')",
+    "as.numeric(g != 'a')",
+    "ifelse(g == 'c', 'new', 'old')",
     "as.numeric(x > 0)",
     "cut(x, c(-Inf, -1, 1, Inf))",
     "cut(x, 3)",
@@ -114,4 +119,24 @@ test_that("an amount with zeros under a root has a finite effect, in its own uni
   expect_identical(effect(1)$contrast, "slope over 1 SD")
   expect_close(effect(1)$estimate, 0.6, 0.2)
   expect_close(effect(1000)$estimate * 1000, effect(1)$estimate, 1e-6)
+})
+
+test_that("labels keep their own contrasts unless the formula only merges them", {
+  data <- transform(diary(), h = rep(letters[1:4], 100))
+  for (formula in c(y ~ I(h == "b") + I(h == "c"), y ~ I(g == "a" & h == "b"))) {
+    effects <- marginal_effects(linear_mixture(formula, data, 1))
+    expect_close(effects$estimate, coef(lm(formula, data))[-1], 1e-6)
+  }
+  effects <- marginal_effects(linear_mixture(y ~ g + x:I(g == "b"), data, 1), "g")
+  expect_identical(effects$contrast, c("b - a", "c - a"))
+})
+
+test_that("a count whose formula jumps has the effect of one more", {
+  data <- diary()
+  for (formula in c(y ~ I(k %% 3), y ~ I(k * (k >= 6)))) {
+    peer <- lm(formula, data)
+    more <- predict(peer, transform(data, k = k + 1))
+    effects <- marginal_effects(linear_mixture(formula, data, 1))
+    expect_close(effects$estimate, mean(more - fitted(peer)), 1e-6)
+  }
 })
