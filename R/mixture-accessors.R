@@ -11,8 +11,8 @@
 #' @return `model.frame()` gives the response, the experts' variables, those of the other parts and
 #'   the group, and then any `(weights)` and `(offset)`. `family()` gives a `stats` family, of which
 #'   those that `stats` lacks have only their name and link. `weights()` gives each training row's
-#'   `weights` times its `group_weights`, or `NULL` if the fit had neither. Under
-#'   [stats::na.exclude()] the rows that were left out have `NA`.
+#'   `weights` times its `group_weights` and its trials, or `NULL` if the fit had none of these.
+#'   Under [stats::na.exclude()] the rows that were left out have `NA`.
 #' @examples
 #' m <- fit_mixture(weight ~ log(Time + 1) | Chick, ChickWeight,
 #'   k = 2, expert = net_linear(), gate = ~Diet, random = ~1, seed = 1, workers = 1
@@ -84,7 +84,10 @@ family.nnmix_mixture <- function(object, ...) as_stats_family(family_of(open_mix
 weights.nnmix_mixture <- function(object, ...) {
   object <- open_mixture(object)
   rows <- training_rows(object)
-  if (!is.null(rows$weights %||% rows$copies)) restore_omitted(object, total_weights(rows))
+  trials <- if (isTRUE(object$reader$counts_trials)) family_of(object)$trials(rows$y)
+  if (!is.null(rows$weights %||% rows$copies %||% trials)) {
+    restore_omitted(object, total_weights(rows) * as.vector(trials %||% 1))
+  }
 }
 
 abort_no_formula <- function() abort("The mixture was fitted to a matrix, so it has no formula.")

@@ -110,6 +110,7 @@ interval_tails <- function(level) {
 }
 
 pick_coefficients <- function(limits, parm) {
+  check_entries(parm, max(nrow(limits), count_limits$entries))
   known <- if (is.character(parm)) rownames(limits) else seq_len(nrow(limits))
   if (!all(parm %in% known)) {
     abort("`parm` must be among the coefficients: ", listed(rownames(limits)), ".")

@@ -7,7 +7,7 @@
 #'   `"structure"` if what the mixture's structure reads must be. With `"entry"`, `y` holds any
 #'   times of entry that the data have.
 #' @param name A string: the argument's name.
-#' @return The rows that are complete and estimable, with `complete`: a logical vector over all rows.
+#' @return The complete and estimable rows, with `complete`: a logical vector over all rows.
 #' @noRd
 mixture_rows <- function(object, newdata, given = list(), needs = character(), name = "newdata") {
   if (is.null(newdata)) {

@@ -35,8 +35,8 @@
 \code{model.frame()} gives the response, the experts' variables, those of the other parts and
 the group, and then any \code{(weights)} and \code{(offset)}. \code{family()} gives a \code{stats} family, of which
 those that \code{stats} lacks have only their name and link. \code{weights()} gives each training row's
-\code{weights} times its \code{group_weights}, or \code{NULL} if the fit had neither. Under
-\code{\link[stats:na.fail]{stats::na.exclude()}} the rows that were left out have \code{NA}.
+\code{weights} times its \code{group_weights} and its trials, or \code{NULL} if the fit had none of these.
+Under \code{\link[stats:na.fail]{stats::na.exclude()}} the rows that were left out have \code{NA}.
 }
 \description{
 These answer as they do for \code{\link[stats:glm]{stats::glm()}}. \code{formula()} keeps any \verb{| id}, which \code{terms()} leaves

@@ -14,6 +14,19 @@ test_that("weights() are those of lm()", {
   expect_null(weights(linear_mixture(mpg ~ wt, mtcars, 1)))
 })
 
+test_that("a binomial's weights() are its trials, as those of glm() are", {
+  data <- transform(esoph, size = ncases + ncontrols)
+  counts <- cbind(ncases, ncontrols) ~ alcgp
+  expected <- unname(weights(glm(counts, binomial, data)))
+  expect_equal(weights(linear_mixture(counts, data, 1, family = "binomial")), expected)
+  m <- fit_mixture(ncases / size ~ 1, data, 1, family = "binomial", weights = size)
+  expect_equal(weights(m), expected)
+})
+
+test_that("confint() refuses an absurd `parm` without reading it", {
+  expect_refusal(confint(linear_mixture(mpg ~ wt, mtcars, 1), 1:1e9), "`parm` has 1,000,000,000")
+})
+
 test_that("ranef() answers as nlme's and as lme4's", {
   skip_without("lme4")
   formula <- weight ~ Time + (Time | Chick)
