@@ -155,7 +155,7 @@ variable_effects <- function(variable, subject, counts) {
   labels <- tally_labels(subject, data.frame(term = variable_term(variable), contrast = contrast))
   versions <- flat_tally(tally)
   # No parameter moves the effect of an aliased column.
-  if (!is.null(subject$covariance)) {
+  if (!is.null(subject$covariance) && anyNA(coefficient_table(subject$model)$estimate)) {
     versions[which(rowSums(abs(versions)) < 1e-300), ] <- NA
   }
   shown <- which(can_move(subject, list(variable), labels$class))

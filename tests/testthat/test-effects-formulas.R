@@ -129,6 +129,9 @@ test_that("labels keep their own contrasts unless the formula only merges them",
   }
   effects <- marginal_effects(linear_mixture(y ~ g + x:I(g == "b"), data, 1), "g")
   expect_identical(effects$contrast, c("b - a", "c - a"))
+  formula <- y ~ ifelse(g == "b", 2, 0.5)
+  effects <- marginal_effects(linear_mixture(formula, data, 1))
+  expect_close(effects$estimate, c(1.5 * coef(lm(formula, data))[[2]], 0), 1e-6)
 })
 
 test_that("a count whose formula jumps has the effect of one more", {
