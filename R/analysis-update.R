@@ -177,7 +177,9 @@ without_bars <- function(bars, removed) {
       "The mixture's formula has no term `(",
       deparse1(as_bar(absent[[1]])),
       ")` to remove.",
-      if (length(bars) > 0) paste0(" It has ", listed(paste0("(", lapply(bars, deparse1), ")")), "."),
+      if (length(bars) > 0) {
+        paste0(" It has ", listed(paste0("(", lapply(bars, deparse1), ")")), ".")
+      },
       " For no random effects at all, give `random = FALSE`."
     )
   }

@@ -1,5 +1,5 @@
-# What a formula says with `|`. A bare `| id` names the groups. In brackets, `(1 + t | id)` is one of
-# lme4's random terms: a list of its `effects` and its `group`, both expressions.
+# What a formula says with `|`. A bare `| id` names the groups. In brackets, `(1 + t | id)` is one
+# of lme4's random terms: a list of its `effects` and its `group`, both expressions.
 
 #' Whether some code is a call of one of some functions
 #' @param code Any value.
@@ -13,9 +13,10 @@ unbracketed <- function(code) if (is_call_of(code, "(")) unbracketed(code[[2]]) 
 
 #' Take `| id` off a formula
 #' @param formula A two-sided formula.
+#' @param mixture A flag: whether it is a mixture's, whose arguments any advice may then name.
 #' @return A list: the `formula`, which keeps any random terms, and the `group` or `NULL`.
 #' @noRd
-split_group <- function(formula) {
+split_group <- function(formula, mixture = TRUE) {
   right <- formula[[3]]
   if (is_call_of(formula[[2]], "~") || is_call_of(right, "|") && is_call_of(right[[2]], "|")) {
     abort("`formula` has more than two parts. ", no_instruments, " ", group_spelling)
@@ -27,25 +28,26 @@ split_group <- function(formula) {
     return(list(formula = formula))
   }
   formula[[3]] <- right[[2]]
-  list(formula = formula, group = checked_grouping(right[[3]], bare = TRUE))
+  list(formula = formula, group = checked_grouping(right[[3]], mixture, bare = TRUE))
 }
 
 no_instruments <- "nnmix fits no instrumental variables."
 group_spelling <- "After `|` comes the one variable that names the groups, as in `y ~ x | id`."
 no_second_part <- paste(
-  "To let it drive the chance of a zero, put it among the predictors. To let it drive the class",
-  "shares, name it in `gate`."
+  "In `family_hurdle()` and `family_zero_inflated()` the chance of a zero follows the predictors",
+  "before `|`, or with `zero = \"constant\"` none."
 )
 
 #' A grouping as nnmix spells it. Other packages' spellings are refused, with ours.
 #' @param code An expression: what follows a `|`.
+#' @inheritParams split_group
 #' @param bare A flag: whether that `|` is outside brackets.
 #' @noRd
-checked_grouping <- function(code, bare) {
+checked_grouping <- function(code, mixture, bare) {
   code <- unbracketed(code)
   written <- paste0("`| ", deparse1(code), "` ")
   if (is_call_of(code, ":")) {
-    return(call(":", checked_grouping(code[[2]], bare), checked_grouping(code[[3]], bare)))
+    return(as.call(c(code[[1]], lapply(as.list(code)[-1], checked_grouping, mixture, bare))))
   }
   if (is_call_of(code, c("^", "%in%"))) {
     abort(
@@ -53,18 +55,18 @@ checked_grouping <- function(code, bare) {
       "is not nnmix's spelling. For a group for each combination, write `| ",
       gsub("\\^| %in% ", ":", deparse1(code)),
       "`.",
-      if (bare) " To give each a free level, as fixest does, add `fixed_effects = TRUE`."
+      if (bare && mixture) " To give each a free level, as fixest does, add `fixed_effects = TRUE`."
     )
   }
-  if (is_call_of(code, c("/", "*")) || is_call_of(code, "+") && !bare) {
+  if (is_call_of(code, c("/", "*")) || is_call_of(code, "+") && !(bare && mixture)) {
     abort(
       written,
       "names several groupings, and a model can have one. For a group for each combination, join ",
-      "the variables with `:`, as in `| a:b`."
+      "the variables with `:`, as in `| a:b`. Or keep one, and make the others predictors."
     )
   }
   if (!is.language(code) || "." %in% all.vars(code) || is_call_of(code, c("-", "~"))) {
-    abort(written, "names no groups. ", group_spelling, " ", no_instruments)
+    abort(written, "names no groups. ", paste(group_spelling, no_second_part, no_instruments))
   }
   if (is_call_of(code, "+")) {
     variables <- all.vars(code)
@@ -79,8 +81,8 @@ checked_grouping <- function(code, bare) {
       "` with `fixed_effects = TRUE`; for classes that share the others' effects, move those to ",
       "`shared = ~ ",
       dummies,
-      "`. Predictors of the chance of a zero go with the other predictors. ",
-      no_instruments
+      "`. ",
+      paste(no_second_part, no_instruments)
     )
   }
   code
@@ -90,7 +92,10 @@ checked_grouping <- function(code, bare) {
 #' @param group An expression.
 #' @noRd
 grouping_parts <- function(group) {
-  if (is_call_of(group, ":")) do.call(c, lapply(as.list(group)[-1], grouping_parts)) else list(group)
+  if (!is_call_of(group, ":")) {
+    return(list(group))
+  }
+  do.call(c, lapply(as.list(group)[-1], grouping_parts))
 }
 
 #' One spelling for the groupings that are the same
@@ -133,7 +138,7 @@ split_terms <- function(code) {
 #' @noRd
 random_terms <- function(bars) {
   terms <- lapply(bars, function(bar) {
-    group <- checked_grouping(bar[[3]], bare = FALSE)
+    group <- checked_grouping(bar[[3]], mixture = TRUE, bare = FALSE)
     effects <- with_context(
       stats::terms(stats::as.formula(call("~", bar[[2]]))),
       paste0("Cannot read `(", deparse1(bar), ")`")
@@ -176,35 +181,54 @@ joined_groups <- function(parts) {
 #' Speak up about a bare grouping that another package would read as something else
 #' @param values A vector: each row's group.
 #' @param group An expression: the grouping.
-#' @param predictors A character vector: the variables before the `|`.
+#' @param terms A terms object: the predictors before the `|`.
+#' @param zeros A flag: whether pscl would take the same call, and mean predictors of zeros.
 #' @noRd
-screen_grouping <- function(values, group, predictors) {
-  if (!is_double_id(values)) {
+screen_grouping <- function(values, group, terms, zeros = FALSE) {
+  if (is.null(group) || is_call_of(group, c("factor", "as.factor", ":"))) {
     return(invisible())
   }
+  name <- deparse1(group)
   distinct <- unique(values)
-  fractional <- !is_whole(distinct)
-  # Identifiers of single rows come in order, or fill most of their range.
-  scattered <- is.unsorted(values) && diff(range(distinct)) > 2 * length(distinct)
+  numeric <- is_double_id(values)
+  fractional <- numeric && !is_whole(distinct)
   lone <- length(distinct) > 0.5 * length(values)
-  if (fractional || lone && scattered || deparse1(group) %in% predictors) {
+  # Identifiers of single rows come in order, or fill most of their range.
+  scattered <- numeric && is.unsorted(values) && diff(range(distinct)) > 2 * length(distinct)
+  predictor <- numeric && deparse1(group, backtick = TRUE) %in% labels(terms)
+  if (fractional || lone && scattered || predictor || zeros && !are_like_units(values)) {
     (if (fractional && lone) abort else warn)(
       "`",
-      deparse1(group),
+      name,
       "` after `|` names the groups, and makes ",
       counted(length(distinct), "group"),
       " of ",
       counted(length(values), "row"),
-      ", but it looks like a measurement. ",
-      no_second_part,
-      " ",
-      no_instruments,
+      ", but it looks like a ",
+      if (numeric) "measurement" else "predictor",
+      ". If so, put it before the `|`. ",
+      paste(no_second_part, no_instruments),
       " If it does name groups, write `| factor(",
-      deparse1(group),
+      name,
       ")`.",
       kind = "column"
     )
   }
+}
+
+#' Whether groups are many and, if numbers name them, are laid out as units are
+#'
+#' Their rows then come together or wave by wave, or are more evenly dealt than by chance.
+#' @inheritParams screen_grouping
+#' @noRd
+are_like_units <- function(values) {
+  fewest <- 10
+  sizes <- tabulate(match(values, unique(values)))
+  if (length(sizes) < fewest || !is_double_id(values)) {
+    return(length(sizes) >= fewest)
+  }
+  steps <- diff(rle(as.vector(values))$values)
+  length(steps) < length(sizes) || mean(steps > 0) > 0.8 || stats::var(sizes) < mean(sizes) / 2
 }
 
 #' Refuse fixest's `id[t]`, which R would take as an index
@@ -216,7 +240,8 @@ refuse_varying_slopes <- function(group, columns) {
     abort(
       "`| ",
       deparse1(group),
-      "` is not nnmix's spelling. For slopes that differ between groups, write `y ~ x + (",
+      "` is not nnmix's spelling. For slopes that differ between groups, give `fit_mixture()` ",
+      "`y ~ x + (",
       paste(all.vars(group)[-1], collapse = " + "),
       " | ",
       deparse1(group[[2]]),

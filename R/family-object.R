@@ -35,6 +35,7 @@
 #' @param takes_offset,takes_random Flags: whether an offset or shared effects, and whether a random
 #'   intercept, can be added to the first output.
 #' @param takes_zeros,has_tails Flags: whether it can be given extra zeros, and be censored.
+#' @param extra_zeros A flag: whether it has been given them.
 #' @param takes_gaps A flag: whether a row counts though some of its responses are missing.
 #' @param takes_labelled_columns A flag: whether some columns of the response may be labels.
 #' @param set An expression that names the rows which are taken together, or `NULL`.
@@ -108,6 +109,7 @@ new_family <- function(
   takes_random = takes_offset && length(output_names) < 2,
   takes_zeros = is.null(columns),
   has_tails = continuous,
+  extra_zeros = FALSE,
   takes_gaps = FALSE,
   takes_labelled_columns = FALSE,
   set = NULL,

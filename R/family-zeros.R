@@ -9,6 +9,9 @@
 #' or with `zero = "constant"`, the chance is a constant, which `summary()` and `tidy()` list as
 #' `zero`. An offset, `shared` effects and a random intercept act on `family` alone.
 #'
+#' What follows `|` in a formula names groups. So pscl's `y ~ x | 1` is `y ~ x` with
+#' `zero = "constant"`, and the nearest to its `y ~ x | z` is `y ~ x + z`.
+#'
 #' With groups, each class has its own chance of a zero. Without them the data can hardly tell such
 #' chances from the classes' shares, so the classes have the same: one constant, one set of
 #' coefficients, or the mean of their networks' log odds. `zero = "network"` gives each class its
@@ -39,6 +42,9 @@ family_hurdle <- function(family, zero = NULL, ...) {
 #' @inheritParams family_zero_inflated
 #' @noRd
 with_extra_zeros <- function(name, family, zero) {
+  if (inherits(zero, "formula")) {
+    abort("`zero` takes no formula. ", no_second_part)
+  }
   modelled <- if (!is.null(zero)) check_choice(zero, c("constant", "network")) == "network"
   base <- stored_family(family)
   check_takes_zeros(family_of(base), name == "hurdle")
@@ -80,6 +86,7 @@ zeros_family <- function(labels, base, modelled, common = FALSE, pooled = FALSE,
     output_names = if (modelled) c("", "zero"),
     common_output = if (pooled) 2,
     takes_random = base$takes_random,
+    extra_zeros = TRUE,
     common = c(base$common, if (!modelled) common),
     find_settings = function(y, context) {
       if (!base$labelled && is.numeric(y) && !any(y != 0, na.rm = TRUE)) {

@@ -96,6 +96,7 @@ formula_data <- function(formula, data, sample_weight, blueprint, na_action, ind
     screen_column(used, y_name, "response")
     blueprint <- new_blueprint(frame, variables, FALSE, keeps_gaps(na_action), index)
     blueprint$group <- group
+    screen_grouping(unit[kept], group, terms)
     if (length(unique(unit[kept])) == 1) {
       abort("`", deparse1(group), "` names only one unit, so none can be held out. Leave it out.")
     }
@@ -153,7 +154,8 @@ network_terms <- function(formula, data) {
   if (!inherits(formula, "formula") || length(formula) != 3) {
     abort("`formula` must have a response and predictors, as in `y ~ x`.")
   }
-  parts <- split_group(formula)
+  parts <- split_group(formula, mixture = FALSE)
+  refuse_varying_slopes(parts$group, names(data))
   terms <- predictor_terms(parts$formula, data, all.vars(parts$group))
   if (length(labels(terms)) == 0) {
     abort("`formula` has no predictors.")

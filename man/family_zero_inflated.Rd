@@ -30,6 +30,9 @@ the expert, and a linear expert's coefficients for them are named \code{zero:x}.
 or with \code{zero = "constant"}, the chance is a constant, which \code{summary()} and \code{tidy()} list as
 \code{zero}. An offset, \code{shared} effects and a random intercept act on \code{family} alone.
 
+What follows \code{|} in a formula names groups. So pscl's \code{y ~ x | 1} is \code{y ~ x} with
+\code{zero = "constant"}, and the nearest to its \code{y ~ x | z} is \code{y ~ x + z}.
+
 With groups, each class has its own chance of a zero. Without them the data can hardly tell such
 chances from the classes' shares, so the classes have the same: one constant, one set of
 coefficients, or the mean of their networks' log odds. \code{zero = "network"} gives each class its

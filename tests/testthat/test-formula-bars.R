@@ -167,6 +167,43 @@ test_that("other packages' spellings get ours", {
   expect_close(coef(both)[1], coef(lm(y ~ x + factor(t) + factor(id), data))["x"], 1e-6)
 })
 
+test_that("pscl's second part is not taken for groups in silence, and units raise no alarm", {
+  withr::local_seed(1)
+  data <- transform(
+    bar_panel(4),
+    y = rpois(320, 3) * rbinom(320, 1, 0.7),
+    age = sample(20:70, 320, TRUE),
+    kids = rpois(320, 1)
+  )
+  zeros <- function(formula, rows = 1:320, ...) {
+    linear_mixture(formula, data[rows, ], 1, family = family_hurdle("poisson"), ...)
+  }
+  for (formula in c(y ~ x | age, y ~ x | kids, y ~ x | f, y ~ x | I(z > 0.5))) {
+    expect_warning(zeros(formula), "put it before the `\\|`", class = "nnmix_column")
+  }
+  uneven <- which(data$t <= 1 + data$id %% 8)
+  for (rows in list(sample(320), uneven, uneven[order(data$t[uneven])], rev(uneven))) {
+    expect_silent(zeros(y ~ x | id, rows))
+  }
+  expect_silent(zeros(y ~ x | factor(age)))
+  expect_silent(zeros(y ~ x | a, random = ~1))
+  expect_silent(linear_mixture(y ~ I(id > 10) | id, data, 1))
+  expect_refusal(zeros(y ~ x | 1), "zero = \"constant\"")
+  expect_refusal(family_hurdle("poisson", zero = ~z), "follows the predictors")
+})
+
+test_that("a plain network's groups are screened too, with advice that it can take", {
+  said <- function(formula) {
+    tryCatch(fit(net_mlp(2), formula, bar_panel(4), epochs = 1), nnmix_error = conditionMessage)
+  }
+  expect_match(said(y ~ x | z), "looks like a measurement")
+  expect_match(said(y ~ x | id[t]), "fit_mixture")
+  for (formula in c(y ~ x | a^b, y ~ x | a + b)) {
+    expect_match(said(formula), "`\\| a:b`")
+    expect_no_match(said(formula), "fixed_effects|shared")
+  }
+})
+
 test_that("variances that the groups' rows cannot show are said not to be identified", {
   unidentified <- function(...) {
     expect_warning(linear_mixture(...), "not identified", class = "nnmix_unidentified")
