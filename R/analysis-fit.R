@@ -95,7 +95,8 @@
 #' @inheritParams fit.nnmix_network
 #' @inheritParams fit_many
 #' @return A mixture, of class `nnmix_mixture`: a plain R value. `$k` is its number of classes,
-#'   `$shares` their sizes, `$seed` the seed used, and `$starts` the fate of each start.
+#'   `$shares` their sizes, `$seed` the seed used, `$starts` the fate of each start, and
+#'   `$stages` the stages of the search that ran.
 #' @seealso [predict.nnmix_mixture()], [summary.nnmix_mixture()], [plot.nnmix_mixture()],
 #'   [coef.nnmix_mixture()], [ranef.nnmix_mixture()],
 #'   [families], [get_expert()], [select_mixture()], [bootstrap_mixture()]

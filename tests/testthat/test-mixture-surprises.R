@@ -112,7 +112,8 @@ test_that("update() keeps the settings that a mixture was fitted with", {
     )
   }
   again <- update(fits[[1]], . ~ . + log(speed), workers = 1)
-  expect_identical(open_mixture(again)[c("k", "family", "seed")], list(k = 1L, family = "gaussian", seed = 1L))
+  expect_identical(c(again$k, again$seed), c(1L, 1L))
+  expect_identical(family(again)$family, "gaussian")
   expect_close(coef(again), coef(lm(dist ~ poly(speed, 1) + log(speed), cars)), 1e-6)
 })
 
