@@ -92,8 +92,8 @@ read_mixture_formula <- function(given, env) {
   screen_column(rows$y, reader$name, "response")
   screen_column(rows$group, deparse1(reader$group), "group")
   if (is.null(given$bars) && is.null(reader$set)) {
-    has_effects <- inherits(given$random, "formula") || isTRUE(given$fixed_effects)
-    screen_grouping(rows$group, reader$group, terms$x, isTRUE(family$extra_zeros) && !has_effects)
+    means_groups <- !is.null(given$random) || isTRUE(given$fixed_effects)
+    screen_grouping(rows$group, reader$group, terms$x, isTRUE(family$extra_zeros) && !means_groups)
   }
   for (part in names(frames)) {
     used <- take_table_rows(frames[[part]], kept)

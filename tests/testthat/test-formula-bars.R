@@ -186,6 +186,10 @@ test_that("pscl's second part is not taken for groups in silence, and units rais
     expect_silent(zeros(y ~ x | id, rows))
   }
   expect_silent(zeros(y ~ x | factor(age)))
+  expect_silent(update(
+    fit_mixture(y ~ x + (1 | a), data, 1, family = family_hurdle("poisson"), expert = net_linear()),
+    . ~ . - (1 | a)
+  ))
   expect_silent(zeros(y ~ x | a, random = ~1))
   expect_silent(linear_mixture(y ~ I(id > 10) | id, data, 1))
   expect_refusal(zeros(y ~ x | 1), "zero = \"constant\"")
