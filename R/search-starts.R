@@ -80,8 +80,9 @@ make_starts <- function(plan, pilot, linear) {
   count <- length(plan$sample)
   features <- if (plan$k > 1 && any(kinds != "given")) start_features(plan, pilot)
   seeds <- draw_seeds(length(kinds), plan$seed, "starts")
+  turns <- stats::ave(seq_along(kinds), kinds, FUN = seq_along)
   lapply(seq_along(kinds), function(i) {
-    turn <- sum(kinds[seq_len(i)] == kinds[i])
+    turn <- turns[i]
     if (plan$k == 1) {
       rep(1L, count)
     } else if (kinds[i] == "given") {
