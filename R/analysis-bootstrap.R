@@ -90,7 +90,9 @@ bootstrap_mixture <- function(
   }
   refits <- with_mixture_runner(backend, setup, list(seed, m$log_lik), function(run) {
     in_waves(seeds, wave_size(m$rows, backend), function(seeds) {
-      drawn <- lapply(seeds, resample_groups, weights = weights)
+      drawn <- lapply(seeds, function(seed) {
+        list(rows = setup$searched$rows, weights = resample_groups(weights, seed))
+      })
       lapply(refit_mixtures(m, setup, classified, seeds, drawn, run), tallied)
     })
   })

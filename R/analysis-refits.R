@@ -4,28 +4,20 @@
 #' @param setup A list from `with_searched_rows()`, for those rows.
 #' @param classified A list from `classify_groups()`, at those rows.
 #' @param seeds An integer vector, one a refit.
-#' @param weights A list with the searched groups' weights for each refit.
+#' @param samples A list, one a refit, of the arguments of `new_plan()` for its rows and weights.
 #' @param run A function from `with_runner()`.
 #' @return A list with what `aligned_refit()` gives for each.
 #' @noRd
-refit_mixtures <- function(m, setup, classified, seeds, weights, run) {
+refit_mixtures <- function(m, setup, classified, seeds, samples, run) {
   start <- for_searched_groups(classified$posterior, setup)
-  plan_of <- function(seed, weights, choices) {
-    new_plan(
-      m$model,
-      setup$searched$rows,
-      seed,
-      weights,
-      start = start,
-      choices = choices,
-      structure = m$structure,
-      shrinks = FALSE
-    )
+  common <- list(m$model, start = start, structure = m$structure, shrinks = FALSE)
+  plan_of <- function(seed, sample, choices) {
+    do.call(new_plan, c(common, sample, list(seed = seed, choices = choices)))
   }
   refit <- function(plans) {
     lapply(search_mixtures(plans, run, refit_stages), aligned_refit, m$rows, classified)
   }
-  plans <- Map(plan_of, seeds, weights, list(m$choices))
+  plans <- Map(plan_of, seeds, samples, list(m$choices))
   refits <- refit(plans)
   light <- Map(lightened_choice, m$choices, model_parts(m$model), plans[[1]]$costly)
   if (identical(light, m$choices)) {
@@ -39,7 +31,7 @@ refit_mixtures <- function(m, setup, classified, seeds, weights, run) {
   })
   again <- which(!vapply(choices, identical, NA, m$choices))
   if (length(again) > 0) {
-    refits[again] <- refit(Map(plan_of, seeds[again], weights[again], choices[again]))
+    refits[again] <- refit(Map(plan_of, seeds[again], samples[again], choices[again]))
   }
   refits
 }

@@ -1,6 +1,4 @@
 #' Cross-validate mixtures with several numbers of classes
-#'
-#' What is held out is a `unit`: a whole group or, with `fold_by`, all rows with one value of it.
 #' @param setup A list from `mixture_setup()`.
 #' @param k An integer vector.
 #' @param folds,seed Integers.
@@ -8,16 +6,10 @@
 #' @return The table of `select_mixture()`.
 #' @noRd
 cross_validate <- function(setup, k, folds, seed, run) {
-  rows <- setup$searched$rows
-  units <- if (is.null(rows$fold_by)) group_units(setup, max(k), folds) else value_units(rows)
-  folds <- min(folds, length(units$size))
-  fold <- rep_len(seq_len(folds), length(units$size))[draw_order(
-    length(units$size),
-    seed,
-    "selection"
-  )]
-  seeds <- draw_seeds(folds, seed, "selection")
-  grid <- expand.grid(fold = seq_len(folds), k = k)
+  units <- validation_units(setup$searched, folds, max(k))
+  fold <- deal_folds(draw_order(length(units$size), seed, "selection"), folds)
+  seeds <- draw_seeds(max(fold), seed, "selection")
+  grid <- expand.grid(fold = seq_along(seeds), k = k)
   plans <- Map(
     function(held, k) {
       model <- with_classes(setup$model, k)
@@ -32,93 +24,86 @@ cross_validate <- function(setup, k, folds, seed, run) {
   scores <- matrix(0, length(fold), length(k))
   for (i in seq_along(searches)) {
     held <- fold == grid$fold[i]
-    scores[held, match(grid$k[i], k)] <- units$score(found_mixture(searches[[i]]), held)
+    m <- found_mixture(searches[[i]])
+    log_lik <- function(at) classify_groups(m, take_mixture_rows(setup$searched$rows, at))$log_lik
+    scores[held, match(grid$k[i], k)] <- units$score(log_lik, held)
   }
-  size <- units$size
-  count <- sum(units$frequency)
-  # The standard error of a ratio of sums over units, each counted as often as it occurs.
-  error <- function(scores) {
-    gaps <- scores - size * sum(scores) / sum(size)
-    sqrt(sum(gaps^2 / units$frequency) * count / (count - 1)) / sum(size)
-  }
-  differences <- scores - scores[, which.max(colSums(scores))]
   data.frame(
     k = k,
-    held_out = colSums(scores) / sum(size),
-    se = apply(scores, 2, error),
-    difference = colSums(differences) / sum(size),
-    difference_se = apply(differences, 2, error),
-    classes = colMeans(matrix(vapply(searches, function(search) search$plan$k, 0L), folds))
+    held_out_table(scores, units$size, which.max(colSums(scores)), units$frequency),
+    classes = colMeans(matrix(vapply(searches, function(search) search$plan$k, 0L), max(fold)))
   )
 }
 
-#' Whole groups as the units of a cross-validation
-#' @inheritParams cross_validate
-#' @param most An integer: the largest number of classes.
-#' @return A list: each unit's `size` in rows and its `frequency`; `training(held)`, the arguments
-#'   of `new_plan()` that leave some units out; and `score(mixture, held)`, their log-likelihoods.
+#' What a cross-validation holds out: whole groups or, with `fold_by`, the rows with one value of it
+#' @param searched A list from `foldable_rows()`.
+#' @param folds,k Integers: the folds and the classes for which there must be enough.
+#' @param most A number: values beyond this many are pooled, since each costs a pass over the rows.
+#' @return A list: each unit's `first` row, its `size` in rows and its `frequency`; and two
+#'   functions of `held`, a logical vector of units. `training(held)` gives the arguments of
+#'   `new_plan()` that leave them out. `score(log_lik, held)` gives a matrix of their scores, where
+#'   `log_lik(at)` gives a value, or a row of values, for each group of the rows `at`.
 #' @noRd
-group_units <- function(setup, most, folds) {
-  rows <- setup$searched$rows
-  weights <- frequencies(rows)
-  index <- unit_index(rows)
-  groups <- which(weights$groups > 0)
-  if (length(groups) < folds || length(groups) - ceiling(length(groups) / folds) < most) {
-    abort(
-      "The data have too few groups (",
-      length(groups),
-      ") for ",
-      folds,
-      " `folds` and ",
-      most,
-      " classes."
-    )
+validation_units <- function(searched, folds, k, most = Inf) {
+  if (!is.null(searched$rows$fold_by)) {
+    return(value_units(searched$rows, most))
   }
+  units <- group_units(searched$rows, identical(searched$reading, "copies"))
+  count <- length(units$size)
+  if (count < folds || count - ceiling(count / folds) < k) {
+    abort("The data have too few groups (", count, ") for ", folds, " `folds` and ", k, " classes.")
+  }
+  units
+}
+
+#' @param rows A list of rows.
+#' @param copies A flag: whether weights count copies, which say no more than one of them does.
+#' @noRd
+group_units <- function(rows, copies = FALSE) {
+  index <- unit_index(rows)
+  weights <- frequencies(rows)$groups
+  groups <- which(weights > 0)
   list(
-    size = sum_by_group(weights$rows, index)[groups] * weights$groups[groups],
-    # Copies say no more about new data than one of them does.
-    frequency = pmin(
-      weights$groups[groups],
-      if (identical(setup$searched$reading, "copies")) 1 else Inf
-    ),
-    training = function(held) list(rows = rows, weights = replace(weights$groups, groups[held], 0)),
-    score = function(mixture, held) {
-      classified <- classify_groups(
-        mixture,
-        take_mixture_rows(rows, which(index %in% groups[held]))
-      )
-      classified$log_lik * classified$weights
+    first = match(groups, index),
+    size = sum_by_group(total_weights(rows), index)[groups],
+    frequency = pmin(weights[groups], if (copies) 1 else Inf),
+    training = function(held) list(rows = rows, weights = replace(weights, groups[held], 0)),
+    score = function(log_lik, held) {
+      weights[groups[held]] * as.matrix(log_lik(which(index %in% groups[held])))
     }
   )
 }
 
-#' The values of `fold_by` as units. A value's rows are scored given their groups' training rows.
-#' @param rows A list of rows.
+#' A value's rows are scored given their groups' training rows
+#' @inheritParams group_units
+#' @inheritParams validation_units
 #' @noRd
-value_units <- function(rows) {
+value_units <- function(rows, most) {
   weights <- total_weights(rows)
-  values <- sort(unique(rows$fold_by[weights > 0]))
-  if (length(values) < 3) {
-    abort("`fold_by` has ", counted(length(values), "value"), ", and choosing `k` needs three.")
+  unit <- (fold_values(rows, weights) - 1) %% most + 1
+  if (max(unit) < 3) {
+    abort("`fold_by` has ", counted(max(unit), "value"), ", and cross-validation needs three.")
   }
   index <- unit_index(rows)
-  total <- function(mixture, wanted) {
-    if (any(wanted)) classify_groups(mixture, take_mixture_rows(rows, which(wanted)))$total else 0
+  group_weights <- frequencies(rows)$groups
+  total <- function(log_lik, wanted) {
+    at <- which(wanted & index %in% index[wanted & weights > 0])
+    if (length(at) > 0) colSums(group_weights[unique(index[at])] * as.matrix(log_lik(at))) else 0
   }
   list(
-    size = as.vector(tapply(weights, factor(rows$fold_by, values), sum)),
-    frequency = rep(1, length(values)),
+    first = match(seq_len(max(unit)), unit),
+    size = as.vector(rowsum(weights, unit)),
+    frequency = rep(1, max(unit)),
     training = function(held) {
-      rows$weights <- row_weights(rows) * !rows$fold_by %in% values[held]
+      rows$weights <- row_weights(rows) * !held[unit]
       list(rows = rows, reweighted = !is.null(rows$group))
     },
-    score = function(mixture, held) {
-      score_value <- function(value) {
-        own <- rows$fold_by == value
-        past <- index %in% index[own] & !rows$fold_by %in% values[held]
-        total(mixture, own | past) - total(mixture, past)
-      }
-      vapply(values[held], score_value, 0)
+    score = function(log_lik, held) {
+      scores <- lapply(which(held), function(value) {
+        past <- index %in% index[unit == value] & !held[unit]
+        total(log_lik, past | unit == value) - total(log_lik, past)
+      })
+      do.call(rbind, scores)
     }
   )
 }

@@ -14,8 +14,9 @@
 #' Every figure is a loss of the whole likelihood over all rows, so a small class has small ones. A
 #' predictor that is constant within groups is shuffled among the groups.
 #'
-#' Without `newdata`, the groups are dealt into folds, and each is scored by a refit without it.
-#' The refits keep the settings that were chosen, as in [bootstrap_mixture()].
+#' Without `newdata`, each fold is scored by a refit without it. The refits keep the settings that
+#' were chosen, as in [bootstrap_mixture()]. What is held out is as in [select_mixture()]: whole
+#' groups or, if the fit has `fold_by`, each value's rows, given their groups' training rows.
 #'
 #' A plain network's squared error is taken as a Gaussian likelihood, with the spread of its
 #' residuals. Any other loss is used as it is.
@@ -30,7 +31,7 @@
 #' @inheritParams fit_many
 #' @return A data frame that [plots][plot.nnmix_effects], with the most important predictor of each
 #'   part first. It has `term`, `part`, `class` (`NA` except for an expert), `estimate`, and its
-#'   `std.error`, `conf.low` and `conf.high` over the held-out groups.
+#'   `std.error`, `conf.low` and `conf.high` over the held-out groups or values.
 #' @seealso [marginal_effects()], [partial_dependence()]
 #' @examples
 #' m <- fit_mixture(weight ~ Time + Diet | Chick, ChickWeight,
@@ -69,79 +70,77 @@ permutation_importance <- function(
       network_losses(object, newdata, given[["y"]], settings, workers)
     }
   )
-  estimate <- colSums(losses$lost * losses$frequency) / sum(losses$size * losses$frequency)
-  gaps <- losses$lost - outer(losses$size, estimate)
-  count <- sum(losses$frequency)
-  error <- sqrt(colSums(gaps^2 * losses$frequency) * count / (count - 1)) /
-    sum(losses$size * losses$frequency)
-  limits <- estimate + outer(error, stats::qt(tails, max(count - 1, 1)))
+  found <- held_out_means(losses$lost, losses$size, losses$frequency)
+  limits <- found$held_out + outer(found$se, stats::qt(tails, max(sum(losses$frequency) - 1, 1)))
   table <- cbind(
     losses$labels,
-    estimate,
-    std.error = error,
+    estimate = found$held_out,
+    std.error = found$se,
     conf.low = unname(limits[, 1]),
     conf.high = unname(limits[, 2])
-  )
+  )[!is.na(found$held_out), ]
   table <- table[order(table$part, table$class, -table$estimate, method = "radix"), ]
   as_explanation(table, list(model = model), "importance")
 }
 
-#' What each group of a mixture's rows loses by each shuffle
+# Where units cannot be scored all at once, they are pooled into about this many blocks.
+importance_blocks <- 20
+
+#' What each held-out unit of a mixture's rows loses by each shuffle
 #' @param m A mixture.
 #' @param given A list from `new_row_values()`.
 #' @param settings A list: the `variables`, the shuffles' `seeds`, the `folds` and their `seed`.
 #' @param backend An environment from `new_backend()`.
 #' @inheritParams permutation_importance
-#' @return A list: `lost`, a matrix of groups by the rows of the data frame `labels`, and each
-#'   group's `size` and `frequency`.
+#' @return A list: `lost`, a matrix of units by the rows of the data frame `labels`, and each
+#'   unit's `size` and `frequency`.
 #' @noRd
 mixture_losses <- function(m, newdata, given, settings, backend) {
   table <- mixture_table(m, newdata, given, observed = TRUE)
   subject <- list(variables = mixture_variables(m, table, c("x", "shared", "gate")))
   variables <- some_variables(chosen_variables(subject, settings$variables, matrices = TRUE))
-  weights <- frequencies(table$rows)
-  index <- unit_index(table$rows)
-  if (!any(weights$groups > 0)) {
+  if (!any(total_weights(table$rows) > 0)) {
     abort("`newdata` has no complete row with any weight.")
   }
-  scorers <- if (is.null(newdata)) {
-    cross_fits(m, settings$folds, settings$seed, backend)
+  if (is.null(newdata)) {
+    setup <- with_searched_rows(m[c("model", "rows")], validated = TRUE)
+    table$rows <- setup$searched$rows
+    table$frame <- repeated_rows(table$frame, setup$searched$origin)
+    most <- max(importance_blocks, settings$folds)
+    units <- validation_units(setup$searched, settings$folds, m$k, most)
   } else {
-    used <- which(weights$groups > 0)
-    list(list(mixture = m, groups = used, frequency = weights$groups[used]))
+    units <- group_units(table$rows)
   }
-  # A refit's class of a group is known only once that refit has scored it.
-  class <- integer(length(weights$groups))
-  for (i in seq_along(scorers)) {
-    at <- which(index %in% scorers[[i]]$groups)
-    scored <- scored_groups(scorers[[i]]$mixture, take_mixture_rows(table$rows, at))
-    class[scorers[[i]]$groups] <- max.col(scored$densities + scored$prior, "first")
-    scorers[[i]][c("at", "scored")] <- list(at, scored)
+  index <- unit_index(table$rows)
+  class <- max.col(Reduce(`+`, scored_groups(m, table$rows)), "first")[index]
+  scorers <- if (is.null(newdata)) {
+    cross_fits(m, setup, units, class[units$first], settings, backend)
+  } else {
+    list(list(mixture = m, held = units$size > 0))
   }
-  groups <- unlist(lapply(scorers, `[[`, "groups"))
   # Rows that are not scored give no values either.
-  class <- class[index] * (weights$rows > 0)
-  lost <- lapply(variables, function(variable) {
-    each <- lapply(settings$seeds, function(seed) {
-      shuffles <- lapply(list(own = class, all = sign(class)), function(strata) {
+  class <- class * (total_weights(table$rows) > 0)
+  lost <- 0
+  for (seed in settings$seeds) {
+    shuffles <- lapply(variables, function(variable) {
+      lapply(list(own = class, all = sign(class)), function(strata) {
         donors <- shuffled_rows(strata, if (variable$between) index, seed)
         take_rows(table$frame[[variable$name]], donors)
       })
-      do.call(rbind, lapply(scorers, shuffle_losses, table, variable, shuffles))
     })
-    Reduce(`+`, each) / length(each)
-  })
-  parts <- unlist(lapply(lost, colnames), use.names = FALSE)
-  list(
-    labels = data.frame(
-      term = rep(names(variables), vapply(lost, ncol, 0L)),
-      part = ifelse(parts %in% c("gate", "mixture"), parts, "expert"),
-      class = match(parts, class_names(m$k))
-    ),
-    lost = unname(do.call(cbind, lost)),
-    size = sum_by_group(weights$rows, index)[groups],
-    frequency = unlist(lapply(scorers, `[[`, "frequency"))
+    each <- lapply(scorers, function(one) {
+      losses <- function(at) shuffle_losses(one$mixture, table, at, variables, shuffles)
+      units$score(losses, one$held)
+    })
+    lost <- lost + do.call(rbind, each) / length(settings$seeds)
+  }
+  held <- unlist(lapply(scorers, function(one) which(one$held)))
+  labels <- data.frame(
+    term = rep(names(variables), each = m$k + 2),
+    part = c(rep("expert", m$k), "gate", "mixture"),
+    class = c(seq_len(m$k), NA, NA)
   )
+  list(labels = labels, lost = lost, size = units$size[held], frequency = units$frequency[held])
 }
 
 #' @param m A mixture.
@@ -169,78 +168,65 @@ shuffled_rows <- function(strata, group, seed) {
   if (is.null(group)) donors else donors[match(group, group)]
 }
 
-#' What one mixture's groups lose by one shuffle, with a column for each part that reads it
-#' @param scorer A list: the `mixture`, the rows `at` which it scores, and how it `scored` them.
+#' What the groups of some rows lose by one shuffle of each variable
+#' @param m A mixture.
 #' @param table A list from `mixture_table()`.
-#' @param variable A list from `mixture_variables()`.
-#' @param shuffles A list of its values, shuffled within their `own` class and over `all`.
+#' @param at An integer vector: those rows.
+#' @param variables A list from `mixture_variables()`.
+#' @param shuffles A list of each one's values, shuffled within their `own` class and over `all`.
+#' @return A matrix. Each variable has a column for each expert, the gate and the whole mixture,
+#'   which is `NA` if that part does not read it.
 #' @noRd
-shuffle_losses <- function(scorer, table, variable, shuffles) {
-  m <- scorer$mixture
-  before <- scorer$scored
-  after <- function(values) {
-    values <- stats::setNames(list(take_rows(values, scorer$at)), variable$name)
-    scored_groups(m, changed_rows(m, table, scorer$at, values, variable$parts))
+shuffle_losses <- function(m, table, at, variables, shuffles) {
+  before <- scored_groups(m, take_mixture_rows(table$rows, at))
+  log_lik <- sum_over_classes(before$densities, before$prior)$log_lik
+  lost <- function(densities, prior) log_lik - sum_over_classes(densities, prior)$log_lik
+  lost_by <- function(variable, shuffled) {
+    after <- function(values) {
+      values <- stats::setNames(list(take_rows(values, at)), variable$name)
+      scored_groups(m, changed_rows(m, table, at, values, variable$parts))
+    }
+    losses <- matrix(NA_real_, length(log_lik), m$k + 2)
+    if (!identical(variable$parts, "gate")) {
+      own <- after(shuffled$own)$densities
+      for (j in seq_len(m$k)) {
+        losses[, j] <- lost(replace(before$densities, col(own) == j, own[, j]), before$prior)
+      }
+    }
+    if (m$k > 1) {
+      all <- after(shuffled$all)
+      losses[, m$k + 1] <- if ("gate" %in% variable$parts) lost(before$densities, all$prior) else NA
+      losses[, m$k + 2] <- lost(all$densities, all$prior)
+    }
+    losses
   }
-  lost <- function(densities, prior) {
-    own <- sum_over_classes(before$densities, before$prior)
-    own$log_lik - sum_over_classes(densities, prior)$log_lik
-  }
-  columns <- list()
-  if (!identical(variable$parts, "gate")) {
-    own <- after(shuffles$own)$densities
-    columns[class_names(m$k)] <- lapply(seq_len(m$k), function(j) {
-      lost(replace(before$densities, col(own) == j, own[, j]), before$prior)
-    })
-  }
-  if (m$k > 1) {
-    all <- after(shuffles$all)
-    columns$gate <- if ("gate" %in% variable$parts) lost(before$densities, all$prior)
-    columns$mixture <- lost(all$densities, all$prior)
-  }
-  do.call(cbind, columns)
+  do.call(cbind, Map(lost_by, variables, shuffles))
 }
 
-#' Refits of a mixture, each without one fold of its groups
+#' Refits of a mixture, each without one fold of its units
 #' @inheritParams mixture_losses
-#' @param seed An integer.
-#' @return A list with each refit's `mixture`, the `groups` that it has not seen, and their
-#'   `frequency`. Copies of a group are held out together, and the first is scored for all.
+#' @inheritParams refit_mixtures
+#' @param units A list from `validation_units()`.
+#' @param class An integer vector, one a unit. Each is dealt evenly, so that no refit lacks one.
+#' @return A list with each refit's `mixture`, and a logical vector of the units that it `held` out.
 #' @noRd
-cross_fits <- function(m, folds, seed, backend) {
-  classified <- classify_groups(m, m$rows)
-  setup <- with_searched_rows(m[c("model", "rows")])
-  searched <- frequencies(setup$searched$rows)$groups
-  source <- setup$searched$source %||% seq_along(searched)
-  frequency <- for_own_groups(searched, setup)
-  groups <- which(frequency > 0)
-  if (length(groups) < folds) {
-    abort("The data have ", counted(length(groups), "group"), ", too few for ", folds, " `folds`.")
-  }
-  # Each class is dealt evenly, so that no refit goes without one.
-  class <- max.col(classified$posterior, "first")[groups]
-  dealt <- groups[order(class, draw_uniform(length(groups), seed, "folds"))]
-  held <- lapply(unname(split(dealt, rep_len(seq_len(folds), length(dealt)))), sort)
+cross_fits <- function(m, setup, units, class, settings, backend) {
+  fold <- deal_folds(draw_uniform(length(class), settings$seed, "folds"), settings$folds, class)
+  held <- lapply(seq_len(max(fold)), `==`, fold)
+  seeds <- draw_seeds(length(held), settings$seed)
   refits <- with_mixture_runner(backend, setup, NULL, function(run) {
-    weights <- lapply(held, function(groups) replace(searched, source %in% groups, 0))
-    refit_mixtures(m, setup, classified, draw_seeds(folds, seed), weights, run)
+    refit_mixtures(m, setup, classify_groups(m, m$rows), seeds, lapply(held, units$training), run)
   })
   kept <- !vapply(refits, is.null, NA)
   if (!all(kept)) {
     (if (any(kept)) warn else abort)(
       sum(!kept),
       " of the ",
-      folds,
+      length(kept),
       " refits lost a class, so their groups cannot be scored. Give `newdata`, or more `folds`."
     )
   }
-  Map(
-    function(refit, groups) {
-      list(mixture = refit$mixture, groups = groups, frequency = frequency[groups])
-    },
-    refits[kept],
-    held[kept]
-  )
+  Map(function(refit, held) list(mixture = refit$mixture, held = held), refits[kept], held[kept])
 }
 
 #' The same for a plain network, whose loss comes for blocks of rows in place of groups
@@ -264,10 +250,9 @@ network_losses <- function(object, newdata, y, settings, workers) {
     what <- if (units < length(rows)) "units" else "rows"
     abort("`newdata` has too few ", what, " with a response to shuffle. Lower `folds`.")
   }
-  count <- settings$folds * min(max(20 %/% settings$folds, 1), units %/% settings$folds)
-  dealt <- rep_len(seq_len(count), units)[draw_order(units, settings$seed, "folds")]
-  blocks <- split(rows, dealt[unit])
-  fold <- rep_len(seq_len(settings$folds), count)
+  count <- settings$folds * max(min(importance_blocks, units) %/% settings$folds, 1)
+  blocks <- split(rows, deal_folds(draw_order(units, settings$seed, "folds"), count)[unit])
+  fold <- deal_folds(seq_len(count), settings$folds)
   fits <- if (crossed) {
     training <- lapply(seq_len(settings$folds), function(i) subject$used[unlist(blocks[fold != i])])
     refit_networks(fit, data, training, object$options, seed = settings$seed, workers = workers)[

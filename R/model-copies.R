@@ -9,14 +9,11 @@
 #' spelt out. So a weight and repeated rows give the same search.
 #' @param model A list from `specify_mixture()`.
 #' @param rows A list of rows.
-#' @return A list: the new `rows`, the `source` of each of their groups among the old groups, and
-#'   the `reading`: `"copies"`, `"ties"`, or `NULL` if nothing is repeated.
+#' @return A list: the new `rows`; the `origin` of each among the old rows, and the `source` of each
+#'   of their groups among the old groups; and the `reading`: `"copies"`, `"ties"`, or `NULL` if
+#'   nothing is repeated.
 #' @noRd
 foldable_rows <- function(model, rows) {
-  # A row means nothing apart from its set, so none can be merged with another.
-  if (!is.null(rows[["set"]])) {
-    return(list(rows = rows, source = NULL, reading = NULL))
-  }
   keys <- row_keys(rows)
   index <- unit_index(rows)
   weights <- frequencies(rows)
@@ -35,14 +32,44 @@ foldable_rows <- function(model, rows) {
   resampled <- length(unique(group_keys$whole[repeated])) >= length(designs) / 10 ||
     any(repeated & !group_keys$predictors %in% designs[duplicated(designs)])
   copied <- measured | resampled & predictors_identify(lapply(group_keys, `[`, used), continuous)
-  foldable <- list(rows = rows, source = seq_along(used), reading = NULL)
+  foldable <- list(rows = rows, origin = seq_along(index), source = seq_along(used))
   if (any(repeated)) {
-    merged <- merge_groups(rows, ifelse(copied, group_keys$whole, -seq_along(used)))
-    foldable <- split_groups(merged$rows, !copied[merged$source])
-    foldable$source <- merged$source[foldable$source]
+    foldable <- regrouped(foldable, copied, group_keys$whole)
     foldable$reading <- if (any(repeated & copied)) "copies" else "ties"
   }
   if (is.null(rows$group)) foldable else with_copies_in_groups(foldable, model, keys)
+}
+
+#' Merge groups that are copies, and make each of the others as many as its weight says
+#'
+#' If that would be too many, they become fewer heavier ones.
+#' @param foldable A list like that from `foldable_rows()`, with the user's rows.
+#' @param copied A logical vector, one a group.
+#' @param keys A numeric vector that is equal where groups are.
+#' @noRd
+regrouped <- function(foldable, copied, keys) {
+  most_rows <- 4000
+  rows <- foldable$rows
+  index <- unit_index(rows)
+  merged <- value_ids(ifelse(copied, keys, -seq_along(keys)))
+  first <- which(!duplicated(merged))
+  weights <- as.vector(rowsum(frequencies(rows)$groups, merged))
+  total <- sum(weights * tabulate(index)[first])
+  pieces <- pmax(pmin(floor(weights), ceiling(weights * most_rows / total)) * !copied[first], 1)
+  source <- rep(first, pieces)
+  if (identical(source, foldable$source)) {
+    return(foldable)
+  }
+  weights <- rep(weights / pieces, pieces)
+  origin <- unlist(split(seq_along(index), index)[source], use.names = FALSE)
+  rows <- take_mixture_rows(rows, origin)
+  group <- rep(seq_along(source), tabulate(index)[source])
+  if (is.null(rows$group)) {
+    rows[c("weights", "copies")] <- list(weights, NULL)
+  } else {
+    rows[c("group", "copies")] <- list(group, weights[group])
+  }
+  list(rows = rows, origin = origin, source = source)
 }
 
 #' Merge the copies of a row within its group
@@ -58,24 +85,27 @@ with_copies_in_groups <- function(foldable, model, keys) {
   within <- model$within
   tied <- !is_exact(model) &&
     (ties_rows(within$structure) || any(c("random", "serial") %in% within$open))
-  in_group <- function(key) native(cpp_row_keys(cbind(key, unit_index(rows))))
+  index <- unit_index(rows)
+  own <- lapply(keys, function(key) native(cpp_row_keys(cbind(key[foldable$origin], index))))
   continuous <- !family_of(model)$discrete
-  copies <- predictors_identify(keys, continuous) ||
-    tied && continuous && predictors_identify(lapply(row_keys(rows), in_group))
-  if (!copies) {
+  if (!(predictors_identify(keys, continuous) || tied && continuous && predictors_identify(own))) {
     return(foldable)
   }
-  merged <- merge_rows_in_groups(rows)
-  if (NROW(merged$x) < NROW(rows$x) || any(merged$weights >= 2)) {
+  first <- which(!duplicated(own$whole))
+  if (length(first) < length(index)) {
+    weights <- as.vector(rowsum(row_weights(rows), value_ids(own$whole)))
+    rows <- replace(take_mixture_rows(rows, first), "weights", list(weights))
+  }
+  if (length(first) < length(index) || any(rows$weights >= 2)) {
     foldable$reading <- foldable$reading %||% "copies"
   }
-  if (tied && !is.null(merged$weights)) {
-    index <- unit_index(merged)
-    counts <- sum_by_group(0 + (merged$weights > 0), index)
-    means <- ifelse(counts > 0, sum_by_group(merged$weights, index) / counts, 1)[index]
-    merged[c("weights", "copies")] <- list(merged$weights / means, (merged$copies %||% 1) * means)
+  if (tied && !is.null(rows$weights)) {
+    index <- unit_index(rows)
+    counts <- sum_by_group(0 + (rows$weights > 0), index)
+    means <- ifelse(counts > 0, sum_by_group(rows$weights, index) / counts, 1)[index]
+    rows[c("weights", "copies")] <- list(rows$weights / means, (rows$copies %||% 1) * means)
   }
-  replace(foldable, "rows", list(merged))
+  replace(foldable, c("rows", "origin"), list(rows, foldable$origin[first]))
 }
 
 #' Numbers that are equal where rows are: in their `predictors`, their `response` and the `whole`
@@ -105,71 +135,17 @@ predictors_identify <- function(keys, continuous = FALSE) {
   distinct[["predictors"]] >= fewest_distinct && (shares[["predictors"]] >= nearly_all || rounded)
 }
 
-#' @inheritParams foldable_rows
-#' @param keys A numeric vector, one a group, that is equal for those to merge.
-#' @noRd
-merge_groups <- function(rows, keys) {
-  first <- match(keys, keys)
-  source <- unique(first)
-  if (length(source) == length(first)) {
-    return(list(rows = rows, source = source))
-  }
-  weights <- frequencies(rows)$groups
-  reweighted_groups(rows, source, as.vector(rowsum(weights, first)))
-}
-
-#' Make each group as many as its weight says or, if that would be too many, fewer heavier ones
-#' @inheritParams foldable_rows
-#' @param wanted A logical vector: the groups to split.
-#' @noRd
-split_groups <- function(rows, wanted) {
-  most_rows <- 4000
-  weights <- frequencies(rows)$groups
-  total <- sum(weights * tabulate(unit_index(rows)))
-  pieces <- pmax(pmin(floor(weights), ceiling(weights * most_rows / total)) * wanted, 1)
-  source <- rep(seq_along(weights), pieces)
-  if (length(source) == length(weights)) {
-    return(list(rows = rows, source = source))
-  }
-  reweighted_groups(rows, source, (weights / pieces)[source])
-}
-
-#' @inheritParams foldable_rows
-#' @param source An integer vector: the groups to take, each perhaps several times.
-#' @param weights A numeric vector: their new weights.
-#' @noRd
-reweighted_groups <- function(rows, source, weights) {
-  if (is.null(rows$group)) {
-    taken <- take_mixture_rows(rows[names(rows) != "copies"], source)
-    return(list(rows = replace(taken, "weights", list(weights)), source = source))
-  }
-  members <- split(seq_along(rows$group), unit_index(rows))[source]
-  taken <- take_mixture_rows(rows, unlist(members, use.names = FALSE))
-  taken$group <- rep(seq_along(source), lengths(members))
-  taken$copies <- weights[taken$group]
-  list(rows = taken, source = source)
-}
-
-merge_rows_in_groups <- function(rows) {
-  keys <- native(cpp_row_keys(cbind(row_keys(rows)$whole, unit_index(rows))))
-  if (!anyDuplicated(keys)) {
-    return(rows)
-  }
-  first <- match(keys, keys)
-  weights <- as.vector(rowsum(row_weights(rows), first))
-  replace(take_mixture_rows(rows, unique(first)), "weights", list(weights))
-}
-
 #' A model and its rows, with those that its search runs on
 #' @param setup A list with a `model` and its `rows`.
 #' @param validated A flag: whether the search holds rows out.
 #' @return `setup` with `searched`: a list like that from `foldable_rows()`.
 #' @noRd
 with_searched_rows <- function(setup, validated = holds_out(setup$model)) {
-  setup$searched <- if (validated) {
+  # A row means nothing apart from its set, so none can be merged with another.
+  setup$searched <- if (validated && is.null(setup$rows[["set"]])) {
     foldable_rows(setup$model, setup$rows)
   } else {
-    list(rows = setup$rows, source = NULL, reading = NULL)
+    list(rows = setup$rows, origin = seq_len(NROW(setup$rows$x)))
   }
   setup
 }

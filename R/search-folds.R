@@ -4,36 +4,29 @@
 #' one, with a tenth of the groups held out. Groups stay whole, unless they are too few for every
 #' class to be learnt without some of them; their rows are then dealt out instead.
 #' @param plan A list from `new_plan()`.
-#' @param order An integer vector: the groups with weight, in random order.
 #' @return A list: the number of `members`, and the folds of the `groups` and of the `rows`.
 #' @noRd
-plan_folds <- function(plan, order) {
+plan_folds <- function(plan) {
   members <- plan$model$control$folds
   members <- if (members == 1) mixture_control()$folds else members
-  deal <- function(order, count, folds) {
-    replace(integer(count), order, rep_len(folds, length(order)))
-  }
   if (!is.null(plan$rows$fold_by)) {
     return(folds_by_value(plan, members))
   }
-  if (length(order) > budget(plan, "fewest_groups") * plan$k || is.null(plan$rows$group)) {
-    pattern <- if (plan$costly) {
-      c(1L, integer(search_policy$costly_hold_out - 1))
-    } else {
-      seq_len(members)
-    }
-    folds <- deal(order, length(plan$weights), pattern)
-    return(list(members = max(pattern), groups = folds, rows = folds[plan$index]))
+  used <- plan$weights > 0
+  if (sum(used) > budget(plan, "fewest_groups") * plan$k || is.null(plan$rows$group)) {
+    # The sample is the first groups in this order, so its folds are even too.
+    turns <- draw_uniform(length(used), plan$seed, "subsample")
+    count <- if (plan$costly) search_policy$costly_hold_out else members
+    folds <- deal_folds(turns, count, used = used)
+    members <- if (plan$costly) 1L else members
+    folds[folds > members] <- 0L
+    return(list(members = members, groups = folds, rows = folds[plan$index]))
   }
   # A group's score sums over its rows, so here every row must be held out by someone.
   set <- set_index(plan$rows[["set"]], plan$index) %||% seq_along(plan$index)
   group <- plan$index[!duplicated(set)]
-  sets <- draw_order(length(group), plan$seed, "folds")
-  list(
-    members = members,
-    groups = NULL,
-    rows = deal(sets[order(group[sets])], length(sets), seq_len(members))[set]
-  )
+  folds <- deal_folds(draw_uniform(length(group), plan$seed, "folds"), members, group)
+  list(members = members, groups = NULL, rows = folds[set])
 }
 
 #' Folds that keep together the rows with one value of `fold_by`
@@ -41,16 +34,21 @@ plan_folds <- function(plan, order) {
 #' @param members An integer: at most this many.
 #' @noRd
 folds_by_value <- function(plan, members) {
-  value <- plan$rows$fold_by
-  used <- sort(unique(value[row_weights(plan$rows) * plan$weights[plan$index] > 0]))
-  if (length(used) < 2) {
+  value <- fold_values(plan$rows, row_weights(plan$rows) * plan$weights[plan$index])
+  if (max(value) < 2) {
     abort("`fold_by` must leave at least two values to learn from, so that one can be held out.")
   }
-  members <- min(members, length(used))
-  dealt <- rep_len(seq_len(members), length(used))[draw_order(length(used), plan$seed, "folds")]
-  rows <- dealt[match(value, used, nomatch = 1)]
+  rows <- deal_folds(draw_order(max(value), plan$seed, "folds"), members)[value]
   groups <- rows[!duplicated(plan$index)]
-  list(members = members, groups = if (all(rows == groups[plan$index])) groups, rows = rows)
+  list(members = max(rows), groups = if (all(rows == groups[plan$index])) groups, rows = rows)
+}
+
+#' Number each row's value of `fold_by`. One that has no weight goes with the first.
+#' @param rows A list of rows.
+#' @param weights A numeric vector, one a row.
+#' @noRd
+fold_values <- function(rows, weights) {
+  match(rows$fold_by, sort(unique(rows$fold_by[weights > 0])), nomatch = 1L)
 }
 
 no_folds <- function() list(members = 1L, groups = NULL, rows = NULL)

@@ -89,7 +89,7 @@ new_plan <- function(
   everyone <- taken == length(order) || plan$restarts == 1 && !is_selective(plan) && !plan$audited
   plan$sample <- sort(if (everyone) order else order[seq_len(taken)]) # the groups that it searches
   plan$sample_weights <- if (everyone) as.double(weights) else replace(weights, -plan$sample, 0)
-  plan$folds <- if (in_sample) no_folds() else plan_folds(plan, order)
+  plan$folds <- if (in_sample) no_folds() else plan_folds(plan)
   plan
 }
 

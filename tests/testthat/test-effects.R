@@ -307,9 +307,9 @@ test_that("copies of a row are resampled and held out together", {
   m <- open_mixture(m)
   counts <- resample_counts(open_bootstrap(bootstrap_mixture(m, 2, seed = 1, workers = 1)))
   expect_equal(colSums(counts), c(120, 120))
-  folds <- cross_fits(m, 4, 1L, new_backend(1))
-  expect_identical(sort(unlist(lapply(folds, `[[`, "groups"))), 1:40)
-  expect_equal(vapply(folds, function(fold) nobs(fold$mixture), 0), rep(90, 4))
+  found <- permutation_importance(m, folds = 4, seed = 1, workers = 1)
+  expect_lt(found$conf.low, 0)
+  expect_close((found$conf.high - found$estimate) / found$std.error, qt(0.975, 39), 1e-9)
 })
 
 test_that("what cannot be explained is refused, with the reason", {
