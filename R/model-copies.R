@@ -1,12 +1,7 @@
-# Equal rows, whether they are repeated or have a weight, can mean two things. A resample makes
-# `copies`: a network that has seen one has seen them all, so they must be held out together. A
-# discrete design has `ties` by nature: each is an observation of its own, and holding them out
-# together would hide a whole cell of the design. Whole groups can be equal in the same two ways.
-
 #' A mixture's data in the form that folds are dealt from
 #'
-#' Copies become one row or group with their total weight. Tied ones that came as a weight are
-#' spelt out. So a weight and repeated rows give the same search.
+#' Copies (see data-copies.R) become one row or group with their total weight. Ties that came as a
+#' weight are spelt out. So a weight and repeated rows give the same search.
 #' @param model A list from `specify_mixture()`.
 #' @param rows A list of rows.
 #' @return A list: the new `rows`; the `origin` of each among the old rows, and the `source` of each
@@ -20,22 +15,16 @@ foldable_rows <- function(model, rows) {
   used <- weights$groups > 0
   by_group <- function(key) sum_by_group(key %% 2^36 * weights$rows, index)
   group_keys <- if (is.null(rows$group)) keys else lapply(keys, by_group)
-  # Two groups of varying measurements do not agree in every row by chance.
-  varies <- rowSums(rows$y != rows$y[match(index, index), , drop = FALSE], na.rm = TRUE)
-  continuous <- !family_of(model)$discrete
-  measured <- continuous & sum_by_group(varies, index) > 0
-  repeated <- weights$groups >= 2
-  repeated[used] <- repeated[used] | duplicated(group_keys$whole[used])
-  # A few units that are seen once, at baseline, agree by chance. A resample would repeat others
-  # too.
-  designs <- group_keys$predictors[used][!duplicated(group_keys$whole[used])]
-  resampled <- length(unique(group_keys$whole[repeated])) >= length(designs) / 10 ||
-    any(repeated & !group_keys$predictors %in% designs[duplicated(designs)])
-  copied <- measured | resampled & predictors_identify(lapply(group_keys, `[`, used), continuous)
+  repeated <- weights$groups[used] >= 2 | duplicated(group_keys$whole[used])
   foldable <- list(rows = rows, origin = seq_along(index), source = seq_along(used))
   if (any(repeated)) {
+    # Two groups of varying measurements do not agree in every row by chance.
+    varies <- rowSums(rows$y != rows$y[match(index, index), , drop = FALSE], na.rm = TRUE)
+    measured <- !family_of(model)$discrete
+    copied <- (measured & sum_by_group(varies, index) > 0) |
+      are_copies(lapply(group_keys, `[`, used), measured, repeated)
     foldable <- regrouped(foldable, copied, group_keys$whole)
-    foldable$reading <- if (any(repeated & copied)) "copies" else "ties"
+    foldable$reading <- if (any(repeated & copied[used])) "copies" else "ties"
   }
   if (is.null(rows$group)) foldable else with_copies_in_groups(foldable, model, keys)
 }
@@ -87,8 +76,8 @@ with_copies_in_groups <- function(foldable, model, keys) {
     (ties_rows(within$structure) || any(c("random", "serial") %in% within$open))
   index <- unit_index(rows)
   own <- lapply(keys, function(key) native(cpp_row_keys(cbind(key[foldable$origin], index))))
-  continuous <- !family_of(model)$discrete
-  if (!(predictors_identify(keys, continuous) || tied && continuous && predictors_identify(own))) {
+  measured <- !family_of(model)$discrete
+  if (!(are_copies(keys, measured) || tied && measured && are_copies(own))) {
     return(foldable)
   }
   first <- which(!duplicated(own$whole))
@@ -108,8 +97,7 @@ with_copies_in_groups <- function(foldable, model, keys) {
   replace(foldable, c("rows", "origin"), list(rows, foldable$origin[first]))
 }
 
-#' Numbers that are equal where rows are: in their `predictors`, their `response` and the `whole`
-#' row
+#' The `keys` of `are_copies()`, for a mixture's rows
 #' @inheritParams foldable_rows
 #' @noRd
 row_keys <- function(rows) {
@@ -118,21 +106,6 @@ row_keys <- function(rows) {
   predictors <- key(do.call(cbind, lapply(parts, key)))
   response <- key(rows$y)
   list(predictors = predictors, response = response, whole = key(cbind(predictors, response)))
-}
-
-#' Whether predictors tell their rows apart, so that a network could learn each one's response
-#' @param keys A list from `row_keys()`.
-#' @param continuous A flag: whether the response is a measurement. Rounded predictors then suffice,
-#'   if few rows share their values or the responses tell those apart.
-#' @noRd
-predictors_identify <- function(keys, continuous = FALSE) {
-  # Fewer distinct values than this are a small design, even if each has one response.
-  fewest_distinct <- 20
-  nearly_all <- 0.9
-  distinct <- vapply(keys, function(key) length(unique(key)), 0)
-  shares <- distinct / distinct[["whole"]]
-  rounded <- continuous && (shares[["predictors"]] >= 0.5 || shares[["response"]] >= nearly_all)
-  distinct[["predictors"]] >= fewest_distinct && (shares[["predictors"]] >= nearly_all || rounded)
 }
 
 #' A model and its rows, with those that its search runs on

@@ -148,7 +148,7 @@ warn_of_uneven_weights <- function(model, rows) {
   }
   effective <- sum(weights)^2 / sum(weights^2)
   # A table of frequencies is uneven by nature, and has as many observations as it says.
-  is_table <- function() is_whole(total_weights(rows)) && !predictors_identify(row_keys(rows))
+  is_table <- function() is_whole(total_weights(rows)) && !are_copies(row_keys(rows))
   if (effective < least_share * length(weights) && !is_table()) {
     warn(
       "The weights span ",

@@ -43,7 +43,7 @@ worker, and otherwise as many as \code{\link[parallelly:availableCores]{parallel
 \value{
 A data frame that \link[=plot.nnmix_effects]{plots}, with the most important predictor of each
 part first. It has \code{term}, \code{part}, \code{class} (\code{NA} except for an expert), \code{estimate}, and its
-\code{std.error}, \code{conf.low} and \code{conf.high} over the held-out groups.
+\code{std.error}, \code{conf.low} and \code{conf.high} over the held-out groups or values.
 }
 \description{
 The importance of a predictor is the log-likelihood a row that held-out data lose when its values
@@ -63,8 +63,9 @@ stand in for each other share their importance.
 Every figure is a loss of the whole likelihood over all rows, so a small class has small ones. A
 predictor that is constant within groups is shuffled among the groups.
 
-Without \code{newdata}, the groups are dealt into folds, and each is scored by a refit without it.
-The refits keep the settings that were chosen, as in \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}.
+Without \code{newdata}, each fold is scored by a refit without it. The refits keep the settings that
+were chosen, as in \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}. What is held out is as in \code{\link[=select_mixture]{select_mixture()}}: whole
+groups or, if the fit has \code{fold_by}, each value's rows, given their groups' training rows.
 
 A plain network's squared error is taken as a Gaussian likelihood, with the spread of its
 residuals. Any other loss is used as it is.

@@ -55,3 +55,21 @@ test_that("importance takes a table of frequencies as its raw rows", {
   log_lik <- function(truth, said) truth * log(said) + (1 - truth) * log(1 - said)
   expect_close(found$estimate, mean(log_lik(p, p)) - mean(outer(p, p, log_lik)), 0.04)
 })
+
+test_that("networks and mixtures read a resample as copies, and a design's equal rows as ties", {
+  readings <- function(x, y, family = "gaussian") {
+    m <- open_mixture(linear_mixture(y ~ x, data.frame(x, y), 1, family = family))
+    by_network <- resampled_copies(matrix(x), matrix(y), seq_along(y))
+    c(!is.null(by_network), foldable_rows(m$model, m$rows)$reading == "copies")
+  }
+  withr::local_seed(1)
+  x <- rnorm(300)
+  y <- x + rnorm(300)
+  drawn <- sample(300, replace = TRUE)
+  expect_identical(readings(x[drawn], y[drawn]), c(TRUE, TRUE))
+  expect_identical(readings(round(x, 1)[drawn], y[drawn]), c(TRUE, TRUE))
+  expect_identical(readings(round(x, 2)[drawn], round(y, 1)[drawn]), c(TRUE, TRUE))
+  expect_identical(readings(x[drawn], 0 + (y > 0)[drawn], "binomial"), c(TRUE, TRUE))
+  expect_identical(readings(round(x, 1), rpois(300, 2), "poisson"), c(FALSE, FALSE))
+  expect_identical(readings(faithful$waiting, faithful$eruptions), c(FALSE, FALSE))
+})
