@@ -18,16 +18,17 @@ lead_training <- function(layout, options, crew, backend) {
   on.exit(unlock_checkpoint(backend))
   checkpoint <- open_checkpoint(
     backend,
-    list(recorded_fields(layout$data, "data"), layout$key),
-    list(training_record(job), options$sync_every)
+    list(layout$data, layout$key),
+    list(job$core, options$sync_every),
+    upgrade_checkpoint(backend, old_rounds, layout, options)
   )
-  file <- if (!is.null(checkpoint)) checkpoint_file(checkpoint, "last-round.rds")
+  file <- if (!is.null(checkpoint)) checkpoint_file(job, checkpoint, "last-round.rds")
   saved <- if (!is.null(file)) read_work(list(file))[[1]]
   if (isTRUE(saved$finished)) {
     return(saved$fit)
   }
   if (!is.null(saved)) {
-    job <- resumed_job(job, saved)
+    job <- resumed_job(job, saved, options)
   }
   chief <- new_chief(job, layout, options, file)
   on.exit(cpp_session_close(chief$handle), add = TRUE)
@@ -65,18 +66,20 @@ lead_training <- function(layout, options, crew, backend) {
 
 #' A job that goes on from a round that it saved, for the epochs and steps that are left
 #' @param job A list from `new_fit_job()`.
-#' @param saved A list from `save_round()`.
+#' @param saved A list from `save_round()`. Its fit says what is trained, and on which scales.
+#' @inheritParams lead_training
 #' @noRd
-resumed_job <- function(job, saved) {
+resumed_job <- function(job, saved, options) {
   fit <- saved$fit
   plan <- job$core$plan
   plan[c("epochs", "steps")] <- lapply(saved$left, function(left) if (is.finite(left)) left)
   for (name in names(job$callbacks)) {
     plan$callbacks[[name]]$state <- fit$state$callbacks[[name]]
   }
+  plan$weight_unit <- if (isTRUE(fit$relative_weights)) plan$weight_unit
+  job$core$specification <- network_specification(fit, options = options)
   job$core[c("plan", "state")] <- list(plan, starting_state(fit, NULL))
-  job$fit <- fit
-  job
+  replace(job, c("fit", "shapes"), list(fit, lapply(fit$weights, dim)))
 }
 
 #' @inheritParams lead_training

@@ -68,7 +68,6 @@ fit_distributed <- function(
   options$sync_every <- check_count(sync_every)
   options$callbacks <- c(options$callbacks, epoch_progress(options, environment()))
   backend <- new_backend(workers, checkpoint, timeout)
-  options$format_1 <- resumes_format_1(backend)
   if (!is.null(seed) || is.null(object$state$random)) {
     seed <- call_seed(seed, backend)
   }

@@ -14,42 +14,43 @@ are_files <- function(value) {
 #' @param crew A list from `open_crew()`.
 #' @return A list: the chief's `job` and `data`, the shards' `sizes`, a `key` that tells one set of
 #'   shards from another, whether nnmix `dealt` them, and `source(j)`, which gives a shard's
-#'   `data` and `rows`, or its `file`.
+#'   `data` and `rows`, or its `file`. Without files, `deal(job)` gives the shards' rows for a job.
 #' @noRd
 row_layout <- function(object, data, shards, options, seed) {
   data$shards <- if (is.list(shards)) shards
   job <- new_fit_job(object, data, options, seed)
   encoded <- fit_job_data(list(job), data, options)$data
-  rows <- job$core$plan[["rows"]] %||% seq_len(NROW(data$x))
   dealt <- !is.list(shards) || length(shards) == 0
-  if (!dealt) {
-    shards <- lapply(seq_along(shards), function(j) {
-      own <- job_rows(shards[[j]], j, data, "shards")
-      own[own %in% rows]
-    })
-  } else {
+  deal <- function(job) {
+    rows <- job$core$plan[["rows"]] %||% seq_len(NROW(data$x))
+    if (!dealt) {
+      given <- lapply(seq_along(shards), function(j) job_rows(shards[[j]], j, data, "shards"))
+      return(lapply(given, function(own) own[own %in% rows]))
+    }
     count <- length(rows)
     turns <- if (options$shuffle) draw_uniform(count, job$fit$seed, "shards") else seq_len(count)
-    shards <- unname(split(rows, deal_folds(turns, check_count(shards))))
+    unname(split(rows, deal_folds(turns, check_count(shards))))
   }
-  if (any(lengths(shards) == 0)) {
-    abort("Shard ", which(lengths(shards) == 0)[1], " has no rows to train on.")
+  rows <- deal(job)
+  if (any(lengths(rows) == 0)) {
+    abort("Shard ", which(lengths(rows) == 0)[1], " has no rows to train on.")
   }
   parts <- encoded[c("x", "y", "weights")]
   source <- function(j) {
     if (inherits(parts$x, "nnmix_mapped")) {
-      return(list(data = parts, rows = shards[[j]]))
+      return(list(data = parts, rows = rows[[j]]))
     }
     # Predictors that will be scaled need all their digits.
     single <- job$fit$precision == "single" && is.null(job$fit[["scaling"]])
-    list(data = Map(packed_rows, parts, shards[j], c(if (single) 4 else 8, 8, 8)))
+    list(data = Map(packed_rows, parts, rows[j], c(if (single) 4 else 8, 8, 8)))
   }
   list(
     job = job,
     data = encoded,
     dealt = dealt,
-    sizes = lengths(shards),
-    key = cpp_fingerprint(shards),
+    sizes = lengths(rows),
+    key = cpp_fingerprint(rows),
+    deal = deal,
     source = source
   )
 }

@@ -1,6 +1,6 @@
 # A sealed file is an uncompressed RDS file, then a tag and a checksum. readRDS() trusts what it
 # parses, and one wrong bit can crash it, so the checksum is verified first. It stops before the
-# seal, which lets an older nnmix read a manifest and refuse its version.
+# seal, which lets any nnmix read a manifest and refuse a later version.
 seal_tag <- charToRaw("NNMIXMD5")
 seal_bytes <- length(seal_tag) + 32
 

@@ -11,7 +11,6 @@ leaves_choice <- function(object, options) {
     !template$linear &&
     is.null(object$optimizer) &&
     options$open &&
-    !options$format_1 &&
     any(vapply(template[c("hidden", "activation", "penalty")], is.null, NA))
 }
 

@@ -12,7 +12,7 @@ cluster_folds <- function(data, rows, folds, seed) {
   if (!is.null(data$group)) {
     return(NULL)
   }
-  copies <- row_copies(data, rows, list(format_1 = FALSE))
+  copies <- row_copies(data, rows)
   data$group <- predictor_clusters(data$frame, rows[!duplicated(copies)])
   if (!is.null(data$group)) {
     fold <- network_folds(data, rows, folds, seed)

@@ -8,7 +8,7 @@
 #' @return An integer vector like `rows`, whose attribute `distinct` counts the rows or units.
 #' @noRd
 network_folds <- function(data, rows, folds, seed) {
-  unit <- row_copies(data, rows, list(format_1 = FALSE))
+  unit <- row_copies(data, rows)
   first <- rows[!duplicated(unit)]
   labels <- labels_of(data$y)
   strata <- if (!is.null(labels)) label_codes(data$y[first], labels, "y")

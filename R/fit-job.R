@@ -1,8 +1,7 @@
 #' Check the arguments that say how to train
 #' @inheritParams fit.nnmix_network
 #' @param caller A string: the user's function.
-#' @return A list. Its flag `open` says that the user has left the way of training to nnmix. Its
-#'   flag `format_1` is for a caller to set from `resumes_format_1()`.
+#' @return A list. Its flag `open` says that the user has left the way of training to nnmix.
 #' @noRd
 training_options <- function(
   caller,
@@ -50,7 +49,6 @@ training_options <- function(
     engine = place$engine,
     device = place$device,
     na_action = na.action,
-    format_1 = FALSE,
     open = split == 0 &&
       length(c(epochs, steps, batch_size, callbacks)) == 0 &&
       is.null(validation_data),
@@ -69,11 +67,9 @@ bind_network <- function(object, data, rows, options) {
   if (is.null(data$y)) {
     abort("`y` is missing: give the response.")
   }
-  through_origin <- is.null(object$blueprint) &&
-    !options$format_1 &&
-    drops_intercept(data$blueprint)
+  through_origin <- is.null(object$blueprint) && drops_intercept(data$blueprint)
   if (!is.null(object$template)) {
-    object$relative_weights <- if (!options$format_1 && takes_relative_weights(object)) TRUE
+    object$relative_weights <- if (takes_relative_weights(object)) TRUE
     mini_batch <- !is.null(options$batch_size)
     object <- complete_template(object, data$x, data$y, length(rows), mini_batch, through_origin)
   }
@@ -149,7 +145,7 @@ new_fit_job <- function(object, data, options, seed, rows = NULL, number = NULL)
     own,
     options$validation_split,
     object$split_seed,
-    row_copies(data, own, options),
+    row_copies(data, own),
     held_out_noun(data)
   )
   object <- bind_network(object, data, parts$rows, options)

@@ -56,16 +56,30 @@ fit_many <- function(
 ) {
   options <- options_by_job("fit_many", epochs, batch_size, ...)
   backend <- new_backend(workers, checkpoint, timeout)
-  options <- lapply(options, replace, "format_1", resumes_format_1(backend))
   networks <- check_networks(networks)
   if (length(networks) == 0) {
     return(list())
   }
   count <- count_jobs(networks, rows, seed, epochs, batch_size)
-  data <- shared_training_data(networks, options, x, y, formula, data)
+  read <- function(options) shared_training_data(networks, options, x, y, formula, data)
+  training <- read(options)
   labels <- if (length(networks) == count) names(networks) %||% names(rows) else names(rows)
-  rows <- lapply(seq_along(rows), function(i) job_rows(rows[[i]], i, data))
+  rows <- lapply(seq_along(rows), function(i) job_rows(rows[[i]], i, training))
   seeds <- job_seeds(networks, seed, count, backend)
+  set_up <- function(options, data = read(options)) {
+    fit_job_data(many_jobs(networks, data, options, seeds, rows, count), data, options[[1]])
+  }
+  checked <- set_up(options, training)
+  earlier <- upgrade_checkpoint(backend, old_many, checked, options, rows, set_up)
+  stats::setNames(run_fit_jobs(checked, training, options[[1]], backend, earlier), labels)
+}
+
+#' The jobs of `fit_many()`, with an error in the place of one that cannot be set up
+#' @param networks,options,seeds,rows Lists, each as `job_entry()` takes them.
+#' @param data A list from `training_data()`.
+#' @param count An integer: the number of jobs.
+#' @noRd
+many_jobs <- function(networks, data, options, seeds, rows, count) {
   new_job <- function(i) {
     own <- function(values) job_entry(values, i)
     tryCatch(
@@ -82,8 +96,7 @@ fit_many <- function(
       if (restarts) reseeded_job(first, seeds[[i]], i) else new_job(i)
     })
   })
-  jobs <- c(list(first), others)
-  stats::setNames(run_fit_jobs(jobs, data, options[[1]], backend), labels)
+  c(list(first), others)
 }
 
 #' One job's entry of an argument
@@ -200,21 +213,19 @@ job_seeds <- function(networks, seed, count, backend) {
 }
 
 #' Run the jobs that could be set up, and make fits of their results
-#' @param jobs A list of jobs and errors.
+#' @param checked A list from `fit_job_data()`.
 #' @param data A list from `training_data()`.
 #' @param options A list from `training_options()`.
-#' @param backend An environment from `new_backend()`.
+#' @inheritParams with_runner
 #' @noRd
-run_fit_jobs <- function(jobs, data, options, backend) {
-  checked <- fit_job_data(jobs, data, options)
-  fits <- checked$jobs
+run_fit_jobs <- function(checked, data, options, backend, earlier) {
+  fits <- earlier$jobs %||% checked$jobs
   ready <- !vapply(fits, inherits, NA, "error")
   weights <- sum(vapply(fits[ready], function(job) sum(vapply(job$shapes, prod, 0)), 0))
   check_memory(32 * weights, paste(counted(sum(ready), "fit"), "with", counted(weights, "weight")))
-  settings <- call_record(fits[ready], options)
-  fits[ready] <- with_runner(backend, "fits", checked$data, settings, function(run) {
-    train_networks(fits[ready], data, run)
-  })
+  settings <- call_record(checked$jobs[ready], options)
+  train <- function(run) train_networks(fits[ready], data, run)
+  fits[ready] <- with_runner(backend, "fits", checked$data, settings, train, earlier)
   failed <- which(vapply(fits, inherits, NA, "error"))
   if (length(failed) > 0) {
     warn(
@@ -237,7 +248,7 @@ run_fit_jobs <- function(jobs, data, options, backend) {
 #' @noRd
 call_record <- function(jobs, options) {
   list(
-    lapply(jobs, function(job) c(training_record(job), job$open$template)),
+    lapply(jobs, function(job) list(job$core, job$open$template)),
     lapply(options$callbacks, function(part) deparse(part$action, control = NULL))
   )
 }

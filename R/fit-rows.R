@@ -33,12 +33,9 @@ split_rows <- function(rows, split, seed, unit, what) {
 #' @param rows An integer vector: the job's rows, validation included.
 #' @return An integer vector like `rows`, from `value_ids()`, in which such rows share a number.
 #' @noRd
-row_copies <- function(data, rows, options) {
+row_copies <- function(data, rows) {
   if (!is.null(data$group)) {
     return(value_ids(data$group[rows]))
-  }
-  if (options$format_1) {
-    return(seq_along(rows))
   }
   # A response that is missing or too short gets its message later.
   found <- if (NROW(data$y) == NROW(data$x)) {

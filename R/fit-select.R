@@ -68,7 +68,9 @@ select_network <- function(
       abort("The data have too few ", what, " for ", folds, " `folds`.")
     }
     settings <- c(call_record(whole, options[[1]]), list(folds))
-    with_runner(backend, "fits", shared, settings, function(run) {
+    checked <- list(jobs = whole, data = shared)
+    earlier <- upgrade_checkpoint(backend, old_networks, checked, options[[1]], folds)
+    with_runner(backend, "fits", shared, settings, earlier = earlier, function(run) {
       table <- race_networks(job_of, length(networks), data, as.vector(fold), run)
       chosen <- which(table$chosen)
       best <- train_networks(whole[chosen], data, run)[[1]]

@@ -1,5 +1,16 @@
 # A mixture's search (see workers-stages.R) has a fixed `plan`, from `new_plan()`, and `progress`.
 
+#' Run jobs on a mixture's data
+#' @inheritParams with_runner
+#' @param setup A list from `with_searched_rows()`.
+#' @noRd
+with_mixture_runner <- function(backend, setup, settings, use) {
+  data <- mixture_job_data(setup$model, setup$searched$rows %||% setup$rows)
+  earlier <- upgrade_checkpoint(backend, old_mixtures, mixture_job_data(setup$model, setup$rows))
+  settings <- list(settings, setup$model)
+  with_runner(backend, "mixtures", data, settings, use, earlier, list(data, setup$rows))
+}
+
 #' Find the mixture of each plan
 #' @param plans A list from `new_plan()`.
 #' @param run A function from `with_runner()`.

@@ -1,6 +1,6 @@
 # A checkpoint folder holds a manifest, which says whose it is, and a file for each finished piece
 # of work. docs/formats.md has the layout.
-checkpoint_format <- 2L
+checkpoint_format <- 3L
 
 #' @param folder A string.
 #' @noRd
@@ -14,12 +14,12 @@ read_manifest <- function(folder) {
     return(NULL)
   }
   path <- manifest_path(folder)
-  manifest <- read_sealed(path, "", or_unsealed = TRUE)
+  manifest <- read_sealed(path, "") %||% unsealed_manifest(path)
   version <- manifest[["format_version"]]
   if (is_number(version) && version > checkpoint_format) {
     abort("The checkpoint in ", folder, " is from a newer nnmix. Update nnmix.")
   }
-  if (is_number(version) && (version == 1 || !is.null(stored_checksum(path)))) manifest
+  if (is_number(version)) manifest
 }
 
 #' A call's seed. Without one, a call that resumes takes the seed that it drew the first time.
@@ -31,11 +31,6 @@ call_seed <- function(seed, backend) {
   backend$seed <- if (is.null(seed)) read_manifest(backend$folder)$seed %||% drawn else drawn
   backend$seed
 }
-
-#' Whether a call resumes a folder in format 1, whose jobs must be made as they were then
-#' @param backend An environment from `new_backend()`.
-#' @noRd
-resumes_format_1 <- function(backend) isTRUE(read_manifest(backend$folder)$format_version == 1)
 
 #' Keep other processes out of a call's checkpoint folder, until `unlock_checkpoint()`
 #' @param backend An environment from `new_backend()`.
@@ -66,21 +61,21 @@ unlock_checkpoint <- function(backend) {
 #'
 #' The caller holds `lock_checkpoint()`.
 #' @param backend An environment from `new_backend()`.
-#' @param data,settings Any values: the records of the call's data, and of all else about it.
-#' @return A list: the `folder`, its `format`, and the `owner` that its files are sealed for. `NULL`
-#'   if the call has no folder.
+#' @param data,settings Any values: the call's data, and all else about it.
+#' @param earlier A list from `upgrade_checkpoint()`, or `NULL`.
+#' @return A list: the `folder`, the `owner` that its files are sealed for, and `earlier`. `NULL` if
+#'   the call has no folder.
 #' @noRd
-open_checkpoint <- function(backend, data, settings) {
+open_checkpoint <- function(backend, data, settings, earlier) {
   folder <- backend$folder
   if (is.null(folder)) {
     return(NULL)
   }
   saved <- read_manifest(folder)
-  format <- saved$format_version %||% checkpoint_format
   own <- list(
-    format_version = format,
-    data = record_fingerprint(without_paths(data), format),
-    settings = record_fingerprint(settings, format),
+    format_version = checkpoint_format,
+    data = record_fingerprint(without_paths(data)),
+    settings = record_fingerprint(settings),
     seed = backend$seed,
     build = build_signature()
   )
@@ -95,9 +90,9 @@ open_checkpoint <- function(backend, data, settings) {
     }
     save_sealed(own, manifest_path(folder), "")
   } else {
-    check_same_call(saved, own, folder)
+    check_same_call(saved, replace(own, names(earlier$fingerprints), earlier$fingerprints), folder)
   }
-  list(folder = normalizePath(folder), format = format, owner = paste(own$data, own$settings))
+  list(folder = normalizePath(folder), owner = paste(own$data, own$settings), earlier = earlier)
 }
 
 #' Refuse another call's folder, and warn of one that another build began
@@ -117,7 +112,7 @@ check_same_call <- function(saved, own, folder) {
       )
     }
   }
-  if (!identical(saved$build, own$build)) {
+  if (!identical(saved[c("format_version", "build")], own[c("format_version", "build")])) {
     warn(
       "The checkpoint in ",
       folder,
@@ -125,31 +120,26 @@ check_same_call <- function(saved, own, folder) {
       saved$build$version,
       " on the ",
       saved$build$arithmetic,
-      " kernels. It is resumed, but the result may differ from that of an ",
-      "uninterrupted run."
+      " kernels. Its finished jobs are used wherever they are still asked for. The rest run under ",
+      "this version's rules, so the result may differ from that of an uninterrupted run."
     )
   }
 }
 
-#' Where one piece of work is kept. It is a plain value, so a worker can save its own result.
+#' Where a job's work is kept. It is a plain value, so a worker can save its own result.
+#' @param job A list: a job of the runner.
 #' @param checkpoint A list from `open_checkpoint()`.
-#' @param name A string: the file's name.
+#' @param name A string: the file's name. By default the job and its call make it, so that the file
+#'   can only ever stand in for that job.
 #' @noRd
-checkpoint_file <- function(checkpoint, name) {
+checkpoint_file <- function(job, checkpoint, name = NULL) {
+  record <- list(checkpoint$owner, job$core, job[["number"]])
+  name <- name %||% paste0("job-", record_fingerprint(record), ".rds")
   list(
     path = file.path(checkpoint$folder, name),
     owner = paste(checkpoint$owner, name),
-    format = checkpoint$format
+    earlier = if (!is.null(checkpoint$earlier)) checkpoint$earlier$file(job)
   )
-}
-
-#' A job's file is named by its record, so it can only ever stand in for that job
-#' @param record Any value: what decides the job's result, given the data.
-#' @inheritParams checkpoint_file
-#' @noRd
-job_file <- function(record, checkpoint) {
-  name <- paste0("job-", record_fingerprint(record, checkpoint$format), ".rds")
-  checkpoint_file(checkpoint, name)
 }
 
 #' @param work A list: a job's result, or a round.
@@ -162,9 +152,12 @@ save_work <- function(work, file) save_sealed(work, file$path, file$owner)
 #' @return A list, with `NULL` for the work that must be done.
 #' @noRd
 read_work <- function(files) {
-  work <- lapply(files, function(file) read_sealed(file$path, file$owner, file$format == 1))
-  paths <- vapply(files, `[[`, "", "path")
-  damaged <- unique(paths[vapply(work, is.null, NA) & file.exists(paths)])
+  work <- lapply(files, function(file) {
+    read_sealed(file$path, file$owner) %||% read_earlier(file$earlier)
+  })
+  lacking <- files[vapply(work, is.null, NA)]
+  paths <- unlist(lapply(lacking, function(file) c(file$path, file$earlier$path)))
+  damaged <- Filter(file.exists, unique(paths))
   if (length(damaged) > 0) {
     warn(
       "The checkpoint in ",

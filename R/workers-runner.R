@@ -11,23 +11,18 @@
 #' @param data A list: what all the jobs read.
 #' @param settings A list: what else makes this call the same call, for a checkpoint.
 #' @param use A function.
-#' @param records A list that says how a checkpoint knows the call: `data`, a value that identifies
-#'   the data; `job(job)`, a value that identifies a job; and `upgrade(result, job)`, which gives a
-#'   stored result in today's layout, or `NULL` to have the job run again. It is evaluated only if
-#'   there is a checkpoint.
+#' @param earlier A list from `upgrade_checkpoint()`, or `NULL`.
+#' @param known_by Any value: what a checkpoint knows the data by. It holds `data`.
 #' @noRd
-with_runner <- function(backend, task, data, settings, use, records = fit_records(data)) {
+with_runner <- function(backend, task, data, settings, use, earlier = NULL, known_by = data) {
   lock_checkpoint(backend)
   on.exit(unlock_checkpoint(backend))
-  checkpoint <- open_checkpoint(backend, records$data, settings)
+  checkpoint <- open_checkpoint(backend, known_by, settings, earlier)
   on.exit(if (backend$kind == "cluster") release_cluster(backend), add = TRUE)
   team <- NULL
   run <- function(jobs, label) {
-    files <- if (!is.null(checkpoint)) lapply(lapply(jobs, records$job), job_file, checkpoint)
+    files <- if (!is.null(checkpoint)) lapply(jobs, checkpoint_file, checkpoint)
     results <- if (is.null(files)) vector("list", length(jobs)) else read_work(files)
-    for (job in which(!vapply(results, is.null, NA))) {
-      results[job] <- list(records$upgrade(results[[job]], jobs[[job]]))
-    }
     waiting <- which(vapply(results, is.null, NA))
     advance <- progress_bar(label, length(waiting), environment())
     deliver <- function(position, result) {
@@ -61,11 +56,9 @@ with_runner <- function(backend, task, data, settings, use, records = fit_record
 #' @noRd
 build_signature <- function() {
   kernels <- if (native(cpp_kernels())[[1]] == "portable") "portable" else "AVX2 or AVX-512"
-  platform <- paste(Sys.info()[["sysname"]], R.version$arch)
   list(
     version = unname(getNamespaceVersion("nnmix")),
-    # Released checkpoints name no platform, and are from this one.
-    arithmetic = if (platform == "Linux x86_64") kernels else paste0(kernels, " (", platform, ")")
+    arithmetic = paste0(kernels, " (", Sys.info()[["sysname"]], " ", R.version$arch, ")")
   )
 }
 

@@ -80,8 +80,8 @@ test_that("a newer checkpoint is refused, and an older nnmix can read this one's
   folder <- withr::local_tempdir()
   counted_fits(folder)
   manifest <- readRDS(manifest_path(folder))
-  expect_identical(manifest$format_version, 2L)
-  save_sealed(replace(manifest, "format_version", 3L), manifest_path(folder), "")
+  expect_identical(manifest$format_version, 3L)
+  save_sealed(replace(manifest, "format_version", 4L), manifest_path(folder), "")
   expect_refusal(stop(counted_fits(folder)$value), "newer nnmix")
 })
 
@@ -101,45 +101,10 @@ test_that("a foreach worker's own files are sealed", {
   options <- training_options("fit", epochs = 1)
   job <- new_fit_job(net_mlp(2), data, options, 1L)
   request <- list(task = "fits", data = fit_job_data(list(job), data, options)$data)
-  checkpoint <- list(folder = folder, format = 2L, owner = "call")
-  files <- list(job_file(training_record(job), checkpoint))
+  checkpoint <- list(folder = folder, owner = "call")
+  files <- list(checkpoint_file(job, checkpoint))
   reply <- foreach_work(request, list(positions = 1, jobs = list(job), files = files))
   expect_identical(read_work(files), reply$results)
-})
-
-test_that("a fit's record holds every field that the core reads, and no other", {
-  data <- training_data(mpg ~ wt, mtcars, NULL, NULL, mtcars$cyl, NULL)
-  options <- training_options("fit", validation_split = 0.2, callbacks = callback_early_stopping())
-  started <- fit(net_mlp(2), mpg ~ wt, mtcars, batch_size = 8, epochs = 1, seed = 1)
-  job <- new_fit_job(started, data, options, NULL)
-  expect_identical(training_record(job), job$core)
-  encoded <- fit_job_data(list(job), data, options)$data
-  expect_identical(fit_records(c(encoded, note = 1))$data, encoded)
-  noted <- job
-  noted$core$plan$note <- noted$core$note <- "internal"
-  expect_identical(training_record(noted), training_record(job))
-})
-
-test_that("a caller's records name the files, and upgrade what is read", {
-  folder <- withr::local_tempdir()
-  data <- training_data(matrix(1:8 / 8), (1:8)^2, NULL, NULL, NULL, NULL)
-  options <- training_options("fit", epochs = 1)
-  job <- new_fit_job(net_mlp(2), data, options, 1L, number = 7L)
-  run <- function(upgrade) {
-    with_runner(
-      new_backend(1, folder),
-      "fits",
-      fit_job_data(list(job), data, options)$data,
-      list(),
-      function(run) run(list(job), "Fitting")[[1]],
-      list(data = "rows", job = function(job) job$number, upgrade = upgrade)
-    )
-  }
-  note <- function(result, job) c(result, upgraded = job$number)
-  fresh <- run(note)
-  expect_identical(basename(job_files(folder)), paste0("job-", cpp_fingerprint(7L), ".rds"))
-  expect_identical(run(note), c(fresh, upgraded = 7L))
-  expect_identical(run(function(result, job) NULL), fresh)
 })
 
 test_that("functions and calls in a record are known by their code and local values", {
@@ -147,12 +112,11 @@ test_that("functions and calls in a record are known by their code and local val
     twice <- function(y, times) if (times > 0) twice(y, times - 1) else y * level
     function(y) twice(y, 2)
   }
-  print_of <- function(value, format = 2) record_fingerprint(list(a = list(value, NULL)), format)
+  print_of <- function(value) record_fingerprint(list(a = list(value, NULL)))
   values <- list(pinball(0.1), pinball(0.9), function(y) y, sum, max, quote(a + b), quote(a - b))
   expect_length(unique(lapply(values, print_of)), length(values))
   expect_identical(print_of(pinball(0.1)), print_of(values[[1]]))
-  expect_identical(print_of(values[[1]], 1), print_of(values[[3]], 1))
-  expect_identical(print_of(iris), print_of(iris, 1))
+  expect_identical(record_fingerprint(iris), cpp_fingerprint(iris))
 })
 
 test_that("networks are written in today's format, whichever they were read in", {

@@ -135,25 +135,32 @@ test_that("a half-finished checkpoint in format 1 keeps its files, and checks th
   expect_identical(second$value, first$value)
 })
 
-test_that("a checkpoint in format 1 is finished under the rules that began it", {
+test_that("format 1's finished jobs are used whole, and the rest run under today's rules", {
   folder <- withr::local_tempdir()
   file.copy(list.files(stored("resamples"), full.names = TRUE), folder)
-  resumed <- caught(fit_many(
-    list(net_mlp(2), net_linear(), net_mlp(2), net_linear()),
-    dist ~ speed - 1,
-    cars,
-    rows = lapply(1:4, function(first) c(first:40, 1:20)),
-    sample_weight = 1:50 / 500,
-    validation_split = 0.2,
-    callbacks = callback_early_stopping(),
-    steps = 5,
-    seed = 1,
-    workers = 1,
-    checkpoint = folder
-  ))
-  expect_match(resumed$warnings, "begun by nnmix version 0.2.1")
-  expect_close(lapply(resumed$value, predict, cars), readRDS(stored("resamples.rds")), 1e-2)
+  train <- function(...) {
+    caught(fit_many(
+      list(net_mlp(2), net_linear(), net_mlp(2), net_linear()),
+      dist ~ speed - 1,
+      cars,
+      rows = lapply(1:4, function(first) c(first:40, 1:20)),
+      sample_weight = 1:50 / 500,
+      validation_split = 0.2,
+      callbacks = callback_early_stopping(),
+      steps = 5,
+      seed = 1,
+      workers = 1,
+      ...
+    ))
+  }
+  resumed <- train(checkpoint = folder)
+  expect_match(resumed$warnings, "version 0.2.1.*this version's rules", all = FALSE)
+  finished <- 1:2
+  predictions <- lapply(resumed$value[finished], predict, cars)
+  expect_close(predictions, readRDS(stored("resamples.rds"))[finished], 1e-4)
+  expect_identical(resumed$value[-finished], train()$value[-finished])
   expect_length(list.files(folder, "^job"), 4)
+  expect_identical(train(checkpoint = folder), resumed)
 })
 
 test_that("mixtures in format 2 forecast, print and refit as they did", {

@@ -155,7 +155,7 @@ test_that("the package trains on a processor without AVX", {
 
 test_that("a worker on another kind of processor is warned of, whatever its kernels are called", {
   withr::local_envvar(NNMIX_KERNELS = "portable")
-  usual <- list(version = build_signature()$version, arithmetic = "portable")
-  seen <- caught(check_worker_build(usual, "Node 1", new_backend(1)))$warnings
-  expect_length(seen, as.integer(!grepl("^x86_64.*linux", R.version$platform)))
+  other <- list(version = build_signature()$version, arithmetic = "portable (Plan9 riscv64)")
+  expect_warning(check_worker_build(other, "Node 1", new_backend(1)), "differ by rounding")
+  expect_silent(check_worker_build(build_signature(), "Node 1", new_backend(1)))
 })

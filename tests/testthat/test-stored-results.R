@@ -39,6 +39,8 @@ for_each_stored("analyses", function(case, tables) {
   expect_no_error(plot(case$object))
 })
 
+# These calls still ask for the very jobs that their folders hold. A change to a job, a model or the
+# search ends that. The newest format's file is then written again, if it has not been released.
 for_each_stored("checkpoints", function(case, tables) {
   folder <- withr::local_tempdir()
   paths <- file.path(folder, names(case$files))
