@@ -1,5 +1,5 @@
 # Writes stored results with whichever nnmix is installed, for the tests of later releases to open.
-# Usage: Rscript tools/write-fixtures.R <folder> [kinds] [analyses] [checkpoints]
+# Usage: Rscript tools/write-fixtures.R <folder> [fits] [kinds] [analyses] [checkpoints]
 # A file that exists is left alone: the fixtures of a released format are never rewritten.
 library(nnmix)
 
@@ -49,6 +49,12 @@ networks <- function(formula, ...) {
   )
   eval(as.call(c(as.list(call), usual[setdiff(names(usual), names(call))])))
 }
+
+fit_calls <- alist(
+  linear = fit(net_linear(), y ~ x - 1, panel, sample_weight = panel$time, seed = 1),
+  units = fit(net_mlp(2), label ~ x | id, panel, seed = 1),
+  family = fit(compile(net_mlp(2), loss = poisson()), events ~ x, panel, epochs = 2, seed = 1)
+)
 
 kind_calls <- list(
   gaussian = linear(y ~ x),
@@ -150,11 +156,17 @@ answers <- function(object, ...) {
   })
 }
 
+describe_fit <- function(call) {
+  object <- run(call)
+  list(object = object, answers = answers(object, quote(predict(object, panel[1:8, ]))))
+}
+
 describe_mixture <- function(call) {
   m <- run(call)
-  stopifnot(m$k == call$k, is.null(m$choices[[1]]$body) == (call$data != "fan"))
+  own <- nnmix:::open_mixture(m)
+  stopifnot(m$k == call$k, is.null(own$choices[[1]]$body) == (call$data != "fan"))
   rows <- bquote(.(call$data)[1:8, ])
-  tied <- m$structure$fixed_effects || m$structure$random > 0 || m$structure$serial
+  tied <- own$structure$fixed_effects || own$structure$random > 0 || own$structure$serial
   forecast <- function(type) {
     if (tied) {
       bquote(predict(object, panel[c(4, 8), ], .(type), given = panel[c(1:3, 5:7), ]))
@@ -206,6 +218,7 @@ describe_checkpoint <- function(call) {
 `%||%` <- function(value, otherwise) if (is.null(value)) otherwise else value
 
 writers <- list(
+  fits = function() lapply(fit_calls, describe_fit),
   kinds = function() lapply(kind_calls, describe_mixture),
   analyses = function() lapply(analysis_calls, describe_analysis),
   checkpoints = function() lapply(checkpoint_calls, describe_checkpoint)

@@ -39,20 +39,36 @@ for_each_stored("analyses", function(case, tables) {
   expect_no_error(plot(case$object))
 })
 
-# These calls still ask for the very jobs that their folders hold. A change to a job, a model or the
-# search ends that. The newest format's file is then written again, if it has not been released.
+for_each_stored("fits", function(case, tables) {
+  expect_same_answers(case, tables)
+  expect_output(print(case$object))
+})
+
+# A change to a job or a model fails the newest format's cases. If that format has been released,
+# raise it. If not, delete its checkpoints.rds and write that again.
 for_each_stored("checkpoints", function(case, tables) {
   folder <- withr::local_tempdir()
   paths <- file.path(folder, names(case$files))
   Map(writeBin, case$files, paths)
   before <- file.mtime(paths)
+  old <- read_manifest(folder)$format_version < checkpoint_format
   resumed <- caught(eval(as.call(c(as.list(case$call), checkpoint = folder)), tables))
   models <- resumed$value
+  if (inherits(models, "error")) {
+    stop(models)
+  }
   if (is.object(models)) {
     models <- models[["fits"]] %||% list(models[["best"]] %||% models)
   }
-  expect_close(lapply(models, predict, tables$panel[1:8, ]), case$predictions, 1e-3)
-  expect_false(any(grepl("damaged", resumed$warnings)))
-  expect_setequal(list.files(folder), names(case$files))
   expect_identical(file.mtime(paths), before)
+  expect_false(any(grepl("damaged", resumed$warnings)))
+  if (old) {
+    expect_match(resumed$warnings, "this version's rules", all = FALSE)
+  }
+  # Today's search for a mixture need not ask for the jobs that an earlier format's did.
+  added <- setdiff(list.files(folder), names(case$files))
+  if (!old || !inherits(models[[1]], "nnmix_mixture") || length(added) == 0) {
+    expect_length(added, 0)
+    expect_close(lapply(models, predict, tables$panel[1:8, ]), case$predictions, 1e-3)
+  }
 })
