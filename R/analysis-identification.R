@@ -161,6 +161,5 @@ identified_parameters <- function(mixture, rows) {
   point <- present$map %*% (2 * draw_uniform(ncol(present$map), 1L, "starts") - 1)
   mixture <- with_parameters(mixture, drop(point))
   rows$y <- draw_outcomes(mixture, rows, 1L)[[1]]
-  scores <- score_function(mixture, linear_blocks(mixture), rows)
-  numerical_rank(sum_by_group(scores$at(scores$point), slot_index(rows)))
+  numerical_rank(unit_scores(mixture, parameter_layout(mixture), rows))
 }

@@ -18,26 +18,20 @@ tidy.nnmix_mixture <- function(
   family <- family_of(x)
   variances <- variance_table(x)[-1]
   classes <- cbind(class_table(x), variances)
-  for (term in setdiff(names(classes), c("class", "rows", "expert"))) {
-    table <- rbind(
-      table,
-      data.frame(
-        part = if (term == "share") {
-          "share"
-        } else if (term %in% names(variances)) {
-          "variance"
-        } else if (term %in% c(names(family$spread), family$shape)) {
-          "spread"
-        } else {
-          "constant"
-        },
-        class = classes$class,
-        term = term,
-        estimate = classes[[term]],
-        std.error = NA_real_
-      )
+  terms <- setdiff(names(classes), c("class", "rows", "expert"))
+  parts <- ifelse(terms %in% c(names(family$spread), family$shape), "spread", "constant")
+  parts[terms %in% names(variances)] <- "variance"
+  parts[terms == "share"] <- "share"
+  table <- rbind(
+    table,
+    data.frame(
+      part = rep(parts, each = x$k),
+      class = classes$class,
+      term = rep(terms, each = x$k),
+      estimate = unlist(classes[terms], use.names = FALSE),
+      std.error = NA_real_
     )
-  }
+  )
   table$statistic <- table$estimate / table$std.error
   table$p.value <- 2 * stats::pnorm(-abs(table$statistic))
   if (check_flag(conf.int)) {

@@ -8,9 +8,15 @@
 #' @param rows A list of rows.
 #' @param past A list of rows with responses, of the same groups or others. Or `NULL`.
 #' @param means_only A flag: whether only the means will be read.
+#' @param parts A list from `class_parts()`.
 #' @noRd
-forecast_rows <- function(mixture, rows, past = NULL, means_only = FALSE) {
-  parts <- class_parts(mixture, rows)
+forecast_rows <- function(
+  mixture,
+  rows,
+  past = NULL,
+  means_only = FALSE,
+  parts = class_parts(mixture, rows)
+) {
   simple <- is_plain(mixture$structure) || means_only && mean_is_plain(mixture, past)
   if (simple || NROW(rows$x) == 0) {
     return(plain_forecast(parts))

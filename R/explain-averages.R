@@ -6,40 +6,8 @@
 # Rows are changed and predicted about this many numbers at a time, which bounds the memory.
 block_cells <- 1e6
 
-#' A subject with whatever measure of uncertainty is to be had
-#' @param subject A list from `new_subject()`.
-#' @param robust A flag: whether the delta method clusters by group.
-#' @noRd
-with_delta_method <- function(subject, robust = FALSE) {
-  m <- subject$model
-  possible <- has_information(m) && is.null(subject$refits)
-  if (check_flag(robust) && !possible) {
-    abort("`robust` is for the delta method of linear experts. A bootstrap resamples whole groups.")
-  }
-  if (possible && (robust || !is.null(m[["rows"]]))) {
-    subject$covariance <- parameter_covariance(m, robust)[c("matrix", "flat", "blocks")]
-    subject$centres <- lapply(subject$covariance$blocks, level_centre, m)
-  }
-  subject
-}
-
-#' Under fixed effects a class's level follows its slopes, so its curve pivots about its rows' mean
-#' @param block A list: one of `linear_blocks()`.
-#' @param m A mixture.
-#' @return That mean of the block's design, or `NULL`.
-#' @noRd
-level_centre <- function(block, m) {
-  if (!m$structure$fixed_effects || !isTRUE(block$line == 1)) {
-    return(NULL)
-  }
-  classified <- classify_groups(m, m$rows)
-  posterior <- classified$posterior[classified$index, block_classes(block, m), drop = FALSE]
-  weights <- rowSums(posterior) * total_weights(m$rows)
-  colSums(block_design(block, m$rows) * weights) / sum(weights)
-}
-
 #' Sum a subject's means over changed rows
-#' @inheritParams with_delta_method
+#' @param subject A list from `new_subject()`.
 #' @param index An integer vector: the rows, with repeats.
 #' @param values A named list with a vector like `index` for each variable that changes.
 #' @param cell An integer vector like `index`: the sum, from 1, that each goes into.
@@ -59,68 +27,52 @@ tally_means <- function(
 ) {
   class <- rep(seq_along(subject$classes), each = max(length(subject$outcomes), 1))
   models <- c(list(subject$model), subject$refits)
-  blocks <- subject$covariance$blocks
-  tally <- array(
-    0,
-    c(max(cell), length(class), length(models) + sum(vapply(blocks, block_size, 0)))
-  )
+  delta <- !is.null(subject$covariance)
+  parameters <- length(subject$covariance$layout$unit)
+  tally <- array(0, c(max(cell), length(class), length(models) + parameters))
   factor <- rep_len(factor, length(index))
-  size <- max(
-    block_cells %/% (ncol(subject$frame) + length(class) + length(subject$model$shared)),
-    1
-  )
-  for (from in seq(1, length(index), size)) {
-    at <- from:min(from + size - 1, length(index))
-    input <- subject$input(index[at], lapply(values, `[`, at))
+  width <- subject$width
+  if (delta && width * length(index) > block_cells) {
+    width <- changed_width(subject$model, names(values))
+  }
+  # A target's mean passes through about ten copies.
+  for (at in cell_blocks(cell, max(block_cells %/% (width + 10 * length(class)), 1))) {
+    own <- lapply(values, `[`, at)
     counted <- weights[index[at], class, drop = FALSE] * factor[at]
-    cells <- sort(unique(cell[at]))
-    if (!is.null(subject$inestimable)) {
-      counted[subject$inestimable(input)[seq_along(at), class, drop = FALSE] & counted != 0] <- NA
+    sums <- if (delta) {
+      delta_sums(subject, subject$change(index[at], own), counted, cell[at])
+    } else {
+      input <- subject$input(index[at], own)
+      counted <- without_inestimable_means(subject, counted, function(directions) {
+        are_inestimable(directions, input)
+      })
+      lapply(seq_along(models), function(i) {
+        drawn <- if (i > 1 && !is.null(counts)) counts[subject$group[index[at]], i - 1] else 1
+        rowsum(subject$means(models[[i]], input) * counted * drawn, cell[at])
+      })
     }
-    sums <- lapply(seq_along(models), function(i) {
-      drawn <- if (i > 1 && !is.null(counts)) counts[subject$group[index[at]], i - 1] else 1
-      rowsum(subject$means(models[[i]], input) * counted * drawn, cell[at])
-    })
-    derivatives <- Map(
-      function(block, centre) block_derivatives(subject, block, centre, input, counted, cell[at]),
-      blocks,
-      subject$centres
-    )
-    tally[cells, , ] <- c(tally[cells, , ]) + unlist(c(sums, derivatives), use.names = FALSE)
+    cells <- sort(unique(cell[at]))
+    tally[cells, , ] <- c(tally[cells, , ]) + unlist(sums, use.names = FALSE)
   }
   tally
 }
 
-#' The derivatives of some sums by one block's parameters
-#'
-#' A linear block's parameters all act through one output, so one difference and the chain rule
-#' give them all.
+#' Deal rows into blocks. Cells of one length are all cut alike, so equal sums stay exactly equal.
 #' @inheritParams tally_means
-#' @inheritParams level_centre
-#' @param centre A numeric vector from `level_centre()`, or `NULL`.
-#' @param rows A list of rows.
-#' @param counted A matrix, rows by targets: their weights.
-#' @return An array: cells by targets by parameters.
+#' @param size A number: the most rows of a block.
+#' @return A list of integer vectors.
 #' @noRd
-block_derivatives <- function(subject, block, centre, rows, counted, cell) {
-  step <- 1e-4
-  slopes <- function(block, direction) {
-    at <- function(by) subject$means(with_block_moved(subject$model, block, by * direction), rows)
-    (at(step) - at(-step)) / (2 * step) * counted
+cell_blocks <- function(cell, size) {
+  if (length(cell) <= size) {
+    return(list(seq_along(cell)))
   }
-  count <- block_size(block)
-  if (is.null(block$source) || !is.null(rows[["set"]])) {
-    return(lapply(seq_len(count), function(i) rowsum(slopes(block, seq_len(count) == i), cell)))
+  longest <- max(tabulate(cell))
+  block <- if (longest <= size) {
+    (cell - 1) %/% (size %/% longest)
+  } else {
+    cell * ceiling(longest / size) + (places_within(cell) - 1) %/% size
   }
-  design <- block_design(block, rows)
-  design <- (design - rep(centre %||% 0, each = nrow(design), length.out = length(design))) /
-    block$unit
-  by_output <- slopes(replace(block, "free", list(seq_along(block$free) == 1)), 1)
-  sums <- array(0, c(length(unique(cell)), ncol(counted), count))
-  for (target in which(colSums(by_output != 0 | is.na(by_output)) > 0)) {
-    sums[, target, ] <- rowsum(design * by_output[, target], cell)
-  }
-  sums
+  split(seq_along(cell), as.integer(block))
 }
 
 #' Each target's total weight, by which its sums become means
@@ -137,16 +89,13 @@ target_totals <- function(subject, weights = subject$weights, counts = NULL) {
   cbind(totals, drawn)[class, , drop = FALSE]
 }
 
-#' Combine a tally's cells linearly
-#' @param tally A tally.
-#' @param combination A matrix: new cells by old.
+#' Each cell of some tallies but the first, less the first
+#' @param tallies A list of tallies, whose cells follow each other.
 #' @noRd
-combine_cells <- function(tally, combination) {
-  cells <- matrix(tally, nrow(tally))
-  # A missing cell must spoil only the combinations that use it.
-  combined <- combination %*% replace(cells, is.na(cells), 0)
-  combined[(combination != 0) %*% is.na(cells) > 0] <- NA
-  array(combined, c(nrow(combination), dim(tally)[-1]))
+cell_contrasts <- function(tallies) {
+  cells <- do.call(rbind, lapply(tallies, function(tally) matrix(tally, nrow(tally))))
+  count <- nrow(cells) - 1
+  array(cells[-1, ] - rep(cells[1, ], each = count), c(count, dim(tallies[[1]])[-1]))
 }
 
 #' What each row of a flattened tally is
@@ -162,7 +111,7 @@ tally_labels <- function(subject, cells) {
 }
 
 #' A tally as a matrix with a column for each version
-#' @inheritParams combine_cells
+#' @param tally A tally.
 #' @noRd
 flat_tally <- function(tally) matrix(tally, ncol = dim(tally)[3])
 
@@ -209,19 +158,6 @@ warn_of_wild_refits <- function(refits, errors) {
       kind = "wild_refits"
     )
   }
-}
-
-#' Standard errors by the delta method: `NA` for what moves in a direction that the data leave open
-#' @param gradients A matrix with a column for each parameter.
-#' @param covariance A list from `parameter_covariance()`.
-#' @noRd
-delta_errors <- function(gradients, covariance) {
-  if (anyNA(covariance$matrix)) {
-    return(rep(NA_real_, nrow(gradients)))
-  }
-  errors <- sqrt(pmax(rowSums(gradients %*% covariance$matrix * gradients), 0))
-  room <- 1e-4 * outer(sqrt(rowSums(gradients^2)), sqrt(colSums(covariance$flat^2)))
-  replace(errors, rowSums(abs(gradients %*% covariance$flat) > room) > 0, NA)
 }
 
 #' Whether a variable can move each row of a table: the gate's do not move a class's own mean

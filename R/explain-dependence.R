@@ -191,7 +191,7 @@ even_sample <- function(subject, most) {
 #' @noRd
 own_means <- function(subject, values = list()) {
   rows <- seq_len(nrow(subject$frame))
-  blocks <- split(rows, (rows - 1) %/% (block_cells %/% max(ncol(subject$frame), 10)))
+  blocks <- split(rows, (rows - 1) %/% max(block_cells %/% max(subject$width, 10), 1))
   means <- lapply(blocks, function(at) {
     subject$means(subject$model, subject$input(at, lapply(values, `[`, at)))
   })

@@ -139,14 +139,18 @@ variable_effects <- function(variable, subject, counts) {
     # A row that lacks the number has no slope in it.
     weights[is.na(width), ] <- 0
     width[is.na(width)] <- 1
-    both <- like_column(c(as.double(ends$high), as.double(ends$low)), ends$low)
+    both <- like_column(c(as.double(ends$low), as.double(ends$high)), ends$low)
     # Summed apart, the two ends cancel exactly where the variable moves nothing.
     tally <- sums(both, rep(1:2, each = length(rows)), 1 / width, variable$held)
-    tally <- combine_cells(tally, cbind(1, -1))
+    tally <- cell_contrasts(list(tally))
     contrast <- ends$contrast
   } else if (length(levels) > 1) {
-    cell <- rep(seq_along(levels), each = length(rows))
-    tally <- combine_cells(sums(levels[cell], cell), cbind(-1, diag(length(levels) - 1)))
+    # Each changed row has about ten numbers that say what it is.
+    batch <- (seq_along(levels) - 1) %/% max(block_cells %/% (10 * length(rows)), 1)
+    tally <- cell_contrasts(lapply(split(levels, batch), function(some) {
+      cell <- rep(seq_along(some), each = length(rows))
+      sums(some[cell], cell)
+    }))
     contrast <- paste(levels[-1], "-", levels[1])
   } else {
     return(NULL)
@@ -155,7 +159,7 @@ variable_effects <- function(variable, subject, counts) {
   labels <- tally_labels(subject, data.frame(term = variable_term(variable), contrast = contrast))
   versions <- flat_tally(tally)
   # No parameter moves the effect of an aliased column.
-  if (!is.null(subject$covariance) && anyNA(coefficient_table(subject$model)$estimate)) {
+  if (anyNA(lapply(subject$covariance$blocks, `[[`, "estimate"), recursive = TRUE)) {
     versions[which(rowSums(abs(versions)) < 1e-300), ] <- NA
   }
   shown <- which(can_move(subject, list(variable), labels$class))

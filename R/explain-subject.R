@@ -8,9 +8,14 @@
 #   label          what the mean is called on an axis
 #   input(index, values)  what the model reads at some rows, once some variables are set to `values`
 #   means(model, input)   a matrix with a column for each `target`: an outcome in one of `classes`
-#   inestimable(input)    a logical matrix, rows by `classes`. Or NULL, if all rows are estimable.
-#   covariance     a list from `parameter_covariance()`, for the delta method. Or NULL.
+#   width          how many numbers a row of that input has
+#   open           the mixture's `open_directions()`. Or NULL, if all rows are estimable.
 #   counts()       how often each refit drew each group, with each row's `group`. Or NULL.
+# The delta method reads more of a mixture's subject:
+#   source         the rows that are changed
+#   change(index, values)      as `input()`, but in the form of `row_changes()`
+#   expert_means(rows, parts)  the classes' means at those rows, from their parts
+#   covariance, linear         lists from `parameter_covariance()` and `linear_form()`. Or NULL.
 
 #' @param object A mixture, a fit, or a result of `bootstrap_mixture()`.
 #' @param newdata A data frame or a matrix, or `NULL`.
@@ -92,6 +97,7 @@ mixture_subject <- function(m, newdata, given, part, type) {
   }
   sources <- if (part == "gate") "gate" else c("x", "shared", "gate")
   outcomes <- if (part == "expert") mean_columns(m, type)
+  change <- function(index, values) changed_among_rivals(m, table, used[index], values)
   list(
     model = m,
     frame = take_table_rows(table$frame, used),
@@ -103,8 +109,12 @@ mixture_subject <- function(m, newdata, given, part, type) {
     outcomes = outcomes,
     label = if (part == "gate") "Class share" else mean_label(m, type),
     part = part,
-    input = function(index, values = list()) changed_among_rivals(m, table, used[index], values),
-    inestimable = if (!is.null(m[["open"]])) function(rows) inestimable_means(m, rows, part),
+    source = rows,
+    change = change,
+    input = function(index, values = list()) with_designs(change(index, values), rows),
+    width = sum(vapply(rows, NCOL, 0)),
+    open = m[["open"]],
+    expert_means = function(rows, parts) expert_means(m, rows, type, parts),
     means = function(model, rows) {
       means <- if (part == "gate") exp(log_shares(model, rows)) else class_means(model, rows, type)
       if (is.null(rows[["set"]])) means else means[!duplicated(rows[["set"]]), , drop = FALSE]
@@ -112,15 +122,20 @@ mixture_subject <- function(m, newdata, given, part, type) {
   )
 }
 
-#' Which of a subject's means the training rows do not determine
-#' @inheritParams mixture_subject
-#' @param rows A list of rows.
-#' @return A logical matrix, rows by the subject's `classes`.
+#' Weights that are `NA` for the means which the training rows do not determine
+#' @param subject A list from `new_subject()`.
+#' @param counted A matrix, rows by targets: their weights.
+#' @param lost A function of a list from `design_directions()`: whether it moves each row.
 #' @noRd
-inestimable_means <- function(m, rows, part) {
-  gate <- are_inestimable(m$open$gate, rows)
-  own <- if (part == "gate") gate else are_inestimable(m$open$expert, rows)
-  cbind(matrix(own, length(own), m$k), if (part == "expert" && m$k > 1) own | gate)
+without_inestimable_means <- function(subject, counted, lost) {
+  if (is.null(subject[["open"]])) {
+    return(counted)
+  }
+  rows <- seq_len(nrow(counted))
+  gate <- lost(subject$open$gate)[rows]
+  own <- if (subject$part == "gate") gate else lost(subject$open$expert)[rows]
+  whole <- rep(is.na(subject$classes), each = length(counted) / length(subject$classes))
+  replace(counted, (own | whole & gate) & counted != 0, NA)
 }
 
 #' @inheritParams mixture_subject
@@ -150,25 +165,38 @@ mean_label <- function(m, type) {
 }
 
 #' Each class's mean, then with several classes the mixture's
+#' @inheritParams expert_means
+#' @noRd
+class_means <- function(m, rows, type) {
+  means <- expert_means(m, rows, type)
+  if (m$k == 1) means else with_whole_mean(means, exp(log_shares(m, rows)))
+}
+
+#' A matrix with a column for each outcome of each class
 #'
 #' Random effects are integrated out. Under fixed effects, each class is at its groups' mean level.
 #' @inheritParams mixture_subject
 #' @param rows A list of rows.
+#' @param parts A list from `class_parts()`.
 #' @noRd
-class_means <- function(m, rows, type) {
+expert_means <- function(m, rows, type, parts = class_parts(m, rows)) {
   m$structure$fixed_effects <- FALSE
   means <- if (type == "link") {
-    unlist(lapply(class_parts(m, rows), `[[`, "eta"))
+    unlist(lapply(parts, `[[`, "eta"))
   } else {
-    component_means(m, forecast_rows(m, rows, means_only = TRUE))
+    component_means(m, forecast_rows(m, rows, means_only = TRUE, parts = parts))
   }
-  means <- matrix(means, NROW(rows$x))
-  if (m$k == 1) {
-    return(means)
-  }
-  outcomes <- ncol(means) / m$k
-  shares <- exp(log_shares(m, rows))[, rep(seq_len(m$k), each = outcomes), drop = FALSE]
-  cbind(means, rowSums(array(means * shares, c(nrow(means), outcomes, m$k)), dims = 2))
+  matrix(means, NROW(rows$x))
+}
+
+#' @param means A matrix from `expert_means()`.
+#' @param shares A matrix, rows by classes.
+#' @noRd
+with_whole_mean <- function(means, shares) {
+  k <- ncol(shares)
+  outcomes <- ncol(means) / k
+  weighted <- means * shares[, rep(seq_len(k), each = outcomes), drop = FALSE]
+  cbind(means, rowSums(array(weighted, c(nrow(means), outcomes, k)), dims = 2))
 }
 
 #' A mixture's complete rows, beside the user's variables
@@ -263,6 +291,7 @@ network_subject <- function(fit, newdata) {
       response
     },
     part = "expert",
+    width = ncol(frame) + length(fit$blueprint$names),
     input = function(index, values = list()) {
       rows <- repeated_rows(frame, index)
       rows[names(values)] <- values

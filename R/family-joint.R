@@ -54,6 +54,10 @@ joint_family <- function(
       names
     ),
     common = each(function(m) m$common),
+    independent = c(
+      rep(seq_along(members), each(function(m) length(m$family$free_outputs))),
+      rep(seq_along(members), each(function(m) length(m$common)))
+    ),
     log_spreads = function(variance) variance$constants[each(function(m) m$spread)],
     smooth = all(each(function(m) m$family$smooth)),
     takes_gaps = TRUE,

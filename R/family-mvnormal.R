@@ -17,6 +17,7 @@ mvnormal_family <- function(labels, names = c("y1", "y2"), scales = c(1, 1), dir
     columns = names,
     spread = list(spread = identity),
     common = logical(size * (size + 1) / 2 - 1),
+    independent = c(rep(NA, 2 * size - 1), rep(seq_len(size - 1), seq_len(size - 1))),
     log_spreads = function(variance) {
       above <- variance$constants[seq_len(size - 1)]
       variance$log_spread + c(above, -sum(above))

@@ -21,6 +21,8 @@
 #' @param shape A string that names a further parameter of each class, or `NULL`.
 #' @param common A logical vector with an entry for each further constant of a class: whether all
 #'   classes have the same.
+#' @param independent A vector that numbers the outputs and then the constants, so that those with
+#'   different numbers share no term of the log-density. `NA` may share one with any. Or `NULL`.
 #' @param discrete A flag: whether the response is counts.
 #' @param continuous A flag: whether it is one number, no value of which has a chance of its own.
 #' @param labelled A flag: whether it is counts of labels.
@@ -94,6 +96,7 @@ new_family <- function(
   spread = NULL,
   shape = NULL,
   common = logical(),
+  independent = NULL,
   discrete = FALSE,
   continuous = !discrete && width == 1,
   labelled = FALSE,

@@ -102,7 +102,7 @@ compound_families <- function() {
 family_of <- function(owner) {
   recipe <- list(owner$family, owner$labels, owner$family_settings, owner$family_level)
   # Settings may hold a user's function, which must not be kept alive.
-  if (length(owner$family_settings) > 0) {
+  if (length(recipe[[3]]) > 0 && any(rapply(recipe[[3]], is.function))) {
     build_family(recipe)
   } else {
     recalled(recipe, build_family(recipe))

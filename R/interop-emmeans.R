@@ -149,19 +149,20 @@ link_gives_mean <- function(m, rows) {
 #' @return As much of a subject as `tally_means()` reads.
 #' @noRd
 grid_subject <- function(m, rows, type) {
-  outcomes <- mean_columns(m, type)
+  plain <- function(model) replace(model, "structure", list(plain_structure()))
   list(
     model = m,
     frame = rows$x,
     classes = seq_len(m$k),
-    outcomes = outcomes,
+    outcomes = mean_columns(m, type),
     weights = matrix(1, nrow(rows$x), m$k),
+    part = "expert",
+    source = rows,
+    change = function(index, values) unchanged_rows(rows, index),
     input = function(index, values) take_mixture_rows(rows, index),
-    means = function(model, rows) {
-      model$structure <- plain_structure()
-      model["gate"] <- list(NULL)
-      class_means(model, rows, type)[, seq_len(m$k * max(length(outcomes), 1)), drop = FALSE]
-    }
+    width = sum(vapply(rows, NCOL, 0)),
+    expert_means = function(rows, parts) expert_means(plain(m), rows, type, parts),
+    means = function(model, rows) expert_means(plain(model), rows, type)
   )
 }
 

@@ -58,7 +58,7 @@
 estfun.nnmix_mixture <- function(x, ...) {
   x <- open_mixture(x, "x")
   parts <- sandwich_parts(x)
-  scores <- parts$scores$at(parts$scores$point)
+  scores <- row_scores(x, parts$layout, x$rows)
   if (!is.null(x$rows$group) && !has_row_scores(x)) {
     index <- unit_index(x$rows)
     totals <- sum_by_group(scores, index)
@@ -67,7 +67,7 @@ estfun.nnmix_mixture <- function(x, ...) {
   }
   size <- sqrt(diag(parts$covariance))
   inverse <- solve(parts$covariance / outer(size, size)) / outer(size, size)
-  scores <- scores %*% parts$matrix %*% t(parts$map) %*% inverse
+  scores <- scores %*% (parts$matrix %*% t(parts$map) %*% inverse)
   dimnames(scores) <- list(rownames(x$frame), colnames(parts$covariance))
   scores
 }
@@ -254,11 +254,12 @@ leverages <- function(x) {
   if (x$k > 1 || length(blocks) > 1 || !is_plain(x$structure) || !is.null(x$rows[["set"]])) {
     abort("Only one regression of independent rows has leverages. Use `type = \"HC1\"`.")
   }
-  point <- list(parts = class_parts(x, x$rows), prior = log_shares(x, x$rows))
-  score <- function(by) row_scores(x, blocks, x$rows, move_block(x, point, blocks[[1]], 1, by))[[1]]
-  step <- 1e-4 * x$link_scaling$scale
-  information <- pmax(score(-step) - score(step), 0)
-  stats::hat(block_design(blocks[[1]], x$rows) * sqrt(information), intercept = FALSE)
+  layout <- parameter_layout(x, blocks)
+  state <- score_state(x, layout, x$rows)
+  channel <- blocks[[1]]$line
+  information <- score_fall(x, state, 1, channel, 1e-4 * x$link_scaling$scale)[, channel]
+  design <- state$design[, layout$column, drop = FALSE]
+  stats::hat(design * sqrt(pmax(information, 0)), intercept = FALSE)
 }
 
 #' Predictions as marginaleffects takes them: a row for each row and `group`

@@ -1,18 +1,20 @@
 #' A mixture's linear parameters, a block for each output that they move
 #'
 #' In each block, `source` names the predictors, `scaling` and `free` make its standardised design,
-#' and `map` takes changes in the coefficients of that design to changes in `estimate`. `line` is
-#' the derivative in `class_terms()` that it acts through. A block of variances has their
-#' `positions` in `variance_parts()` instead. Blocks with `terms` come first.
+#' and `map` takes changes in the coefficients of that design to changes in `estimate`. `slopes` are
+#' the output's in all the standardised predictors. `line` is the derivative in `class_terms()` that
+#' it acts through. A block of variances has their `positions` in `variance_parts()` instead. Blocks
+#' with `terms` come first.
 #' @param object A mixture.
 #' @noRd
 linear_blocks <- function(object) {
   family <- family_of(object)
   means <- family$outputs
   lines <- c(family$free_outputs, if (object$spread_output) means + 1)
+  common <- common_line(object)
   experts <- lapply(seq_len(object$k), function(j) {
     fit <- object$experts[[j]]
-    own <- if (j == object$k) lines else setdiff(lines, common_line(object))
+    own <- if (j == object$k) lines else setdiff(lines, common)
     lapply(if (object$model$experts[[j]]$linear) own, function(line) {
       level <- if (line > means) {
         list(center = object$log_spread[j], scale = 1)
@@ -31,7 +33,7 @@ linear_blocks <- function(object) {
       } else if (isTRUE(family$output_names[line] != "")) {
         paste0(family$output_names[line], ":")
       }
-      class <- if (line %in% common_line(object)) NA_integer_ else j
+      class <- if (line %in% common) NA_integer_ else j
       c(block, list(part = "expert", class = class, source = "x", line = line, prefix = prefix))
     })
   })
@@ -47,6 +49,7 @@ linear_blocks <- function(object) {
       estimate = unname(object$shared),
       scaling = list(center = 0 * scale, scale = scale),
       free = c(FALSE, free),
+      slopes = ifelse(free, object$shared * scale, 0),
       unit = object$link_scaling$scale,
       map = diag(object$link_scaling$scale / scale, length(scale))[, free, drop = FALSE]
     ))
@@ -120,6 +123,7 @@ fit_block <- function(fit, line, names, intercept, level) {
     estimate = estimate[shown],
     scaling = scaling,
     free = free,
+    slopes = level$scale * fit$weights[[1]][, line],
     unit = level$scale,
     map = map[shown, free, drop = FALSE]
   )

@@ -53,11 +53,13 @@ vcov.nnmix_mixture <- function(object, ..., robust = FALSE) {
   table <- coefficient_table(object)
   result <- matrix(NA_real_, nrow(table), nrow(table), dimnames = list(table$name, table$name))
   if (!anyNA(covariance$matrix)) {
-    map <- coefficient_map(covariance$blocks)
-    moved <- abs(map %*% covariance$flat) / sqrt(rowSums(map^2)) >
-      1e-4 * rep(sqrt(colSums(covariance$flat^2)), each = nrow(map))
-    unsure <- is.na(table$estimate) | rowSums(moved, na.rm = TRUE) > 0
-    result[!unsure, !unsure] <- (map %*% covariance$matrix %*% t(map))[!unsure, !unsure]
+    blocks <- covariance$blocks
+    sizes <- unlist(lapply(blocks, function(block) if (!is.null(block$map)) rowSums(block$map^2)))
+    moved <- abs(coefficient_map(blocks, covariance$flat)) >
+      1e-4 * sqrt(outer(as.double(sizes), colSums(covariance$flat^2)))
+    sure <- !is.na(table$estimate) & rowSums(moved) == 0
+    mapped <- coefficient_map(blocks, t(coefficient_map(blocks, covariance$matrix)))
+    result[sure, sure] <- mapped[sure, sure]
   }
   undetermined <- table$name[is.na(diag(result)) & !is.na(table$estimate)]
   if (length(undetermined) > 0) {
@@ -123,35 +125,25 @@ pick_coefficients <- function(limits, parm) {
 #' @return A data frame: `part`, `class`, `term`, `name` and `estimate`.
 #' @noRd
 coefficient_table <- function(object) {
-  tables <- lapply(linear_blocks(object), function(block) {
-    if (length(block$terms) == 0) {
-      return(NULL)
-    }
-    term <- paste0(block$prefix, block$terms)
-    owner <- c(
+  blocks <- Filter(function(block) length(block$terms) > 0, linear_blocks(object))
+  each <- function(of) {
+    unname(unlist(lapply(blocks, function(block) rep_len(of(block), length(block$terms)))))
+  }
+  owner <- each(function(block) {
+    names <- c(
       if (block$part != "expert") block$part,
-      if (object$k > 1 && !is.na(block$class)) paste0("class", block$class)
+      if (!is.na(block$class)) paste0("class", block$class)
     )
-    data.frame(
-      part = block$part,
-      class = block$class,
-      term = term,
-      name = if (length(owner) == 0 || object$k == 1) {
-        term
-      } else {
-        paste0(paste(owner, collapse = ":"), ":", term)
-      },
-      estimate = block$estimate
-    )
+    if (object$k == 1) "" else paste(sprintf("%s:", names), collapse = "")
   })
-  empty <- data.frame(
-    part = character(),
-    class = integer(),
-    term = character(),
-    name = character(),
-    estimate = numeric()
+  term <- as.character(each(function(block) paste0(block$prefix, block$terms)))
+  data.frame(
+    part = as.character(each(function(block) block$part)),
+    class = as.integer(each(function(block) block$class)),
+    term = term,
+    name = paste0(owner, term),
+    estimate = as.double(each(function(block) block$estimate))
   )
-  do.call(rbind, c(list(empty), tables))
 }
 
 #' @param mixture A mixture.

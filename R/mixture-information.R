@@ -1,163 +1,232 @@
-#' A linear mixture's scores, as a function of its parameters
-#'
-#' By Fisher's identity, the score is the responsibility-weighted score of the complete data.
-#' @param object A mixture whose parts are all linear.
-#' @param blocks A list from `linear_blocks()`.
-#' @param rows A list of rows.
-#' @return A list: the fitted `point`, each block's `designs`, and `at(point)`, which gives each
-#'   row's weighted share of the score: a matrix with a column for each parameter.
-#' @noRd
-score_function <- function(object, blocks, rows) {
-  designs <- lapply(blocks, block_design, rows)
-  point <- list(parts = class_parts(object, rows), prior = log_shares(object, rows))
-  if (!is_plain(object$structure)) {
-    rows$panel <- panel_design(object$model, rows)
-  }
-  at <- function(point) do.call(cbind, Map(`*`, designs, row_scores(object, blocks, rows, point)))
-  list(point = point, designs = designs, at = at)
-}
+# The observed information of a linear mixture, by Louis's (1982) identity: what the data would hold
+# if the classes were known, less the variance of the classes' scores under the posterior.
+#
+# A class's second derivatives are central differences of its exact scores by its channels (see
+# mixture-scores.R). Their number does not grow with the coefficients.
 
-#' The negative Hessian of a linear mixture's log-likelihood, by central differences of its score
-#' @inheritParams score_function
-#' @param scores A list from `score_function()`.
+#' The negative Hessian of the log-likelihood of some whole units
+#' @inheritParams score_state
 #' @param robust A flag: whether it must hold even if the model is wrong.
 #' @noRd
-observed_information <- function(object, blocks, scores, robust = FALSE) {
+observed_information <- function(object, layout, rows, robust = FALSE) {
   smooth <- family_of(object)$smooth
   if (!smooth && !robust) {
-    return(score_information(object, scores$at(scores$point)))
+    return(sum_over_units(layout, rows, function(rows) score_information(object, layout, rows)))
   }
-  # A step must be small beside the tightest class.
-  scale <- object$link_scaling$scale
-  log_spreads <- lapply(scores$point$parts, function(part) {
-    typical_log_spread(c(list(log_spread = part$log_spread - log(scale)), part$variance))
+  # With kinks, a step must cross those of many rows.
+  step <- if (smooth) 1e-4 else object$nobs^(-1 / 3)
+  information <- sum_over_units(layout, rows, function(rows) {
+    state <- score_state(object, layout, rows)
+    total <- membership_information(object, layout, state)
+    for (j in seq_len(object$k)) {
+      own <- class_places(layout, j)
+      total[own, own] <- total[own, own] + class_information(object, layout, state, j, step)
+    }
+    total
   })
-  # With kinks, it must instead cross those of many rows.
-  step <- (if (smooth) 1e-4 else object$nobs^(-1 / 3)) * min(1, exp(unlist(log_spreads)))
-  columns <- Map(
-    function(block, design) {
-      lapply(seq_len(ncol(design)), function(i) {
-        moved <- function(by) {
-          colSums(scores$at(move_block(object, scores$point, block, i, by * design[, i])))
-        }
-        (moved(-step) - moved(step)) / (2 * step)
-      })
-    },
-    blocks,
-    scores$designs
-  )
-  information <- matrix(unlist(columns), sum(vapply(scores$designs, ncol, 0L)))
+  information * tcrossprod(layout$unit)
+}
+
+#' The information as the variance of the score, for a density whose kinks leave it no Hessian
+#' @inheritParams score_state
+#' @noRd
+score_information <- function(object, layout, rows) {
+  if (has_row_scores(object)) {
+    score_products(row_scores(object, layout, rows), total_weights(rows))
+  } else {
+    score_products(unit_scores(object, layout, rows), frequencies(rows)$groups)
+  }
+}
+
+#' The information of the shares or the gate, less all that is lost by not knowing the classes
+#' @inheritParams score_state
+#' @inheritParams term_weights
+#' @noRd
+membership_information <- function(object, layout, state) {
+  count <- length(layout$unit)
+  if (object$k == 1) {
+    return(matrix(0, count, count))
+  }
+  classes <- seq_len(object$k)
+  gate <- which(layout$gate)
+  # What the gate's score has in all classes alike is left out, since it adds no variance.
+  gate_places <- lapply(classes, function(j) gate[layout$class[gate] == j])
+  gate_scores <- function(j) {
+    state$design[state$first, layout$column[gate_places[[j]]], drop = FALSE]
+  }
+  class_scores <- function(j) {
+    counts <- state$counts * (term_weights(state, j) > 0)
+    channels <- channel_scores(object, state$rows, state$parts[[j]], counts)
+    own <- by_parameters(layout, state$design, channels, class_places(layout, j))
+    cbind(sum_by_group(own, state$index), gate_scores(j))
+  }
+  places <- lapply(classes, function(j) c(class_places(layout, j), gate_places[[j]]))
+  total <- -variance_over_classes(class_scores, places, state$posterior, state$weights)
+  total[gate, gate] <- total[gate, gate] +
+    variance_over_classes(gate_scores, lapply(gate_places, match, gate), state$prior, state$weights)
+  total
+}
+
+#' The variance of each slot's score over the class that it may have, summed over the slots
+#' @param scores A function of a class: a matrix, slots by the parameters that move it.
+#' @param places A list with an integer vector for each class: those parameters.
+#' @param chances A matrix, slots by classes.
+#' @param weights A numeric vector, one a slot.
+#' @noRd
+variance_over_classes <- function(scores, places, chances, weights) {
+  count <- max(unlist(places))
+  total <- matrix(0, count, count)
+  # A slot whose class is certain adds nothing.
+  used <- which(weights > 0 & rowSums(chances > 1e-20 | is.na(chances)) > 1)
+  mean <- matrix(0, length(used), count)
+  for (j in if (length(used) > 0) which(lengths(places) > 0)) {
+    at <- places[[j]]
+    own <- scores(j)[used, , drop = FALSE] * sqrt(weights[used] * chances[used, j])
+    total[at, at] <- total[at, at] + crossprod(own)
+    mean[, at] <- mean[, at] + own * sqrt(chances[used, j])
+  }
+  total - crossprod(mean)
+}
+
+#' One class's information, were its members known. It is that of the `class_places()`.
+#'
+#' Each channel is moved once, and gives its terms with itself and with the channels after it. The
+#' variances go first, since where rows are tied only an output's score belongs to its row.
+#' @inheritParams membership_information
+#' @param step A number: the size of a move, on the core's scale.
+#' @noRd
+class_information <- function(object, layout, state, j, step) {
+  own <- class_places(layout, j)
+  channel <- layout$channel[own]
+  ties <- row_ties(object, state$rows)
+  apart <- independent_channels(object)[channel]
+  by_row <- layout$by_row[own]
+  rank <- match(channel, unique(channel[order(!is.na(apart), by_row)]))
+  step <- step * layout$unit[own] * channel_scales(object, state$parts[[j]])[channel]
+  information <- matrix(0, length(own), length(own))
+  for (heads in joint_moves(rank, apart)) {
+    fall <- function(along = 1) score_fall(object, state, j, channel[heads], step[heads], along)
+    falls <- if (is.null(ties) || !by_row[heads[1]]) fall()
+    for (head in heads) {
+      moved <- which(rank == rank[head])
+      read <- which(rank >= rank[head] & (is.na(apart[head]) | apart %in% apart[head]))
+      x <- state$design[, layout$column[own[moved]], drop = FALSE]
+      terms <- if (is.null(falls)) {
+        tied_information(layout, state$design, own[read], x, fall, ties)
+      } else {
+        crossprod(by_parameters(layout, state$design, falls, own[read]), x)
+      }
+      information[read, moved] <- terms / step[head]
+      information[moved, read] <- t(terms) / step[head]
+    }
+  }
   (information + t(information)) / 2
 }
 
-#' Whether each row's share of the score has a meaning of its own, even within a group
-#' @inheritParams score_function
+#' For each channel, a move that a class would notice: its spread, unless the channel is a log
+#' @inheritParams channel_scores
 #' @noRd
-has_row_scores <- function(object) object$k == 1 && has_row_terms(object)
-
-#' The information as the variance of the score, for a density whose kinks leave it no Hessian
-#' @inheritParams score_function
-#' @param scores A matrix from a `score_function()`.
-#' @noRd
-score_information <- function(object, scores) {
-  rows <- object$rows
-  if (has_row_scores(object)) {
-    rows$group <- NULL
-  }
-  counts <- frequencies(rows)$groups
-  scores <- sum_by_group(scores, unit_index(rows))
-  crossprod(scores[counts > 0, , drop = FALSE] / sqrt(counts[counts > 0]))
+channel_scales <- function(object, part) {
+  family <- family_of(object)
+  log_spread <- part$log_spread - log(object$link_scaling$scale)
+  spread <- exp(typical_log_spread(c(list(log_spread = log_spread), part$variance)))
+  kinds <- c(rep("output", family$outputs), variance_parts(object$structure, family))
+  # Counts keep some noise however small their spread.
+  ifelse(kinds %in% c("output", "random") & !family$discrete, min(1, spread), 1)
 }
 
-#' @inheritParams score_function
-#' @param point A list: the classes' `parts` and the log shares, `prior`.
-#' @param block A list: one of `blocks`.
-#' @param i An integer: which of its parameters.
-#' @param change A numeric vector, one a row.
+#' By how much a class's weighted scores fall when some channels move: rows by channels
+#' @inheritParams class_information
+#' @inheritParams move_channels
 #' @noRd
-move_block <- function(object, point, block, i, change) {
-  if (block$part == "gate") {
-    point$prior[, block$class] <- point$prior[, block$class] + change
-    point$prior <- log_softmax(point$prior)
-    return(point)
+score_fall <- function(object, state, j, channels, by, along = 1) {
+  weights <- term_weights(state, j) / 2
+  at <- function(by) {
+    moved <- move_channels(state$parts[[j]], object, channels, by, along)
+    channel_scores(object, state$rows, moved, weights)
   }
-  for (j in block_classes(block, object)) {
-    part <- point$parts[[j]]
-    if (!is.null(block$positions)) {
-      part <- move_variance(part, object, block$positions[i], change[1])
-    } else if (block$line > ncol(part$eta)) {
-      part$log_spread <- part$log_spread + change
-    } else {
-      part$eta[, block$line] <- part$eta[, block$line] + change
-    }
-    point$parts[[j]] <- part
-  }
-  point
+  at(-by) - at(by)
 }
 
-block_classes <- function(block, object) if (is.na(block$class)) seq_len(object$k) else block$class
-
-#' @param part A list: one entry of `class_parts()`.
-#' @param object A mixture.
-#' @param position An integer: a place in `variance_parts()`.
-#' @param by A number.
+#' Number the rows whose outputs move each other's scores. `NULL` if none do.
+#' @inheritParams score_state
 #' @noRd
-move_variance <- function(part, object, position, by) {
-  names <- variance_parts(object$structure, family_of(object))
-  name <- names[[position]]
-  if (name == "log_spread") {
-    part$log_spread <- part$log_spread + by
-  } else if (name == "shape") {
-    part$shape <- part$shape * exp(by)
-  } else {
-    at <- position - match(name, names) + 1
-    part$variance[[name]][at] <- part$variance[[name]][at] + by
-  }
-  part
+row_ties <- function(object, rows) {
+  if (!has_row_terms(object)) unit_index(rows) else set_index(rows[["set"]], rows$group)
 }
 
-#' Each row's derivative of the log-likelihood by each block's output, or by its variances
-#' @inheritParams score_function
-#' @inheritParams move_block
+#' A family's `independent` for each channel of a mixture
+#' @inheritParams score_state
 #' @noRd
-row_scores <- function(object, blocks, rows, point) {
-  classified <- classify_groups(object, rows, point$prior, point$parts)
-  posterior <- classified$posterior[classified$index, , drop = FALSE]
-  group_weights <- classified$weights[classified$index]
-  weighted <- posterior * group_weights * term_counts(object, rows)
-  terms <- lapply(point$parts, class_terms, mixture = object, rows = rows)
-  means <- ncol(point$parts[[1]]$eta)
-  lapply(blocks, function(block) {
-    if (block$part == "gate") {
-      once <- (!duplicated(classified$index)) * group_weights
-      return(once * (posterior[, block$class] - exp(point$prior[, block$class])))
-    }
-    columns <- 1 + (block$line %||% (means + block$positions))
-    Reduce(
-      `+`,
-      lapply(block_classes(block, object), function(j) weighted[, j] * terms[[j]][, columns])
-    )
-  })
+independent_channels <- function(object) {
+  family <- family_of(object)
+  own <- c(rep(TRUE, family$outputs), variance_parts(object$structure, family) == "constants")
+  known <- if (has_row_terms(object)) family$independent
+  replace(rep(NA, length(own)), own, known %||% NA)
 }
 
-#' The variance of the score, estimated from its groups' shares of it
+#' The channels that can move together, since none of them changes another's score
+#' @param rank An integer vector: for each parameter, its channel's place in their order.
+#' @param apart A vector like `rank`, from `independent_channels()`.
+#' @return A list of integer vectors, which hold the first parameter of each channel.
+#' @noRd
+joint_moves <- function(rank, apart) {
+  heads <- match(seq_len(max(rank, 0)), rank)
+  alone <- is.na(apart[heads])
+  others <- heads[!alone]
+  c(as.list(heads[alone]), unname(split(others, places_within(apart[others]))))
+}
+
+#' Number each entry among those that are equal to it
+#' @param index A vector.
+#' @noRd
+places_within <- function(index) {
+  replace(integer(length(index)), order(index), sequence(rle(sort(index))$lengths))
+}
+
+#' The terms of the information between outputs, where rows are tied
 #'
-#' Rows without groups count as often as their `weights` say. `group_weights` are taken as survey
-#' weights, so their squares enter.
-#' @param scores A matrix from a `score_function()`.
-#' @param rows A list of rows.
+#' The output moves along each column of its design or, if that takes fewer moves, at one row of
+#' every tie in turn.
+#' @inheritParams by_parameters
+#' @param x A matrix: the design of the output that moves.
+#' @param fall A function of each row's move, which gives a matrix from `score_fall()`.
+#' @param ties An integer vector from `row_ties()`.
+#' @return A matrix: `places` by the columns of `x`.
 #' @noRd
-clustered_score_variance <- function(scores, rows) {
-  used <- frequencies(rows)$groups > 0
-  counts <- (if (is.null(rows$group)) row_weights(rows) else rep(1, length(used)))[used]
-  if (sum(counts) < 2) {
-    abort("`robust = TRUE` needs at least two groups.")
+tied_information <- function(layout, design, places, x, fall, ties) {
+  # Beyond this, gathering the design for each row of a tie costs more than the moves that it saves.
+  longest <- 50
+  channels <- unique(layout$channel[places])
+  products <- rep(list(0 * x), length(channels))
+  place <- places_within(ties)
+  if (max(place) < min(ncol(x), longest)) {
+    for (moved in split(seq_along(place), place)) {
+      falls <- fall(replace(numeric(nrow(x)), moved, 1))
+      mate <- moved[match(ties, ties[moved])]
+      mates <- x[replace(mate, is.na(mate), 1L), , drop = FALSE] * !is.na(mate)
+      products <- Map(function(sum, channel) sum + falls[, channel] * mates, products, channels)
+    }
+  } else {
+    for (column in seq_len(ncol(x))) {
+      falls <- fall(x[, column])
+      for (i in seq_along(channels)) {
+        products[[i]][, column] <- falls[, channels[i]]
+      }
+    }
   }
-  scores <- sum_by_group(scores, unit_index(rows))[used, , drop = FALSE]
-  crossprod(scores / sqrt(counts)) * sum(counts) / (sum(counts) - 1)
+  terms <- matrix(0, length(places), ncol(x))
+  for (i in seq_along(channels)) {
+    at <- layout$channel[places] == channels[i]
+    terms[at, ] <- crossprod(design[, layout$column[places[at]], drop = FALSE], products[[i]])
+  }
+  terms
 }
 
 #' Invert an information matrix as far as the data allow
+#'
+#' Cholesky's factor takes the parameters that are plainly determined. Only the directions that are
+#' left, in which those adjust to the rest, need eigenvalues.
 #' @param information A symmetric matrix.
 #' @return A list: the covariance `matrix`, and a matrix of the `flat` directions.
 #' @noRd
@@ -166,12 +235,29 @@ invert_information <- function(information) {
     return(list(matrix = NA))
   }
   size <- sqrt(pmax(diag(information), 1e-6))
-  parts <- eigen(information / outer(size, size), symmetric = TRUE)
-  flat <- parts$values < 1e-9
-  vectors <- parts$vectors / size
-  list(
-    matrix = vectors[, !flat, drop = FALSE] %*%
-      (t(vectors[, !flat, drop = FALSE]) / parts$values[!flat]),
-    flat = vectors[, flat, drop = FALSE]
-  )
+  information <- information / tcrossprod(size)
+  count <- length(size)
+  least_pivot <- 1e-4
+  inverse <- matrix(0, count, count)
+  plain <- integer()
+  if (any(diag(information) > least_pivot)) {
+    # It warns of a rank that is not full.
+    root <- suppressWarnings(chol(information, pivot = TRUE, tol = least_pivot))
+    plain <- attr(root, "pivot")[seq_len(attr(root, "rank"))]
+    inverse[plain, plain] <- chol2inv(root, length(plain))
+  }
+  rest <- setdiff(seq_len(count), plain)
+  flat <- matrix(0, count, 0)
+  if (length(rest) > 0) {
+    basis <- -inverse %*% information[, rest, drop = FALSE]
+    basis[rest, ] <- diag(length(rest))
+    basis <- qr.Q(qr(basis, LAPACK = TRUE))
+    parts <- eigen(crossprod(basis, information %*% basis), symmetric = TRUE)
+    vectors <- basis %*% parts$vectors
+    kept <- parts$values >= 1e-9
+    roots <- vectors[, kept, drop = FALSE] / rep(sqrt(parts$values[kept]), each = count)
+    inverse <- inverse + tcrossprod(roots)
+    flat <- vectors[, !kept, drop = FALSE]
+  }
+  list(matrix = inverse / tcrossprod(size), flat = flat / size)
 }

@@ -1,23 +1,70 @@
 # A linear mixture's parameters are those of `linear_blocks()`, laid end to end.
 
-#' What a block's parameters multiply at each row
-#' @param block A list: one of `linear_blocks()`.
-#' @param rows A list of rows.
+#' How each parameter acts
+#'
+#' It moves one channel (see mixture-scores.R) by its `unit` times a `column` of the
+#' `standard_design()`. For a parameter of the `gate` or the shares, that is its class's logit.
+#' @param object A mixture.
+#' @param blocks A list from `linear_blocks()`.
+#' @return A list of vectors with an entry a parameter: those above; its `class`, or `NA` for all;
+#'   and whether its channel differs `by_row`. With them are the design's `sources`: a list of each
+#'   one's `columns` there, and their `center` and `scale`.
 #' @noRd
-block_design <- function(block, rows) {
-  if (is.null(block$source)) {
-    return(matrix(1, NROW(rows$x), block_size(block)))
+parameter_layout <- function(object, blocks = linear_blocks(object)) {
+  means <- family_of(object)$outputs
+  sources <- list()
+  width <- 1
+  for (block in blocks) {
+    if (!is.null(block$source) && is.null(sources[[block$source]])) {
+      sources[[block$source]] <- c(block$scaling, list(columns = width + seq_along(block$free[-1])))
+      width <- width + length(block$free) - 1
+    }
   }
-  x <- read_rows(rows[[block$source]])
-  x <- (x - rep(block$scaling$center, each = nrow(x))) / rep(block$scaling$scale, each = nrow(x))
-  block$unit * cbind(1, x)[, block$free, drop = FALSE]
+  each <- function(of) unlist(lapply(blocks, function(block) rep_len(of(block), block_size(block))))
+  list(
+    class = each(function(block) block$class),
+    gate = each(function(block) block$part == "gate"),
+    by_row = each(function(block) !is.null(block$source)),
+    unit = each(function(block) unname(block$unit %||% 1)),
+    channel = each(function(block) {
+      if (block$part == "gate") block$class else block$line %||% (means + block$positions)
+    }),
+    column = each(function(block) {
+      if (is.null(block$source)) 1 else c(1, sources[[block$source]]$columns)[block$free]
+    }),
+    sources = sources
+  )
 }
 
-#' @inheritParams block_design
+#' The parameters of one class's likelihood, with those that all classes share
+#' @param layout A list from `parameter_layout()`.
+#' @param j An integer: the class.
+#' @noRd
+class_places <- function(layout, j) which(!layout$gate & layout$class %in% c(j, NA))
+
+#' A column of ones, then the standardised columns of each source
+#' @inheritParams class_places
+#' @param rows A list of rows.
+#' @noRd
+standard_design <- function(layout, rows) {
+  design <- matrix(1, NROW(rows$x), max(1, unlist(lapply(layout$sources, `[[`, "columns"))))
+  for (name in names(layout$sources)) {
+    source <- layout$sources[[name]]
+    x <- read_rows(rows[[name]])
+    for (i in seq_along(source$columns)) {
+      design[, source$columns[i]] <- (x[, i] - source$center[i]) / source$scale[i]
+    }
+  }
+  design
+}
+
+#' @param block A list: one of `linear_blocks()`.
 #' @noRd
 block_size <- function(block) {
   if (is.null(block$source)) max(length(block$positions), 1L) else sum(block$free)
 }
+
+block_classes <- function(block, object) if (is.na(block$class)) seq_len(object$k) else block$class
 
 #' Whether a model is a mixture with an information matrix, and so with standard errors and an AIC
 #' @param object An open mixture, or any other value.
@@ -27,7 +74,7 @@ has_information <- function(object) inherits(object, "nnmix_mixture") && is_exac
 #' The covariance of all of a linear mixture's parameters
 #' @param object A mixture.
 #' @param robust A flag: whether to cluster it by group.
-#' @return The list of `invert_information()`, with the `blocks` and their `score_function()`.
+#' @return The list of `invert_information()`, with the `blocks` and their `layout`.
 #' @noRd
 parameter_covariance <- function(object, robust = FALSE) {
   if (!has_information(object)) {
@@ -36,31 +83,37 @@ parameter_covariance <- function(object, robust = FALSE) {
     )
   }
   blocks <- linear_blocks(object)
-  scores <- score_function(object, blocks, training_rows(object))
-  covariance <- invert_information(observed_information(object, blocks, scores, check_flag(robust)))
+  layout <- parameter_layout(object, blocks)
+  rows <- training_rows(object)
+  covariance <- invert_information(observed_information(object, layout, rows, check_flag(robust)))
   if (robust && !anyNA(covariance$matrix)) {
-    variance <- clustered_score_variance(scores$at(scores$point), object$rows)
+    variance <- clustered_score_variance(object, layout, rows)
     covariance$matrix <- covariance$matrix %*% variance %*% covariance$matrix
   }
-  c(covariance, list(blocks = blocks, scores = scores))
+  c(covariance, list(blocks = blocks, layout = layout))
 }
 
-#' The matrix that takes changes in the parameters to changes in the user's coefficients
+#' The changes in the user's coefficients that some changes in the parameters make
 #' @param blocks A list from `linear_blocks()`.
+#' @param changes A matrix with a row for each parameter. By default each one moves alone, which
+#'   gives the map itself.
 #' @noRd
-coefficient_map <- function(blocks) {
+coefficient_map <- function(blocks, changes = diag(sum(vapply(blocks, block_size, 0)))) {
   maps <- lapply(Filter(function(block) !is.null(block$terms), blocks), `[[`, "map")
-  map <- matrix(0, sum(vapply(maps, nrow, 0)), sum(vapply(blocks, block_size, 0)))
+  before <- function(side) cumsum(c(0, vapply(maps, side, 0)))
+  rows <- before(nrow)
+  columns <- before(ncol)
+  result <- matrix(0, max(rows), ncol(changes))
   for (i in seq_along(maps)) {
-    at <- function(side) sum(vapply(maps[seq_len(i - 1)], side, 0)) + seq_len(side(maps[[i]]))
-    map[at(nrow), at(ncol)] <- maps[[i]]
+    own <- changes[columns[i] + seq_len(ncol(maps[[i]])), , drop = FALSE]
+    result[rows[i] + seq_len(nrow(maps[[i]])), ] <- maps[[i]] %*% own
   }
-  map
+  result
 }
 
 #' A mixture with one block's parameters changed
 #' @param object A mixture.
-#' @inheritParams block_design
+#' @inheritParams block_size
 #' @param change A numeric vector, one for each of the block's parameters.
 #' @noRd
 with_block_moved <- function(object, block, change) {
@@ -96,10 +149,7 @@ with_block_moved <- function(object, block, change) {
 #' @noRd
 with_variances_moved <- function(object, block, change) {
   for (j in block_classes(block, object)) {
-    part <- class_variance(object, j)
-    for (i in seq_along(change)) {
-      part <- move_variance(part, object, block$positions[i], change[i])
-    }
+    part <- move_variance(class_variance(object, j), object, block$positions, change)
     if (!is.null(object$log_spread)) {
       object$log_spread[j] <- part$log_spread
     }

@@ -27,8 +27,9 @@ test_that("fits that say they converged have no slope left, in any units", {
     scaled[c("life", "heavy", "amount", "x")] <- unit * data[c("life", "heavy", "amount", "x")]
     for (case in cases) {
       m <- linear_mixture(case[[1]], scaled, 1, family = case[[2]])
-      parts <- parameter_covariance(open_mixture(m))
-      slope <- colSums(parts$scores$at(parts$scores$point))
+      m <- open_mixture(m)
+      parts <- parameter_covariance(m)
+      slope <- colSums(row_scores(m, parts$layout, m$rows))
       expect_true(m$converged)
       expect_lt(drop(slope %*% parts$matrix %*% slope), 1e-4)
     }

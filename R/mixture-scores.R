@@ -1,0 +1,188 @@
+# The derivatives of a linear mixture's log-likelihood, by row and by unit.
+#
+# A class's parameters act through its `channels`: its outputs, then its `variance_parts()`. The
+# core gives the exact derivative by each channel, and a parameter's is that times a column of the
+# design. By Fisher's identity, the mixture's score is the classes' under the posterior.
+
+# Units are taken about this many numbers at a time, which bounds the memory.
+chunk_cells <- 2e6
+
+#' All that the scores of some whole units are made from
+#' @param object A mixture whose parts are all linear.
+#' @param layout A list from `parameter_layout()`.
+#' @param rows A list of rows.
+#' @return The list of `classify_groups()`, with the `rows` and their `design`; each slot's `first`
+#'   row and `prior` shares; the classes' `parts`; and how often each row's term `counts`.
+#' @noRd
+score_state <- function(object, layout, rows) {
+  if (!is_plain(object$structure) || !is.null(rows[["set"]])) {
+    rows$panel <- panel_design(object$model, rows)
+  }
+  parts <- class_parts(object, rows)
+  prior <- log_shares(object, rows)
+  classified <- classify_groups(object, rows, prior, parts)
+  first <- which(!duplicated(classified$index))
+  c(
+    classified,
+    list(
+      rows = rows,
+      design = standard_design(layout, rows),
+      first = first,
+      prior = exp(prior[first, , drop = FALSE]),
+      parts = parts,
+      counts = term_counts(object, rows)
+    )
+  )
+}
+
+#' How much each row's term of one class counts in the whole likelihood
+#' @param state A list from `score_state()`.
+#' @param j An integer: the class.
+#' @noRd
+term_weights <- function(state, j) {
+  (state$posterior[, j] * state$weights)[state$index] * state$counts
+}
+
+#' Each row's weighted derivative by each channel. Without weight it is zero, even if not finite.
+#' @inheritParams score_state
+#' @param part A list: one entry of `class_parts()`.
+#' @param weights A numeric vector, one a row.
+#' @noRd
+channel_scores <- function(object, rows, part, weights) {
+  scores <- class_terms(object, rows, part)[, -1, drop = FALSE] * weights
+  if (anyNA(scores)) {
+    scores[weights == 0, ] <- 0
+  }
+  scores
+}
+
+#' From derivatives by channels to those by some parameters, but for their `unit`
+#' @inheritParams score_state
+#' @param design A matrix from `standard_design()`.
+#' @param scores A matrix, rows by channels.
+#' @param places An integer vector: the parameters.
+#' @noRd
+by_parameters <- function(layout, design, scores, places) {
+  design[, layout$column[places], drop = FALSE] * scores[, layout$channel[places], drop = FALSE]
+}
+
+#' Each row's weighted share of the score: a matrix with a column for each parameter
+#'
+#' A unit's first row holds the gate's. See `has_row_scores()`.
+#' @inheritParams score_state
+#' @noRd
+row_scores <- function(object, layout, rows) {
+  state <- score_state(object, layout, rows)
+  scores <- matrix(0, length(state$index), length(layout$unit))
+  for (j in seq_len(object$k)) {
+    own <- class_places(layout, j)
+    channels <- channel_scores(object, state$rows, state$parts[[j]], term_weights(state, j))
+    scores[, own] <- scores[, own] + by_parameters(layout, state$design, channels, own)
+  }
+  scores[state$first, layout$gate] <- by_parameters(
+    layout,
+    state$design[state$first, , drop = FALSE],
+    (state$posterior - state$prior) * state$weights,
+    which(layout$gate)
+  )
+  scores * rep(layout$unit, each = nrow(scores))
+}
+
+#' The same for each unit, in the order of `unit_index()`
+#' @inheritParams score_state
+#' @noRd
+unit_scores <- function(object, layout, rows) {
+  sum_by_group(row_scores(object, layout, rows), unit_index(rows))
+}
+
+#' Whether each row's share of the score has a meaning of its own, even within a group
+#' @inheritParams score_state
+#' @noRd
+has_row_scores <- function(object) {
+  object$k == 1 && has_row_terms(object) && is.null(family_of(object)$set)
+}
+
+#' Add up a function of whole units, a chunk of them at a time
+#' @inheritParams score_state
+#' @param of A function of a list of rows.
+#' @noRd
+sum_over_units <- function(layout, rows, of) {
+  # Fewer rows would not repay the adding of a square matrix.
+  size <- max(chunk_cells %/% length(layout$unit), 1000)
+  index <- unit_index(rows)
+  if (length(index) <= size) {
+    return(of(rows))
+  }
+  chunk <- as.integer((cumsum(tabulate(index)) - 1) %/% size)
+  total <- 0
+  for (wanted in split(seq_along(index), chunk[index])) {
+    total <- total + of(take_mixture_rows(rows, wanted))
+  }
+  total
+}
+
+#' The sum of the outer products of weighted scores, each of which stands for several copies
+#' @param scores A matrix.
+#' @param copies A numeric vector, one for each of its rows.
+#' @noRd
+score_products <- function(scores, copies) {
+  crossprod(scores[copies > 0, , drop = FALSE] / sqrt(copies[copies > 0]))
+}
+
+#' The variance of the score, estimated from its groups' shares of it
+#'
+#' Rows without groups count as often as their `weights` say. `group_weights` are taken as survey
+#' weights, so their squares enter.
+#' @inheritParams score_state
+#' @noRd
+clustered_score_variance <- function(object, layout, rows) {
+  copies <- function(rows) {
+    (frequencies(rows)$groups > 0) * if (is.null(rows$group)) row_weights(rows) else 1
+  }
+  count <- sum(copies(rows))
+  if (count < 2) {
+    abort("`robust = TRUE` needs at least two groups.")
+  }
+  products <- function(rows) score_products(unit_scores(object, layout, rows), copies(rows))
+  sum_over_units(layout, rows, products) * count / (count - 1)
+}
+
+#' A class with some of its channels moved
+#' @inheritParams channel_scores
+#' @param channels An integer vector.
+#' @param by A numeric vector, one for each.
+#' @param along A numeric vector that multiplies each move: one number, or for outputs one a row.
+#' @noRd
+move_channels <- function(part, object, channels, by, along = 1) {
+  means <- ncol(part$eta)
+  output <- channels <= means
+  if (any(output)) {
+    part$eta[, channels[output]] <- part$eta[, channels[output]] +
+      rep(by[output], each = nrow(part$eta)) * along
+  }
+  for (i in which(channels == means + 1)) {
+    part$log_spread <- part$log_spread + by[i] * along
+  }
+  rest <- channels > means + 1
+  if (any(rest)) move_variance(part, object, channels[rest] - means, by[rest]) else part
+}
+
+#' @inheritParams channel_scores
+#' @param positions An integer vector: places in `variance_parts()`.
+#' @param by A numeric vector, one for each.
+#' @noRd
+move_variance <- function(part, object, positions, by) {
+  names <- variance_parts(object$structure, family_of(object))
+  for (name in unique(names[positions])) {
+    own <- names[positions] == name
+    if (name == "log_spread") {
+      part$log_spread <- part$log_spread + by[own]
+    } else if (name == "shape") {
+      part$shape <- part$shape * exp(by[own])
+    } else {
+      at <- positions[own] - match(name, names) + 1
+      part$variance[[name]][at] <- part$variance[[name]][at] + by[own]
+    }
+  }
+  part
+}
