@@ -7,7 +7,8 @@
 #' other rows, and the errors are taken over those values.
 #'
 #' For linear experts the table also has BIC and ICL, from fits to all rows. For networks it does
-#' not, since counting weights picks the wrong `k`.
+#' not, since counting weights picks the wrong `k`. If one of those two is the `criterion`, nothing
+#' is cross-validated, so each `k` is fitted only once.
 #'
 #' @inheritParams fit_mixture
 #' @param k An integer vector: the candidates.
@@ -17,7 +18,8 @@
 #' @return A list of class `nnmix_selection`, which prints and plots. `$best` is the chosen mixture,
 #'   fitted to all rows, which `summary()` describes. `$table` has a row for each candidate: `k`;
 #'   `held_out`, the log-likelihood a row, and its `se`; its `difference` from the best, and
-#'   `difference_se`; and `classes`, the mean number that survived in the folds.
+#'   `difference_se`; and `classes`, the mean number that survived in the folds. Under BIC or ICL
+#'   it has no held-out figures, and `classes` is of the fit to all rows.
 #' @examples
 #' choice <- select_mixture(waiting ~ 1, faithful, k = 1:3, restarts = 5, seed = 1, workers = 2)
 #' choice
@@ -74,13 +76,18 @@ select_mixture <- function(
         run
       )
     }
-    table <- cross_validate(setup, k, folds, seed, run)
+    validates <- criterion == "held_out"
+    table <- if (validates) cross_validate(setup, k, folds, seed, run)
     if (exact) {
       searches <- fit_all_rows(k)
+      table <- table %||% data.frame(k, classes = vapply(searches, function(own) own$plan$k, 0))
       table <- cbind(table, do.call(rbind, lapply(searches, information_criteria, setup)))
     }
-    good <- table$difference >= -2 * table$difference_se
-    chosen <- if (criterion == "held_out") which(good)[1] else which.min(table[[criterion]])
+    chosen <- if (validates) {
+      which(table$difference >= -2 * table$difference_se)[1]
+    } else {
+      which.min(table[[criterion]])
+    }
     setup$call$k <- k[chosen]
     best <- finish_mixture(
       if (exact) searches[[chosen]] else fit_all_rows(k[chosen])[[1]],
@@ -93,7 +100,7 @@ select_mixture <- function(
         table = table,
         best = best,
         criterion = criterion,
-        folds = min(folds, if (by_value) length(unique(setup$rows$fold_by))),
+        folds = if (validates) min(folds, if (by_value) length(unique(setup$rows$fold_by))),
         by_value = by_value,
         seed = seed
       ),
@@ -121,7 +128,12 @@ summary.nnmix_selection <- function(object, ...) summary(object$best, ...)
 #' @export
 print.nnmix_selection <- function(x, ...) {
   units <- if (isTRUE(x$by_value)) "the values of `fold_by`" else "groups"
-  writeLines(c(paste0("Held-out log-likelihood a row, from ", x$folds, " folds of ", units), ""))
+  heading <- if (is.null(x$folds)) {
+    "Information criteria, from fits to all rows"
+  } else {
+    paste0("Held-out log-likelihood a row, from ", x$folds, " folds of ", units)
+  }
+  writeLines(c(heading, ""))
   table <- x$table
   table$chosen <- ifelse(table$chosen, "<-", "")
   print.data.frame(table, digits = 4, row.names = FALSE)

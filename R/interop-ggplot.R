@@ -56,21 +56,17 @@ autoplot.nnmix_bootstrap <- function(object, variables = NULL, level = 0.95, ...
 autoplot.nnmix_selection <- function(object, ...) {
   refuse_dots("autoplot", ...)
   table <- object$table
-  margin <- 2 * table$difference_se
+  figure <- selection_figure(object)
   gg_frame(
     x = table$k,
-    y = table$held_out,
-    ymin = table$held_out - margin,
-    ymax = table$held_out + margin
+    y = figure$value,
+    ymin = figure$value - figure$margin,
+    ymax = figure$value + figure$margin
   ) +
     ggplot2::geom_line() +
     ggplot2::geom_pointrange(colour = ifelse(table$chosen, class_colours(2)[2], "black")) +
     ggplot2::scale_x_continuous(breaks = table$k) +
-    ggplot2::labs(
-      x = "Classes, k",
-      y = "Held-out log-likelihood a row",
-      caption = "Bars: 2 s.e. of the gap to the best"
-    )
+    ggplot2::labs(x = "Classes, k", y = figure$label, caption = figure$caption)
 }
 
 #' @rdname autoplot.nnmix_mixture

@@ -272,3 +272,23 @@ axis_layout <- function(axis, values) {
   }
   layout
 }
+
+#' What a selection's plot shows: the criterion of each `k`
+#' @param selection A list from `select_mixture()`.
+#' @return A list: each candidate's `value` and its `margin`, the `best` value, and their `label`
+#'   and `caption`.
+#' @noRd
+selection_figure <- function(selection) {
+  table <- selection$table
+  if (is.null(table$held_out)) {
+    value <- table[[selection$criterion]]
+    return(list(value = value, margin = 0, best = min(value), label = selection$criterion))
+  }
+  list(
+    value = table$held_out,
+    margin = 2 * table$difference_se,
+    best = max(table$held_out),
+    label = "Held-out log-likelihood a row",
+    caption = "Bars: 2 s.e. of the gap to the best"
+  )
+}

@@ -83,28 +83,30 @@ plot.nnmix_bootstrap <- function(x, variables = NULL, level = 0.95, ...) {
 #' @export
 plot.nnmix_selection <- function(x, ...) {
   table <- x$table
-  low <- table$held_out - 2 * table$difference_se
-  high <- table$held_out + 2 * table$difference_se
+  figure <- selection_figure(x)
+  low <- figure$value - figure$margin
+  high <- figure$value + figure$margin
   draw(
     plot,
     list(
       table$k,
-      table$held_out,
+      figure$value,
       type = "b",
       pch = 19,
       xaxt = "n",
       ylim = range(low, high, finite = TRUE),
       xlab = "Classes, k",
-      ylab = "Held-out log-likelihood a row",
-      sub = "Bars: 2 s.e. of the gap to the best"
+      ylab = figure$label,
+      sub = figure$caption
     ),
     ...
   )
   graphics::axis(1, table$k)
   graphics::segments(table$k, low, y1 = high)
-  graphics::abline(h = max(table$held_out), lty = 3)
+  graphics::abline(h = figure$best, lty = 3)
   graphics::points(
-    table[table$chosen, c("k", "held_out")],
+    table$k[table$chosen],
+    figure$value[table$chosen],
     cex = 2.5,
     lwd = 2,
     col = class_colours(2)[2]
