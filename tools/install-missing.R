@@ -41,7 +41,16 @@ needs <- list(
     pscl = "0",
     sandwich = "0"
   ),
-  bench = c(doParallel = "0", flexmix = "0", lcmm = "0", nnet = "0", plm = "0", withr = "0"),
+  bench = c(
+    doParallel = "0",
+    emmeans = "0",
+    flexmix = "0",
+    lcmm = "0",
+    nnet = "0",
+    plm = "0",
+    poLCA = "0",
+    withr = "0"
+  ),
   quality = c(
     AER = "0",
     flexmix = "0",

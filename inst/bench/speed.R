@@ -1,6 +1,6 @@
 # Times nnmix beside its peers, in one run. Linux only, since it pins itself to one core.
 # Usage: Rscript speed.R [section ...]
-#   Sections: workers, cores, jobs, large, kernels, peers, calls, scaling; by default, all.
+#   Sections: workers, cores, jobs, large, errors, kernels, peers, calls, scaling; by default, all.
 #   NNMIX_PYTHON   a python with PyTorch, JAX and Keras. Without one, micromamba installs them from
 #                  conda-forge into ~/.cache/nnmix/peers.
 #   NNMIX_IMAGES   a folder of MNIST-format files, by default Debian's Fashion-MNIST.
@@ -11,6 +11,7 @@ library(nnmix)
 bench_file <- function(name) system.file("bench", name, package = "nnmix")
 source(bench_file("workloads.R"))
 source(bench_file("speed-mixtures.R"))
+source(bench_file("speed-errors.R"))
 source(system.file("examples", "read-mnist.R", package = "nnmix"))
 options(width = 120)
 
@@ -229,6 +230,7 @@ sections <- list(
     print(do.call(rbind, Map(time_job, names(peers), peers)), digits = 4, row.names = FALSE)
   },
   large = large_mixtures,
+  errors = mixture_errors,
   kernels = function() {
     withr::local_envvar(NNMIX_KERNELS = "avx2")
     times <- lapply(c("large", "small"), time_work, "nnmix", NULL, fma_peak())

@@ -68,10 +68,10 @@ test_that("classes are weighted by their posterior, and the whole includes the g
 
   on_diet <- function(diet, ...) predict(m, transform(ChickWeight, Diet = factor(diet, 1:4)), ...)
   whole <- marginal_effects(m, "Diet")
-  expect_identical(whole$class, rep(NA_integer_, 3))
-  expect_close(whole$estimate[1], mean(on_diet(2) - on_diet(1)), 1e-8)
+  expect_identical(whole$class, NA_integer_)
+  expect_close(whole$estimate, mean(on_diet(1) - on_diet(2)), 1e-8)
   gate <- marginal_effects(m, part = "gate")
-  expected <- delta_peer(m, function(b) plogis(b[7]) - plogis(b[7] + b[8]))
+  expected <- delta_peer(m, function(b) plogis(b[7] + b[8]) - plogis(b[7]))
   expect_close(gate[2, c("estimate", "std.error")], expected, 1e-6)
   # Without responses, the rows are weighted by the gate.
   new <- data.frame(Time = c(2, 20), Diet = factor(1:2, 1:4))
