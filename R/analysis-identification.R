@@ -156,7 +156,13 @@ identified_parameters <- function(mixture, rows) {
     return(NA)
   }
   source <- rep(kinds, ceiling(max(2000, 20 * mixture$df) / length(kinds)))
-  rows <- reweighted_groups(rows, source, rep(1, length(source)))$rows
+  members <- split(seq_along(index), index)[source]
+  # Each copy is a unit of its own, and counts once.
+  rows[c("copies", if (is.null(rows$group)) "weights")] <- NULL
+  rows <- take_mixture_rows(rows, unlist(members, use.names = FALSE))
+  if (!is.null(rows$group)) {
+    rows$group <- rep(seq_along(source), lengths(members))
+  }
   present <- all_parameters(mixture)
   point <- present$map %*% (2 * draw_uniform(ncol(present$map), 1L, "starts") - 1)
   mixture <- with_parameters(mixture, drop(point))
