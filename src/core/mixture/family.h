@@ -27,6 +27,18 @@ struct FamilyBatch {
   bool means_only = false;   // whether only their lines of `score` will be read
 };
 
+// One group's rows, each at many values of its only mean. A line has `lanes` numbers.
+struct GroupBatch {
+  const Kernels<double>& kernels;
+  Index rows;
+  Index lanes;
+  const double* y;            // each row's columns, side by side
+  const double* frequencies;  // of the rows
+  double* eta;                // a line for each row, which becomes its score
+  double* log_likelihood;     // a line, which gains that of all the rows
+  double* scratch;            // room for a number a row, and two lines
+};
+
 // One distribution for the response: the M-step's loss and the E-step's density.
 //
 // Its parameters are `means`, which a class's expert gives for each row, and what belongs to the
@@ -61,6 +73,14 @@ class Family {
   virtual void transform(double* /*y*/, Index /*rows*/) const {}
 
   virtual void evaluate(const FamilyBatch& batch) const = 0;
+
+  // Short cuts for quadrature, which a family with one mean and no other parameter may have. They
+  // return false, writing nothing, where it has none. The second follows evaluate(), and gives the
+  // score's first and second derivatives by the mean.
+  virtual bool evaluate_group(const GroupBatch& /*batch*/) const { return false; }
+  virtual bool bend(const FamilyBatch& /*batch*/, double* /*first*/, double* /*second*/) const {
+    return false;
+  }
 
   // For a continuous family: as evaluate(), but for the probability below y or, with `upper`, above
   // it. It writes the shape's line of the score too.

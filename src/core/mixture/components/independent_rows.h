@@ -17,6 +17,7 @@ class IndependentRows final : public Component {
 
   // Lays a block out for its family, and evaluates it. The result lives until the next call.
   const FamilyBatch& evaluate_family(RowSpan block, const Outputs& outputs);
+  const FamilyBatch& batch() const { return *batch_; }  // the last of those
 
   Terms evaluate(RowSpan block, const Outputs& outputs) override;
   bool choose_information(Index a, Index b, const double* weights) override;

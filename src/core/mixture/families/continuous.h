@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "core/kernels/scalar.h"
 #include "core/kernels/special.h"
@@ -20,7 +21,7 @@ class LastValue {
   }
 
  private:
-  double argument_ = -1;
+  double argument_ = std::numeric_limits<double>::quiet_NaN();
   double value_ = 0;
 };
 

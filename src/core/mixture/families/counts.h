@@ -31,6 +31,29 @@ class Poisson : public Family {
     }
   }
 
+  bool evaluate_group(const GroupBatch& b) const override {
+    if (has_spread() || *std::max_element(b.y, b.y + b.rows) >= kLargeCount) return false;
+    const auto add_lines = [&b] {
+      b.kernels.product({1, b.lanes, b.rows, b.scratch, 0, 1, b.eta, b.lanes, b.log_likelihood,
+                         b.lanes, nullptr, true});
+    };
+    for (Index i = 0; i < b.rows; ++i) b.scratch[i] = b.frequencies[i] * b.y[i];
+    add_lines();
+    b.kernels.exp(b.eta, b.eta, b.rows * b.lanes);
+    for (Index i = 0; i < b.rows; ++i) b.scratch[i] = -b.frequencies[i];
+    add_lines();
+    for (Index i = 0; i < b.rows; ++i) {
+      b.kernels.affine(-1, b.y[i], b.eta + i * b.lanes, b.eta + i * b.lanes, b.lanes);
+    }
+    return true;
+  }
+
+  bool bend(const FamilyBatch& b, double* first, double* second) const override {
+    if (has_spread()) return false;
+    for (double* line : {first, second}) b.kernels.affine(-1, 0, b.scratch, line, b.rows);
+    return true;
+  }
+
   bool information(const FamilyBatch& b, Index /*a*/, Index /*b*/, double* out) const override {
     std::copy_n(b.scratch, b.rows, out);
     return true;
@@ -55,11 +78,14 @@ class NegativeBinomial : public Poisson {
     b.kernels.activate(Activation::softplus, log_odds, gap, share, b.rows);
     LastValue<scalar::log_gamma> log_gamma;
     LastValue<scalar::digamma> digamma;
+    // Quadrature gives each row many times in succession.
+    LastValue<scalar::log_gamma> log_gamma_of_sum;
+    LastValue<scalar::digamma> digamma_of_sum;
     for (Index i = 0; i < b.rows; ++i) {
       const double size = b.precision[i];
       const double y = b.y[i];
-      const double rising = y == 0 ? 0 : scalar::log_gamma(y + size) - log_gamma(size);
-      const double rising_slope = y == 0 ? 0 : scalar::digamma(y + size) - digamma(size);
+      const double rising = y == 0 ? 0 : log_gamma_of_sum(y + size) - log_gamma(size);
+      const double rising_slope = y == 0 ? 0 : digamma_of_sum(y + size) - digamma(size);
       b.log_density[i] = rising + y * log_odds[i] - (y + size) * gap[i];
       b.score[i] = y - (y + size) * share[i];
       if (y >= kLargeCount) {

@@ -73,6 +73,46 @@ class Binomial : public Multinomial {
     }
   }
 
+  // The chances of single trials are multiplied, so that several of them share one logarithm.
+  bool evaluate_group(const GroupBatch& b) const override {
+    constexpr Index kMostFactors = 8;
+    double* product = b.scratch;
+    double* softplus = b.scratch + b.lanes;
+    Index factors = 0;
+    for (Index i = 0; i < b.rows; ++i) {
+      double* eta = b.eta + i * b.lanes;
+      const double successes = b.y[2 * i];
+      const double trials = successes + b.y[2 * i + 1];
+      if (trials == 1 && b.frequencies[i] == 1 && (successes == 0 || successes == 1)) {
+        const double sign = 2 * successes - 1;
+        double* chance = factors++ == 0 ? product : eta;
+        if (sign < 0) b.kernels.affine(-1, 0, eta, eta, b.lanes);
+        b.kernels.activate(Activation::sigmoid, eta, chance, nullptr, b.lanes);
+        if (chance != product) b.kernels.multiply(chance, product, product, b.lanes);
+        b.kernels.affine(-sign, sign, chance, eta, b.lanes);
+      } else {
+        b.kernels.add_scaled(b.frequencies[i] * successes, eta, b.log_likelihood, b.lanes);
+        b.kernels.activate(Activation::softplus, eta, softplus, eta, b.lanes);
+        b.kernels.add_scaled(-b.frequencies[i] * trials, softplus, b.log_likelihood, b.lanes);
+        b.kernels.affine(-trials, successes, eta, eta, b.lanes);
+      }
+      if (factors == kMostFactors || (factors > 0 && i + 1 == b.rows)) {
+        b.kernels.log(product, product, b.lanes);
+        b.kernels.add_scaled(1, product, b.log_likelihood, b.lanes);
+        factors = 0;
+      }
+    }
+    return true;
+  }
+
+  bool bend(const FamilyBatch& b, double* first, double* second) const override {
+    for (Index i = 0; i < b.rows; ++i) {
+      first[i] = (b.y[i] + b.y[b.lanes + i]) * b.scratch[i] * (b.scratch[i] - 1);
+      second[i] = first[i] * (1 - 2 * b.scratch[i]);
+    }
+    return true;
+  }
+
   bool information(const FamilyBatch& b, Index /*a*/, Index /*b*/, double* out) const override {
     for (Index i = 0; i < b.rows; ++i) {
       out[i] = (b.y[i] + b.y[b.lanes + i]) * b.scratch[i] * (1 - b.scratch[i]);

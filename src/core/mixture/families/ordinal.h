@@ -2,7 +2,7 @@
 
 #include "core/kernels/scalar.h"
 #include "core/kernels/special.h"
-#include "core/mixture/family.h"
+#include "core/mixture/families/continuous.h"
 
 namespace nnmix {
 
@@ -52,6 +52,8 @@ class Ordinal : public Family {
                          b.rows);
     }
     double* by_gap = b.score + 2 * b.lanes;
+    LastValue<special::expm1> expm1;
+    LastValue<scalar::log> log;
     for (Index i = 0; i < b.rows; ++i) {
       const auto label = static_cast<Index>(b.y[i]);
       b.log_density[i] = -softplus[i] - softplus[b.lanes + i];
@@ -61,8 +63,8 @@ class Ordinal : public Family {
       }
       if (!is_inner(label)) continue;
       const Index own = (label - 1) * b.lanes + i;
-      const double within = std::max(-special::expm1(-gaps[own]), 1e-300);
-      b.log_density[i] += scalar::log(within);
+      const double within = std::max(-expm1(-gaps[own]), 1e-300);
+      b.log_density[i] += log(within);
       by_gap[own] = gaps[own] * (past_upper[i] + (1 - within) / within);
     }
   }
