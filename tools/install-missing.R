@@ -38,14 +38,17 @@ needs <- list(
     mirai = "0",
     mixtools = "0",
     plm = "0",
+    poLCA = "0",
     pscl = "0",
     sandwich = "0"
   ),
   bench = c(
+    AER = "0",
     doParallel = "0",
     emmeans = "0",
     flexmix = "0",
     lcmm = "0",
+    mclust = "0",
     nnet = "0",
     plm = "0",
     poLCA = "0",
