@@ -53,6 +53,10 @@ cpp_class_forecast <- function(settings) {
     .Call(`_nnmix_cpp_class_forecast`, settings)
 }
 
+cpp_transformation <- function(knots, coefficients) {
+    .Call(`_nnmix_cpp_transformation`, knots, coefficients)
+}
+
 cpp_run_program <- function(steps, inputs, rows) {
     .Call(`_nnmix_cpp_run_program`, steps, inputs, rows)
 }

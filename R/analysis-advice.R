@@ -19,59 +19,44 @@ structure_lines <- function(x) {
   parts <- c(
     if (structure$fixed_effects) "a fixed effect for each group",
     if (structure$random > 0) paste0("random effects (", listed(effects, ""), ")"),
-    if (structure$serial) paste("an AR(1) process in", time)
+    if (structure$serial) paste("an AR(1) process in", time),
+    if (is_volatile(structure)) "volatility (a scale for each group)"
   )
+  by <- within$dispersion$names[seq_len(structure$spread_effects)]
   parts <- c(
     parts %||% "independent rows",
-    if (structure$spread_effects > 0) {
-      by <- if (within$dispersion$from_time) time else listed(within$dispersion$names, "")
-      paste("a spread that changes with", by)
-    }
+    if (length(by) > 0) {
+      by <- unique(sub("^(quadratic|cubic)\\((.*)\\)$", "\\2", by))
+      paste("a spread that changes with", listed(by, ""))
+    },
+    if (is_transformed(structure)) "a learnt transform of the response"
   )
   common <- names(which(structure$common))
   chosen <- setdiff(within$open, if (x$k == 1) "common")
+  basis <- if (holds_out(x$model)) "on held-out groups" else "by BIC"
   lines <- c(
     paste("Within a class:", paste(parts, collapse = "; ")),
     if (x$k > 1 && length(common) > 0) paste("Common to the classes:", listed(common, "")),
-    if (length(chosen) > 0) paste("Chosen on held-out groups:", listed(chosen, ""))
+    if (length(chosen) > 0) paste0("Chosen ", basis, ": ", listed(chosen, ""))
   )
   strwrap(lines, exdent = 2)
 }
 
 #' Sentences that tell a reader how far to trust a mixture's classes
 #' @param x A mixture.
-#' @param held_out A named numeric vector of log-likelihoods a row, or `NULL`.
 #' @param groups A numeric vector: how many groups each class holds. Or `NULL` if that is not known.
 #' @noRd
-mixture_advice <- function(x, held_out, groups) {
-  # A gain below this a row, or below two in all for each further class, is within the noise.
-  least_gain <- max(0.01, 2 * (x$k - 1) / x$nobs)
-  # Each fold starts from the classes of all rows, which can be worth this much.
-  doubtful_gain <- 4 * least_gain
+mixture_advice <- function(x, groups) {
   # A resample of fewer groups than this too often leaves most of them out.
   fewest_groups <- 10
   if (x$k == 1) {
     return(character())
   }
-  gain <- if (!is.null(held_out)) held_out[["mixture"]] - held_out[["one_class"]]
   agreed <- sum(x$starts$agrees)
   small <- which(groups < fewest_groups)
   unit <- if (x$reader$grouped) "group" else "row"
   c(
     character(),
-    classes_add_nothing = if (isTRUE(gain < least_gain)) {
-      paste0(
-        "The classes add nothing: one class with the same freedom predicts held-out ",
-        unit,
-        "s as well. Do not read them as real kinds, and try `k = 1`."
-      )
-    },
-    small_gain = if (isTRUE(gain >= least_gain && gain < doubtful_gain)) {
-      paste(
-        "The gain over one class is small, and these figures are kind to the mixture, whose",
-        "classes were found on all rows. Check `k` with `select_mixture()`."
-      )
-    },
     few_starts = if (nrow(x$starts) >= 4 && agreed < 3 && is.null(x$choices[[1]]$body)) {
       paste0(
         "Few starts agreed (",

@@ -5,14 +5,15 @@
 #' search from several starts and tune the networks on held-out groups.
 #'
 #' @section Units that differ within a class:
-#' A unit's rows are seldom independent, even within its class. `random`, `serial` and `dispersion`
-#' model how they vary together, so that the classes are not spent on the units' levels. For
-#' networks, whichever of these and `common` is left `NULL` is chosen on held-out groups, and is
-#' none where none helps. Slopes, serial errors and a changing spread are tried only if `time` is
-#' given. With `tune = FALSE` or `folds = 1`, nothing is chosen.
+#' A unit's rows are seldom independent or Gaussian, even within its class. `random`, `serial`,
+#' `volatility`, `dispersion` and `transform` model how they vary, so that classes are not spent on
+#' the units' levels, on heavy tails or on skew. For networks, whichever of these and `common` is
+#' left `NULL` is chosen on held-out groups, and is none where none helps.
 #'
-#' Linear experts choose nothing: unasked, they are the classical model with independent rows. If
-#' their residuals deny that, they give a warning of class `nnmix_dependence`.
+#' Linear experts choose only how a group's rows depend on each other, by BIC, and only if the call
+#' names none of `random`, `serial` and `fixed_effects`. Where the rows are independent, or with
+#' `random = FALSE`, they are the classical mixture of regressions. With `tune = FALSE` or
+#' `folds = 1`, nothing is chosen.
 #'
 #' @section How it is fitted:
 #' EM raises the log-likelihood, summed over the rows, less each network's penalty. That penalty is
@@ -43,7 +44,7 @@
 #' @param family A string such as `"poisson"`, a `stats` family, or a value such as
 #'   [family_hurdle()] gives: see [families] for them all. `NULL` means Gaussian for numbers,
 #'   Weibull for a `Surv()` response, and binomial or multinomial for labels or, with a warning, for
-#'   several columns.
+#'   several columns. For numbers without groups, networks may then choose `"sinh_arcsinh"`.
 #' @param expert A network for all classes, or a list of `k`. nnmix adds the output layer that the
 #'   family needs, unless the network was compiled with a loss; its last layer must then suit the
 #'   family, whose likelihood takes the place of that loss. What you set is used as given, and what
@@ -54,8 +55,8 @@
 #' @param gate_net A network. `NULL` is linear if all experts are, and otherwise [net_mlp()].
 #' @param dispersion How each class's spread varies: `"constant"`; a one-sided formula, for a log
 #'   spread that is linear in its terms; or `"network"`, through a second output of each expert.
-#'   `NULL` is constant for linear experts. For networks it may become a curve in `time`, or an
-#'   output of a shared body.
+#'   `NULL` is constant for linear experts. For networks it may follow `time` and the predictors, or
+#'   be an output of a shared body.
 #' @param shared A one-sided formula of linear effects common to all classes, or `NULL`.
 #' @param weights A numeric vector of the rows' frequencies: a weight of 2 is the row twice.
 #' @param offset A numeric vector, added on the link scale. `offset()` in the formula works too.
@@ -79,7 +80,8 @@
 #'   Families other than Gaussian and lognormal take `~1` alone, and those with several linear
 #'   predictors none.
 #' @param time Numbers or dates that place each group's rows. They may be uneven, unsorted or tied,
-#'   and may be a predictor too. Like `weights`, they are looked up in the data first.
+#'   and may be a predictor too. Like `weights`, they are looked up in the data first. With a
+#'   formula, `NULL` takes the predictor that is plainly the time, if one is. `FALSE` takes none.
 #' @param serial A flag: whether each group has a continuous-time AR(1) process in `time`, beside
 #'   the independent noise. A `dispersion` formula scales both.
 #' @param common A character vector: which of `"random"`, `"serial"` and `"dispersion"` are the
@@ -89,6 +91,13 @@
 #'   levels may then be correlated with the predictors, and say nothing about the classes. The
 #'   likelihood is that of each group's contrasts, columns that are constant within groups are
 #'   aliased, and a forecast needs `given`. It needs a Gaussian or lognormal response.
+#' @param volatility A flag: whether each group has a scale of its own, which multiplies its
+#'   effects, its serial process and its noise. Its rows are then multivariate Student, with degrees
+#'   of freedom that the classes share. It needs a Gaussian response.
+#' @param transform A flag: whether to learn an increasing transformation that makes the response
+#'   Gaussian, common to the classes. Likelihoods, forecasts and effects stay on the response's own
+#'   scale, and within any floor or ceiling that it shows. Coefficients and variances are on the
+#'   transformed scale, where the response has the same mean and standard deviation.
 #' @param group_weights A numeric vector, constant within each group: how often the group occurs.
 #' @param fold_by A vector, such as the year: rows with one value are held out together, in place of
 #'   whole groups. Shocks that all groups share then count in the spreads of networks.
@@ -101,9 +110,9 @@
 #'   [coef.nnmix_mixture()], [ranef.nnmix_mixture()],
 #'   [families], [get_expert()], [select_mixture()], [bootstrap_mixture()]
 #' @examples
-#' # To be quick, this names how the chicks differ. Given only `time`, nnmix would choose that.
+#' # To be quick, this names how the chicks differ. Otherwise nnmix would choose that.
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
-#'   k = 2, random = ~Time, time = Time, serial = TRUE,
+#'   k = 2, random = ~Time, serial = TRUE,
 #'   restarts = 2, control = mixture_control(tune = FALSE), seed = 1, workers = 2
 #' )
 #' m
@@ -139,7 +148,9 @@ fit_mixture <- function(
   time = NULL,
   serial = NULL,
   common = NULL,
-  fixed_effects = FALSE,
+  fixed_effects = NULL,
+  volatility = NULL,
+  transform = NULL,
   group_weights = NULL,
   fold_by = NULL,
   engine = "native",

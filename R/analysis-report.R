@@ -32,17 +32,6 @@ finish_mixture <- function(search, setup, asked = setup$k) {
   close_mixture(mixture)
 }
 
-#' @inheritParams finish_mixture
-#' @noRd
-found_mixture <- function(search) {
-  if (!is.null(search$progress$error)) {
-    abort("Every start failed. ", conditionMessage(search$progress$error), kind = "diverged")
-  }
-  best <- search$progress$runs[[1]]
-  best$state$classes <- corrected_classes(search$plan, best, sum(search$progress$spread_shift))
-  new_mixture(search$plan$model, best, search$plan$seed)
-}
-
 #' Add to a mixture the figures of its fit
 #' @inheritParams mixture_notes
 #' @param weights A numeric vector, one a group.
@@ -66,7 +55,9 @@ describe_fit <- function(mixture, search, rows, classified, weights = classified
     converged = best$converged && !has_stalled(search),
     iterations = length(best$trace),
     trace = per_row(best$trace, search$plan, run_weights(best, search$plan)),
+    independent = sum(weights),
     held_out = held_out_figures(search),
+    unit_scores = search$progress$unit_scores,
     restarts = search$plan$arguments$restarts
   )
   mixture[names(figures)] <- figures

@@ -6,9 +6,10 @@
 #' `fold_by`, the rows with one value of it are held out together and scored given their groups'
 #' other rows, and the errors are taken over those values.
 #'
-#' For linear experts the table also has BIC and ICL, from fits to all rows. For networks it does
-#' not, since counting weights picks the wrong `k`. If one of those two is the `criterion`, nothing
-#' is cross-validated, so each `k` is fitted only once.
+#' For linear experts the table also has BIC and ICL, from fits to all rows. They count the
+#' independent units: the groups, where there are any. Networks have neither, since counting weights
+#' picks the wrong `k`. If one of the two is the `criterion`, nothing is cross-validated, so each
+#' `k` is fitted only once.
 #'
 #' @inheritParams fit_mixture
 #' @param k An integer vector: the candidates.
@@ -19,7 +20,9 @@
 #'   fitted to all rows, which `summary()` describes. `$table` has a row for each candidate: `k`;
 #'   `held_out`, the log-likelihood a row, and its `se`; its `difference` from the best, and
 #'   `difference_se`; and `classes`, the mean number that survived in the folds. Under BIC or ICL
-#'   it has no held-out figures, and `classes` is of the fit to all rows.
+#'   it has no held-out figures, and `classes` is of the fit to all rows. `$verdict` is as in
+#'   [summary()][summary.nnmix_mixture], but from these folds: for the chosen mixture or, if one
+#'   class was chosen, for the best of the others.
 #' @examples
 #' choice <- select_mixture(waiting ~ 1, faithful, k = 1:3, restarts = 5, seed = 1, workers = 2)
 #' choice
@@ -62,51 +65,90 @@ select_mixture <- function(
   seed <- call_seed(seed, backend)
   k <- sort(unique(setup$k))
   setup <- with_searched_rows(setup, validated = TRUE)
-  with_mixture_runner(backend, setup, list(seed, k, folds, setup$restarts), function(run) {
-    fit_all_rows <- function(k) {
-      search_mixtures(
-        lapply(k, function(k) {
-          new_plan(
-            with_classes(setup$model, k),
-            setup$searched$rows,
-            seed,
-            restarts = setup$restarts
-          )
-        }),
-        run
-      )
-    }
-    validates <- criterion == "held_out"
-    table <- if (validates) cross_validate(setup, k, folds, seed, run)
-    if (exact) {
-      searches <- fit_all_rows(k)
-      table <- table %||% data.frame(k, classes = vapply(searches, function(own) own$plan$k, 0))
-      table <- cbind(table, do.call(rbind, lapply(searches, information_criteria, setup)))
-    }
-    chosen <- if (validates) {
-      which(table$difference >= -2 * table$difference_se)[1]
-    } else {
-      which.min(table[[criterion]])
-    }
-    setup$call$k <- k[chosen]
-    best <- finish_mixture(
-      if (exact) searches[[chosen]] else fit_all_rows(k[chosen])[[1]],
-      with_rows_to_keep(setup),
-      k[chosen]
-    )
-    table$chosen <- seq_along(k) == chosen
-    structure(
-      list(
-        table = table,
-        best = best,
-        criterion = criterion,
-        folds = if (validates) min(folds, if (by_value) length(unique(setup$rows$fold_by))),
-        by_value = by_value,
-        seed = seed
-      ),
-      class = "nnmix_selection"
-    )
+  settings <- list(seed, k, folds, setup$restarts)
+  found <- with_mixture_runner(backend, setup, settings, function(run) {
+    choose_classes(setup, k, folds, criterion, seed, run)
   })
+  asked <- k[found$table$chosen]
+  setup$call$k <- asked
+  best <- finish_mixture(found$search, with_rows_to_keep(setup), asked)
+  selection <- list(
+    table = found$table,
+    best = best,
+    criterion = criterion,
+    folds = if (!is.null(found$validated)) max(found$validated$fold),
+    by_value = by_value,
+    seed = seed
+  )
+  if (!is.null(found$validated) && max(k) > 1) {
+    # A freer class reads other data than a checkpoint's, and is quick.
+    backend <- new_backend(workers, timeout = timeout)
+    selection$verdict <- selection_verdict(selection, found$validated, setup, backend)
+  }
+  structure(selection, class = "nnmix_selection")
+}
+
+#' @param setup A list from `with_searched_rows()`.
+#' @param k An increasing integer vector.
+#' @inheritParams select_mixture
+#' @param run A function from `with_runner()`.
+#' @return A list: the `table`, the chosen `search` on all rows, and what was `validated`.
+#' @noRd
+choose_classes <- function(setup, k, folds, criterion, seed, run) {
+  fit_all_rows <- function(k) {
+    models <- lapply(k, with_classes, model = setup$model)
+    search_mixtures(
+      lapply(models, new_plan, setup$searched$rows, seed, restarts = setup$restarts),
+      run
+    )
+  }
+  # The verdict needs one class, even if it is no candidate.
+  validated <- if (criterion == "held_out") cross_validate(setup, union(1L, k), folds, seed, run)
+  searches <- if (is_exact(setup$model)) fit_all_rows(k)
+  criteria <- do.call(rbind, lapply(searches, information_criteria, setup))
+  if (is.null(validated)) {
+    table <- data.frame(k, classes = vapply(searches, function(own) own$plan$k, 0))
+    chosen <- which.min(criteria[[criterion]])
+  } else {
+    table <- validation_table(validated, k)
+    chosen <- which(table$difference >= -2 * table$difference_se)[1]
+  }
+  table[c(names(criteria), "chosen")] <- c(criteria, list(seq_along(k) == chosen))
+  search <- searches[[chosen]] %||% fit_all_rows(k[chosen])[[1]]
+  list(table = table, search = search, validated = validated)
+}
+
+#' The verdict on the chosen mixture or, if one class was chosen, on the best of the others
+#' @param selection A list: all else that `select_mixture()` returns.
+#' @param validated A list from `cross_validate()`.
+#' @inheritParams choose_classes
+#' @param backend An environment from `new_backend()`.
+#' @noRd
+selection_verdict <- function(selection, validated, setup, backend) {
+  table <- selection$table[selection$table$k > 1, ]
+  k <- table$k[if (any(table$chosen)) table$chosen else which.max(table$held_out)]
+  scores <- list(mixture = validated$scores[, validated$k == k], one_class = validated$scores[, 1])
+  freer <- if (any(table$chosen)) freer_setup(setup)
+  if (!is.null(freer)) {
+    scores$freer_class <- with_mixture_runner(
+      backend,
+      freer,
+      selection[c("seed", "folds")],
+      function(run) {
+        cross_validate(freer, 1L, selection$folds, selection$seed, run, brief = TRUE)$scores[, 1]
+      }
+    )
+  }
+  units <- c(scores, list(rows = validated$size, weights = validated$frequency))
+  unit <- if (selection$by_value) {
+    "value"
+  } else if (setup$model$reader$grouped) {
+    "group"
+  } else {
+    "row"
+  }
+  described <- if (any(table$chosen)) open_mixture(selection$best)
+  new_verdict(described, k, vapply(scores, sum, 0) / sum(validated$size), units, unit)
 }
 
 #' @param search A list from `search_mixtures()`.
@@ -116,7 +158,7 @@ information_criteria <- function(search, setup) {
   mixture <- found_mixture(search)
   classified <- classify_groups(mixture, setup$rows)
   df <- count_parameters(mixture)
-  bic <- -2 * classified$total + df * log(sum(total_weights(setup$rows)))
+  bic <- -2 * classified$total + df * log(sum(classified$weights))
   # ICL charges for the doubt in giving each group to its likeliest class (Biernacki et al., 2000).
   doubt <- -sum(classified$weights * log(apply(classified$posterior, 1, max)))
   data.frame(logLik = classified$total, df = df, BIC = bic, ICL = bic + 2 * doubt)
@@ -145,6 +187,8 @@ print.nnmix_selection <- function(x, ...) {
   writeLines(c(
     "",
     paste0("Chosen: k = ", x$table$k[x$table$chosen], ", ", rule, ". It is `$best`."),
+    verdict_lines(x$verdict),
+    if (is.null(x$folds) && x$best$k > 1) "`summary()` gives a verdict on its classes.",
     strwrap(x$best$notes[names(x$best$notes) == "dependence"])
   ))
   invisible(x)

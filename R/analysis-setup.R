@@ -25,6 +25,8 @@ mixture_setup <- function(arguments, call, named, env) {
     "serial",
     "common",
     "fixed_effects",
+    "volatility",
+    "transform",
     "restarts",
     "seed"
   )
@@ -149,6 +151,9 @@ read_array_call <- function(given) {
     }
   }
   family <- if (!is.null(given$family)) family_of(stored_family(given$family))
+  if (isFALSE(given$time)) {
+    given$time <- NULL
+  }
   rows <- read_mixture_arrays(given$x, given, family)
   if (is.null(rows[["y"]])) {
     abort("`y` is missing: give the response.")

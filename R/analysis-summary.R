@@ -10,10 +10,15 @@ print.nnmix_mixture <- function(x, ...) {
 #' How well a mixture fits, and how far to trust it
 #'
 #' The summary gives the convergence, each class's size, spread and separation, how many starts
-#' agreed, and the held-out log-likelihood beside that of one class and of linear experts. That one
-#' class has the same freedom: it is tuned as the mixture is, and its rows vary within groups as the
-#' mixture's may. The summary ends with a sentence if the classes add nothing to it, if few starts
-#' agreed, or if a class rests on fewer than ten groups.
+#' agreed, and the held-out log-likelihood beside that of one class and of linear experts. It says
+#' so if few starts agreed, or if a class rests on fewer than ten groups.
+#'
+#' Its **verdict** sets the mixture against the best single class on held-out groups. The classes
+#' are supported if they gain more than two standard errors of the paired difference. That one class
+#' is tuned as the mixture is, and may vary as the mixture's classes may. Where the call fixed any
+#' of this, or the experts are linear, one class with the freedom of the defaults is tried too. The
+#' verdict also says what the classes differ in. That is only their level or spread if classes with
+#' parallel curves would sort the groups much as they do.
 #'
 #' `certainty` is the mean posterior probability of the groups that a class wins. The separation is
 #' one less the posterior's entropy over its largest possible value: 1 if every group is certain,
@@ -26,13 +31,15 @@ print.nnmix_mixture <- function(x, ...) {
 #'
 #' The held-out figures come from cross-validation over the groups that the search used. For the
 #' mixture, each fold is fitted again from the classes that were found, with the networks' settings
-#' as chosen; so it is a little kinder than [select_mixture()], which repeats the search.
-#' Where the fit did not need these figures, `summary()` works them out.
+#' as chosen. Without groups, rows can still agree with a class by chance, so the figure is lowered
+#' by an estimate of that. [select_mixture()] repeats the whole search in each fold. Where
+#' the fit did not need these figures, `summary()` works them out.
 #'
 #' Rows or groups that are repeated, or have a weight of two or more, are either copies that a
 #' resample made, which are held out together, or ties that a discrete design has by nature, which
 #' are not. `repeats` says which reading was taken.
 #'
+#' BIC counts the independent units: the groups, where there are any.
 #' For networks, `AIC()` and `BIC()` count weights, which overstates a penalised network's freedom
 #' and can pick the wrong `k`. They warn of this.
 #'
@@ -49,11 +56,13 @@ print.nnmix_mixture <- function(x, ...) {
 #' @param type.residuals A string: the `type` of [residuals()][simulate.nnmix_mixture] for `.resid`.
 #' @param newdata,data A data frame, or `NULL` for the training rows. Give one of the two.
 #' @return `summary()` returns a list that prints, with `classes`, `held_out`, `starts`,
-#'   `separation`, `variances`, `coefficients` and `advice`. The rest return data frames by broom's
-#'   conventions: `tidy()` a row for each coefficient, share, spread and
-#'   [variance component][ranef.nnmix_mixture]; `glance()` one row; `augment()` the data with
-#'   `.fitted` and, where the response is there, `.resid`, `.fitted_group` (given the group's own
-#'   rows), `.class` and each class's probability.
+#'   `separation`, `variances`, `coefficients`, `advice` and `verdict`. That is a list: the
+#'   `difference` a row and its `se`; the flags `supported` and `freer_does_as_well`; `differ_in`,
+#'   which is `"curves"` or `"level or spread"`; and its sentences, as `text`. The rest return data
+#'   frames by broom's conventions: `tidy()` a row for each coefficient, share, spread and [variance
+#'   component][ranef.nnmix_mixture]; `glance()` one row; `augment()` the data with `.fitted` and,
+#'   where the response is there, `.resid`, `.fitted_group` (given the group's own rows), `.class`
+#'   and each class's probability.
 #' @examples
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
 #'   k = 2, expert = net_linear(), seed = 1, workers = 1
@@ -73,6 +82,10 @@ summary.nnmix_mixture <- function(object, workers = NULL, ...) {
   )
   report$held_out <- object$held_out
   groups <- NULL
+  unit <- if (object$reader$grouped) "group" else "row"
+  if (is.null(object[["rows"]]) && !is.null(object[["unit_scores"]])) {
+    report$verdict <- new_verdict(object, object$k, object$held_out, object$unit_scores, unit)
+  }
   if (!is.null(object[["rows"]])) {
     classified <- classify_groups(object, object$rows)
     posterior <- classified$posterior
@@ -88,12 +101,14 @@ summary.nnmix_mixture <- function(object, workers = NULL, ...) {
     }
     object <- with_searched_rows(object, validated = TRUE)
     report$repeats <- object$searched$reading
-    report$held_out <- report$held_out %||% audit_mixture(object, workers)
+    judged <- judge_mixture(object, workers)
+    report$held_out <- judged$held_out
+    report$verdict <- judged$verdict
     groups <- colSums(posterior * (classified$weights > 0), na.rm = TRUE)
     if (!object$reader$grouped) groups <- object$sizes
   }
   report$variances <- variance_table(object)
-  report$advice <- mixture_advice(object, report$held_out, groups)
+  report$advice <- c(report$verdict$text, mixture_advice(object, groups))
   estimates <- tidy.nnmix_mixture(object)
   report$coefficients <- estimates[estimates$part %in% c("expert", "shared", "gate"), ]
   structure(
@@ -140,9 +155,14 @@ print.summary.nnmix_mixture <- function(x, ...) {
       }
     ))
   }
-  figures <- x$held_out[c(TRUE, x$mixture$k > 1, !x$exact) & !is.na(x$held_out)]
+  labels <- c(
+    mixture = "this mixture",
+    one_class = if (x$mixture$k > 1) "one class",
+    freer_class = "one class with more freedom",
+    linear = if (!x$exact) "linear experts"
+  )
+  figures <- x$held_out[intersect(names(labels), names(which(!is.na(x$held_out))))]
   if (length(figures) > 0) {
-    labels <- c(mixture = "this mixture", one_class = "one class", linear = "linear experts")
     writeLines(c("", "Held-out log-likelihood a row (higher is better):"))
     writeLines(paste0(
       "  ",
@@ -152,7 +172,8 @@ print.summary.nnmix_mixture <- function(x, ...) {
     ))
     writeLines(strwrap(repeat_readings[x$repeats]))
   }
-  writeLines(c(if (length(x$advice) > 0) "", strwrap(c(x$advice, notes))))
+  others <- x$advice[!names(x$advice) %in% names(x$verdict$text)]
+  writeLines(c(verdict_lines(x$verdict), if (length(others) > 0) "", strwrap(c(others, notes))))
   invisible(x)
 }
 
@@ -169,33 +190,6 @@ print_variances <- function(table) {
   ))
   values <- values[!(many & correlations), , drop = FALSE]
   print.default(formatC(values, digits = 3, format = "g"), quote = FALSE, right = TRUE)
-}
-
-#' The held-out figures of a mixture whose fit did not need them
-#' @param object A mixture, from `with_searched_rows()`.
-#' @inheritParams summary.nnmix_mixture
-#' @noRd
-audit_mixture <- function(object, workers) {
-  rows <- object$searched$rows
-  if (sum(frequencies(rows)$groups > 0) < max(object$model$control$folds, 2)) {
-    return(NULL)
-  }
-  start <- classify_groups(object, rows)$posterior
-  plan <- new_plan(
-    object$model,
-    rows,
-    object$seed,
-    start = start,
-    choices = object$choices,
-    structure = object$structure,
-    validated = TRUE,
-    audited = TRUE,
-    shrinks = FALSE
-  )
-  search <- with_mixture_runner(new_backend(workers), object, NULL, function(run) {
-    search_mixtures(list(plan), run)[[1]]
-  })
-  if (is.null(search$progress$dead_end)) held_out_figures(search)
 }
 
 #' @param classified A list from `classify_groups()`.

@@ -3,9 +3,12 @@
 #' @param k An integer vector.
 #' @param folds,seed Integers.
 #' @param run A function from `with_runner()`.
-#' @return The table of `select_mixture()`.
+#' @param brief A flag: whether this is for a freer class, which chooses on held-out groups even if
+#'   it is linear, and fits large data only on the search's sample.
+#' @return A list: `k`, the mean number of `classes` that survived, the `scores` (units by `k`), and
+#'   each unit's `fold`, `size` and `frequency`.
 #' @noRd
-cross_validate <- function(setup, k, folds, seed, run) {
+cross_validate <- function(setup, k, folds, seed, run, brief = FALSE) {
   units <- validation_units(setup$searched, folds, max(k))
   fold <- deal_folds(draw_order(length(units$size), seed, "selection"), folds)
   seeds <- draw_seeds(max(fold), seed, "selection")
@@ -14,7 +17,9 @@ cross_validate <- function(setup, k, folds, seed, run) {
     function(held, k) {
       model <- with_classes(setup$model, k)
       settings <- list(model, seed = seeds[held], restarts = setup$restarts, audited = FALSE)
-      do.call(new_plan, c(settings, units$training(fold == held)))
+      settings$validated <- if (brief) TRUE
+      plan <- do.call(new_plan, c(settings, units$training(fold == held)))
+      revised(plan, final = !brief || sample_is_whole(plan))
     },
     grid$fold,
     grid$k
@@ -28,11 +33,19 @@ cross_validate <- function(setup, k, folds, seed, run) {
     log_lik <- function(at) classify_groups(m, take_mixture_rows(setup$searched$rows, at))$log_lik
     scores[held, match(grid$k[i], k)] <- units$score(log_lik, held)
   }
-  data.frame(
-    k = k,
-    held_out_table(scores, units$size, which.max(colSums(scores)), units$frequency),
-    classes = colMeans(matrix(vapply(searches, function(search) search$plan$k, 0L), max(fold)))
-  )
+  classes <- colMeans(matrix(vapply(searches, function(search) search$plan$k, 0L), max(fold)))
+  c(list(k = k, classes = classes, scores = scores, fold = fold), units[c("size", "frequency")])
+}
+
+#' The held-out columns of the table of `select_mixture()`
+#' @param validated A list from `cross_validate()`.
+#' @param k An integer vector: some of its own.
+#' @noRd
+validation_table <- function(validated, k) {
+  at <- match(k, validated$k)
+  scores <- validated$scores[, at, drop = FALSE]
+  figures <- held_out_table(scores, validated$size, which.max(colSums(scores)), validated$frequency)
+  data.frame(k = k, figures, classes = validated$classes[at])
 }
 
 #' What a cross-validation holds out: whole groups or, with `fold_by`, the rows with one value of it

@@ -7,7 +7,7 @@
 #' @return A list: the `family`, each atom's `parameters`, their `shares`, and `y`.
 #' @noRd
 forecast_distribution <- function(mixture, forecast, shares, y, margin = NULL) {
-  family <- margin$family %||% family_of(mixture)
+  family <- margin$family %||% forecast_family(mixture)
   atoms <- forecast$atoms
   if (!is.null(margin)) {
     atoms <- lapply(atoms, margin$part)

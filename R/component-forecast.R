@@ -37,6 +37,9 @@ forecast_rows <- function(
         shape = parts[[j]]$shape,
         variance = list(constants = parts[[j]]$variance$constants)
       )
+      if (is_volatile(mixture$structure)) {
+        part[c("degrees", "log_scale")] <- list(forecast$degrees[, 1], forecast$log_scale[, 1])
+      }
       list(part = part, weight = forecast$weight[, atom])
     })
   })
@@ -51,11 +54,13 @@ forecast_rows <- function(
 #' Whether a class's mean is its expert's, whatever the structure
 #' @inheritParams forecast_rows
 #' @noRd
-mean_is_plain <- function(mixture, past) is.null(past) && has_linear_mean(family_of(mixture))
+mean_is_plain <- function(mixture, past) {
+  is.null(past) && has_linear_mean(family_of(mixture)) && !is_transformed(mixture$structure)
+}
 
 #' The core's forecast for one class, on the user's scale
 #' @inheritParams class_terms
-#' @return A list of matrices with a row for each row: `shift`, `weight`, `log_spread`, `effects`.
+#' @return A list of matrices with a row for each row: the parts of the core's Forecast.
 #' @noRd
 class_forecast <- function(mixture, rows, part) {
   forecast <- native(cpp_class_forecast(class_settings(mixture, rows, part)))
@@ -72,14 +77,17 @@ class_forecast <- function(mixture, rows, part) {
 #' @param group An integer vector: each of `rows`' groups, as a number past those of `past` if it is
 #'   none of them.
 #' @noRd
-joined_rows <- function(past, rows, group) {
+joined_rows <- function(mixture, past, rows, group) {
+  spread_design <- function(rows) {
+    if (!is.null(rows)) dispersion_columns(mixture$model$within$dispersion, rows)
+  }
   list(
     y = rbind(past[["y"]], rows[["y"]]),
     group = c(if (!is.null(past)) term_index(past), group),
     weights = c(if (!is.null(past)) row_weights(past), row_weights(rows)),
     time = c(past$time, rows$time),
     random = rbind(past$random, rows$random),
-    dispersion = rbind(past$dispersion, rows$dispersion)
+    dispersion = rbind(spread_design(past), spread_design(rows))
   )
 }
 
@@ -89,7 +97,7 @@ unobserved_after <- function(mixture, past, rows) {
   known <- past_groups(past, rows)
   rows$y <- matrix(1, count, mixture$model$response_columns)
   rows$weights <- numeric(count)
-  joined_rows(past, rows, ifelse(is.na(known), NROW(past$x) + seq_len(count), known))
+  joined_rows(mixture, past, rows, ifelse(is.na(known), NROW(past$x) + seq_len(count), known))
 }
 
 #' Each row's number among the groups of `past`, or `NA`
@@ -123,7 +131,7 @@ atom_shares <- function(forecast, shares) {
 #' @inheritParams atom_shares
 #' @noRd
 component_means <- function(mixture, forecast) {
-  family <- family_of(mixture)
+  family <- forecast_family(mixture)
   weighted <- Map(
     function(atom, weight) weight * family_mean(family, atom),
     forecast$atoms,
@@ -154,8 +162,12 @@ forecast_log_densities <- function(mixture, rows, past = NULL) {
   if (!ties_rows(mixture$structure)) {
     return(log_densities(mixture, rows))
   }
-  if (family_of(mixture)$normal_errors) {
+  family <- forecast_family(mixture)
+  if (family$normal_errors) {
     atoms <- forecast_rows(mixture, rows, past)$atoms
+    if (!is.null(family[["log_density"]])) {
+      return(native(cpp_bind_columns(lapply(atoms, family$log_density, y = rows$y[, 1]))))
+    }
     mixture$structure <- plain_structure()
     return(log_densities(mixture, rows, atoms))
   }
@@ -164,12 +176,12 @@ forecast_log_densities <- function(mixture, rows, past = NULL) {
   rows$weights <- NULL
   parts <- class_parts(mixture, rows)
   if (is.null(past)) {
-    return(slot_log_densities(mixture, joined_rows(NULL, rows, seq_len(count)), parts))
+    return(slot_log_densities(mixture, joined_rows(mixture, NULL, rows, seq_len(count)), parts))
   }
   known <- past_groups(past, rows)
   copies <- split(seq_len(NROW(past$x)), term_index(past))[known]
   copied <- take_mixture_rows(past, unlist(copies, use.names = FALSE))
-  joined <- joined_rows(copied, rows, NULL)
+  joined <- joined_rows(mixture, copied, rows, NULL)
   joined$group <- c(rep(seq_len(count), lengths(copies)), seq_len(count))
   both <- slot_log_densities(
     mixture,

@@ -102,6 +102,8 @@ class_settings <- function(mixture, rows, part) {
     return(settings)
   }
   panel <- rows[["panel"]] %||% panel_design(mixture$model, rows)
+  # Here the response is scaled but not centred.
+  panel$knots <- core_knots(mixture$model, function(y) y / settings$y_scale)
   c(settings, list(structure = mixture$structure, panel = panel, frequencies = row_weights(rows)))
 }
 

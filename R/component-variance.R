@@ -75,7 +75,11 @@ starting_variance <- function(structure, family, earlier = NULL) {
       structure$serial_effects
     ),
     random = if (structure$random > 0) replace(random, weak, least),
-    constants = earlier$constants %||% family$level$constants
+    volatility = if (is_volatile(structure)) earlier$volatility %||% 2.5,
+    transform = padded(earlier$transform, sum(structure$transform)),
+    constants = if (length(c(family$common, structure$family)) > 0) {
+      earlier$constants %||% family$level$constants
+    }
   )
   Filter(Negate(is.null), variance)
 }
@@ -104,7 +108,7 @@ row_log_spreads <- function(mixture, part, panel) {
   )
 }
 
-#' A class's part given one draw of each group's effects and serial process
+#' A class's part given one draw of each group's scale, effects and serial process
 #' @inheritParams row_log_spreads
 #' @param seed An integer.
 #' @noRd
@@ -113,9 +117,14 @@ with_drawn_effects <- function(mixture, part, panel, seed) {
   groups <- max(index, 0L)
   root <- random_root(part$variance) * mixture$link_scaling$scale
   draws <- stats::qnorm(draw_uniform(groups * ncol(root) + length(index), seed, "effects"))
-  spreads <- row_log_spreads(mixture, part, panel)
+  scales <- rep(1, groups)
+  if (is_volatile(mixture$structure)) {
+    degrees <- exp(part$variance$volatility)
+    scales <- sqrt(degrees / stats::qchisq(draw_uniform(groups, seed, "resample"), degrees))
+  }
+  spreads <- lapply(row_log_spreads(mixture, part, panel), `+`, log(scales)[index])
   if (ncol(root) > 0) {
-    effects <- matrix(draws[-seq_along(index)], groups) %*% t(root)
+    effects <- scales * matrix(draws[-seq_along(index)], groups) %*% t(root)
     design <- panel$random[, seq_len(ncol(root)), drop = FALSE]
     part$eta <- with_first_shifted(part$eta, rowSums(design * effects[index, , drop = FALSE]))
   }

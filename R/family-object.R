@@ -205,6 +205,8 @@ inverse_links <- list(
 #' @noRd
 has_spread <- function(family) !is.null(family$spread)
 
+is_gaussian <- function(family) family$normal_errors && family$standardized
+
 #' A class's mean, as a matrix with a column for each of the family's `columns`
 #' @inheritParams has_spread
 #' @param part A list: see `new_family()`.

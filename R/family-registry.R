@@ -7,6 +7,7 @@
 #' |---|---|---|---|
 #' | `"gaussian"` | Numbers | The mean | `sd` |
 #' | `"student"` | Numbers, with outliers | The centre | `scale`, `df` |
+#' | `"sinh_arcsinh"` | Numbers, with skewed noise | The mean | `sd`, `skew`, `tails` |
 #' | `"gamma"` | Positive numbers | The log of the mean | `shape` |
 #' | `"lognormal"` | Positive numbers | The mean of the log | `sdlog` |
 #' | `"weibull"` | Positive numbers | The log of the scale, as in `survreg()` | `shape` |
@@ -25,6 +26,10 @@
 #'
 #' A binomial response is 0 or 1, two labels, `cbind(yes, no)`, or proportions with their trials as
 #' `weights`. A row counts under a joint family even if some of its responses are missing.
+#'
+#' Sinh-arcsinh noise is `sinh(tails * asinh(Z) + skew)` for a standard normal `Z` (Jones and
+#' Pewsey, 2009), moved and scaled to have a mean of zero and the standard deviation `sd`. It is
+#' Gaussian where `skew` is 0 and `tails` is 1, and its tails are heavier where `tails` is larger.
 #'
 #' An ordinal response is at most its `j`th label with chance `plogis(cut[j] - eta)`. The first cut
 #' is 0, so that the expert keeps its intercept: subtract that from the cuts to get those of
@@ -71,6 +76,7 @@ family_registry <- function() {
   list(
     gaussian = gaussian_family,
     student = student_family,
+    sinh_arcsinh = sinh_arcsinh_family,
     gamma = gamma_family,
     lognormal = lognormal_family,
     beta = beta_family,

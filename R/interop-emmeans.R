@@ -128,6 +128,12 @@ grid_rows <- function(m, grid) {
   rows <- lapply(parts, function(part) apply_blueprint(m$reader$blueprints[[part]], grid, "grid"))
   rows$offset <- add_offsets(grid[[".exposure"]], attr(rows$x, "offset"))
   rows$gate <- if (!is.null(m$gate)) matrix(0, nrow(grid), m$gate$input_shape)
+  # A transformed mean depends on the spread, whose other predictors are held at their means.
+  for (part in if (is_transformed(m$structure)) structure_needs(m$structure, m$model)) {
+    means <- colMeans(cbind(training_rows(m)[[part]]))
+    rows[[part]] <- matrix(means, nrow(grid), length(means), byrow = TRUE)
+  }
+  rows$time <- if (!is.null(rows$time)) as_days(grid[[m$reader$time_name]]) %||% rows$time[, 1]
   rows
 }
 
@@ -140,7 +146,9 @@ link_gives_mean <- function(m, rows) {
   plain <- family[names(family) != "mean"]
   plain["mean"] <- list(NULL)
   agrees <- function(part) identical(family_mean(family, part), family_mean(plain, part))
-  has_simple_link(family) && all(vapply(class_parts(m, rows), agrees, NA))
+  has_simple_link(family) &&
+    !is_transformed(m$structure) &&
+    all(vapply(class_parts(m, rows), agrees, NA))
 }
 
 #' A mixture's classes at the rows of a reference grid
@@ -149,7 +157,9 @@ link_gives_mean <- function(m, rows) {
 #' @return As much of a subject as `tally_means()` reads.
 #' @noRd
 grid_subject <- function(m, rows, type) {
-  plain <- function(model) replace(model, "structure", list(plain_structure()))
+  plain <- function(model) {
+    if (is_transformed(m$structure)) model else replace(model, "structure", list(plain_structure()))
+  }
   list(
     model = m,
     frame = rows$x,

@@ -76,7 +76,8 @@ posterior_after <- function(mixture, rows, past, prior) {
     return(classified$posterior[classified$index, , drop = FALSE])
   }
   earlier <- seq_len(NROW(past$x))
-  joined <- joined_rows(past, rows, ifelse(is.na(known), max(earlier) + slot_index(rows), known))
+  group <- ifelse(is.na(known), max(earlier) + slot_index(rows), known)
+  joined <- joined_rows(mixture, past, rows, group)
   parts <- Map(joined_parts, class_parts(mixture, past), class_parts(mixture, rows))
   prior <- rbind(log_shares(mixture, past), log_shares(mixture, rows))
   classified <- classify_groups(mixture, joined, prior, parts)

@@ -86,7 +86,7 @@ variance_blocks <- function(object) {
     common <- shared[positions[1]]
     lapply(if (common) NA_integer_ else seq_len(object$k), function(j) {
       block <- list(part = "expert", class = j, positions = unname(positions))
-      if (name != "spread_effects" || recipe$from_time) {
+      if (name != "spread_effects" || is.null(object$reader$blueprints$dispersion)) {
         return(block)
       }
       effects <- object$variances[[if (common) 1 else j]]$spread_effects

@@ -51,6 +51,7 @@ close_mixture <- function(m) {
 #' The one step that takes a mixture of an earlier format to today's
 #'
 #' Those formats had one outcome, laid out as an open mixture's. In format 1 rows were independent.
+#' Neither counted the independent units.
 #' @param m A mixture.
 #' @noRd
 upgrade_mixture <- function(m) {
@@ -62,6 +63,13 @@ upgrade_mixture <- function(m) {
     m$model$response_columns <- as.integer(family_of(m)$width)
     # Its call kept the name of a variable, not its value.
     if (is.language(m$call$k)) m$call$k <- m$k
+  }
+  m$independent <- if (!m$reader$grouped) {
+    m$nobs
+  } else if (is.null(m[["rows"]])) {
+    m$groups
+  } else {
+    sum(frequencies(m$rows)$groups)
   }
   replace(m, c("format_version", "viewed"), list(mixture_format, 1L))
 }
@@ -79,6 +87,7 @@ is_structure_intact <- function(m) {
         is_scaling(recipe$scaling, count) &&
         (count == 0 || !is.null(recipe$scaling))
   }
+  powers <- within$dispersion$predictors
   family <- family_of(m)
   lengths <- c(variance_lengths(structure), constants = length(family$common))
   all(
@@ -86,6 +95,10 @@ is_structure_intact <- function(m) {
     is.null(structure$terms) || are_numbers(structure$terms, structure$random),
     is_count(structure$spread_effects, length(within$dispersion$names)),
     is_count(structure$serial_effects, structure$spread_effects),
+    is.null(structure$volatility) || isTRUE(structure$volatility),
+    is.null(structure$transform) || is_count(structure$transform, NCOL(within$transform$basis)),
+    is.null(within$transform) || are_knots(within$transform),
+    is.null(powers) || are_powers(powers, prod(m$experts[[1]]$input_shape)),
     is_flag(structure$fixed_effects) && is_flag(structure$serial),
     is.logical(structure$common) && identical(is.na(structure$common), plain_structure()$common),
     is_number(m$model$response_columns) && m$model$response_columns == family$width,
@@ -103,6 +116,26 @@ is_structure_intact <- function(m) {
       NA
     )
   )
+}
+
+#' @param knots Any value: a model's `transform` recipe.
+#' @noRd
+are_knots <- function(knots) {
+  pieces <- length(knots$shares)
+  are_numbers(knots$places, pieces - 1) &&
+    are_numbers(knots$means, pieces) &&
+    !is.unsorted(knots$places) &&
+    is.numeric(knots$limits) &&
+    isTRUE(knots$limits[1] < knots$limits[2])
+}
+
+#' @param powers Any value: what `predictor_powers()` takes.
+#' @param columns A number: how many the predictors have.
+#' @noRd
+are_powers <- function(powers, columns) {
+  count <- length(powers$column)
+  all(vapply(powers[c("column", "power", "low", "high")], are_numbers, NA, count)) &&
+    all(powers$column %in% seq_len(columns), powers$power %in% 1:2)
 }
 
 #' @param value Any value.
@@ -149,7 +182,11 @@ check_mixture_intact <- function(m) {
         is.language(m$reader[["group"]]) == m$reader$grouped,
     blueprint = is_blueprint(m$reader$blueprints$x, prod(m$experts[[1]]$input_shape)),
     gate_blueprint = is.null(m$gate) || is_blueprint(m$reader$blueprints$gate, m$gate$input_shape),
-    model = length(m$model$experts) == m$k && is.list(m$model$control) && !anyNA(linear_experts(m$model)),
+    model = length(m$model$experts) == m$k &&
+      is.list(m$model$control) &&
+      !anyNA(c(linear_experts(m$model), is_exact(m$model))) &&
+      identical(m$model$family, m$family) &&
+      is_scaling(m$model$link_scaling, 1),
     structure = is_structure_intact(m),
     rows = is.null(m[["rows"]]) ||
       is.matrix(m$rows$y) && all(vapply(m$rows, NROW, 0) == NROW(m$rows$x))

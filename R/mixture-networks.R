@@ -3,7 +3,7 @@
 #' The fit predicts on the user's scale: an expert gives its class's mean (or label probabilities),
 #' leaving out any offset and shared effects, and the gate gives the class shares. It can be
 #' evaluated, inspected or trained further like any other fit. An expert of [family_choice()] gives
-#' the utilities.
+#' the utilities. Under `transform`, the mean is that of a row whose spread is typical of its class.
 #'
 #' Where `net_mlp()` left `hidden` open, the network is the average of those of the folds, laid side
 #' by side, so it is that many times as wide as the size that `summary()` reports. Where the classes
@@ -36,6 +36,9 @@ get_expert <- function(m, j) {
   if (m$spread_output) {
     fit <- first_output(fit)
   }
+  if (is_transformed(m$structure)) {
+    fit <- with_transformed_mean(fit, m, j, shift)
+  }
   if (family$standardized) {
     fit$response_scaling <- replace(m$link_scaling, "center", shift)
   } else if (shift != 0) {
@@ -44,6 +47,26 @@ get_expert <- function(m, j) {
   }
   fit$labels <- m$labels
   with_loss(fit, if (m$reader$numbered_labels) "scce" else family$loss, m$seed)
+}
+
+#' An expert with fixed layers that draw its class's mean as a broken line in its output
+#' @param fit A fit on the core's scale.
+#' @inheritParams get_expert
+#' @param center A number: where an output of zero lies.
+#' @noRd
+with_transformed_mean <- function(fit, m, j, center) {
+  variance <- m$variances[[j]]
+  scale <- m$link_scaling$scale
+  squares <- class_spreads(m)[j]^2 + sum(m$spreads$serial[j]^2) + sum((scale * variance$random)^2)
+  outputs <- (-80:80) / 16
+  part <- list(eta = cbind(center + scale * outputs), log_spread = log(squares) / 2)
+  part$degrees <- if (is_volatile(m$structure)) exp(variance$volatility)
+  means <- (family_mean(forecast_family(m), part)[, 1] - center) / scale
+  bends <- diff(c(0, diff(means) / diff(outputs)))
+  layers <- layer_dense(unfitted(fit), length(bends), "relu", name = "knots", trainable = FALSE)
+  fit$layers <- layer_dense(layers, 1, name = "untransform", trainable = FALSE)$layers
+  knots <- list(matrix(1, 1, length(bends)), -outputs[seq_along(bends)])
+  set_weights(fit, c(fit$weights, knots, list(cbind(bends, deparse.level = 0), means[1])))
 }
 
 #' A mixture's family as the loss of one of its experts, with that class's other parameters

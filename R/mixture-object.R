@@ -7,6 +7,8 @@
 #' @noRd
 new_mixture <- function(model, run, seed, averaged = FALSE) {
   state <- run$state
+  model <- with_chosen_family(model, run$structure)
+  run$structure$family <- NULL
   # The value is the same on either engine, so that it can be refitted anywhere.
   model$control[c("engine", "device")] <- NULL
   k <- length(model$experts)

@@ -43,7 +43,8 @@
 #' @param REML `FALSE`, for code that also takes mixed models: the likelihood is never restricted.
 #' @inheritParams net_sequential
 #' @return A vector, matrix or array: see the table. `logLik()` gives the total log-likelihood, with
-#'   every constant and without any penalty.
+#'   every constant and without any penalty. Its attribute `nobs` counts the independent units, for
+#'   [BIC()]: the groups, where there are any.
 #' @examples
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
 #'   k = 3, expert = net_linear(), seed = 1, workers = 1
@@ -214,9 +215,9 @@ logLik.nnmix_mixture <- function(
       }
     }
     object$log_lik <- classify_groups(object, rows)$total
-    object$nobs <- sum(total_weights(rows))
+    object$independent <- sum(frequencies(rows)$groups)
   }
-  structure(object$log_lik, df = object$df, nobs = object$nobs, class = "logLik")
+  structure(object$log_lik, df = object$df, nobs = object$independent, class = "logLik")
 }
 
 #' With `na.exclude`, give back the training rows that were left out

@@ -19,7 +19,9 @@ draw_column <- function(probabilities, uniform) {
 draw_outcomes <- function(object, rows, seeds) {
   index <- slot_index(rows)
   shares <- exp(log_shares(object, rows))[!duplicated(index), , drop = FALSE]
-  family <- family_of(object)
+  family <- forecast_family(object)
+  # A draw does not read the mean, which is dear under a transformation.
+  family["mean"] <- family_of(object)["mean"]
   means <- class_parts(object, rows)
   panel <- if (!is_plain(object$structure)) panel_design(object$model, rows)
   if (object$structure$fixed_effects) {
@@ -212,9 +214,15 @@ left_out_forecast <- function(object, rows) {
   weights <- row_weights(rows)
   forecast$atoms <- Map(
     function(atom, part) {
-      noise <- exp(2 * row_log_spreads(object, part, panel)$noise)
+      noise <- exp(2 * (row_log_spreads(object, part, panel)$noise + atom$log_scale %||% 0))
       left <- 2 * noise - exp(2 * atom$log_spread)
       left[left < 1e-9 * noise] <- NA
+      if (!is.null(atom$degrees)) {
+        # Nor may the row tell its own group's scale.
+        own <- (weights > 0) * (rows$y[, 1] - atom$eta[, 1])^2 / left
+        left <- left * (atom$degrees - own) / (atom$degrees - 1)
+        atom$degrees <- atom$degrees - (weights > 0)
+      }
       replace(atom, "log_spread", list(ifelse(weights > 0, log(left) / 2, atom$log_spread)))
     },
     forecast$atoms,

@@ -90,6 +90,9 @@ variance_table <- function(mixture) {
     table$sd__serial <- mixture$spreads$serial
     table$range__serial <- mixture$model$within$time$scale / rates
   }
+  if (is_volatile(mixture$structure)) {
+    table$df__volatility <- exp(mixture$variances[[1]]$volatility)
+  }
   table
 }
 
@@ -101,7 +104,9 @@ variance_table <- function(mixture) {
 #' These are methods for the generics of nlme, which lme4 uses too. [tidy()][summary.nnmix_mixture]
 #' lists the same variances with those of the serial process: `sd__serial`, and `range__serial`, the
 #' stretch of `time` over which its correlation falls to `exp(-1)`. Where nnmix chose the effects,
-#' the intercept is a group's effect at the mean time.
+#' the intercept is a group's effect at the mean time. Under `volatility` all spreads are those of a
+#' group of typical scale, and `df__volatility` gives the degrees of freedom. Under `transform` they
+#' are on the transformed scale.
 #'
 #' @param object,x A mixture with random effects, from [fit_mixture()].
 #' @param newdata A data frame of groups with their responses, or `NULL` for the training rows.

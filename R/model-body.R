@@ -19,8 +19,8 @@ may_share_body <- function(model, rows, dispersion) {
   fewest_values <- 50
   family <- family_of(model)
   all(
-    family$normal_errors,
-    family$standardized,
+    is_gaussian(family),
+    !is_transformed(model$within$structure),
     is.null(dispersion),
     is.null(model$heap),
     !model$named,

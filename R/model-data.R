@@ -12,6 +12,26 @@ mixture_job_data <- function(model, rows) {
   )
 }
 
+#' The same without the designs that checkpoints of formats 1 and 2 lacked, which name their data so
+#' @inheritParams mixture_job_data
+#' @noRd
+given_job_data <- function(model, rows) {
+  rows[if (isTRUE(model$reader$found_time)) "time"] <- NULL
+  within <- model$within
+  data <- mixture_job_data(model, rows)
+  settings <- data$outcomes[[1]]$settings
+  curves <- seq_len(spread_curves(within$dispersion))
+  settings["dispersion"] <- list(
+    if (length(curves) > 0) settings$dispersion[, curves, drop = FALSE]
+  )
+  settings[c(
+    "knots",
+    if (all(linear_experts(model)) && "random" %in% within$open) "random"
+  )] <- NULL
+  data$outcomes[[1]]$settings <- settings
+  data
+}
+
 #' The core's settings of some predictors
 #' @param inputs A list from a model's `inputs`, or `NULL`.
 #' @param linear,network Flags: whether a linear model, and whether a network, will read them.

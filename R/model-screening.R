@@ -80,7 +80,7 @@ measurement_notes <- function(family, rows, name, row_names) {
       )
     ))
   }
-  outliers <- if (family$standardized && family$normal_errors) find_outliers(rows)
+  outliers <- if (is_gaussian(family)) find_outliers(rows)
   heap <- find_heap(rows)
   c(
     character(),

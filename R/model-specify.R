@@ -65,13 +65,9 @@ specify_mixture <- function(input, given, k) {
   if (linear && drops_intercept(blueprint)) {
     warn_of_level_at_zero(reader$blueprints$shared)
   }
-  within <- specify_within(
-    given,
-    rows,
-    reader,
-    family,
-    !linear && control$tune && control$folds > 1
-  )
+  heap <- if (family$continuous) find_heap(rows)
+  chooser <- if (control$tune && control$folds > 1) c("networks", "linear")[1 + linear] else "none"
+  within <- specify_within(given, rows, reader, family, chooser, heap)
   fixed_effects <- within$structure$fixed_effects
   level <- response_level(family, rows$y, weights, rows$offset %||% 0, intercept || fixed_effects)
   # The groups' levels take the intercept's place, and within a set it cancels.
@@ -83,7 +79,7 @@ specify_mixture <- function(input, given, k) {
     response_columns = ncol(rows$y),
     spread_output = spread_output,
     within = within,
-    heap = if (family$continuous) find_heap(rows),
+    heap = heap,
     reader = reader,
     control = control,
     named = length(experts) > 1,

@@ -6,9 +6,14 @@
 #   spread_effects  how many of the leading columns of the spread's design act on the noise
 #   serial_effects  as many again if the serial process has effects of its own, else 0
 #   common          for random, serial and dispersion: whether all classes have the same
+# These are there only where they are used:
+#   volatility      TRUE: each group has a scale of its own
+#   transform       how many terms a transformation of the response has
+#   family          during a search, the one that is tried in place of the model's
 #
 # A model's `within` holds the `structure` that the user set, the parts of it that are `open` to
-# choice, and the recipes of the designs: `time`, `random` and `dispersion`, each perhaps NULL.
+# choice, and the recipes of the designs: `time`, `random`, `dispersion` and `transform`, each
+# perhaps NULL.
 
 #' Independent rows, with one spread in each class
 #' @noRd
@@ -37,11 +42,18 @@ plain_within <- function() {
 #' @param structure A list: see above.
 #' @noRd
 ties_rows <- function(structure) {
-  structure$random > 0 || structure$fixed_effects || structure$serial
+  structure$random > 0 || structure$fixed_effects || structure$serial || is_volatile(structure)
 }
 
+is_volatile <- function(structure) !is.null(structure$volatility)
+
+is_transformed <- function(structure) !is.null(structure$transform)
+
 is_plain <- function(structure) {
-  !ties_rows(structure) && structure$spread_effects == 0 && !structure$common[["dispersion"]]
+  !ties_rows(structure) &&
+    structure$spread_effects == 0 &&
+    !structure$common[["dispersion"]] &&
+    is.null(structure$transform %||% structure$family)
 }
 
 #' The lengths of the parts of a class's variance, besides its log spread and its shape
@@ -52,7 +64,9 @@ variance_lengths <- function(structure) {
     spread_effects = structure$spread_effects,
     serial = 2 * structure$serial,
     serial_effects = structure$serial_effects,
-    random = structure$random * (structure$random + 1) / 2
+    random = structure$random * (structure$random + 1) / 2,
+    volatility = sum(structure$volatility),
+    transform = sum(structure$transform)
   )
 }
 
@@ -77,6 +91,7 @@ common_variances <- function(structure, family) {
   parts <- variance_parts(structure, family)
   kinds <- c(serial = "serial", serial_effects = "serial", random = "random")[parts]
   common <- unname(structure$common[replace(kinds, is.na(kinds), "dispersion")])
+  common[parts %in% c("volatility", "transform")] <- TRUE
   replace(common, which(parts == "constants")[family$common], TRUE)
 }
 
@@ -107,6 +122,7 @@ related_effects <- function(structure) {
 #' @inheritParams free_variances
 #' @noRd
 count_variances <- function(structure, model) {
+  model <- with_chosen_family(model, structure)
   counts <- ifelse(common_variances(structure, family_of(model)), 1, length(model$experts))
   sum(counts[free_variances(structure, model)])
 }
@@ -120,13 +136,15 @@ panel_design <- function(model, rows) {
   scaled <- function(x, scaling) core_numbers(x, scaling, model)
   design <- function(recipe, columns) if (!is.null(columns)) scaled(columns, recipe$scaling)
   slopes <- design(within$random, random_columns(within$random, rows))
-  list(
+  panel <- list(
     group = term_index(rows),
     set = set_index(rows[["set"]], rows$group),
     time = if (!is.null(within$time) && !is.null(rows$time)) scaled(rows$time, within$time),
     random = cbind(if (isTRUE(within$random$intercept)) rep(1, length(rows$group)), slopes),
     dispersion = design(within$dispersion, dispersion_columns(within$dispersion, rows))
   )
+  panel$knots <- core_knots(model, function(y) standard_outcome(model, y))
+  panel
 }
 
 #' The unscaled columns of a design
@@ -144,12 +162,31 @@ random_columns <- function(recipe, rows) {
 }
 
 dispersion_columns <- function(recipe, rows) {
-  if (!isTRUE(recipe$from_time)) {
+  if (is.null(recipe) || !is.null(rows$dispersion) || recipe$from_time && is.null(rows$time)) {
     return(rows$dispersion)
   }
-  if (!is.null(rows$time)) {
-    time_curves(rows$time, recipe$range, length(recipe$names))
+  cbind(
+    if (recipe$from_time) time_curves(rows$time, recipe$range, spread_curves(recipe)),
+    predictor_powers(recipe$predictors, rows$x)
+  )
+}
+
+#' How many of the columns of a spread's design are curves in time. They come first.
+#' @inheritParams random_columns
+#' @noRd
+spread_curves <- function(recipe) length(recipe$names) - length(recipe$predictors$column)
+
+#' Powers of some predictors, which run from -1 to 1 over their range and are flat beyond it
+#' @param predictors A list with each one's `column`, `power`, `low` and `high`. Or `NULL`.
+#' @param x A matrix, or columns.
+#' @noRd
+predictor_powers <- function(predictors, x) {
+  if (is.null(predictors)) {
+    return(NULL)
   }
+  x <- read_rows(x)
+  one <- function(column, power, low, high) time_curves(x[, column], c(low, high), power)[, power]
+  matrix(as.double(unlist(do.call(Map, c(one, predictors)))), nrow(x), length(predictors$column))
 }
 
 #' Legendre's polynomials, but for their constants, which centring takes away

@@ -3,13 +3,16 @@
 #' @param rows A list of rows.
 #' @param reader A list: the mixture's.
 #' @param family A list from `new_family()`.
-#' @param chooses A flag: whether what is left `NULL` is to be chosen.
+#' @param chooser A string: `"networks"`, `"linear"` or `"none"`, who may choose ever less.
+#' @param heap A list from `find_heap()`, or `NULL`.
 #' @return A model's `within`: see `plain_structure()`.
 #' @noRd
-specify_within <- function(given, rows, reader, family, chooses) {
+specify_within <- function(given, rows, reader, family, chooser, heap) {
+  asked <- function(name) isTRUE(check_flag(given[[name]], optional = TRUE, name = name))
   structure <- plain_structure()
-  structure$fixed_effects <- check_flag(given$fixed_effects, name = "fixed_effects")
-  structure$serial <- isTRUE(check_flag(given$serial, optional = TRUE, name = "serial"))
+  structure$fixed_effects <- asked("fixed_effects")
+  structure$serial <- asked("serial")
+  structure$volatility <- if (asked("volatility")) TRUE
   structure$common[check_common(given$common)] <- TRUE
   wants_random <- inherits(given$random, "formula")
   check_within_suits(structure, wants_random, rows, family)
@@ -23,21 +26,14 @@ specify_within <- function(given, rows, reader, family, chooses) {
   if (wants_random || ties_rows(structure)) {
     check_weights_count_rows(rows, structure$fixed_effects)
   }
-  open <- c(
-    random = is.null(given$random) && !structure$fixed_effects && family$takes_random && repeats,
-    serial = is.null(given$serial) && family$normal_errors && !is.null(gap),
-    dispersion = is.null(given$dispersion) && has_spread(family) && !is.null(gap)
-  )
-  open <- names(which(open & chooses))
+  open <- open_parts(given, rows, family, chooser, repeats, !is.null(gap), heap)
 
   within <- plain_within()
   curves <- NULL
   if (!is.null(gap)) {
     times <- rows$time[observed]
     within$time <- list(center = min(times), scale = gap)
-    names <- paste0(c("", "quadratic(", "cubic("), reader$time_name, c("", ")", ")"))
-    names <- utils::head(names, length(unique(times)) - 1)
-    curves <- list(from_time = TRUE, names = names, range = range(times))
+    curves <- curve_recipe(times, reader$time_name, chooser)
   }
   if (wants_random) {
     within$random <- given_random(given$random, rows, reader, family)
@@ -54,7 +50,7 @@ specify_within <- function(given, rows, reader, family, chooses) {
     structure$spread_effects <- ncol(rows$dispersion)
     check_dispersion_rank(rows$dispersion, within$dispersion$names)
   } else if ("dispersion" %in% open) {
-    within$dispersion <- curves
+    within["dispersion"] <- list(spread_recipe(curves, rows, reader))
   }
   if (!is.null(within$dispersion)) {
     within$dispersion$scaling <- column_scaling(
@@ -62,9 +58,15 @@ specify_within <- function(given, rows, reader, family, chooses) {
       weights
     )
   }
-  if (chooses && is.null(given$common) && (length(open) > 0 || !is_plain(structure))) {
-    open <- c(open, "common")
+  if (asked("transform")) {
+    within$transform <- given_transform(rows, reader, family, structure, heap)
+    structure$transform <- ncol(within$transform$basis)
+  } else if ("transform" %in% open) {
+    within$transform <- transform_recipe(rows, heap)
   }
+  open <- setdiff(open, setdiff(c("dispersion", "transform"), names(Filter(length, within))))
+  varies <- length(open) > 0 || chooser == "networks" && !is_plain(structure)
+  open <- c(open, if (varies && is.null(given$common)) "common")
   within[c("structure", "open")] <- list(structure, open)
   within
 }
@@ -87,7 +89,7 @@ check_common <- function(common) {
 #' @param wants_random A flag: whether it gives `random` a formula.
 #' @noRd
 check_within_suits <- function(structure, wants_random, rows, family) {
-  asked <- c(random = wants_random, unlist(structure[c("serial", "fixed_effects")]))
+  asked <- c(random = wants_random, unlist(structure[c("serial", "fixed_effects", "volatility")]))
   if (is.null(rows$group) && any(asked)) {
     abort(listed(names(which(asked))), " needs groups, as in `y ~ x | id`.")
   }
@@ -99,6 +101,14 @@ check_within_suits <- function(structure, wants_random, rows, family) {
   }
   if (structure$serial && is.null(rows$time)) {
     abort("`serial = TRUE` needs `time`, which places each group's rows.")
+  }
+  if (is_volatile(structure) && family$normal_errors && !is_gaussian(family)) {
+    abort(
+      "Under `volatility` a ",
+      family$name,
+      " response has no mean. Take its log in the formula, or give `transform = TRUE` in place of ",
+      "`family`."
+    )
   }
   if (!family$normal_errors && any(asked[-1])) {
     abort(
@@ -186,6 +196,28 @@ typical_gap <- function(time, index) {
   if (any(steps > 0)) stats::median(steps[steps > 0])
 }
 
+#' The recipe of a transformation that the user asked for
+#' @inheritParams specify_within
+#' @inheritParams check_within_suits
+#' @noRd
+given_transform <- function(rows, reader, family, structure, heap) {
+  if (!is_gaussian(family)) {
+    abort(
+      "`transform` makes a response Gaussian, so it cannot go with the ",
+      family$name,
+      " family."
+    )
+  }
+  if (structure$fixed_effects) {
+    abort(
+      "Under `fixed_effects` the likelihood leaves out the groups' levels, so it cannot judge a ",
+      "`transform`. Use `random = ~1`, or transform the response in the formula."
+    )
+  }
+  transform_recipe(rows, heap) %||%
+    abort("`", reader$name, "` has too few distinct values for `transform` to learn from.")
+}
+
 #' The recipe of the random design that the user wrote
 #' @param formula A one-sided formula.
 #' @inheritParams specify_within
@@ -210,7 +242,8 @@ given_random <- function(formula, rows, reader, family) {
     apart <- blueprint$pieces > 1
     if (any(apart)) {
       uncentred <- column_scaling(rows$random, row_weights(rows), FALSE)
-      recipe$scaling <- Map(function(own, other) ifelse(apart, other, own), recipe$scaling, uncentred)
+      pick <- function(own, other) ifelse(apart, other, own)
+      recipe$scaling <- Map(pick, recipe$scaling, uncentred)
       recipe$terms <- c(if (intercept) 1L, blueprint$pieces)
     }
   }

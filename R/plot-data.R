@@ -38,7 +38,8 @@ density_panel <- function(x) {
   rows <- training_rows(x)
   family <- family_of(x)
   one_density <- family$continuous || family$discrete && is.null(family$columns) && !family$labelled
-  if (!one_density || !is.null(rows$shared %||% rows$offset) || !is_plain(x$structure)) {
+  varies <- !has_row_terms(x) || x$structure$spread_effects > 0
+  if (!one_density || !is.null(rows$shared %||% rows$offset) || varies) {
     return(NULL)
   }
   y <- rows$y[, 1]

@@ -51,7 +51,9 @@ read_mixture_formula <- function(given, env) {
     )
   })
   subset <- subset_rows(extras$subset, nrow(frame))
-  extras <- Filter(Negate(is.null), extras[names(extras) != "subset"])
+  seeks_time <- is.null(extras$time) && !is.null(reader$group) && is.null(reader$set)
+  extras[c("subset", if (isFALSE(extras$time)) "time")] <- NULL
+  extras <- Filter(Negate(is.null), extras)
   reader[c("time_name", "time_kind")] <- list(deparse1(given[["time"]]), time_kind(extras$time))
   for (name in names(extras)) {
     value <- extras[[name]]
@@ -89,6 +91,24 @@ read_mixture_formula <- function(given, env) {
     fold_by = extras$fold_by[kept],
     set = set_index(set[kept], group[kept])
   )
+  predictors <- intersect(unlist(lapply(terms[names(terms) != "gate"], all.vars)), names(frame))
+  time <- if (seeks_time) {
+    used <- which((rows$weights %||% rep(1, length(kept))) * (rows$copies %||% 1) > 0)
+    plain_time(
+      take_table_rows(frame[predictors], kept[used]),
+      rows$group[used],
+      take_rows(rows$y, used)
+    )
+  }
+  if (!is.null(time)) {
+    reader[c("time", "time_name", "time_kind")] <- list(
+      as.name(time),
+      time,
+      time_kind(frame[[time]])
+    )
+    reader$found_time <- TRUE
+    rows$time <- as_days(frame[[time]][kept])
+  }
   screen_column(rows$y, reader$name, "response")
   screen_column(rows$group, deparse1(reader$group), "group")
   if (is.null(given$bars) && is.null(reader$set)) {

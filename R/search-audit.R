@@ -15,6 +15,7 @@ audit_stage <- function() {
       contenders <- c(list(best), progress$rivals)
       jobs <- do.call(c, lapply(contenders, audit_jobs, plan, progress))
       names(jobs) <- rep(sprintf("contender %d", seq_along(contenders)), each = length(folds))
+      jobs$best <- if (is.null(folds)) structure_job(best$structure, plan, best)
       jobs$single <- single_job(plan, progress$single)
       jobs$common <- common_curve_job(plan, progress)
       if (length(progress$linear) > 0) {
@@ -96,14 +97,50 @@ audit_jobs <- function(best, plan, progress) {
   })
 }
 
-#' One class's score has seen its variance's parameters, which matters where they are many
+# For a mixture that was audited elsewhere, against another model's one class.
+yardstick_stage <- function() {
+  new_stage(
+    label = "Checking one class",
+    jobs = function(plan, progress) {
+      if (!is.null(progress$single)) list(single_job(plan, progress$single))
+    },
+    absorb = function(plan, progress, runs) {
+      with_held_out(plan, progress, "one_class", validated_score(runs[[1]], plan))
+    }
+  )
+}
+
+#' A search's progress with the held-out figures of one model
+#' @inheritParams common_curve_job
+#' @param name A string.
+#' @param found A list: the log-likelihood a row, `score`; and the totals of the sample's `units` on
+#'   the core's scale, with `NA` for any that was not held out.
+#' @noRd
+with_held_out <- function(plan, progress, name, found) {
+  progress$held_out[name] <- found$score
+  weights <- plan$weights[plan$sample]
+  rows <- weights * sum_by_group(frequencies(plan$rows)$rows, plan$index)[plan$sample]
+  progress$unit_scores[c("weights", "rows", name)] <- list(weights, rows, found$units)
+  progress
+}
+
+#' The same figures, of a run
+#' @inheritParams sample_score
+#' @noRd
+validated_score <- function(run, plan) {
+  held <- (plan$folds$groups[plan$sample] %||% rep(1, length(plan$sample))) > 0
+  units <- if (!is.null(run$unit_scores)) {
+    replace(rep(NA_real_, length(held)), held, run$unit_scores)
+  }
+  list(score = sample_score(run, plan), units = units)
+}
+
+#' One class's score has seen its variance's parameters, so those are fitted again in folds
 #' @inheritParams audit_folds
 #' @param single A run with one class, or `NULL`.
 #' @noRd
 single_job <- function(plan, single) {
-  if (!is.null(single) && !is_plain(single$structure)) {
-    structure_job(single$structure, one_class_plan(plan), single)
-  }
+  if (!is.null(single)) structure_job(single$structure, one_class_plan(plan), single)
 }
 
 #' @param plan,progress Lists: a search's.
@@ -113,7 +150,7 @@ common_curve_job <- function(plan, progress) {
   possible <- has_spread(family_of(plan$model)) &&
     !is.null(single) &&
     classes_can_be_alike(plan) &&
-    is_plain(single$structure)
+    !structure_policy(single$structure)$own_levels
   if (!possible) {
     return(NULL)
   }
@@ -130,7 +167,7 @@ common_curve_job <- function(plan, progress) {
     structure = single$structure,
     state = list(classes = classes, shared = single$state$shared, shares = k:1 / sum(k:1))
   )
-  em_job(plan, run, policy$iterations)
+  em_job(plan, run, policy$iterations, validate = TRUE, patience = 0)
 }
 
 #' @inheritParams common_curve_job
@@ -152,33 +189,29 @@ absorb_audit <- function(plan, progress, runs) {
       audit <- audits[[i + 1]]
     }
   }
-  score <- audit$score %||% own
-  removed <- min(max(own - score, 0, na.rm = TRUE), policy$most_removed)
+  audit <- audit %||% validated_score(runs$best, plan)
+  removed <- min(max(own - audit$score, 0, na.rm = TRUE), policy$most_removed)
   left <- if (!grouped && flexible) round(removed * policy$left_share, 3) else 0
+  audit$score <- audit$score - left
   # With more rows than the sample had, there is less self-agreement too.
   if (sample_is_whole(plan) && !is.null(audit$shift)) {
     progress <- revised(progress, spread_shift = audit$shift + left)
   }
   common <- runs$common
   if (!is.null(common)) {
-    margin <- policy$total_margin /
-      length(plan$sample) +
-      if (grouped) policy$grouped_margin else -left
+    margin <- policy$total_margin / length(plan$sample) + grouped * policy$grouped_margin
     common$start <- nrow(progress$starts) + 1L
     progress <- enter_rival(plan, progress, common, "common curve")
-    if (
-      run_status(common, plan) == "alive" && isTRUE(sample_score(common, plan) > score + margin)
-    ) {
-      progress <- promote_rival(progress, common)
-      score <- sample_score(common, plan)
+    sound <- run_status(common, plan) == "alive"
+    if (sound && isTRUE(sample_score(common, plan) > audit$score + margin)) {
+      progress <- promote_rival(progress, revised(common, converged = FALSE, unit_scores = NULL))
+      audit <- validated_score(common, plan)
     }
   }
-  held_out <- c(
-    mixture = score,
-    one_class = sample_score(runs$single %||% progress$single, plan),
-    linear = if (flexible) sample_score(runs$linear, plan) else score
-  )
-  revised(progress, held_out = held_out)
+  progress <- with_held_out(plan, progress, "mixture", audit)
+  progress <- with_held_out(plan, progress, "one_class", validated_score(runs$single, plan))
+  progress$held_out["linear"] <- if (flexible) sample_score(runs$linear, plan) else audit$score
+  progress
 }
 
 #' Whether a run is further ahead of one class than chance could take it
@@ -217,8 +250,8 @@ promote_rival <- function(progress, run) {
 
 #' @inheritParams audit_folds
 #' @param runs A list with a run for each fold.
-#' @return A list: the log-likelihood a row, `score`, and the `shift` of all log spreads that would
-#'   have raised it most. Self-agreement makes spreads too small, and this puts them right.
+#' @return A list for `with_held_out()`, with the `shift` of all log spreads that would have raised
+#'   the score most. Self-agreement makes spreads too small, and this puts them right.
 #' @noRd
 audit_score <- function(plan, runs) {
   if (length(runs) == 0) {
@@ -228,8 +261,10 @@ audit_score <- function(plan, runs) {
     return(list(score = NA_real_))
   }
   totals <- Reduce(`+`, lapply(runs, `[[`, "trial_scores"))
+  folds <- factor(plan$folds$groups[plan$sample], audit_folds(plan))
   list(
     score = per_row(totals[1], plan, plan$sample_weights),
+    units = unsplit(unname(lapply(runs, `[[`, "trial_units")), folds),
     shift = if (length(totals) > 1) best_shift(totals) else 0
   )
 }

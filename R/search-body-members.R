@@ -128,7 +128,7 @@ linear_start <- function(sample, trendless, k) {
 #' @inheritParams tries_body
 #' @param runs A list of runs from `body_jobs()`.
 #' @return `NULL` if any failed. Otherwise a list for `with_body()`, which also has the `candidate`,
-#'   the log-likelihood a row (`score`), and the mean training `loss` by epoch.
+#'   the figures for `with_held_out()`, and the mean training `loss` by epoch.
 #' @noRd
 score_body <- function(plan, runs) {
   if (!all(vapply(runs, function(run) is.null(run$error), NA))) {
@@ -154,6 +154,7 @@ score_body <- function(plan, runs) {
       break
     }
     scores <- c(scores, score)
+    units <- (weights * unlist(log_lik))[match(plan$sample, unlist(held))]
   }
   list(
     members = members,
@@ -161,6 +162,7 @@ score_body <- function(plan, runs) {
     # All members together disagree more than a fold's few, and so need less widening.
     shift = shifts[which.max(scores)] * if (length(teams) > 1) search_policy$body$kept_shift else 1,
     score = max(scores) - log(plan$model$link_scaling$scale),
+    units = unname(units),
     loss = Reduce(`+`, lapply(runs, function(run) run$history$loss)) / length(runs)
   )
 }

@@ -80,16 +80,17 @@ with_better_of_body <- function(search) {
   status <- if (won) "alive" else "dropped early"
   progress$starts[run$start, ] <- list("shared body", status, length(run$trace), run$score)
   if (!won) {
-    return(revised(search, progress = progress))
+    stages <- c(stages_for(plan, "body_yardstick"), search$stages)
+    return(revised(search, progress = progress, stages = stages))
   }
   if (plan$audited) {
-    progress$held_out["mixture"] <- body$score
+    progress <- with_held_out(plan, progress, "mixture", body)
   }
   stages <- stages_for(plan, body_stages$finish)
   revised(search, progress = promote_rival(progress, run), stages = stages)
 }
 
-#' The yardstick gets the same freedom, or the body's gain would be put down to the classes
+#' The yardstick gets a body too, or what a varying spread gains would be put down to the classes
 #' @noRd
 body_yardstick_stage <- function() {
   new_stage(
@@ -99,9 +100,9 @@ body_yardstick_stage <- function() {
       fold_members(winner, one_class_plan(plan))
     },
     absorb = function(plan, progress, runs) {
-      scores <- c(progress$held_out["one_class"], score_body(one_class_plan(plan), runs)$score)
-      progress$held_out["one_class"] <- sort(scores, decreasing = TRUE)[1]
-      progress
+      body <- score_body(one_class_plan(plan), runs)
+      better <- isTRUE(body$score > max(progress$held_out["one_class"], -Inf, na.rm = TRUE))
+      if (better) with_held_out(plan, progress, "one_class", body) else progress
     }
   )
 }
@@ -170,5 +171,5 @@ body_run <- function(plan, run, body) {
   run$score <- (body$score + log(plan$model$link_scaling$scale)) * sum(weights)
   run$trace <- -body$loss * sum(weights)
   run$converged <- TRUE
-  run
+  replace(with_structure(run, plan$structure, plan), "trace", list(run$trace))
 }

@@ -86,3 +86,15 @@ refit_job <- function(plan, best) {
   experts <- lapply(job$core$outcomes[[1]]$experts, lengthen)
   with_keys(job, experts = experts, gate = lengthen(job$core$gate))
 }
+
+#' The open mixture of a search's best run
+#' @param search A list from `search_mixtures()`.
+#' @noRd
+found_mixture <- function(search) {
+  if (!is.null(search$progress$error)) {
+    abort("Every start failed. ", conditionMessage(search$progress$error), kind = "diverged")
+  }
+  best <- search$progress$runs[[1]]
+  best$state$classes <- corrected_classes(search$plan, best, sum(search$progress$spread_shift))
+  new_mixture(search$plan$model, best, search$plan$seed)
+}

@@ -21,13 +21,17 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     experts = NULL,
     shared = !is.null(model$inputs$shared),
     structure = if (!is_plain(run$structure)) {
-      c(run$structure, if (recipe$flexible) network_safeguards(model))
+      c(
+        run$structure[names(run$structure) != "family"],
+        if (recipe$flexible) network_safeguards(model)
+      )
     },
     y = plan[["y"]],
     row_weights = plan$row_weights,
     row_folds = plan$folds$rows,
     state = NULL
   )
+  outcome$family <- run$structure$family
   core <- list(
     outcomes = list(outcome),
     gate = NULL,
@@ -148,7 +152,7 @@ new_run <- function(
   plan,
   progress,
   choices = NULL,
-  structure = (if (plan$chooses) progress$single$structure) %||% plan$structure
+  structure = starting_structure(plan, progress$single)
 ) {
   if (is.null(choices)) {
     choices <- plan$choices

@@ -35,11 +35,13 @@ new_plan <- function(
   control <- model$control
   k <- length(model$experts)
   in_sample <- !(validated %||% holds_out(model))
+  chooses <- is.null(structure) && length(model$within$open) > 0
   index <- unit_index(rows)
   # One start of an exact model takes all rows, in no order.
   whole <- recipe_of(list(model = model, in_sample = in_sample))$solved &&
     (restarts %||% if (is.null(start)) 0 else 1) == 1 &&
-    !isTRUE(audited)
+    !isTRUE(audited) &&
+    !chooses
   order <- if (whole) seq_along(weights) else draw_order(length(weights), seed, "subsample")
   if (min(weights) == 0) {
     order <- order[weights[order] > 0]
@@ -71,7 +73,7 @@ new_plan <- function(
     tuned = tuned,
     choices = choices %||% lapply(model_parts(model), first_choice, costly),
     structure = structure %||% model$within$structure, # the simplest that it may have
-    chooses = is.null(structure) && !in_sample && length(model$within$open) > 0,
+    chooses = chooses,
     final = TRUE, # whether it goes on to all rows, or only serves another search
     shrinks = shrinks,
     thorough = FALSE, # whether a short search for as many classes has failed
@@ -114,6 +116,8 @@ count_starts <- function(plan, restarts) {
 #' @param plan A list from `new_plan()`.
 #' @noRd
 sample_is_whole <- function(plan) length(plan$sample) == sum(plan$weights > 0)
+
+sample_rows <- function(plan) sum(frequencies(plan$rows)$rows * plan$sample_weights[plan$index])
 
 # Whether it has networks to tune or a structure to choose.
 is_selective <- function(plan) plan$tuned || plan$chooses

@@ -113,11 +113,19 @@ search_policy <- list(
     # Held-out scores are noisy, so of two near equals the one with fewer parameters is taken. The
     # cost is small, since a structure that is too poor makes forecasts too sure.
     parameter_cost = 0.25,
+    # Volatility, a transformation, skew and a spread that follows the predictors each make a fit
+    # harder to read, so each costs this much more. Chance gains it about once in a hundred.
+    freedom_cost = 2.5,
+    # A transformation has one of these numbers of terms, and the networks must follow it.
+    terms = c(2L, 5L),
+    training = list(iterations = 5, effort = 2, first_effort = 2),
     # The simplest structure gives way to a gain of this many standard errors, or of this much in
     # all. The second is for few groups, whose gains are too uneven for the first.
     errors = 2,
     sure_gain = 10
   ),
+  # A linear candidate runs until about this much of its log-likelihood is still to come.
+  dependence = list(iterations = 40, tolerance = 0.05),
   # Prior standard deviations of a network class's variance parameters about the classes' mean, as
   # the core's Pooling lists them. A class of ten groups cannot pin them down alone.
   pooling = c(spread = 1, effects = 0.12, serial = 0.4, random = 0.25, size = 1),

@@ -13,15 +13,18 @@ tuning_stages <- c("tune_penalty", "tune_shape", "settle", "restructure", "retun
 
 recipes <- list(
   linear = list(
-    stages = c("pilot", "first_starts", "starts", "race", "moves", "finish"),
+    stages = c(
+      c("pilot", "first_starts", "starts", "race", "moves", "dependence"),
+      c("finish", "slight_dependence")
+    ),
     starts = linear_starts,
     solved = TRUE,
     flexible = FALSE
   ),
   held_out_linear = list(
     stages = c(
-      c("one_class", "pilot", "first_starts", "starts", "race", "structure", tuning_stages),
-      c("audit", "finish", "refit")
+      c("thin", "one_class", "pilot", "first_starts", "starts", "race", "structure", "freedoms"),
+      c(tuning_stages, "audit", "restore", "finish", "refit")
     ),
     starts = linear_starts,
     solved = FALSE,
@@ -29,8 +32,8 @@ recipes <- list(
   ),
   networks = list(
     stages = c(
-      c("thin", "one_class", "pilot", "starts", "race", "structure", "crossings", tuning_stages),
-      c("sharing", "audit", "body", "restore", "finish", "refit")
+      c("thin", "one_class", "pilot", "starts", "race", "structure", "freedoms", "crossings"),
+      c(tuning_stages, "sharing", "audit", "body", "restore", "finish", "refit")
     ),
     starts = network_starts,
     solved = FALSE,
@@ -40,6 +43,9 @@ recipes <- list(
 
 # A refit of any of them knows its classes, its choices and its structure.
 refit_stages <- c("one_class", "pilot", "warm_up", "warm_start", "body", "finish", "refit")
+
+# The verdict's freer class is scored on the folds of the mixture that it is set against.
+freer_stages <- c("thin", "one_class", "yardstick")
 
 # A shared body is searched for apart from EM. `contest` sets the two against each other, and if the
 # body wins, the last stages take the place of EM's.
@@ -60,7 +66,9 @@ recipe_of <- function(plan) {
 #' What a plan settles is asked here, once. A stage itself asks only what the search has found.
 #' @noRd
 search_stages <- list(
-  thin = function(plan) if (plan$restarts > 1 || is_selective(plan)) revision(with_thinned_groups),
+  thin = function(plan) {
+    if (plan$restarts > 1 || is_selective(plan) || plan$audited) revision(with_thinned_groups)
+  },
   one_class = function(plan) {
     if (plan$k > 1 && (plan$audited || plan$chooses || is_anchored(plan$choices))) {
       one <- one_class_plan(plan)
@@ -75,6 +83,13 @@ search_stages <- list(
   race = function(plan) race_stage(),
   moves = function(plan) if (moves_classes(plan)) move_stage(),
   structure = function(plan) if (plan$chooses && plan$k == 1) structure_stage(all_structures),
+  freedoms = function(plan) {
+    if (plan$chooses && plan$k == 1) structure_stage(freer_structures, TRUE)
+  },
+  dependence = function(plan) if (plan$chooses) dependence_stage(plan$restarts > 1),
+  slight_dependence = function(plan) {
+    if (plan$chooses && !sample_is_whole(plan)) dependence_stage(FALSE, everyone = TRUE)
+  },
   crossings = function(plan) if (may_cross(plan)) crossing_stage(),
   tune_penalty = function(plan) if (plan$tuned) tuning_stage("penalty"),
   tune_shape = function(plan) if (plan$tuned) tuning_stage("shape"),
@@ -83,6 +98,7 @@ search_stages <- list(
   retune_penalty = function(plan) if (plan$tuned) tuning_stage("penalty_again"),
   sharing = function(plan) if (may_share_network(plan)) sharing_stage(),
   audit = function(plan) if (plan$audited && plan$k > 1) audit_stage(),
+  yardstick = function(plan) yardstick_stage(),
   body = function(plan) if (tries_body(plan)) stages_for(plan, body_stages$search),
   brief_bodies = function(plan) if (plan$tuned) body_screening_stage("brief"),
   long_bodies = function(plan) if (plan$tuned) body_screening_stage("long"),

@@ -6,7 +6,7 @@
 #' @noRd
 with_mixture_runner <- function(backend, setup, settings, use) {
   data <- mixture_job_data(setup$model, setup$searched$rows %||% setup$rows)
-  earlier <- upgrade_checkpoint(backend, old_mixtures, mixture_job_data(setup$model, setup$rows))
+  earlier <- upgrade_checkpoint(backend, old_mixtures, given_job_data(setup$model, setup$rows))
   settings <- list(settings, setup$model)
   with_runner(backend, "mixtures", data, settings, use, earlier, list(data, setup$rows))
 }
@@ -53,6 +53,7 @@ new_progress <- function() {
     crossings = 0, # rounds of them so far, or Inf once one has changed nothing
     rivals = NULL, # runs whose classes share the one-class network
     held_out = NULL, # the audit's figures
+    unit_scores = NULL, # and for each unit of the sample its weight, its rows and its part in them
     spread_shift = NULL, # and its correction of the log spreads
     body = NULL, # of a shared body: the candidates' `scores`, the best's `number` and its `runs`
     dead_end = NULL, # if no start is left, the class that was lost most often
@@ -81,16 +82,13 @@ revised <- function(record, ...) {
 #' @param again A function of the plan and that progress: whether the stage is to be repeated.
 #' @noRd
 new_stage <- function(label, jobs, absorb, again = function(plan, progress) FALSE) {
-  # A job lost with its worker says nothing about the mixture, and leaving it out would change it.
-  fatal <- c("nnmix_worker_lost", "nnmix_memory", "nnmix_engine", "nnmix_shared_data")
   stage <- list(list(
     label = label,
     jobs = function(search) {
       if (is.null(search$progress$dead_end)) jobs(search$plan, search$progress)
     },
     absorb = function(search, jobs, results) {
-      lapply(Filter(function(result) inherits(result, fatal), results), stop)
-      search$progress <- absorb(search$plan, search$progress, Map(as_run, jobs, results))
+      search$progress <- absorb(search$plan, search$progress, as_runs(jobs, results))
       search$stages <- c(if (again(search$plan, search$progress)) stage, search$stages)
       search
     }
@@ -98,7 +96,16 @@ new_stage <- function(label, jobs, absorb, again = function(plan, progress) FALS
   stage
 }
 
-#' The same for a stage that needs no jobs
+#' @param jobs,results Lists.
+#' @noRd
+as_runs <- function(jobs, results) {
+  # A job lost with its worker says nothing about the mixture, and leaving it out would change it.
+  fatal <- c("nnmix_worker_lost", "nnmix_memory", "nnmix_engine", "nnmix_shared_data")
+  lapply(Filter(function(result) inherits(result, fatal), results), stop)
+  Map(as_run, jobs, results)
+}
+
+#' A stage, in a list of its own, that needs no jobs
 #' @param revise A function of a search, which gives the new one.
 #' @noRd
 revision <- function(revise) {
@@ -111,7 +118,9 @@ revision <- function(revise) {
 #' @param stage A stage that is never repeated.
 #' @noRd
 one_class_stage <- function(stage) {
-  inner <- function(search) search$one_class %||% new_search(one_class_plan(search$plan), character())
+  inner <- function(search) {
+    search$one_class %||% new_search(one_class_plan(search$plan), character())
+  }
   list(
     label = stage$label,
     jobs = function(search) stage$jobs(inner(search)),

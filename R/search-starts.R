@@ -40,6 +40,10 @@ start_features <- function(plan, pilot) {
   mean_by_group <- function(values) signif(as.matrix(sum_by_group(values, index)) / sizes, 7)
   family <- family_of(plan$model)
   y <- (plan[["y"]] %||% standard_outcome(plan$model, plan$rows$y))[rows, , drop = FALSE]
+  panel <- panel_design(plan$model, plan$rows)
+  if (is_transformed(pilot$structure)) {
+    y[] <- transformation_of(panel$knots, pilot$state$classes[[1]]$variance$transform)$forward(y)
+  }
   # A row of no trials has no observed share.
   response <- family$summarize(family$observed(y))
   response[is.na(response)] <- 0
@@ -52,7 +56,7 @@ start_features <- function(plan, pilot) {
   predictors <- read_rows(plan$rows[["gate"]] %||% plan$rows$x, rows)
   within <- function(values) values - mean_by_group(values)[index]
   tied <- structure_policy(pilot$structure %||% plain_structure())$own_levels
-  time <- panel_design(plan$model, plan$rows)$time[rows]
+  time <- panel$time[rows]
   time <- if (!is.null(time)) within(time)
   list(
     heap = if (!is.null(plan$model$heap)) {

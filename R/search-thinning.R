@@ -43,8 +43,7 @@ with_whole_groups <- function(search) {
     return(search)
   }
   plan <- do.call(revised, c(list(thinned, unthinned = NULL), thinned$unthinned))
-  rows <- function(plan) sum(row_weights(plan$rows) * plan$sample_weights[plan$index])
-  growth <- rows(plan) / rows(thinned)
+  growth <- sample_rows(plan) / sample_rows(thinned)
   renewed <- function(run) {
     revised(run, trace = NULL, converged = FALSE, score = run$score * growth)
   }

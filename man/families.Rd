@@ -12,6 +12,7 @@ with the link that is shown.
    Family \tab Response \tab The expert gives \tab A class also has \cr
    \code{"gaussian"} \tab Numbers \tab The mean \tab \code{sd} \cr
    \code{"student"} \tab Numbers, with outliers \tab The centre \tab \code{scale}, \code{df} \cr
+   \code{"sinh_arcsinh"} \tab Numbers, with skewed noise \tab The mean \tab \code{sd}, \code{skew}, \code{tails} \cr
    \code{"gamma"} \tab Positive numbers \tab The log of the mean \tab \code{shape} \cr
    \code{"lognormal"} \tab Positive numbers \tab The mean of the log \tab \code{sdlog} \cr
    \code{"weibull"} \tab Positive numbers \tab The log of the scale, as in \code{survreg()} \tab \code{shape} \cr
@@ -32,6 +33,10 @@ with the link that is shown.
 
 A binomial response is 0 or 1, two labels, \code{cbind(yes, no)}, or proportions with their trials as
 \code{weights}. A row counts under a joint family even if some of its responses are missing.
+
+Sinh-arcsinh noise is \code{sinh(tails * asinh(Z) + skew)} for a standard normal \code{Z} (Jones and
+Pewsey, 2009), moved and scaled to have a mean of zero and the standard deviation \code{sd}. It is
+Gaussian where \code{skew} is 0 and \code{tails} is 1, and its tails are heavier where \code{tails} is larger.
 
 An ordinal response is at most its \code{j}th label with chance \code{plogis(cut[j] - eta)}. The first cut
 is 0, so that the expert keeps its intercept: subtract that from the cuts to get those of

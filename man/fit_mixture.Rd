@@ -32,7 +32,9 @@ fit_mixture(
   time = NULL,
   serial = NULL,
   common = NULL,
-  fixed_effects = FALSE,
+  fixed_effects = NULL,
+  volatility = NULL,
+  transform = NULL,
   group_weights = NULL,
   fold_by = NULL,
   engine = "native",
@@ -52,7 +54,7 @@ work in any order, so \code{data |> fit_mixture(formula = f, k = 2)} does too.}
 \item{family}{A string such as \code{"poisson"}, a \code{stats} family, or a value such as
 \code{\link[=family_hurdle]{family_hurdle()}} gives: see \link{families} for them all. \code{NULL} means Gaussian for numbers,
 Weibull for a \code{Surv()} response, and binomial or multinomial for labels or, with a warning, for
-several columns.}
+several columns. For numbers without groups, networks may then choose \code{"sinh_arcsinh"}.}
 
 \item{expert}{A network for all classes, or a list of \code{k}. nnmix adds the output layer that the
 family needs, unless the network was compiled with a loss; its last layer must then suit the
@@ -67,8 +69,8 @@ must be constant within a group. \code{NULL} makes the shares constant.}
 
 \item{dispersion}{How each class's spread varies: \code{"constant"}; a one-sided formula, for a log
 spread that is linear in its terms; or \code{"network"}, through a second output of each expert.
-\code{NULL} is constant for linear experts. For networks it may become a curve in \code{time}, or an
-output of a shared body.}
+\code{NULL} is constant for linear experts. For networks it may follow \code{time} and the predictors, or
+be an output of a shared body.}
 
 \item{shared}{A one-sided formula of linear effects common to all classes, or \code{NULL}.}
 
@@ -116,7 +118,8 @@ Families other than Gaussian and lognormal take \code{~1} alone, and those with 
 predictors none.}
 
 \item{time}{Numbers or dates that place each group's rows. They may be uneven, unsorted or tied,
-and may be a predictor too. Like \code{weights}, they are looked up in the data first.}
+and may be a predictor too. Like \code{weights}, they are looked up in the data first. With a
+formula, \code{NULL} takes the predictor that is plainly the time, if one is. \code{FALSE} takes none.}
 
 \item{serial}{A flag: whether each group has a continuous-time AR(1) process in \code{time}, beside
 the independent noise. A \code{dispersion} formula scales both.}
@@ -129,6 +132,15 @@ too, such as its cuts or its covariance.}
 levels may then be correlated with the predictors, and say nothing about the classes. The
 likelihood is that of each group's contrasts, columns that are constant within groups are
 aliased, and a forecast needs \code{given}. It needs a Gaussian or lognormal response.}
+
+\item{volatility}{A flag: whether each group has a scale of its own, which multiplies its
+effects, its serial process and its noise. Its rows are then multivariate Student, with degrees
+of freedom that the classes share. It needs a Gaussian response.}
+
+\item{transform}{A flag: whether to learn an increasing transformation that makes the response
+Gaussian, common to the classes. Likelihoods, forecasts and effects stay on the response's own
+scale, and within any floor or ceiling that it shows. Coefficients and variances are on the
+transformed scale, where the response has the same mean and standard deviation.}
 
 \item{group_weights}{A numeric vector, constant within each group: how often the group occurs.}
 
@@ -147,7 +159,8 @@ job before it counts as lost.}
 }
 \value{
 A mixture, of class \code{nnmix_mixture}: a plain R value. \verb{$k} is its number of classes,
-\verb{$shares} their sizes, \verb{$seed} the seed used, and \verb{$starts} the fate of each start.
+\verb{$shares} their sizes, \verb{$seed} the seed used, \verb{$starts} the fate of each start, and
+\verb{$stages} the stages of the search that ran.
 }
 \description{
 Each row, or each group of rows, belongs to one of \code{k} latent classes. Each class has its own
@@ -156,14 +169,15 @@ search from several starts and tune the networks on held-out groups.
 }
 \section{Units that differ within a class}{
 
-A unit's rows are seldom independent, even within its class. \code{random}, \code{serial} and \code{dispersion}
-model how they vary together, so that the classes are not spent on the units' levels. For
-networks, whichever of these and \code{common} is left \code{NULL} is chosen on held-out groups, and is
-none where none helps. Slopes, serial errors and a changing spread are tried only if \code{time} is
-given. With \code{tune = FALSE} or \code{folds = 1}, nothing is chosen.
+A unit's rows are seldom independent or Gaussian, even within its class. \code{random}, \code{serial},
+\code{volatility}, \code{dispersion} and \code{transform} model how they vary, so that classes are not spent on
+the units' levels, on heavy tails or on skew. For networks, whichever of these and \code{common} is
+left \code{NULL} is chosen on held-out groups, and is none where none helps.
 
-Linear experts choose nothing: unasked, they are the classical model with independent rows. If
-their residuals deny that, they give a warning of class \code{nnmix_dependence}.
+Linear experts choose only how a group's rows depend on each other, by BIC, and only if the call
+names none of \code{random}, \code{serial} and \code{fixed_effects}. Where the rows are independent, or with
+\code{random = FALSE}, they are the classical mixture of regressions. With \code{tune = FALSE} or
+\code{folds = 1}, nothing is chosen.
 }
 
 \section{How it is fitted}{
@@ -190,9 +204,9 @@ first, and classes that hold the same percentage of the groups go by their mean 
 }
 
 \examples{
-# To be quick, this names how the chicks differ. Given only `time`, nnmix would choose that.
+# To be quick, this names how the chicks differ. Otherwise nnmix would choose that.
 m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
-  k = 2, random = ~Time, time = Time, serial = TRUE,
+  k = 2, random = ~Time, serial = TRUE,
   restarts = 2, control = mixture_control(tune = FALSE), seed = 1, workers = 2
 )
 m

@@ -21,7 +21,7 @@ A fit. For a mixture without a gate, it gives the constant shares for any row.
 The fit predicts on the user's scale: an expert gives its class's mean (or label probabilities),
 leaving out any offset and shared effects, and the gate gives the class shares. It can be
 evaluated, inspected or trained further like any other fit. An expert of \code{\link[=family_choice]{family_choice()}} gives
-the utilities.
+the utilities. Under \code{transform}, the mean is that of a row whose spread is typical of its class.
 }
 \details{
 Where \code{net_mlp()} left \code{hidden} open, the network is the average of those of the folds, laid side

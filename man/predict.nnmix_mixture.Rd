@@ -69,7 +69,8 @@ and \code{\link[stats:na.fail]{stats::na.fail()}} refuses them.}
 }
 \value{
 A vector, matrix or array: see the table. \code{logLik()} gives the total log-likelihood, with
-every constant and without any penalty.
+every constant and without any penalty. Its attribute \code{nobs} counts the independent units, for
+\code{\link[=BIC]{BIC()}}: the groups, where there are any.
 }
 \description{
 Every type gives one row for each row of \code{newdata}, and \code{NA} for a row of a data frame with a

@@ -31,7 +31,9 @@ As in lme4, the grouping's name gives that table too, in the order of its levels
 These are methods for the generics of nlme, which lme4 uses too. \link[=summary.nnmix_mixture]{tidy()}
 lists the same variances with those of the serial process: \code{sd__serial}, and \code{range__serial}, the
 stretch of \code{time} over which its correlation falls to \code{exp(-1)}. Where nnmix chose the effects,
-the intercept is a group's effect at the mean time.
+the intercept is a group's effect at the mean time. Under \code{volatility} all spreads are those of a
+group of typical scale, and \code{df__volatility} gives the degrees of freedom. Under \code{transform} they
+are on the transformed scale.
 }
 \examples{
 m <- fit_mixture(weight ~ Time + (1 + Time | Chick), ChickWeight,

@@ -49,7 +49,10 @@ job before it counts as lost.}
 A list of class \code{nnmix_selection}, which prints and plots. \verb{$best} is the chosen mixture,
 fitted to all rows, which \code{summary()} describes. \verb{$table} has a row for each candidate: \code{k};
 \code{held_out}, the log-likelihood a row, and its \code{se}; its \code{difference} from the best, and
-\code{difference_se}; and \code{classes}, the mean number that survived in the folds.
+\code{difference_se}; and \code{classes}, the mean number that survived in the folds. Under BIC or ICL
+it has no held-out figures, and \code{classes} is of the fit to all rows. \verb{$verdict} is as in
+\link[=summary.nnmix_mixture]{summary()}, but from these folds: for the chosen mixture or, if one
+class was chosen, for the best of the others.
 }
 \description{
 Cross-validation keeps groups whole, and repeats the starts and the tuning for each fold
@@ -59,8 +62,10 @@ errors of the best, where the error is that of the paired difference over groups
 other rows, and the errors are taken over those values.
 }
 \details{
-For linear experts the table also has BIC and ICL, from fits to all rows. For networks it does
-not, since counting weights picks the wrong \code{k}.
+For linear experts the table also has BIC and ICL, from fits to all rows. They count the
+independent units: the groups, where there are any. Networks have neither, since counting weights
+picks the wrong \code{k}. If one of the two is the \code{criterion}, nothing is cross-validated, so each
+\code{k} is fitted only once.
 }
 \examples{
 choice <- select_mixture(waiting ~ 1, faithful, k = 1:3, restarts = 5, seed = 1, workers = 2)

@@ -65,20 +65,26 @@ lacks, but need some dozens of groups. With them, \code{group_weights} count as 
 }
 \value{
 \code{summary()} returns a list that prints, with \code{classes}, \code{held_out}, \code{starts},
-\code{separation}, \code{variances}, \code{coefficients} and \code{advice}. The rest return data frames by broom's
-conventions: \code{tidy()} a row for each coefficient, share, spread and
-\link[=ranef.nnmix_mixture]{variance component}; \code{glance()} one row; \code{augment()} the data with
-\code{.fitted} and, where the response is there, \code{.resid}, \code{.fitted_group} (given the group's own
-rows), \code{.class} and each class's probability.
+\code{separation}, \code{variances}, \code{coefficients}, \code{advice} and \code{verdict}. That is a list: the
+\code{difference} a row and its \code{se}; the flags \code{supported} and \code{freer_does_as_well}; \code{differ_in},
+which is \code{"curves"} or \code{"level or spread"}; and its sentences, as \code{text}. The rest return data
+frames by broom's conventions: \code{tidy()} a row for each coefficient, share, spread and \link[=ranef.nnmix_mixture]{variance component}; \code{glance()} one row; \code{augment()} the data with \code{.fitted} and,
+where the response is there, \code{.resid}, \code{.fitted_group} (given the group's own rows), \code{.class}
+and each class's probability.
 }
 \description{
 The summary gives the convergence, each class's size, spread and separation, how many starts
-agreed, and the held-out log-likelihood beside that of one class and of linear experts. That one
-class has the same freedom: it is tuned as the mixture is, and its rows vary within groups as the
-mixture's may. The summary ends with a sentence if the classes add nothing to it, if few starts
-agreed, or if a class rests on fewer than ten groups.
+agreed, and the held-out log-likelihood beside that of one class and of linear experts. It says
+so if few starts agreed, or if a class rests on fewer than ten groups.
 }
 \details{
+Its \strong{verdict} sets the mixture against the best single class on held-out groups. The classes
+are supported if they gain more than two standard errors of the paired difference. That one class
+is tuned as the mixture is, and may vary as the mixture's classes may. Where the call fixed any
+of this, or the experts are linear, one class with the freedom of the defaults is tried too. The
+verdict also says what the classes differ in. That is only their level or spread if classes with
+parallel curves would sort the groups much as they do.
+
 \code{certainty} is the mean posterior probability of the groups that a class wins. The separation is
 one less the posterior's entropy over its largest possible value: 1 if every group is certain,
 and 0 if every class is as likely as any other. Unequal shares raise it too. A start agrees if
@@ -90,13 +96,15 @@ time that runs from -1 to 1.
 
 The held-out figures come from cross-validation over the groups that the search used. For the
 mixture, each fold is fitted again from the classes that were found, with the networks' settings
-as chosen; so it is a little kinder than \code{\link[=select_mixture]{select_mixture()}}, which repeats the search.
-Where the fit did not need these figures, \code{summary()} works them out.
+as chosen. Without groups, rows can still agree with a class by chance, so the figure is lowered
+by an estimate of that. \code{\link[=select_mixture]{select_mixture()}} repeats the whole search in each fold. Where
+the fit did not need these figures, \code{summary()} works them out.
 
 Rows or groups that are repeated, or have a weight of two or more, are either copies that a
 resample made, which are held out together, or ties that a discrete design has by nature, which
 are not. \code{repeats} says which reading was taken.
 
+BIC counts the independent units: the groups, where there are any.
 For networks, \code{AIC()} and \code{BIC()} count weights, which overstates a penalised network's freedom
 and can pick the wrong \code{k}. They warn of this.
 }

@@ -148,6 +148,17 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_transformation
+SEXP cpp_transformation(SEXP knots, SEXP coefficients);
+RcppExport SEXP _nnmix_cpp_transformation(SEXP knotsSEXP, SEXP coefficientsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type knots(knotsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type coefficients(coefficientsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_transformation(knots, coefficients));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_run_program
 SEXP cpp_run_program(SEXP steps, SEXP inputs, int rows);
 RcppExport SEXP _nnmix_cpp_run_program(SEXP stepsSEXP, SEXP inputsSEXP, SEXP rowsSEXP) {
@@ -427,6 +438,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_nnmix_cpp_fingerprint", (DL_FUNC) &_nnmix_cpp_fingerprint, 1},
     {"_nnmix_cpp_class_terms", (DL_FUNC) &_nnmix_cpp_class_terms, 2},
     {"_nnmix_cpp_class_forecast", (DL_FUNC) &_nnmix_cpp_class_forecast, 1},
+    {"_nnmix_cpp_transformation", (DL_FUNC) &_nnmix_cpp_transformation, 2},
     {"_nnmix_cpp_run_program", (DL_FUNC) &_nnmix_cpp_run_program, 3},
     {"_nnmix_cpp_sum_over_classes", (DL_FUNC) &_nnmix_cpp_sum_over_classes, 2},
     {"_nnmix_cpp_try_lock", (DL_FUNC) &_nnmix_cpp_try_lock, 1},

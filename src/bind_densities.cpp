@@ -156,7 +156,8 @@ SEXP cpp_class_forecast(SEXP settings) {
       if (all.shift.rows() == 0)
         all = {fitted.rows(), some.shift.columns(), some.effects.columns()};
       for (Matrix Forecast::*part :
-           {&Forecast::shift, &Forecast::weight, &Forecast::log_spread, &Forecast::effects}) {
+           {&Forecast::shift, &Forecast::weight, &Forecast::log_spread, &Forecast::degrees,
+            &Forecast::log_scale, &Forecast::effects}) {
         for (Index j = 0; j < (some.*part).columns(); ++j) {
           for (Index i = 0; i < block.count; ++i) (all.*part)(block[i], j) = (some.*part)(i, j);
         }
@@ -165,7 +166,27 @@ SEXP cpp_class_forecast(SEXP settings) {
     Value result;
     result.add("shift", Value(all.shift.release())).add("weight", Value(all.weight.release()));
     result.add("log_spread", Value(all.log_spread.release()));
+    result.add("degrees", Value(all.degrees.release()));
+    result.add("log_scale", Value(all.log_scale.release()));
     return to_r(result.add("effects", Value(all.effects.release())));
+  });
+}
+
+// A transformation's value at each knot, and its slope in each piece. `knots` is as for Knots.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_transformation(SEXP knots, SEXP coefficients) {
+  return guarded([&] {
+    const Knots read(from_r(knots));
+    const Value::Numbers terms = from_r(coefficients).numbers();
+    if (length(terms) > read.basis.columns()) damaged("a transformation has too many terms");
+    const Transformation transformation(read, terms.data(), length(terms));
+    Value::Numbers values;
+    Value::Numbers slopes;
+    for (Index b = 0; b < read.pieces(); ++b) {
+      if (b > 0) values.push_back(transformation.at(read.places[b - 1], b));
+      slopes.push_back(scalar::exp(transformation.log_slope(b)));
+    }
+    return to_r(Value().add("values", Value(values)).add("slopes", Value(slopes)));
   });
 }
 

@@ -84,17 +84,18 @@ caught <- function(code) {
   list(value = value, warnings = warnings)
 }
 
-# Most tests take real panels as the classical model does, so its warning about them is muffled.
-linear_mixture <- function(formula, data, k, ..., seed = 1) {
-  as_independent(fit_mixture(
+# Most tests take real panels as the classical model does. Naming `serial` leaves nothing to choose.
+linear_mixture <- function(formula, data, k, ..., serial = FALSE, seed = 1) {
+  fit_mixture(
     formula,
     data,
     k,
     expert = net_linear(),
+    serial = serial,
     seed = seed,
     workers = 1,
     ...
-  ))
+  )
 }
 
 as_independent <- function(code) suppressWarnings(code, classes = "nnmix_dependence")

@@ -43,6 +43,7 @@ test_that("linear experts of every family go through every method", {
       1:2,
       family = case[[2]],
       expert = net_linear(),
+      random = FALSE,
       restarts = 3,
       folds = 3,
       seed = 1,

@@ -71,7 +71,13 @@ test_that("so do mixtures, which keep a matrix and resume each other's checkpoin
     m <- linear_mixture(y ~ . - w, data, 2, restarts = 2, checkpoint = folder)
     plain <- linear_mixture(data[1:14], data$y, 2, restarts = 2, weights = data$w)
     expect_true(is.matrix(open_mixture(m)$rows$x))
-    list(open_mixture(m)$rows, coef(m), coef(plain), predict(m, data, "posterior"), predict(plain, data[14:1]))
+    list(
+      open_mixture(m)$rows,
+      coef(m),
+      coef(plain),
+      predict(m, data, "posterior"),
+      predict(plain, data[14:1])
+    )
   }
   first <- as_matrices(work())
   files <- list.files(folder)

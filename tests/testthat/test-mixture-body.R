@@ -1,8 +1,8 @@
-# A trend, and noise whose spread grows fiftyfold along `b`.
+# A trend, and noise whose spread rises and falls fiftyfold along `b`.
 fanning <- function(rows, seed) {
   withr::with_seed(seed, {
     data <- data.frame(a = runif(rows, -1, 1), b = runif(rows, -1, 1))
-    transform(data, y = 3 * a + sin(3 * b) + rnorm(rows, sd = 0.1 * exp(2 * b)))
+    transform(data, y = 3 * a + sin(3 * b) + rnorm(rows, sd = 0.1 * exp(2 * sin(4 * b))))
   })
 }
 
@@ -42,7 +42,7 @@ test_that("the loss of a shared body is the mixture's, and so is its gradient", 
 
 test_that("a shared body wins where the spread varies, and its figures are honest", {
   expect_identical(m$starts$kind[m$starts$status == "best"], "shared body")
-  oracle <- with(fresh, mean(dnorm(y, 3 * a + sin(3 * b), 0.1 * exp(2 * b), log = TRUE)))
+  oracle <- with(fresh, mean(dnorm(y, 3 * a + sin(3 * b), 0.1 * exp(2 * sin(4 * b)), log = TRUE)))
   score <- c(logLik(m, fresh)) / 1000
   expect_gt(score, oracle - 0.25)
   expect_close(m$held_out[["mixture"]], score, 0.2)

@@ -116,6 +116,7 @@ test_that("a weight of two is the row twice, with groups and without", {
       2,
       expert = net_linear(),
       weights = w,
+      random = FALSE,
       seed = 1,
       workers = 1
     )

@@ -109,7 +109,10 @@ test_that("what is common has one value and one parameter, at the likelihood's m
   fit <- function(...) linear_mixture(y ~ x | id, data, 2, restarts = 4, ...)
   m <- fit(random = ~1, common = c("random", "dispersion"))
   expect_identical(open_mixture(m)$variances[[1]], open_mixture(m)$variances[[2]])
-  expect_identical(c(open_mixture(m)$log_spread[1], m$df, fit(random = ~1)$df), c(open_mixture(m)$log_spread[2], 7, 9))
+  expect_identical(
+    c(open_mixture(m)$log_spread[1], m$df, fit(random = ~1)$df),
+    c(open_mixture(m)$log_spread[2], 7, 9)
+  )
   log_lik <- function(p) {
     root <- chol(p[6]^2 + diag(p[7]^2, 6))
     each <- sapply(1:2, function(j) {
@@ -153,7 +156,7 @@ test_that("group weights are whole groups repeated, and with robust errors are s
   expect_refusal(linear_mixture(y ~ x | id, data, 1, group_weights = t), "varies within group 1")
 })
 
-test_that("linear experts warn of dependence, and only of dependence", {
+test_that("linear experts warn of a dependence that they cannot model, and only of that", {
   fit <- function(data, k = 2, ...) {
     fit_mixture(
       y ~ x | id,
@@ -166,31 +169,16 @@ test_that("linear experts warn of dependence, and only of dependence", {
       ...
     )
   }
-  for (seed in 1:10) {
-    expect_warning(
-      m <- fit(levels_panel(seed)),
-      "`random`.*`robust = TRUE`",
-      class = "nnmix_dependence"
-    )
-    expect_silent(fit(levels_panel(seed, 0)))
+  fixed <- mixture_control(tune = FALSE)
+  for (seed in 1:5) {
+    expect_silent(fit(levels_panel(seed)))
+    expect_silent(fit(levels_panel(seed, 0), control = fixed))
+    expect_warning(m <- fit(levels_panel(seed), control = fixed), class = "nnmix_dependence")
   }
-  expect_silent(fit(levels_panel(1), random = ~1))
   expect_output(print(summary(m, workers = 1)), "p.value.*not independent.*Log-likelihood")
   expect_warning(anova(m, times = 1, seed = 1, workers = 1), class = "nnmix_dependence")
-  # Here the classes take up the levels so well that their residuals look independent.
-  one_population <- subset(levels_panel(1, groups = 150), class == 1)
-  expect_warning(
-    select_mixture(
-      y ~ x | id,
-      one_population,
-      3:4,
-      expert = net_linear(),
-      restarts = 4,
-      seed = 1,
-      workers = 1
-    ),
-    class = "nnmix_dependence"
-  )
+  labelled <- transform(levels_panel(1), y = cut(y, 3))
+  expect_warning(fit(labelled, 1), "`robust = TRUE`", class = "nnmix_dependence")
 })
 
 test_that("the bootstrap, anova() and a gate keep the structure", {

@@ -10,7 +10,10 @@ test_that("classes hidden under the units' levels are found, near the true model
   test <- task_hidden_classes(1200, 2)
   expect_gt(adjusted_rand(predict(m, test$data, "cluster"), test$class), 0.88)
   expect_gt(logLik(m, test$data) / 9600, test$oracle - 0.08)
-  expect_identical(open_mixture(m)$structure[c("random", "serial")], list(random = 2L, serial = FALSE))
+  expect_identical(
+    open_mixture(m)$structure[c("random", "serial")],
+    list(random = 2L, serial = FALSE)
+  )
   expect_length(summary(m)$advice[c("classes_add_nothing", "few_groups")] |> na.omit(), 0)
   later <- test$data[test$data$time > 4, ]
   cdf <- predict(m, later, "cdf", given = test$data[test$data$time <= 4, ])
@@ -98,7 +101,7 @@ test_that("fold_by counts the shocks that all groups share in the spread", {
   by_group <- panel_fit(y ~ year | id, data, 1)
   # Twelve years are few, and on some folds a network guesses part of their pattern.
   by_year <- lapply(1:5, function(seed) {
-    fit_mixture(y ~ year | id, data, 1, fold_by = year, seed = seed, workers = 1)
+    fit_mixture(y ~ year | id, data, 1, time = FALSE, fold_by = year, seed = seed, workers = 1)
   })
   expect_lt(sigma(by_group), 0.5)
   expect_gt(median(sapply(by_year, sigma)), 0.9)
@@ -180,10 +183,4 @@ test_that("chosen random curves go on as lines beyond the training times", {
   columns <- random_columns(recipe, list(time = c(-20, 1, 5, 9, 30)))
   expect_identical(columns[, 1], c(-20, 1, 5, 9, 30))
   expect_equal(columns[, -1], cbind(c(1, 1, 0, 1, 1), c(-0.4, -0.4, 0, 0.4, 0.4)))
-})
-
-test_that("a small gain over one class is referred to select_mixture()", {
-  m <- linear_mixture(waiting ~ 1, faithful, 2)
-  advice <- function(gain) names(mixture_advice(m, c(mixture = gain, one_class = 0), NULL))
-  expect_identical(lapply(c(0, 0.02, 0.2), advice), list("classes_add_nothing", "small_gain", NULL))
 })

@@ -99,7 +99,12 @@ test_that("each family's density, distribution and draws agree with R's", {
     )
     means <- predict(m, type = "component")
     densities <- sapply(1:2, function(j) {
-      cases[[family]][[2]](data$y, means[, j], exp(open_mixture(m)$log_spread[j]), open_mixture(m)$shape[j])
+      cases[[family]][[2]](
+        data$y,
+        means[, j],
+        exp(open_mixture(m)$log_spread[j]),
+        open_mixture(m)$shape[j]
+      )
     })
     expect_close(predict(m, type = "log_density"), log(densities %*% m$shares), 1e-8)
 
@@ -144,10 +149,10 @@ test_that("the matrix form is the formula form", {
     group = ChickWeight$Chick,
     gate = gate,
     expert = net_linear(),
+    random = FALSE,
     seed = 1,
     workers = 1
-  ) |>
-    as_independent()
+  )
   expect_equal(unname(coef(m)), unname(coef(chicks)))
   expect_equal(
     logLik(m, x, y = ChickWeight$weight, group = ChickWeight$Chick, gate = gate),

@@ -8,7 +8,11 @@ test_that("a random intercept reaches its optimum on huge counts", {
   levels <- log(tapply(data$y, data$id, mean))
   expect_true(m$converged)
   expect_close(coef(m), mean(levels), 0.01)
-  expect_close(abs(open_mixture(m)$variances[[1]]$random), sqrt(mean((levels - mean(levels))^2)), 0.01)
+  expect_close(
+    abs(open_mixture(m)$variances[[1]]$random),
+    sqrt(mean((levels - mean(levels))^2)),
+    0.01
+  )
 })
 
 test_that("fits that say they converged have no slope left, in any units", {

@@ -4,20 +4,32 @@
 #include "core/mixture/components/gaussian_groups.h"
 #include "core/mixture/components/independent_rows.h"
 #include "core/mixture/components/quadrature_groups.h"
+#include "core/mixture/components/transformed.h"
 
 namespace nnmix {
+namespace {
 
-std::unique_ptr<Component> make_component(const Response& response, const Kernels<double>& kernels,
-                                          Needs needs) {
+std::unique_ptr<Component> make_untransformed(const Response& response,
+                                              const Kernels<double>& kernels, Needs needs) {
   const Structure& structure = response.structure;
   if (!structure.ties_rows()) return std::make_unique<IndependentRows>(response, kernels, needs);
   if (response.family->is_gaussian()) {
     return std::make_unique<GaussianGroups>(response, kernels, needs);
   }
-  if (structure.random != 1 || structure.serial) {
+  if (structure.random != 1 || structure.serial || structure.volatility) {
     damaged("a mixture's structure does not suit its family");
   }
   return std::make_unique<QuadratureGroups>(response, kernels, needs);
+}
+
+}  // namespace
+
+std::unique_ptr<Component> make_component(const Response& response, const Kernels<double>& kernels,
+                                          Needs needs) {
+  std::unique_ptr<Component> component = make_untransformed(response, kernels, needs);
+  if (response.structure.transform == 0) return component;
+  if (!response.family->is_gaussian()) damaged("only a Gaussian response can be transformed");
+  return std::make_unique<Transformed>(response, std::move(component), needs);
 }
 
 void for_each_class(Host& host, Index classes, Index rows, const std::function<void(Index)>& pass) {

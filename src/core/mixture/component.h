@@ -67,11 +67,16 @@ struct Forecast {
       : shift(rows, atoms),
         weight(rows, atoms, 1),
         log_spread(rows, 1),
+        degrees(rows, 1),
+        log_scale(rows, 1),
         effects(rows, effect_count) {}
 
   Matrix shift;
   Matrix weight;
   Matrix log_spread;
+  // Under volatility an atom is Student, and this much of its log spread is its group's own.
+  Matrix degrees;
+  Matrix log_scale;
   Matrix effects;  // the expected effects of the row's group
 };
 

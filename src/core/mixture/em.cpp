@@ -147,14 +147,15 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
   return best;
 }
 
-std::vector<double> trial_scores(const MixtureData& data, EmJob job, const Trial& trial,
-                                 const Value& state, Host& host) {
+void add_trial(const MixtureData& data, EmJob job, const Trial& trial, Value& result, Host& host) {
+  const Value state = result["state"];
   job.unit_weights = trial.unit_weights;
   job.state = state;
   for (Index o = 0; o < length(job.outcomes); ++o) job.outcomes[o].state = state["outcomes"].at(o);
   Mixture mixture(data, job, host);
   mixture.predict(trial.averaged);
-  return mixture.widened_scores(trial.shifts.numbers());
+  result.add("trial_units", Value(mixture.unit_scores()));
+  result.add("trial_scores", Value(mixture.widened_scores(trial.shifts.numbers())));
 }
 
 }  // namespace
@@ -164,9 +165,7 @@ Value run_em(const MixtureData& data, const EmJob& job, Host& host) {
   Value result = GaussianRegressions::suits(data, job)
                      ? iterate<GaussianRegressions>(data, job, host)
                      : iterate<Mixture>(data, job, host);
-  if (job.trial) {
-    result.add("trial_scores", Value(trial_scores(data, job, *job.trial, result["state"], host)));
-  }
+  if (job.trial) add_trial(data, job, *job.trial, result, host);
   return result;
 }
 

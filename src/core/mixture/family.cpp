@@ -12,6 +12,7 @@
 #include "core/mixture/families/mvnormal.h"
 #include "core/mixture/families/ordinal.h"
 #include "core/mixture/families/scaled.h"
+#include "core/mixture/families/sinh_arcsinh.h"
 #include "core/mixture/families/weibull.h"
 #include "core/mixture/families/zeros.h"
 
@@ -55,6 +56,7 @@ std::unique_ptr<Family> make_family(const Value& specification, Index columns) {
       (specification.is_text() ? specification : specification["name"]).text();
   if (name == "gaussian") return std::make_unique<Gaussian>();
   if (name == "student") return std::make_unique<Student>();
+  if (name == "sinh_arcsinh") return std::make_unique<SinhArcsinh>();
   if (name == "gamma") return std::make_unique<Gamma>();
   if (name == "lognormal") return std::make_unique<Lognormal>();
   if (name == "weibull") return std::make_unique<Weibull>();

@@ -30,7 +30,10 @@ OutcomeJob::OutcomeJob(const Value& job, const OutcomeData& data) {
   experts = keys.required("experts");
   shared = keys.required("shared").flag();
   structure = Structure(keys.optional("structure"), data.panel);
-  structure.constants = data.family->constants();
+  const Value& other = keys.optional("family");
+  family = other.is_null() ? data.family : make_family(other, data.family->response_columns());
+  if (family->means() != data.family->means()) damaged("a job's family does not suit its data");
+  structure.constants = family->constants();
   y = keys.optional("y");
   row_weights = keys.optional("row_weights");
   row_folds = keys.optional("row_folds");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "core/mixture/family.h"
@@ -32,13 +33,14 @@ struct OutcomeJob {
   // Class j's saved record: its `expert` and `variance`. Either may be missing.
   const Value& saved_class(Index j) const;
 
-  Value experts;        // a specification for each class
-  bool shared;          // whether there are effects common to the classes
-  Structure structure;  // optional, as are the rest
-  Value y;              // replaces the data's response
-  Value row_weights;    // replaces the data's frequencies within units
-  Value row_folds;      // see FoldPlan
-  Value state;          // `classes` and `shared`, from an earlier job
+  std::shared_ptr<const Family> family;  // optional: another of the same constant and transform
+  Value experts;                         // a specification for each class
+  bool shared;                           // whether there are effects common to the classes
+  Structure structure;                   // optional, as are the rest
+  Value y;                               // replaces the data's response
+  Value row_weights;                     // replaces the data's frequencies within units
+  Value row_folds;                       // see FoldPlan
+  Value state;                           // `classes` and `shared`, from an earlier job
 };
 
 // A stretch of EM, as R's em_job() describes it.

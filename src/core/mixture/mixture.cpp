@@ -148,6 +148,15 @@ std::vector<double> Mixture::held_out_scores() {
   return scores;
 }
 
+std::vector<double> Mixture::unit_scores() {
+  e_step(false);
+  std::vector<double> scores;
+  for (const Row unit : membership_.slots().scored) {
+    scores.push_back(membership_.weights()[unit] * unit_scores_[unit]);
+  }
+  return scores;
+}
+
 std::vector<double> Mixture::widened_scores(const std::vector<double>& shifts) {
   std::vector<std::vector<Variance>> fitted;
   for (const Outcome& outcome : outcomes_) fitted.push_back(outcome.variances());

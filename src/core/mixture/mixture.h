@@ -44,6 +44,9 @@ class Mixture {
   // Each scored unit's weighted log-likelihood, under variances that were fitted without it.
   std::vector<double> held_out_scores();
 
+  // Each scored unit's weighted log-likelihood, as the mixture stands.
+  std::vector<double> unit_scores();
+
   // The scored units' log-likelihood, with each of these added in turn to all log spreads.
   std::vector<double> widened_scores(const std::vector<double>& shifts);
 

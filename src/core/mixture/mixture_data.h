@@ -48,7 +48,7 @@ struct OutcomeData {
   Index slots;
   RowList slot;  // of each row
   Index rows;
-  std::unique_ptr<Family> family;
+  std::shared_ptr<const Family> family;
   bool spread_output;
   Panel panel;
   std::vector<double> offset;  // may be empty

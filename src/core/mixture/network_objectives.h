@@ -60,10 +60,13 @@ class SquaresObjective : public Objective<float> {
         weights_(rows.count) {
     IndependentRows component(target.response, kernels.for_double);
     const Buffer<double> zeros(kLikelihoodBlock);
+    std::optional<Transformation> bent;
+    if (target.response.structure.transform > 0) bent.emplace(target.response.transformation());
     for_each_block(target.response, rows, [&](RowSpan block) {
       const FamilyBatch& batch = component.evaluate_family(block, {zeros.data(), kLikelihoodBlock});
       for (Index i = 0, at = block.rows - first_; i < block.count; ++i, ++at) {
-        targets_[at] = static_cast<float>(batch.y[i] - batch.eta[i]);
+        const double y = bent ? bent->at(batch.y[i], bent->piece_of(batch.y[i])) : batch.y[i];
+        targets_[at] = static_cast<float>(y - batch.eta[i]);
         weights_[at] =
             static_cast<float>(target.weights[block[i]] * batch.precision[i] / target.total_rows);
       }

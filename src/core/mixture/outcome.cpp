@@ -22,6 +22,7 @@ double sum_over(const RowList& rows, const std::vector<double>& values) {
 Outcome::Outcome(const MixtureData& data, const EmJob& job, Index number,
                  const Membership& membership, const Matrix& posterior, Host& host)
     : data_(data.outcomes[number]),
+      family_(*job.outcomes[number].family),
       structure_(job.outcomes[number].structure),
       kernels_(data.engines.kernels.for_double),
       membership_(membership),
@@ -34,16 +35,15 @@ Outcome::Outcome(const MixtureData& data, const EmJob& job, Index number,
       total_rows_(sum_over(rows_.active, row_weights_)),
       scored_rows_(sum_over(rows_.scored, row_weights_)),
       offset_(data_.rows, 1),
-      variance_step_(structure_, *data_.family, job.classes(), kernels_,
-                     job.tolerance * scored_rows_),
+      variance_step_(structure_, family_, job.classes(), kernels_, job.tolerance * scored_rows_),
       class_weights_(data_.rows, job.classes()),
       log_densities_(data_.slots, job.classes()) {
   const OutcomeJob& own = job.outcomes[number];
   if (own.shared) shared_.emplace(data_.shared.design(), own.state["shared"], Value(), 1, kernels_);
   for (Index j = 0; j < job.classes(); ++j) {
     const Value& saved = own.saved_class(j);
-    Response response{data_.family.get(), &observed_->y, &data_.panel,
-                      observed_->frequencies.data(), structure_};
+    Response response{&family_, &observed_->y, &data_.panel, observed_->frequencies.data(),
+                      structure_};
     if (shared_ || !data_.offset.empty()) response.offset = offset_.column(0);
     response.spread_output = data_.spread_output;
     response.variance = Variance::read(saved["variance"], structure_);
@@ -53,8 +53,7 @@ Outcome::Outcome(const MixtureData& data, const EmJob& job, Index number,
         Random::from_seed(job.seed, number * job.classes() + j + 1), data.engines);
   }
   for (Index member = 0; member < job.members; ++member) {
-    for (LinearPredictor* expert : pooled_experts(member))
-      expert->hold(data_.family->common_mean());
+    for (LinearPredictor* expert : pooled_experts(member)) expert->hold(family_.common_mean());
   }
   update_offset();
 }
@@ -105,7 +104,7 @@ void Outcome::improve_shared(Index effort) {
     targets.push_back(target(j, rows_.active));
     Response& response = targets.back().response;
     response.offset = offsets.column(j);
-    if (response.spread_output) response.spread_offset = outputs.column(data_.family->means());
+    if (response.spread_output) response.spread_offset = outputs.column(family_.means());
     response.later_means = &outputs;
     response.spread_output = false;
   }
@@ -116,7 +115,7 @@ void Outcome::improve_shared(Index effort) {
 // One member of each expert, if they share the coefficients of a mean. Otherwise none.
 std::vector<LinearPredictor*> Outcome::pooled_experts(Index member) {
   std::vector<LinearPredictor*> linear;
-  if (classes() == 1 || data_.family->common_mean() < 0) return linear;
+  if (classes() == 1 || family_.common_mean() < 0) return linear;
   for (CrossFit& expert : experts_) {
     linear.push_back(dynamic_cast<LinearPredictor*>(&expert.member(member)));
     if (linear.back() == nullptr) return {};
@@ -138,7 +137,7 @@ void Outcome::improve_common_mean() {
 
 // Networks cannot share one output's weights, so the classes take the mean of theirs.
 void Outcome::average_common_mean() {
-  const Index line = data_.family->common_mean();
+  const Index line = family_.common_mean();
   if (line < 0 || classes() == 1 || !pooled_experts(0).empty()) return;
   const std::vector<double>& shares = membership_.shares();
   for (const Row i : rows_.active) {
@@ -180,7 +179,7 @@ std::vector<Variance> Outcome::variances() const {
 void Outcome::set_variances(const std::vector<Variance>& variances, double widening) {
   for (Index j = 0; j < classes(); ++j) {
     responses_[j].variance = variances[j];
-    if (widening != 0) responses_[j].variance.widen(widening, structure_, *data_.family);
+    if (widening != 0) responses_[j].variance.widen(widening, structure_, family_);
   }
 }
 
@@ -192,7 +191,7 @@ void Outcome::list_variances(std::vector<double>& values) const {
 
 void Outcome::set_variances(const double*& next) {
   for (Response& response : responses_) {
-    response.variance.set_flat(next, structure_, *data_.family);
+    response.variance.set_flat(next, structure_, family_);
     next += structure_.others() + 2;
   }
 }

@@ -60,6 +60,7 @@ class Outcome {
   void sum_log_densities(Index j);
 
   const OutcomeData& data_;
+  const Family& family_;
   const Structure& structure_;
   const Kernels<double>& kernels_;
   const Membership& membership_;

@@ -29,6 +29,11 @@ struct Response {
   const Row* blocks() const { return structure.ties_rows() ? panel->group.data() : sets(); }
   // How often a row's term counts: see Terms.
   double term_count(Row row) const { return structure.ties_rows() ? 1 : frequencies[row]; }
+  // And how often the row counts in that term.
+  double times_in_term(Row row) const { return structure.ties_rows() ? frequencies[row] : 1; }
+  Transformation transformation() const {
+    return {panel->knots, variance.others.data() + structure.transform_at(), structure.transform};
+  }
 };
 
 }  // namespace nnmix

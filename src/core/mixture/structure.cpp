@@ -19,7 +19,8 @@ Panel::Panel(const Value& settings, Index count)
       random(read_columns(settings["random"], rows)),
       set(settings["set"].row_numbers(rows)),
       time(settings["time"].numbers(settings["time"].is_null() ? 0 : rows)),
-      dispersion(read_columns(settings["dispersion"], rows)) {
+      dispersion(read_columns(settings["dispersion"], rows)),
+      knots(settings["knots"]) {
   if (!set.empty() && length(set) != rows) damaged("some rows have no set");
 }
 
@@ -52,6 +53,10 @@ Structure::Structure(const Value& settings, const Panel& panel) {
   serial = keys.required("serial").flag();
   spread_effects = keys.required("spread_effects").count(0, supplied(panel.dispersion));
   serial_effects = keys.required("serial_effects").count(0, serial ? spread_effects : 0);
+  if (const Value& flag = keys.optional("volatility"); !flag.is_null()) volatility = flag.flag();
+  if (const Value& terms = keys.optional("transform"); !terms.is_null()) {
+    transform = terms.count(0, panel.knots.basis.columns());
+  }
   const Value& common = keys.required("common");
   common_random = common.numbers(3)[0] != 0;
   common_serial = common.numbers(3)[1] != 0;

@@ -4,7 +4,7 @@
 #include <limits>
 #include <vector>
 
-#include "core/base/matrix.h"
+#include "core/mixture/transformation.h"
 
 namespace nnmix {
 
@@ -13,7 +13,7 @@ struct Structure;
 // What a component knows of an outcome's rows. Any part may be empty.
 struct Panel {
   Panel() = default;
-  // `settings` may hold `group`, `random`, `time`, `dispersion` and `set`.
+  // `settings` may hold `group`, `random`, `time`, `dispersion`, `set` and `knots`.
   Panel(const Value& settings, Index count);
 
   // Puts rows in the order that a component of whole groups needs: by group, then by time.
@@ -27,6 +27,7 @@ struct Panel {
   RowList set;
   std::vector<double> time;
   Matrix dispersion;  // the log spread's predictors, without an intercept
+  Knots knots;
 };
 
 // Prior standard deviations of the classes' variance parameters about their mean.
@@ -54,6 +55,9 @@ struct Structure {
   Index spread_effects = 0;  // how many predictors the log spread has
   // How many the serial process's log spread has of its own. With none it follows the noise's.
   Index serial_effects = 0;
+  // Whether each group has a scale of its own, so that its rows are multivariate Student.
+  bool volatility = false;
+  Index transform = 0;  // how many terms a transformation of the response has
   Index constants = 0;  // how many the family has
   bool common_random = false;
   bool common_serial = false;
@@ -62,16 +66,19 @@ struct Structure {
   double lowest_log_spread = -std::numeric_limits<double>::infinity();  // besides the family's
 
   // Whether a group's rows depend on each other, so that they can only be taken together.
-  bool ties_rows() const { return random > 0 || fixed_effects || serial; }
+  bool ties_rows() const { return random > 0 || fixed_effects || serial || volatility; }
   bool plain() const {
-    return !ties_rows() && spread_effects == 0 && constants == 0 && !common_dispersion;
+    return !ties_rows() && spread_effects == 0 && transform == 0 && constants == 0 &&
+           !common_dispersion;
   }
 
   // Where each kind of parameter starts in Variance::others.
   Index serial_at() const { return spread_effects; }
   Index serial_effects_at() const { return serial_at() + (serial ? 2 : 0); }
   Index random_at() const { return serial_effects_at() + serial_effects; }
-  Index constants_at() const { return random_at() + random * (random + 1) / 2; }
+  Index volatility_at() const { return random_at() + random * (random + 1) / 2; }
+  Index transform_at() const { return volatility_at() + (volatility ? 1 : 0); }
+  Index constants_at() const { return transform_at() + transform; }
   Index others() const { return constants_at() + constants; }
   // Whether that place of Variance::others would relate two terms, so that it stays zero.
   bool is_held(Index other) const;

@@ -11,6 +11,9 @@ namespace {
 // Times are in typical gaps. Beyond these rates the process is a constant, or is noise.
 constexpr double kLowestLogRate = -14;
 constexpr double kHighestLogRate = 8;
+// With this many degrees of freedom, groups are as good as Gaussian.
+constexpr double kMostDegrees = 1000;
+constexpr double kLargestBend = 10;  // of a transformation's coefficients
 
 struct Part {
   const char* name;
@@ -18,11 +21,13 @@ struct Part {
   Index end;
 };
 
-std::array<Part, 5> parts_of(const Structure& s) {
+std::array<Part, 7> parts_of(const Structure& s) {
   return {{{"spread_effects", 0, s.serial_at()},
            {"serial", s.serial_at(), s.serial_effects_at()},
            {"serial_effects", s.serial_effects_at(), s.random_at()},
-           {"random", s.random_at(), s.constants_at()},
+           {"random", s.random_at(), s.volatility_at()},
+           {"volatility", s.volatility_at(), s.transform_at()},
+           {"transform", s.transform_at(), s.constants_at()},
            {"constants", s.constants_at(), s.others()}}};
 }
 
@@ -71,13 +76,20 @@ void Variance::set_flat(const double* values, const Structure& structure, const 
     serial[0] = std::clamp(serial[0], lowest, kHighestLogSpread);
     serial[1] = std::clamp(serial[1], kLowestLogRate, kHighestLogRate);
   }
+  if (structure.volatility) {
+    double& log_degrees = others[structure.volatility_at()];
+    log_degrees = std::clamp(log_degrees, scalar::log(kLowestShape), scalar::log(kMostDegrees));
+  }
+  for (Index i = structure.transform_at(); i < structure.constants_at(); ++i) {
+    others[i] = std::clamp(others[i], -kLargestBend, kLargestBend);
+  }
 }
 
 void Variance::widen(double shift, const Structure& structure, const Family& family) {
   log_spread += shift;
   if (structure.serial) others[structure.serial_at()] += shift;
   if (!family.is_gaussian()) return;
-  for (Index i = structure.random_at(); i < structure.constants_at(); ++i) {
+  for (Index i = structure.random_at(); i < structure.volatility_at(); ++i) {
     others[i] *= scalar::exp(shift);
   }
 }

@@ -34,6 +34,8 @@ struct Variance {
   //   serial_effects   on that log spread
   //   random           by rows, a lower triangle L: the random effects' covariance is L L'. Its
   //                    signs are free, so a variance of zero is an ordinary point, not an edge.
+  //   volatility       the log of the degrees of freedom
+  //   transform        the coefficients of the response's transformation
   //   constants        the family's own. They start at zero if a record lacks them.
   std::vector<double> others{};
 };

@@ -114,6 +114,7 @@ bool VarianceStep::is_common(Index parameter) const {
   if (other >= structure_.constants_at()) {
     return structure_.common_dispersion || family_.is_common(other - structure_.constants_at());
   }
+  if (other >= structure_.volatility_at()) return true;
   return other < structure_.random_at() ? structure_.common_serial : structure_.common_random;
 }
 

@@ -8,6 +8,9 @@
 namespace nnmix {
 
 // Gaussian rows with random or fixed effects, a serial process, or both. The likelihood is exact.
+//
+// Under volatility a group's whole covariance is divided by a gamma variable, so that its rows are
+// multivariate Student (Pinheiro, Liu and Wu, 2001).
 class GaussianGroups final : public Component {
  public:
   GaussianGroups(Response response, const Kernels<double>& kernels, Needs needs)
@@ -19,6 +22,23 @@ class GaussianGroups final : public Component {
   Forecast forecast(RowSpan block, const Outputs& outputs) override;
 
  private:
+  // What a group's rows say of its own scale.
+  struct Scale {
+    double rows;       // how many inform it
+    double square;     // their residuals' quadratic form
+    double precision;  // the gamma variable's expected value
+  };
+  // Student's constant for a number of rows, and its derivative by the degrees of freedom.
+  struct Height {
+    double value;
+    double slope;
+  };
+
+  double degrees() const;
+  const Height& height(double rows);
+  void add_volatility(double* log_density, double* score);
+  void score_volatility(double* line);
+
   Response response_;
   const Kernels<double>& kernels_;
   Needs needs_;
@@ -26,6 +46,9 @@ class GaussianGroups final : public Component {
   std::unordered_map<Row, GroupCovariance> covariances_;
   const GroupCovariance* covariance_ = nullptr;
   GroupCovariance::Solution solution_;
+  std::vector<Scale> scales_;
+  std::unordered_map<double, Height> heights_;
+  Buffer<double> logs_;  // of 1 + square / degrees
   RowSpan block_;
   Index informed_line_ = 0;
   const double* weights_ = nullptr;

@@ -37,6 +37,8 @@ class GroupCovariance {
   // Writes each row's expected z'b + a u, and the variance of a further residual there.
   void smooth(const Solution& solution, double* mean, double* variance) const;
 
+  // The part of a row's term that no residual changes.
+  double constant(Index row) const { return constants_[row]; }
   Index effects() const { return effects_; }
   const std::vector<Index>& starts() const { return starts_; }
 

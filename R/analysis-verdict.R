@@ -1,0 +1,206 @@
+# The verdict sets a mixture against the best single class, on units that neither was fitted to.
+
+#' A verdict from held-out figures
+#' @param m An open mixture, or `NULL` if its classes are not to be described.
+#' @param k An integer: how many classes were scored.
+#' @param held_out A named numeric vector of log-likelihoods a row: `mixture`, `one_class`, and
+#'   perhaps `freer_class`.
+#' @param units A list of vectors with a number for each unit: its `rows`, the `weights` that count
+#'   independent units, and its totals under each of those three.
+#' @param unit A string: what to call one.
+#' @return A list: see `summary.nnmix_mixture()`.
+#' @noRd
+new_verdict <- function(m, k, held_out, units, unit) {
+  singles <- intersect(c("one_class", "freer_class"), names(which(!is.na(held_out))))
+  if (length(singles) == 0 || is.na(held_out[["mixture"]])) {
+    return(NULL)
+  }
+  gains <- held_out[["mixture"]] - held_out[singles]
+  errors <- vapply(
+    units[singles],
+    function(single) {
+      held_out_means(cbind(units$mixture - single), units$rows, units$weights)$se
+    },
+    0
+  )
+  # Classes that are nearly one have tiny errors, so each must also earn what BIC would charge it
+  # for a share and a level.
+  clear <- gains > pmax(2 * errors, (k - 1) * log(sum(units$weights)) / sum(units$rows))
+  clear[is.na(clear)] <- FALSE
+  best <- which.min(gains)
+  verdict <- list(
+    difference = gains[[best]],
+    se = errors[[best]],
+    supported = all(clear),
+    freer_does_as_well = if (length(singles) == 2) !clear[[2]] else NA,
+    differ_in = if (!is.null(m)) class_difference(m)
+  )
+  c(verdict, list(text = verdict_sentences(verdict, k, unit, clear[[1]])))
+}
+
+#' @param verdict A list from `new_verdict()`, but for its text.
+#' @inheritParams new_verdict
+#' @param beats_own A flag: whether the mixture clearly beats one class of its own kind.
+#' @return A character vector, named by kind.
+#' @noRd
+verdict_sentences <- function(verdict, k, unit, beats_own) {
+  differences <- c(
+    curves = "The classes differ in their curves.",
+    `level or spread` = paste(
+      "The classes differ only in level or spread, not in their curves, which one skewed",
+      "population would also give."
+    )
+  )
+  c(
+    comparison = sprintf(
+      "On held-out %ss, %d classes score %.3f a row %s than the best single class (%s %.3f).",
+      unit,
+      as.integer(k),
+      abs(verdict$difference),
+      if (verdict$difference < 0) "less" else "more",
+      "standard error",
+      verdict$se
+    ),
+    supported = if (verdict$supported) {
+      "That is over two standard errors, so the data support more than one class."
+    },
+    freer_class = if (beats_own && !verdict$supported) {
+      "They beat one class of this model, but one class with more freedom does as well."
+    },
+    classes_add_nothing = if (!verdict$supported) {
+      "The classes add nothing beyond chance. Do not read them as real kinds, and try `k = 1`."
+    },
+    differ_in = unname(differences[verdict$differ_in])
+  )
+}
+
+#' What tells a mixture's classes apart: `"curves"`, or `"level or spread"`
+#'
+#' The classes are given parallel curves, and keep their levels and variances. Their curves matter
+#' unless those classes still tell most of what the real ones do about each group's class.
+#' @inheritParams new_verdict
+#' @return A string, or `NULL` for several responses or labels, which have no one level.
+#' @noRd
+class_difference <- function(m) {
+  most <- 0.6
+  rows <- m[["rows"]]
+  if (is.null(rows) || m$k == 1 || !is.null(family_of(m)$margins) || family_of(m)$outputs > 2) {
+    return(NULL)
+  }
+  parts <- class_parts(m, rows)
+  prior <- log_shares(m, rows)
+  real <- classify_groups(m, rows, prior, parts)
+  weights <- real$posterior[real$index, , drop = FALSE] * total_weights(rows)
+  weights[is.na(weights)] <- 0
+  common <- Reduce(`+`, Map(function(part, j) part$eta * exp(prior[, j]), parts, seq_along(parts)))
+  parallel <- lapply(seq_along(parts), function(j) {
+    level <- colSums((parts[[j]]$eta - common) * weights[, j]) / sum(weights[, j])
+    part <- parts[[j]][names(parts[[j]]) != "members"]
+    replace(part, "eta", list(common + rep(level, each = nrow(common))))
+  })
+  before <- exp(prior[!duplicated(real$index), , drop = FALSE])
+  told <- function(posterior) {
+    sum(real$weights * real$posterior * (posterior - before), na.rm = TRUE)
+  }
+  kept <- told(classify_groups(m, rows, prior, parallel)$posterior) / told(real$posterior)
+  if (isTRUE(kept > most)) "level or spread" else "curves"
+}
+
+#' The model whose one class has every chance that a call denied it, and the rows that it reads
+#'
+#' It keeps what the data were read for: fixed effects, and any predictors of the effects or the
+#' spread other than the time.
+#' @param setup A list from `with_searched_rows()`.
+#' @return A list like that, or `NULL` if the call's own class is as free.
+#' @noRd
+freer_setup <- function(setup) {
+  model <- setup$model
+  rows <- setup$searched$rows
+  if (NCOL(rows$random) == 1 && identical(as.vector(rows$random), as.vector(rows$time))) {
+    rows$random <- NULL
+  }
+  given <- list(
+    fixed_effects = if (model$within$structure$fixed_effects) TRUE,
+    random = if (!is.null(rows$random)) ~1,
+    dispersion = if (!is.null(rows$dispersion) || model$spread_output) "given"
+  )
+  family <- family_of(model)
+  within <- suppressWarnings(specify_within(
+    given,
+    rows,
+    model$reader,
+    family,
+    "networks",
+    model$heap
+  ))
+  blueprint <- model$reader$blueprints$x
+  bends <- linear_experts(model)[1] && (is.null(blueprint) || length(blueprint$names) > 0)
+  if (!bends && all(within$open %in% c(model$within$open, "common"))) {
+    return(NULL)
+  }
+  if (bends) {
+    part <- model$experts[[1]]
+    model$experts[] <- list(new_part(net_mlp(), part$shape, part$bias, family))
+    model$inputs$x <- list(scaling = column_scaling(rows$x, total_weights(rows)), intercept = TRUE)
+  }
+  model$within <- within
+  settings <- c("max_iterations", "tolerance", "assignment", "tune")
+  model$control[settings] <- mixture_control()[settings]
+  list(model = model, rows = rows, searched = replace(setup$searched, "rows", list(rows)))
+}
+
+#' A mixture's held-out figures and its verdict. What its fit did not work out is worked out now.
+#' @param m An open mixture, from `with_searched_rows()`.
+#' @inheritParams summary.nnmix_mixture
+#' @return A list: `held_out` and `verdict`, each perhaps `NULL`.
+#' @noRd
+judge_mixture <- function(m, workers) {
+  rows <- m$searched$rows
+  if (sum(frequencies(rows)$groups > 0) < max(m$model$control$folds, 2)) {
+    return(m["held_out"])
+  }
+  search <- function(setup, stages, ...) {
+    plan <- new_plan(
+      setup$model,
+      setup$searched$rows,
+      m$seed,
+      validated = TRUE,
+      audited = TRUE,
+      ...
+    )
+    with_mixture_runner(new_backend(workers), setup, NULL, function(run) {
+      search_mixtures(list(revised(plan, shrinks = FALSE, final = m$k == 1)), run, stages)[[1]]
+    })
+  }
+  held_out <- m$held_out
+  units <- m[["unit_scores"]]
+  if (is.null(held_out) || m$k > 1 && is.null(units)) {
+    start <- classify_groups(m, rows)$posterior
+    audit <- search(m, NULL, start = start, choices = m$choices, structure = m$structure)
+    if (!is.null(audit$progress$dead_end)) {
+      return(m["held_out"])
+    }
+    held_out <- held_out_figures(audit)
+    units <- audit$progress$unit_scores
+  }
+  if (m$k == 1) {
+    return(list(held_out = held_out))
+  }
+  freer <- freer_setup(m)
+  if (!is.null(freer)) {
+    found <- search(freer, freer_stages)$progress
+    held_out["freer_class"] <- found$held_out[["one_class"]] %||% NA
+    units$freer_class <- found$unit_scores$one_class
+  }
+  if (identical(m$searched$reading, "copies")) {
+    units$weights <- pmin(units$weights, 1)
+  }
+  unit <- if (m$reader$grouped) "group" else "row"
+  list(held_out = held_out, verdict = new_verdict(m, m$k, held_out, units, unit))
+}
+
+#' @param verdict A list from `new_verdict()`, or `NULL`.
+#' @noRd
+verdict_lines <- function(verdict) {
+  if (!is.null(verdict)) c("", strwrap(paste(c("Verdict:", verdict$text), collapse = " ")))
+}

@@ -1,0 +1,150 @@
+# The time that is found unasked, what linear experts choose, and the verdict on classes.
+
+sloped_panel <- function(seed, groups = 120, level = 1, slope = 0.3, bend = 0) {
+  withr::local_seed(seed)
+  data <- expand.grid(t = 0:5, id = seq_len(groups))
+  data$class <- 1 + data$id %% 2
+  effects <- rnorm(groups, sd = level)[data$id] + rnorm(groups, sd = slope)[data$id] * data$t
+  transform(data, y = t + bend * (class == 2) * (t - 2.5)^2 + effects + rnorm(nrow(data), sd = 0.5))
+}
+
+chosen_linear <- function(formula, data, k, ...) {
+  fit_mixture(formula, data, k, expert = net_linear(), seed = 1, workers = 1, ...)
+}
+
+test_that("the time is the predictor that plainly is one", {
+  withr::local_seed(1)
+  id <- rep(1:30, each = 4)
+  grid <- rep(0:3, 30)
+  found <- function(...) plain_time(data.frame(...), id, seq_along(id))
+  expect_identical(found(x = rnorm(120), s = grid), "s")
+  expect_identical(found(dose = sample(4)[grid + 1], visit_day = grid + runif(120)), "visit_day")
+  expect_identical(found(age = grid + id, year = 2000 + grid), "year")
+  expect_identical(found(hours = runif(120), year = grid), "year")
+  expect_identical(found(t = grid, seen = as.Date("2020-01-01") + grid + id), "seen")
+  expect_null(found(x = rnorm(120), age = id, wage = runif(120), treated = grid > 1))
+  expect_null(found(a = ave(grid, id, FUN = sample), b = ave(grid, id, FUN = sample)))
+})
+
+test_that("under dropout the defaults find the slopes, and so the true mean", {
+  withr::local_seed(2)
+  data <- expand.grid(t = 0:7, id = 1:300)
+  data$y <- 25 + rnorm(300, sd = 2)[data$id] + rnorm(300, -1, 0.7)[data$id] * data$t + rnorm(2400)
+  truth <- mean(data$y[data$t == 7])
+  data <- data[ave(data$y, data$id, FUN = function(y) c(0, head(cumsum(y < 20), -1))) == 0, ]
+  for (expert in list(net_mlp(), net_linear())) {
+    m <- fit_mixture(y ~ t | id, data, 1, expert = expert, seed = 1, workers = 1)
+    expect_equal(predict(m, data.frame(t = 7)), truth, tolerance = 0.02)
+  }
+  expect_identical(logLik(chosen_linear(y ~ t | id, data, 1, time = t)), logLik(m))
+  expect_equal(dim(nlme::ranef(chosen_linear(y ~ t | id, data, 1, time = FALSE))), c(300, 1))
+})
+
+test_that("linear experts model the dependence that they find, and are classical without any", {
+  skip_if_not_installed("lme4")
+  data <- sloped_panel(3)
+  m <- expect_silent(chosen_linear(y ~ t | id, data, 1))
+  peer <- lme4::lmer(y ~ t + (t | id), data, REML = FALSE)
+  expect_equal(c(logLik(m)), c(logLik(peer)), tolerance = 1e-7)
+  expect_output(print(m), "random effects \\(intercept, t\\).*Chosen by BIC")
+  for (named in list(list(random = FALSE), list(serial = FALSE), list(fixed_effects = FALSE))) {
+    classical <- expect_silent(do.call(chosen_linear, c(list(y ~ t | id, data, 1), named)))
+    expect_equal(c(logLik(classical)), c(logLik(lm(y ~ t, data))))
+  }
+  for (seed in 1:3) {
+    independent <- sloped_panel(seed, 60, level = 0, slope = 0, bend = 0.3)
+    fit <- function(...) coef(chosen_linear(y ~ t + I(t^2) | id, independent, 2, restarts = 6, ...))
+    expect_identical(fit(), fit(random = FALSE))
+  }
+  data <- sloped_panel(4, bend = 0.4)
+  two <- chosen_linear(y ~ t + I(t^2) | id, data, 2)
+  expect_gt(adjusted_rand(predict(two, type = "cluster"), data$class), 0.9)
+})
+
+test_that("a dependence too slight for the search's sample is found in all rows", {
+  data <- sloped_panel(5, 3000, level = 0.12, slope = 0)
+  m <- chosen_linear(y ~ t | id, data, 1, control = mixture_control(search_rows = 200))
+  expect_equal(attr(nlme::VarCorr(m)[[1]], "stddev")[[1]], 0.12, tolerance = 0.2)
+})
+
+test_that("BIC counts the independent units", {
+  data <- transform(sloped_panel(6, 40), copies = 1 + id %% 3)
+  m <- linear_mixture(y ~ t | id, data, 2, random = ~1, restarts = 2)
+  expect_equal(BIC(m), -2 * c(logLik(m)) + log(40) * m$df)
+  expect_equal(c(glance(m)$BIC, nobs(m)), c(BIC(m), 240))
+  expect_equal(attr(logLik(m, data[1:60, ]), "nobs"), 10)
+  weighted <- linear_mixture(y ~ t | id, data, 1, group_weights = copies)
+  expect_equal(attr(logLik(weighted), "nobs"), sum(data$copies) / 6)
+  choice <- select_mixture(
+    y ~ t | id,
+    data,
+    2,
+    expert = net_linear(),
+    random = ~1,
+    restarts = 2,
+    criterion = "BIC",
+    seed = 1,
+    workers = 1
+  )
+  expect_equal(choice$table$BIC, BIC(m))
+})
+
+test_that("the verdict supports real classes, and says what they differ in", {
+  curves <- linear_mixture(
+    y ~ t + I(t^2) | id,
+    sloped_panel(7, bend = 0.4),
+    2,
+    random = ~t,
+    restarts = 4
+  )
+  verdict <- summary(curves, workers = 1)$verdict
+  expect_true(verdict$supported && !verdict$freer_does_as_well)
+  expect_gt(verdict$difference, 2 * verdict$se)
+  expect_identical(verdict$differ_in, "curves")
+  levels <- summary(linear_mixture(waiting ~ 1, faithful, 2, restarts = 4), workers = 1)
+  expect_true(levels$verdict$supported)
+  expect_output(print(levels), "standard error.*only in level or spread")
+})
+
+test_that("classes that stand in for what the call forbade one class are called so", {
+  data <- sloped_panel(8)
+  verdict <- summary(linear_mixture(y ~ t | id, data, 3, restarts = 4), workers = 1)$verdict
+  expect_true(verdict$freer_does_as_well && !verdict$supported)
+  expect_lt(verdict$difference, 0)
+  choice <- select_mixture(
+    y ~ t | id,
+    data,
+    2:3,
+    expert = net_linear(),
+    random = FALSE,
+    restarts = 4,
+    folds = 3,
+    seed = 1,
+    workers = 1
+  )
+  expect_equal(choice$table$k, 2:3)
+  expect_output(print(choice), "more freedom\\sdoes\\sas\\swell")
+})
+
+test_that("a selection's verdict is the paired difference in its table", {
+  choice <- select_mixture(
+    waiting ~ 1,
+    faithful,
+    1:2,
+    family = "student",
+    restarts = 4,
+    seed = 1,
+    workers = 1
+  )
+  expect_equal(choice$verdict$difference, -choice$table$difference[1])
+  expect_equal(choice$verdict$se, choice$table$difference_se[1])
+})
+
+test_that("skewed noise is one population to the defaults", {
+  withr::local_seed(9)
+  data <- data.frame(x = runif(500, -2, 2))
+  data$y <- sin(2 * data$x) + rgamma(500, 3, 2)
+  report <- summary(fit_mixture(y ~ x, data, 2, seed = 1, workers = 1), workers = 1)
+  expect_false(report$verdict$supported)
+  expect_true("classes_add_nothing" %in% names(report$advice))
+})
