@@ -16,10 +16,10 @@ std::unique_ptr<Component> make_untransformed(const Response& response,
   if (response.family->is_gaussian()) {
     return std::make_unique<GaussianGroups>(response, kernels, needs);
   }
-  if (structure.random != 1 || structure.serial || structure.volatility) {
+  if (structure.serial || structure.volatility) {
     damaged("a mixture's structure does not suit its family");
   }
-  return std::make_unique<QuadratureGroups>(response, kernels, needs);
+  return make_quadrature_groups(response, kernels, needs);
 }
 
 }  // namespace

@@ -86,6 +86,7 @@ struct Needs {
   bool same_blocks = false;  // each block will come again, with other outputs
   // A network is learning, so six digits will do, and only the scores of its outputs are read.
   bool learning = false;
+  bool keeps_modes = false;  // it may write Response::modes, since nothing else is reading them
 };
 
 // A class's model of whole groups: the likelihood of their rows, given the expert's outputs.

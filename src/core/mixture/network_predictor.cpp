@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/mixture/components/quadrature_groups.h"
 #include "core/mixture/network_objectives.h"
 
 namespace nnmix {
@@ -72,14 +73,18 @@ Value NetworkPredictor::state() const {
 void NetworkPredictor::improve(const WeightedResponse& target, Index effort, Host& host) {
   const RowList rows = rows_of_class(target);
   if (rows.empty()) return;
-  const auto objective = make_objective(target, rows, kernels_, trainer_.full_batch());
-  Task<float> task{inputs_, *objective, rows, target.total_rows, batch_size_, true};
-  task.units = target.response.blocks();
-  task.most_block_rows = kLikelihoodBlock;
-  const Index last = trainer_.progress().steps + steps_ * effort;
-  while (trainer_.progress().steps < last) {
-    const Index left = last - trainer_.progress().steps;
-    trainer_.advance(task, trainer_.full_batch() ? left : Value::kLargestCount, host);
+  const bool local = trainer_.full_batch() && learns_locally(target.response);
+  const auto taken = [this] { return trainer_.progress().steps; };
+  for (const Index end = taken() + steps_ * effort; taken() < end;) {
+    const auto objective = make_objective(target, rows, kernels_, trainer_.full_batch());
+    Task<float> task{inputs_, *objective, rows, target.total_rows, batch_size_, true};
+    task.units = target.response.blocks();
+    task.most_block_rows = kLikelihoodBlock;
+    // A young network moves far, so a local objective is made anew whenever its age has doubled.
+    const Index last = local ? std::min(taken() + std::max(taken(), steps_), end) : end;
+    while (taken() < last) {
+      trainer_.advance(task, trainer_.full_batch() ? last - taken() : Value::kLargestCount, host);
+    }
   }
 }
 

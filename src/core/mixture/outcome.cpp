@@ -47,6 +47,11 @@ Outcome::Outcome(const MixtureData& data, const EmJob& job, Index number,
     if (shared_ || !data_.offset.empty()) response.offset = offset_.column(0);
     response.spread_output = data_.spread_output;
     response.variance = Variance::read(saved["variance"], structure_);
+    if (response.by_quadrature()) {
+      const RowList& groups = data_.panel.group;
+      const Index count = *std::max_element(groups.begin(), groups.end()) + 1;
+      response.modes = modes_.emplace_back(count * structure_.random).data();
+    }
     responses_.push_back(response);
     experts_.emplace_back(
         own.experts.at(j), saved["expert"], data_.experts, rows_, data_.rows, response.outputs(),
@@ -200,7 +205,9 @@ void Outcome::sum_log_densities(Index j) {
   const Response& response = responses_[j];
   double* sums = log_densities_.column(j);
   for (const Row slot : membership_.slots().active) sums[slot] = 0;
-  const std::unique_ptr<Component> component = make_component(response, kernels_);
+  Needs needs;
+  needs.keeps_modes = true;
+  const std::unique_ptr<Component> component = make_component(response, kernels_, needs);
   for_each_block(response, rows_.active, [&](RowSpan block) {
     const Terms terms = component->evaluate(block, {experts_[j].outputs(), block});
     for (Index i = 0; i < block.count; ++i) {

@@ -75,6 +75,7 @@ class Outcome {
 
   std::vector<CrossFit> experts_;
   std::vector<Response> responses_;
+  std::vector<std::vector<double>> modes_;  // for the responses, as of the last E-step
   std::optional<LinearPredictor> shared_;
   Matrix offset_;  // the user's offset plus the shared effects
   VarianceStep variance_step_;

@@ -19,8 +19,10 @@ struct Response {
   bool spread_output = false;  // whether the predictor's last output adds to the log spread
   Variance variance{};
   const Matrix* later_means = nullptr;  // if given, it has every mean but the first
+  double* modes = nullptr;  // if given, where quadrature starts to look for each group's effects
 
   Index outputs() const { return family->means() + (spread_output ? 1 : 0); }
+  bool by_quadrature() const { return structure.random > 0 && !family->is_gaussian(); }
   // Each row's set, where the family takes rows in sets. Otherwise null.
   const Row* sets() const {
     return panel == nullptr || panel->set.empty() ? nullptr : panel->set.data();

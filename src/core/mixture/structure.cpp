@@ -65,6 +65,7 @@ Structure::Structure(const Value& settings, const Panel& panel) {
     const Value::Numbers& spreads = prior.numbers(5);
     pooling = {spreads[0], spreads[1], spreads[2], spreads[3], spreads[4]};
   }
+  rough = keys.optional("rough").flag();
   lowest_log_spread = keys.optional("lowest_log_spread").number_or(lowest_log_spread);
   keys.refuse_unread();
   if (ties_rows() && length(panel.group) != panel.rows) damaged("some rows have no group");

@@ -62,6 +62,7 @@ struct Structure {
   bool common_random = false;
   bool common_serial = false;
   bool common_dispersion = false;
+  bool rough = false;  // whether two or three digits of each group's likelihood will do
   Pooling pooling;
   double lowest_log_spread = -std::numeric_limits<double>::infinity();  // besides the family's
 

@@ -14,6 +14,7 @@ constexpr Index kStepsPerEffort = 2;
 constexpr double kLongestStep = 1;  // in any one parameter, which are mostly logs
 // A group with less of its weight in a class changes no digit that is reported.
 constexpr double kNegligibleWeight = 1e-13;
+constexpr double kRoughlyNegligibleWeight = 2e-3;
 
 // A class's weighted log-likelihood, and its derivatives by each of Variance::flat().
 struct ClassSums {
@@ -83,9 +84,11 @@ RowList weighty_rows(const WeightedResponse& target) {
   double most = 0;
   for (Index i = 0; i < target.rows.count; ++i)
     most = std::max(most, target.weights[target.rows[i]]);
+  const double least =
+      most * (target.response.structure.rough ? kRoughlyNegligibleWeight : kNegligibleWeight);
   RowList rows;
   for (Index i = 0; i < target.rows.count; ++i) {
-    if (target.weights[target.rows[i]] > kNegligibleWeight * most) rows.push_back(target.rows[i]);
+    if (target.weights[target.rows[i]] > least) rows.push_back(target.rows[i]);
   }
   return rows;
 }
@@ -270,7 +273,8 @@ bool VarianceStep::search_line(Point& point, std::vector<ClassTarget>& targets, 
   const double promised = kernels_.dot(step.data(), point.slope.data(), size_);
   const double hidden = 1e-14 * std::abs(point.value);
   slack_ = promised;
-  if (!(promised > std::max(tolerance_ / 1000, hidden) && std::isfinite(promised))) return false;
+  const double least = tolerance_ / (structure_.rough ? 10 : 1000);
+  if (!(promised > std::max(least, hidden) && std::isfinite(promised))) return false;
   double widest = 0;
   const std::vector<double> units = units_at(point.position);
   for (Index i = 0; i < size_; ++i) widest = std::max(widest, std::abs(step[i]) / units[i]);

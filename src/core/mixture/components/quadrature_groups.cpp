@@ -1,246 +1,357 @@
 #include "core/mixture/components/quadrature_groups.h"
 
-#include <algorithm>
-#include <cmath>
-#include <utility>
-
 #include "core/kernels/scalar.h"
+#include "core/mixture/components/group_integrand.h"
+#include "core/mixture/components/local_groups.h"
 
 namespace nnmix {
 namespace {
 
-using Node = QuadratureGroups::Node;
-
-// The orthonormal Hermite polynomials of this degree and of the one below.
-std::pair<double, double> hermite(int degree, double x) {
-  double value = 1;
-  double below = 0;
-  for (int n = 0; n < degree; ++n) {
-    below = std::exchange(value, (x * value - std::sqrt(n) * below) / std::sqrt(n + 1));
-  }
-  return {value, below};
+template <int Q>
+const Rules& rules() {
+  static const Rules kRules(Q);
+  return kRules;
 }
 
-// The nodes are the roots, which a scan brackets and bisection finds.
-std::vector<Node> gauss_hermite(int count) {
-  constexpr double kScan = 0.1;
-  constexpr int kBisections = 60;
-  const auto positive = [=](double x) { return hermite(count, x).first > 0; };
-  std::vector<Node> nodes;
-  for (int step = 0; length(nodes) < count; ++step) {
-    double low = kScan * (step + 0.5) - 2 * std::sqrt(count);
-    double high = low + kScan;
-    if (positive(low) == positive(high)) continue;
-    for (int i = 0; i < kBisections; ++i) {
-      const double middle = (low + high) / 2;
-      (positive(middle) == positive(low) ? low : high) = middle;
+// Adaptive quadrature: a rule is centred on each group's mode, and scaled by the curvature there
+// (Liu and Pierce, 1994).
+//
+// By parts, the posterior mean of the height's gradient is zero, and that of its product with the
+// node is minus the identity. What a rule misses of these is the derivative of its result by its
+// centre and its scale. That shows its error, so a group takes finer rules until it is small. It
+// also completes the scores, which are thus the derivatives of the result even under a rough rule.
+template <int Q>
+class QuadratureGroups final : public Component {
+ public:
+  using Model = LocalModel<Q>;
+
+  QuadratureGroups(const Response& response, const Kernels<double>& kernels, Needs needs)
+      : response_(response),
+        kernels_(kernels),
+        needs_(needs),
+        rough_(needs.learning || response.structure.rough),
+        modes_(response, kernels, needs, rough_),
+        integrand_(response, kernels, needs, modes_) {}
+
+  const GroupModes<Q>& modes() const { return modes_; }
+
+  Terms evaluate(RowSpan block, const Outputs& outputs) override {
+    modes_.find(block, outputs);
+    if (needs_.keeps_modes) modes_.remember();
+    const Index lanes = padded(block.count);
+    const Index means = response_.family->means();
+    const Index lines = 1 + means + (needs_.variance_score ? response_.structure.others() + 2 : 1);
+    double* memory = workspace(results_, lines * lanes);
+    std::fill_n(memory, lines * lanes, 0);
+    terms_ = {lanes, memory, memory + lanes, memory + (1 + means) * lanes};
+    for (const Group& group : modes_.groups()) {
+      integrate(group);
+      double volume = total_;
+      NNMIX_EACH_EFFECT(a, Q) volume *= group.whitening[a][a];
+      terms_.log_density[group.first] = integrand_.count() == 0 ? 1 : volume;
+      write_scores(group);
     }
-    const double below = hermite(count, low).second;
-    nodes.push_back({low, 1 / (count * below * below)});
+    take_logs();
+    has_model_ = false;
+    return terms_;
   }
-  return nodes;
-}
 
-const std::vector<Node>& nodes_for(Needs needs) {
-  static const std::vector<Node> kFew = gauss_hermite(7);
-  static const std::vector<Node> kMany = gauss_hermite(25);
-  return needs.learning ? kFew : kMany;
+  bool choose_information(Index a, Index b, const double* weights) override {
+    informed_line_ = a;
+    weights_ = weights;
+    if (a != b) return false;
+    if (a == 0) {
+      if (!std::exchange(has_model_, true)) model_.make(modes_, terms_);
+      return true;
+    }
+    double* frequencies = workspace(sums_, terms_.lanes);
+    for (Index i = 0; i < modes_.block().count; ++i) frequencies[i] = modes_.place(i).frequency;
+    return modes_.rows().choose_information(a, a, frequencies);
+  }
+
+  void apply_information(const double* line, double* out) override {
+    if (informed_line_ == 0) {
+      model_.apply_curvature(line, out);
+    } else {
+      modes_.rows().apply_information(line, out);
+    }
+    kernels_.multiply(out, weights_, out, modes_.block().count);
+    std::fill(out + modes_.block().count, out + terms_.lanes, 0);
+  }
+
+  // A row that has weight is not forecast: all its atoms are at its expected shift.
+  Forecast forecast(RowSpan block, const Outputs& outputs) override {
+    Forecast forecast(block.count, Rules::kAtoms, Q);
+    forecast.log_spread = modes_.rows().forecast(block, outputs).log_spread;
+    modes_.find(block, outputs);
+    for (const Group& group : modes_.groups()) {
+      const Rule& rule = rules<Q>().marginal[integrate(group)];
+      Effects<Q> mean = group.mode;
+      mean.add(1, group.whitening.transposed_times(mean_node_));
+      Atoms atoms;
+      for (Index i = group.first; i < group.end; ++i) {
+        const auto& place = modes_.place(i);
+        NNMIX_EACH_EFFECT(a, Q) forecast.effects(i, a) = modes_.root()[a].dot(mean);
+        const bool seen = place.frequency > 0;
+        const double spread = seen ? 0 : weigh_atoms(group, place.loading, rule, atoms);
+        const double center = place.loading.dot(seen ? mean : group.mode);
+        for (Index atom = 0; atom < Rules::kAtoms; ++atom) {
+          forecast.shift(i, atom) = center + spread * rule.front().places()[atom];
+          forecast.weight(i, atom) = seen ? 1.0 / Rules::kAtoms : atoms.weights[atom];
+        }
+      }
+    }
+    return forecast;
+  }
+
+ private:
+  using Group = typename GroupModes<Q>::Group;
+  static constexpr Index kPowers = GroupIntegrand<Q>::kPowers;
+
+  // The distribution of a group's whitened effects along a direction.
+  struct Atoms {
+    Effects<Q> direction;
+    std::array<double, Rules::kAtoms> weights{};
+  };
+
+  // Returns the number of the rule that was fine enough, or of the last.
+  Index integrate(const Group& group) {
+    // The error of the log-likelihood is about a tenth of the miss.
+    const double tolerance = rough_ ? (Q == 1 ? 2e-3 : 0.05) : 2e-6;
+    const double far_off = 500 * tolerance;
+    const std::vector<Rule>& ladder = rough_ ? rules<Q>().rough : rules<Q>().exact;
+    const Index last = length(ladder) - 1;
+    integrand_.open(group, group.whitening);
+    for (Index number = is_wide() ? std::min<Index>(1, last) : 0;;) {
+      sum_over(ladder[number]);
+      const double miss = find_misses(group);
+      if (number == last || !(miss > tolerance)) return number;
+      number = std::min(number + (Q > 1 && miss > far_off ? 2 : 1), last);
+    }
+  }
+
+  // Whether the posterior spans so much of some row's curve that the first rule has little chance.
+  bool is_wide() const {
+    constexpr double kWidest = 1.5;
+    for (Index j = 0; j < integrand_.count(); ++j) {
+      const Effects<Q> slope = integrand_.slope(j);
+      if (slope.dot(slope) > kWidest * kWidest) return true;
+    }
+    return false;
+  }
+
+  // Leaves in `sums_`, for each row, the sums over the nodes of the masses times: its first score,
+  // that score times each variable, and its other scores.
+  void sum_over(const Rule& rule) {
+    const Index count = integrand_.count();
+    const Index others = (length(modes_.lines()) - 1) * count;
+    double* sums = workspace(sums_, (1 + Q) * count + others);
+    bool again = false;
+    for (const Nodes& nodes : rule) {
+      const Index lanes = nodes.lanes;
+      double* masses = integrand_.masses(nodes);
+      const double* scores = integrand_.scores();
+      NNMIX_EACH_EFFECT(a, Q) {
+        kernels_.multiply(masses, nodes.places() + a * lanes, masses + (1 + a) * lanes, lanes);
+      }
+      kernels_.dots({1, kPowers, lanes, masses, nodes.powers(), moments_.data(), 0, again});
+      if (count > 0) kernels_.dots({1 + Q, count, lanes, masses, scores, sums, count, again});
+      if (others > 0) {
+        kernels_.dots(
+            {1, others, lanes, masses, scores + count * lanes, sums + (1 + Q) * count, 0, again});
+      }
+      again = true;
+    }
+    total_ = moments_[0];
+  }
+
+  Effects<Q> score_times_node(Index j) const {
+    Effects<Q> sum;
+    NNMIX_EACH_EFFECT(a, Q) sum[a] = sums_[(1 + a) * integrand_.count() + j];
+    return sum;
+  }
+
+  // Returns the largest.
+  double find_misses(const Group& group) {
+    const double share = 1 / total_;
+    Effects<Q> by_center;
+    Square<Q> by_scale = Square<Q>::identity();
+    for (Index j = 0; j < integrand_.count(); ++j) {
+      const double weight = share * modes_.place(integrand_.place(j)).frequency;
+      const Effects<Q> slope = integrand_.slope(j);
+      by_center.add(weight * sums_[j], slope);
+      by_scale.add_outer(weight, slope, score_times_node(j));
+    }
+    Square<Q> products;
+    const double* moment = &moments_[1];
+    NNMIX_EACH_EFFECT(a, Q) mean_node_[a] = share * *moment++;
+    NNMIX_EACH_EFFECT(a, Q) NNMIX_EACH_EFFECT(b, a + 1) {
+      products[a][b] = products[b][a] = share * *moment++;
+    }
+    double miss = 0;
+    NNMIX_EACH_EFFECT(a, Q) {
+      const double pull = group.whitening[a].dot(group.mode);
+      const Effects<Q> prior = group.whitening.times(group.whitening[a]);
+      by_center[a] -= pull + prior.dot(mean_node_);
+      by_scale[a].add(-pull, mean_node_);
+      by_scale[a].add(-1, products.times(prior));
+      miss = std::max(miss, std::abs(by_center[a]));
+      NNMIX_EACH_EFFECT(b, Q) miss = std::max(miss, std::abs(by_scale[a][b]));
+    }
+    // Only the upper triangle of K' can change, and it answers to a symmetric curvature.
+    NNMIX_EACH_EFFECT(a, Q) NNMIX_EACH_EFFECT(b, a) by_scale[a][b] = by_scale[b][a];
+    by_center_ = by_center;
+    by_scale_ = by_scale;
+    return miss;
+  }
+
+  // Each score is its posterior mean, plus what it does to the result by moving the rule: the mode
+  // through its first derivative by the row's output, and the curvature through its second.
+  void write_scores(const Group& group) {
+    constexpr double kFlattest = 0.05;
+    const Index count = integrand_.count();
+    const std::vector<Index>& lines = modes_.lines();
+    double* by_second = workspace(by_second_, count);
+    Effects<Q> by_mode = by_center_;
+    Square<Q> curvature = Square<Q>::identity();  // the true one, in whitened terms
+    bool floored = false;
+    for (Index j = 0; j < count; ++j) {
+      const auto& place = modes_.place(integrand_.place(j));
+      const auto& bend = modes_.bend(0, integrand_.place(j));
+      const Effects<Q> slope = integrand_.slope(j);
+      by_second[j] = place.floored ? 0 : slope.dot(by_scale_.times(slope)) / 2;
+      by_mode.add(place.frequency * by_second[j] * bend.second, slope);
+      if (!place.floored) continue;
+      curvature.add_outer(-place.frequency * (bend.first + place.curvature), slope, slope);
+      floored = true;
+    }
+    if (floored) {
+      const Square<Q> whitening = curvature.whitening(kFlattest);
+      by_mode = whitening.transposed_times(whitening.times(by_mode));
+    }
+    const double share = 1 / total_;
+    Square<Q> by_root;
+    for (Index j = 0; j < count; ++j) {
+      const Index i = integrand_.place(j);
+      const auto& place = modes_.place(i);
+      const Effects<Q> slope = integrand_.slope(j);
+      const double by_first = by_mode.dot(slope);
+      for (Index which = 0; which < length(lines); ++which) {
+        const auto& bend = modes_.bend(which, i);
+        const double mean = share * sums_[(which == 0 ? 0 : Q + which) * count + j];
+        terms_.score[lines[which] * terms_.lanes + i] =
+            place.frequency * (mean + by_first * bend.first + by_second[j] * bend.second);
+      }
+      if (!needs_.variance_score) continue;
+      Effects<Q> whitened;
+      whitened.add(share, score_times_node(j));
+      whitened.add(modes_.bend(0, i).value, by_mode);
+      whitened.add(-place.curvature, by_scale_.times(slope));
+      by_root.add_outer(place.frequency, place.design, group.whitening.transposed_times(whitened));
+      by_root.add_outer(terms_.score[i], place.design, group.mode);
+    }
+    if (!needs_.variance_score) return;
+    // The rows' scores by the root can be huge and all but cancel. Their squares would overstate
+    // the curvature, and stall the variance step, so the first row holds their sum.
+    Index line = response_.family->means() + 1 + response_.structure.random_at();
+    NNMIX_EACH_EFFECT(a, Q) NNMIX_EACH_EFFECT(b, a + 1) {
+      terms_.score[line++ * terms_.lanes + group.first] = by_root[a][b];
+    }
+  }
+
+  // Turns each group's integral over its peak into its log-likelihood. A group that is all but
+  // impossible has no integral to speak of, and no scores.
+  void take_logs() {
+    const std::vector<Group>& groups = modes_.groups();
+    double* logs = workspace(sums_, length(groups));
+    for (Index g = 0; g < length(groups); ++g) logs[g] = terms_.log_density[groups[g].first];
+    kernels_.log(logs, logs, length(groups));
+    for (Index g = 0; g < length(groups); ++g) {
+      const Group& group = groups[g];
+      const bool sound = std::isfinite(logs[g]);
+      terms_.log_density[group.first] = group.peak + (sound ? logs[g] : 0);
+      for (Index at = terms_.lanes; !sound && at + group.end <= length(results_);
+           at += terms_.lanes) {
+        std::fill(&results_[at + group.first], results_.data() + at + group.end, 0);
+      }
+    }
+  }
+
+  // Leaves in `atoms` the distribution of a row's shift, and returns the factor of their places.
+  // The rule is reflected, so that its first variable is the only one that moves the row.
+  double weigh_atoms(const Group& group, const Effects<Q>& loading, const Rule& rule,
+                     Atoms& atoms) {
+    const Effects<Q> slope = group.whitening.times(loading);
+    const double spread = std::copysign(std::sqrt(slope.dot(slope)), slope[0]);
+    Effects<Q> direction = Square<Q>::identity()[0];
+    if (std::abs(spread) > 0) NNMIX_EACH_EFFECT(a, Q) direction[a] = slope[a] / spread;
+    if (direction.values == atoms.direction.values) return spread;
+    atoms = {direction};
+    Effects<Q> normal = direction;
+    normal[0] += 1;
+    Square<Q> reflected;
+    NNMIX_EACH_EFFECT(a, Q) reflected[a].add(-1, group.whitening[a]);
+    reflected.add_outer(1 / normal[0], normal, group.whitening.transposed_times(normal));
+    integrand_.open(group, reflected);
+    for (const Nodes& nodes : rule) {
+      kernels_.add_scaled(1, integrand_.masses(nodes), atoms.weights.data(), Rules::kAtoms);
+      if (integrand_.count() == 0) break;  // the variables are then independent
+    }
+    double total = 0;
+    for (const double weight : atoms.weights) total += weight;
+    for (double& weight : atoms.weights) weight /= total;
+    return spread;
+  }
+
+  Response response_;
+  const Kernels<double>& kernels_;
+  Needs needs_;
+  bool rough_;
+  GroupModes<Q> modes_;
+  GroupIntegrand<Q> integrand_;
+
+  // Of the group in hand.
+  std::array<double, kPowers> moments_{};  // the sums of the masses times the nodes' powers
+  double total_ = 0;
+  Effects<Q> mean_node_;
+  Effects<Q> by_center_;  // the misses
+  Square<Q> by_scale_;
+  Buffer<double> sums_;
+  Buffer<double> by_second_;
+
+  Buffer<double> results_;
+  Terms terms_{};
+  Model model_;
+  bool has_model_ = false;
+  Index informed_line_ = 0;
+  const double* weights_ = nullptr;
+};
+
+template <int Q>
+std::unique_ptr<Component> make_groups(const Response& response, const Kernels<double>& kernels,
+                                       Needs needs) {
+  if (needs.learning && needs.same_blocks && learns_locally(response)) {
+    return std::make_unique<LocalGroups<QuadratureGroups<Q>>>(response, kernels, needs);
+  }
+  return std::make_unique<QuadratureGroups<Q>>(response, kernels, needs);
 }
 
 }  // namespace
 
-QuadratureGroups::QuadratureGroups(const Response& response, const Kernels<double>& kernels,
-                                   Needs needs)
-    : response_(response),
-      kernels_(kernels),
-      needs_(needs),
-      root_(response.variance.others[response.structure.random_at()]),
-      nodes_(nodes_for(needs)),
-      rows_(response, kernels, needs) {}
-
-// Calls use(g, first row, end).
-template <class Use>
-void QuadratureGroups::for_each_group(Use use) {
-  for (Index g = 0; g < length(groups_); ++g) use(g, starts_[g], starts_[g + 1]);
-}
-
-void QuadratureGroups::open_block(RowSpan block, const Outputs& outputs) {
-  block_ = block;
-  lanes_ = padded(block.count);
-  find_groups(*response_.panel, block, starts_);
-  groups_.assign(starts_.size() - 1, {});
-  outputs_.resize(response_.outputs() * lanes_);
-  const Index given = response_.later_means == nullptr ? response_.outputs() : 1;
-  for (Index line = 0; line < given; ++line) {
-    outputs.read(line, block.count, &outputs_[line * lanes_]);
+std::unique_ptr<Component> make_quadrature_groups(const Response& response,
+                                                  const Kernels<double>& kernels, Needs needs) {
+  switch (response.structure.random) {
+    case 1:
+      return make_groups<1>(response, kernels, needs);
+    case 2:
+      return make_groups<2>(response, kernels, needs);
+    case 3:
+      return make_groups<3>(response, kernels, needs);
+    case 4:
+      return make_groups<4>(response, kernels, needs);
+    default:
+      damaged("a mixture's structure does not suit its family");
   }
-  shifted_ = outputs_;
-  frequencies_.assign(lanes_, 0);
-  for (Index i = 0; i < block.count; ++i) frequencies_[i] = response_.frequencies[block[i]];
-  ones_.assign(lanes_, 1);
-  information_.resize(lanes_);
-  masses_.resize(groups_.size());
-  find_modes();
-}
-
-Terms QuadratureGroups::evaluate_at_u() {
-  for_each_group([&](Index g, Index first, Index end) {
-    for (Index i = first; i < end; ++i) shifted_[i] = outputs_[i] + root_ * groups_[g].u;
-  });
-  const Terms terms = rows_.evaluate(block_, {shifted_.data(), lanes_});
-  for_each_group([&](Index g, Index first, Index end) {
-    double height = -groups_[g].u * groups_[g].u / 2;
-    for (Index i = first; i < end; ++i) {
-      if (frequencies_[i] > 0) height += frequencies_[i] * terms.log_density[i];
-    }
-    groups_[g].height = height;
-  });
-  return terms;
-}
-
-// Fisher scoring, on all the block's groups at once. A step that loses height is halved.
-void QuadratureGroups::find_modes() {
-  constexpr int kMostSteps = 100;
-  constexpr double kLongestStep = 2;  // on the link scale
-  const double settled = needs_.learning ? 1e-3 : 1e-6;
-  bool moving = true;
-  for (int taken = 0; moving && taken < kMostSteps; ++taken) {
-    const Terms terms = evaluate_at_u();
-    rows_.choose_information(0, 0, frequencies_.data());
-    rows_.apply_information(ones_.data(), information_.data());
-    moving = false;
-    for_each_group([&](Index g, Index first, Index end) {
-      Group& group = groups_[g];
-      double step = (group.u - group.mode) / 2;
-      if (taken == 0 || group.height >= group.peak) {
-        double slope = -group.u;
-        group.curvature = 1;
-        for (Index i = first; i < end; ++i) {
-          if (!(frequencies_[i] > 0)) continue;
-          slope += root_ * frequencies_[i] * terms.score[i];
-          group.curvature += root_ * root_ * information_[i];
-        }
-        group.mode = group.u;
-        group.peak = group.height;
-        const double longest = kLongestStep / std::abs(root_);
-        step = std::clamp(slope / group.curvature, -longest, longest);
-      }
-      const bool moves = step * step * group.curvature > settled * settled;
-      group.u = group.mode + (moves ? step : 0);
-      moving = moving || moves;
-    });
-  }
-}
-
-Terms QuadratureGroups::visit(const Node& node) {
-  constexpr double kHighest = 500;
-  for (Group& group : groups_) group.u = group.mode + node.place / std::sqrt(group.curvature);
-  const Terms terms = evaluate_at_u();
-  for (Index g = 0; g < length(groups_); ++g) {
-    const double gap = groups_[g].height - groups_[g].peak + node.place * node.place / 2;
-    masses_[g] = gap > -kHighest ? std::min(gap, kHighest) : -kHighest;
-  }
-  kernels_.exp(masses_.data(), masses_.data(), length(groups_));
-  kernels_.affine(node.weight, 0, masses_.data(), masses_.data(), length(groups_));
-  return terms;
-}
-
-// Each derivative is the mean of the rows' own over the group's posterior.
-Terms QuadratureGroups::evaluate(RowSpan block, const Outputs& outputs) {
-  constexpr double kNegligible = 1e-30;  // a node this light may have scores that overflowed
-  open_block(block, outputs);
-  const Index variances = needs_.variance_score ? response_.structure.others() + 2 : 0;
-  const Index means = response_.family->means();
-  const Index lines = means + std::max<Index>(variances, response_.spread_output ? 1 : 0);
-  sums_.assign((lines + 2) * lanes_, 0);
-  double* log_density = sums_.data();
-  double* score = log_density + lanes_;
-  double* by_root = score + (means + 1 + response_.structure.random_at()) * lanes_;
-  std::vector<double> totals(groups_.size());
-  for (const Node& node : nodes_) {
-    const Terms terms = visit(node);
-    for_each_group([&](Index g, Index first, Index end) {
-      const double mass = masses_[g];
-      totals[g] += mass;
-      for (Index line = 0; mass > kNegligible && line < lines; ++line) {
-        const double* own = line < means || variances == 0
-                                ? terms.score + line * lanes_
-                                : terms.variance_score + (line - means) * lanes_;
-        for (Index i = first; i < end; ++i) score[line * lanes_ + i] += mass * own[i];
-      }
-      for (Index i = first; mass > kNegligible && variances > 0 && i < end; ++i) {
-        by_root[i] += mass * groups_[g].u * terms.score[i];
-      }
-    });
-  }
-  for_each_group([&](Index g, Index first, Index end) {
-    log_density[first] = groups_[g].peak + scalar::log(totals[g] / std::sqrt(groups_[g].curvature));
-    for (Index line = 0; line < lines; ++line) {
-      for (Index i = first; i < end; ++i) {
-        double& sum = score[line * lanes_ + i];
-        sum = frequencies_[i] > 0 ? sum * frequencies_[i] / totals[g] : 0;
-      }
-    }
-    // The rows' scores by the root can be huge and all but cancel. Their squares would overstate
-    // the curvature, and stall the variance step, so the first row holds their sum.
-    for (Index i = first + 1; variances > 0 && i < end; ++i) {
-      by_root[first] += std::exchange(by_root[i], 0);
-    }
-  });
-  return {lanes_, log_density, score, score + means * lanes_};
-}
-
-bool QuadratureGroups::choose_information(Index a, Index b, const double* weights) {
-  informed_line_ = a;
-  weights_ = weights;
-  if (a != b) return false;
-  if (a == 0) return true;
-  for (Group& group : groups_) group.u = group.mode;
-  evaluate_at_u();
-  return rows_.choose_information(a, a, frequencies_.data());
-}
-
-// The information of Laplace's approximation stands in: the rows', less what the intercept takes.
-void QuadratureGroups::apply_information(const double* line, double* out) {
-  if (informed_line_ == 0) {
-    for_each_group([&](Index g, Index first, Index end) {
-      const double taken = kernels_.dot(&information_[first], line + first, end - first) * root_ *
-                           root_ / groups_[g].curvature;
-      for (Index i = first; i < end; ++i) out[i] = information_[i] * (line[i] - taken);
-    });
-  } else {
-    rows_.apply_information(line, out);
-  }
-  kernels_.multiply(out, weights_, out, block_.count);
-  std::fill(out + block_.count, out + lanes_, 0);
-}
-
-// The atoms are evenly spaced, since a distribution function is wanted of them, not one integral.
-Forecast QuadratureGroups::forecast(RowSpan block, const Outputs& outputs) {
-  constexpr Index kEachSide = 30;
-  constexpr double kSpacing = 0.2;
-  open_block(block, outputs);
-  Forecast forecast(block.count, 2 * kEachSide + 1, 1);
-  forecast.log_spread = rows_.forecast(block, outputs).log_spread;
-  std::vector<double> totals(block.count);
-  for (Index atom = 0; atom < forecast.shift.columns(); ++atom) {
-    const double place = kSpacing * static_cast<double>(atom - kEachSide);
-    visit({place, scalar::exp(-place * place / 2)});
-    for_each_group([&](Index g, Index first, Index end) {
-      for (Index i = first; i < end; ++i) {
-        forecast.shift(i, atom) = root_ * groups_[g].u;
-        forecast.weight(i, atom) = masses_[g];
-        totals[i] += masses_[g];
-      }
-    });
-  }
-  for (Index atom = 0; atom < forecast.shift.columns(); ++atom) {
-    for (Index i = 0; i < block.count; ++i) {
-      forecast.weight(i, atom) /= totals[i];
-      forecast.effects(i, 0) += forecast.weight(i, atom) * forecast.shift(i, atom);
-    }
-  }
-  return forecast;
 }
 
 }  // namespace nnmix
