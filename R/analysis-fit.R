@@ -77,8 +77,8 @@
 #' @param random A one-sided formula of Gaussian effects, drawn once for each group inside its
 #'   class, such as `~ 1 + age`; or `FALSE`. `y ~ x + (1 + age | id)` says the same, and the
 #'   formula also takes lme4's `(age || id)`, `(1 | a:b)` and several terms for the same groups.
-#'   Families other than Gaussian and lognormal take `~1` alone, and those with several linear
-#'   predictors none.
+#'   Families other than Gaussian and lognormal take up to four effects, which are integrated out
+#'   numerically, and those with several linear predictors none.
 #' @param time Numbers or dates that place each group's rows. They may be uneven, unsorted or tied,
 #'   and may be a predictor too. Like `weights`, they are looked up in the data first. With a
 #'   formula, `NULL` takes the predictor that is plainly the time, if one is. `FALSE` takes none.

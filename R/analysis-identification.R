@@ -35,7 +35,9 @@ idle_slopes_note <- function(mixture, rows) {
 #' @noRd
 variances_note <- function(model, rows) {
   structure <- model$within$structure
-  if (!family_of(model)$normal_errors || structure$random < 2 && !structure$serial) {
+  family <- family_of(model)
+  # The shape of any other noise helps to tell it from the effects.
+  if (has_spread(family) && !family$normal_errors || structure$random < 2 && !structure$serial) {
     return(NULL)
   }
   # Most designs show their rank in a few groups, so all are read only to confirm a fault.
@@ -89,6 +91,10 @@ covariance_slopes <- function(model, rows, most_groups) {
   }
   # A row that occurs twice shows the noise alone.
   all <- rbind(all, c(any(rows$weights > 1), numeric(ncol(all) - 1)))
+  if (!has_spread(family_of(model))) {
+    shown <- first != second | one_row_shows_effect(family_of(model), rows)
+    all <- all[which(shown | row_weights(rows)[first] > 1), -1, drop = FALSE]
+  }
   all[, colSums(all != 0) > 0, drop = FALSE]
 }
 

@@ -1,5 +1,5 @@
 # A `forecast` is a mixture's distribution at each of some rows. It is a mixture of `atoms`, each a
-# part (see `new_family()`): one for each class, or where a random intercept is integrated out
+# part (see `new_family()`): one for each class, or where random effects are integrated out
 # numerically, many. It holds the `atoms`, each one's `class`, and their `weights` within their
 # class (a list, with one number or one a row).
 

@@ -34,8 +34,8 @@
 #' @param output_names The same for the columns of `eta`.
 #' @param free_outputs An integer vector: the outputs that a linear expert estimates. `NULL` is all.
 #' @param common_output An integer: the output that is the same in all classes. Or `NULL`.
-#' @param takes_offset,takes_random Flags: whether an offset or shared effects, and whether a random
-#'   intercept, can be added to the first output.
+#' @param takes_offset,takes_random Flags: whether an offset or shared effects, and whether random
+#'   effects, can be added to the first output.
 #' @param takes_zeros,has_tails Flags: whether it can be given extra zeros, and be censored.
 #' @param extra_zeros A flag: whether it has been given them.
 #' @param takes_gaps A flag: whether a row counts though some of its responses are missing.

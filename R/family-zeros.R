@@ -7,7 +7,7 @@
 #' By default the log odds of a zero follow the predictors, as in pscl: they are another output of
 #' the expert, and a linear expert's coefficients for them are named `zero:x`. With no predictors,
 #' or with `zero = "constant"`, the chance is a constant, which `summary()` and `tidy()` list as
-#' `zero`. An offset, `shared` effects and a random intercept act on `family` alone.
+#' `zero`. An offset, `shared` effects and random effects act on `family` alone.
 #'
 #' What follows `|` in a formula names groups. So pscl's `y ~ x | 1` is `y ~ x` with
 #' `zero = "constant"`, and the nearest to its `y ~ x | z` is `y ~ x + z`.

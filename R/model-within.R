@@ -116,7 +116,7 @@ check_within_suits <- function(structure, wants_random, rows, family) {
       " needs Gaussian errors, which the ",
       family$name,
       " family lacks.",
-      if (family$takes_random) " It can have a random intercept: `random = ~1`."
+      if (family$takes_random) " It can have random effects, as in `random = ~1`."
     )
   }
   if (wants_random && !is.null(family$set)) {
@@ -140,9 +140,8 @@ check_within_suits <- function(structure, wants_random, rows, family) {
 #' @param gap A number from `typical_gap()`, or `NULL`.
 #' @noRd
 check_within_identified <- function(structure, wants_random, repeats, gap, rows, family) {
-  # Counts can show an effect on a single row, as more spread than their family allows.
-  shows_alone <- !has_spread(family) && !(family$labelled && all(family$trials(rows$y) <= 1))
-  if (!repeats && (structure$fixed_effects || wants_random && !shows_alone)) {
+  hidden <- structure$fixed_effects || wants_random && !one_row_shows_effect(family, rows)
+  if (!repeats && hidden) {
     abort(
       "Every group has one row, so a group's effect cannot be told from the noise. Leave out `",
       if (wants_random) "random" else "fixed_effects",
@@ -152,6 +151,13 @@ check_within_identified <- function(structure, wants_random, repeats, gap, rows,
   if (structure$serial && is.null(gap)) {
     abort("No group has two different values of `time`, so `serial` has nothing to go by.")
   }
+}
+
+#' Counts can show an effect on a single row, as more spread than their family allows
+#' @inheritParams specify_within
+#' @noRd
+one_row_shows_effect <- function(family, rows) {
+  !has_spread(family) && !(family$labelled && all(family$trials(rows$y) <= 1))
 }
 
 #' Weights say how often a row was seen, so under small ones a group shows less than it has
@@ -229,8 +235,15 @@ given_random <- function(formula, rows, reader, family) {
   if (length(names) == 0) {
     abort("`random` has no effects. For none, use `random = FALSE`.")
   }
-  if (!family$normal_errors && !identical(names, "(Intercept)")) {
-    abort("The ", family$name, " family takes a random intercept only: `random = ~1`.")
+  if (!family$normal_errors && length(names) > 4) {
+    abort(
+      "`random` has ",
+      length(names),
+      " columns, and the ",
+      family$name,
+      " family takes 4 at most, since its effects are integrated out numerically. Keep the ",
+      "ones that differ most between groups."
+    )
   }
   if (length(names) > 12) {
     abort("`random` has ", length(names), " columns, and a covariance can be fitted to 12 at most.")

@@ -28,7 +28,7 @@ continuous: \code{family_hurdle("gamma")} suits spending or rainfall.
 By default the log odds of a zero follow the predictors, as in pscl: they are another output of
 the expert, and a linear expert's coefficients for them are named \code{zero:x}. With no predictors,
 or with \code{zero = "constant"}, the chance is a constant, which \code{summary()} and \code{tidy()} list as
-\code{zero}. An offset, \code{shared} effects and a random intercept act on \code{family} alone.
+\code{zero}. An offset, \code{shared} effects and random effects act on \code{family} alone.
 
 What follows \code{|} in a formula names groups. So pscl's \code{y ~ x | 1} is \code{y ~ x} with
 \code{zero = "constant"}, and the nearest to its \code{y ~ x | z} is \code{y ~ x + z}.

@@ -114,8 +114,8 @@ where it stopped, with the same result. \code{NULL} saves nothing.}
 \item{random}{A one-sided formula of Gaussian effects, drawn once for each group inside its
 class, such as \code{~ 1 + age}; or \code{FALSE}. \code{y ~ x + (1 + age | id)} says the same, and the
 formula also takes lme4's \code{(age || id)}, \code{(1 | a:b)} and several terms for the same groups.
-Families other than Gaussian and lognormal take \code{~1} alone, and those with several linear
-predictors none.}
+Families other than Gaussian and lognormal take up to four effects, which are integrated out
+numerically, and those with several linear predictors none.}
 
 \item{time}{Numbers or dates that place each group's rows. They may be uneven, unsorted or tied,
 and may be a predictor too. Like \code{weights}, they are looked up in the data first. With a

@@ -203,7 +203,6 @@ test_that("structures that the data or the family cannot have get a message", {
   refused("`random` needs groups", y ~ x, random = ~1)
   refused("needs `time`", y ~ x | id, serial = TRUE)
   refused("either fixed or random", y ~ x | id, random = ~1, fixed_effects = TRUE)
-  refused("intercept only", count ~ x | id, family = "poisson", random = ~x)
   refused("Gaussian errors", count ~ x | id, family = "poisson", fixed_effects = TRUE)
   refused("no spread", count ~ x | id, family = "poisson", dispersion = ~x)
   refused("Every group has one row", y ~ x | row, random = ~1)
