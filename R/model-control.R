@@ -2,9 +2,10 @@
 #'
 #' The defaults are meant to need no tuning. `NULL` leaves a setting to nnmix.
 #'
-#' @param max_iterations A whole number: the most EM iterations for any start. By default 5,000 for
+#' @param max_iterations A whole number: the most iterations for any start. By default 5,000 for
 #'   linear experts and 300 for networks. The count starts again when the winner of a search on a
-#'   sample moves on to all rows, or is given new classes.
+#'   sample moves on to all rows, or is given new classes. With `tolerance = 0` as well, linear
+#'   experts take only EM's own steps, and no quasi-Newton ones.
 #' @param tolerance A non-negative number: the gain in log-likelihood a row that counts as none.
 #'   By default `1e-10` for linear experts and `1e-4` for networks.
 #' @param start Your own start: each row's or each group's class, as whole numbers or a factor; a

@@ -15,8 +15,6 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   path <- if (monotone) "monotone" else "noisy"
   noise <- c("full_batch", "mini_batch", "stochastic")[if (solved) 3 else 1 + mini_batch]
   most <- control$max_iterations %||% search_policy$most_iterations[[path]]
-  # A leap could take a start to another optimum, so a default search waits until each has its own.
-  crawls <- is.null(plan$arguments$restarts) && plan$restarts > 1 && length(run$trace) > 0
   outcome <- list(
     experts = NULL,
     shared = !is.null(model$inputs$shared),
@@ -51,9 +49,7 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     smallest_class = class_floor(plan, everyone),
     keep_spreads = FALSE,
     keep_means = FALSE,
-    accelerate = solved &&
-      control$assignment == "soft" &&
-      (crawls || has_ridges(model, run$structure)),
+    accelerate = accelerates(plan, run, everyone),
     validate = FALSE,
     with_outputs = FALSE,
     trial = NULL
@@ -130,15 +126,25 @@ has_hard_variances <- function(model, structure) {
   !is_plain(structure) || length(family$common) > 0 || !is.null(family$start_log_spread)
 }
 
-#' Whether EM would crawl: it takes turns at parameters that can stand in for each other, or has the
-#' many overlapping classes of a latent class analysis
-#' @param model A list from `specify_mixture()`.
-#' @param structure A list: see `plain_structure()`.
+#' Whether a job climbs by quasi-Newton steps, in place of EM's
+#'
+#' Plain Gaussian regressions have very cheap EM steps, so their starts find their own optima by
+#' those. With the user's `restarts`, so does the race.
+#' @inheritParams em_job
 #' @noRd
-has_ridges <- function(model, structure) {
-  has_hard_variances(model, structure) ||
-    !is.null(model$inputs$shared) ||
-    !is.null(family_of(model)$margins)
+accelerates <- function(plan, run, everyone) {
+  model <- plan$model
+  control <- model$control
+  counts_steps <- !is.null(control$max_iterations) && isTRUE(control$tolerance == 0)
+  if (!recipe_of(plan)$solved || control$assignment != "soft" || counts_steps) {
+    return(FALSE)
+  }
+  classical <- identical(family_of(model)$core, "gaussian") &&
+    is_plain(run$structure) &&
+    !model$spread_output &&
+    is.null(model$inputs$shared %||% model$inputs$gate)
+  racing <- is.null(plan$arguments$restarts) && plan$restarts > 1 && length(run$trace) > 0
+  !classical || racing || everyone
 }
 
 #' A run that has not begun

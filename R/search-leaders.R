@@ -68,6 +68,16 @@ keep_leaders <- function(plan, progress, runs, count) {
   )
 }
 
+#' Put some of the leaders in reserve
+#' @inheritParams unfinished
+#' @param dropped A logical vector, one for each of `progress$runs`.
+#' @noRd
+without_runs <- function(progress, dropped) {
+  runs <- progress$runs
+  progress$starts$status[vapply(runs[dropped], `[[`, 0L, "start")] <- "dropped early"
+  revised(progress, runs = runs[!dropped], reserve = c(runs[dropped], progress$reserve))
+}
+
 #' @param starts A data frame: a search's.
 #' @inheritParams ranked
 #' @param status A character vector, one for each run.

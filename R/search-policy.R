@@ -79,6 +79,10 @@ search_policy <- list(
   # while before they part, so more go on unless one gains clearly. They race until they gain this
   # little.
   race = list(one_in = 3, fewest = 3, unsure_one_in = 2, tolerance = 3e-3),
+  # A round of quasi-Newton runs doubles their length, since each has to learn its curvature anew. A
+  # run creeps if `horizon` times the gain of its `recent` iterations would leave it behind. It
+  # repeats another if their scores, and every unit's class probabilities, are this close.
+  rounds = list(shortest = 25, recent = 15, horizon = 100, same_score = 0.1, same_posterior = 0.05),
   # Linear runs on a sample have still to be run on all rows, which is what costs.
   sampled_finalists = 2,
   # A proposed crossing is held still at first, since its networks are new.

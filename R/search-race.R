@@ -119,7 +119,8 @@ absorb_starts <- function(plan, progress, runs) {
     !gains_clearly(ranked(runs)[[1]], plan, progress)
   one_in <- if (unsure) race$unsure_one_in else race$one_in
   progress <- revised(progress, starts = starts, first_starts = NULL)
-  keep_leaders(plan, progress, runs, max(race$fewest, length(runs) / one_in))
+  progress <- keep_leaders(plan, progress, runs, max(race$fewest, length(runs) / one_in))
+  if (races_in_rounds(plan, progress)) without_idle_runs(plan, progress) else progress
 }
 
 race_stage <- function() {
@@ -130,7 +131,7 @@ race_stage <- function() {
     jobs = function(plan, progress) {
       if (length(progress$runs) > 1 || is_selective(plan) || plan$audited) {
         lapply(unfinished(plan, progress), function(run) {
-          job <- em_job(plan, run, budget(plan, "race_iterations"))
+          job <- em_job(plan, run, round_iterations(plan, progress, run))
           if (rough(plan)) with_keys(job, tolerance = search_policy$race$tolerance) else job
         })
       }
@@ -139,14 +140,18 @@ race_stage <- function() {
       if (rough(plan)) {
         runs <- lapply(runs, replace, "converged", FALSE)
       }
+      progress <- keep_leaders(plan, progress, runs, if (plan$in_sample) Inf else 1)
+      if (races_in_rounds(plan, progress)) {
+        progress <- without_idle_runs(plan, progress, creeping = TRUE)
+      }
+      if (!plan$in_sample || length(progress$runs) == 0 || has_next_round(plan, progress)) {
+        return(progress)
+      }
       most <- if (sample_is_whole(plan)) Inf else search_policy$sampled_finalists
-      keep_leaders(
-        plan,
-        progress,
-        runs,
-        if (plan$in_sample) min(budget(plan, "finalists"), most) else 1
-      )
-    }
+      finalists <- if (progress$revived) Inf else min(budget(plan, "finalists"), most)
+      without_runs(progress, seq_along(progress$runs) > finalists)
+    },
+    again = has_next_round
   )
 }
 

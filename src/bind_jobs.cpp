@@ -1,6 +1,7 @@
 // A team of threads, and rounds of the two kinds of job. Each result goes to hooks$finished().
 #include "bridge/r_owner.h"
 #include "core/mixture/em.h"
+#include "core/mixture/twins.h"
 #include "core/train/session.h"
 
 using namespace nnmix;
@@ -26,6 +27,7 @@ struct MixtureInput {
       data.outcomes.emplace_back(from_r(field(own, "settings")), views.of(field(own, "x")),
                                  views.of(field(own, "shared")), data.units, data.engines.kernels);
     }
+    data.twins = find_twins(data);
   }
 
   // libtorch may have been loaded since.

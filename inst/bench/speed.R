@@ -1,6 +1,7 @@
 # Times nnmix beside its peers, in one run. Linux only, since it pins itself to one core.
 # Usage: Rscript speed.R [section ...]
-#   Sections: workers, cores, jobs, large, errors, kernels, peers, calls, scaling; by default, all.
+#   Sections: workers, cores, jobs, linear, large, errors, kernels, peers, calls, scaling; by
+#   default, all.
 #   NNMIX_PYTHON   a python with PyTorch, JAX and Keras. Without one, micromamba installs them from
 #                  conda-forge into ~/.cache/nnmix/peers.
 #   NNMIX_IMAGES   a folder of MNIST-format files, by default Debian's Fashion-MNIST.
@@ -11,6 +12,7 @@ library(nnmix)
 bench_file <- function(name) system.file("bench", name, package = "nnmix")
 source(bench_file("workloads.R"))
 source(bench_file("speed-mixtures.R"))
+source(bench_file("speed-linear.R"))
 source(bench_file("speed-errors.R"))
 source(system.file("examples", "read-mnist.R", package = "nnmix"))
 options(width = 120)
@@ -229,6 +231,7 @@ sections <- list(
     cat("CPU seconds, as medians for short jobs. `ratio` is the peer's time over nnmix's.\n")
     print(do.call(rbind, Map(time_job, names(peers), peers)), digits = 4, row.names = FALSE)
   },
+  linear = linear_mixtures,
   large = large_mixtures,
   errors = mixture_errors,
   kernels = function() {

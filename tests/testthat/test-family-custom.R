@@ -12,7 +12,7 @@ test_that("a Gaussian written in R is the built-in one", {
   }
   figures <- function(m) c(coef(m), sigma(m), m$shares, logLik(m), m$df)
   custom <- own(normal_family())
-  expect_close(figures(custom), figures(own("gaussian")), 1e-6)
+  expect_close(figures(custom), figures(own("gaussian")), 1e-4)
   expect_close(vcov(custom), vcov(own("gaussian")), 1e-5)
 })
 

@@ -196,7 +196,7 @@ test_that("moves part two classes that were taken for one", {
   expect_close(linear_mixture(y ~ x, data, 10)$log_lik, from(truth)$log_lik, 1e-4)
 })
 
-test_that("extrapolation takes a linear search to plain EM's optimum, in fewer iterations", {
+test_that("a default linear search reaches plain EM's optimum, in fewer iterations", {
   set.seed(2)
   data <- data.frame(x = rnorm(600))
   data$y <- data$x + rep(c(0, 1.6), c(350, 250)) + rnorm(600, sd = rep(c(1, 0.7), c(350, 250)))

@@ -68,6 +68,14 @@ void CrossFit::predict_mean(Host& host) {
   }
 }
 
+LinearPredictor& CrossFit::linear() {
+  auto* only = dynamic_cast<LinearPredictor*>(members_.front().get());
+  if (only == nullptr || members_.size() > 1) {
+    damaged("only linear parts without folds can be accelerated");
+  }
+  return *only;
+}
+
 Value CrossFit::state() const {
   Value states = Value::list();
   for (const std::unique_ptr<Predictor>& member : members_) states.append(member->state());

@@ -8,6 +8,8 @@
 
 namespace nnmix {
 
+class LinearPredictor;
+
 // Who learns from which rows. Member m holds out fold m + 1 and is the one that predicts it, so
 // with a member for each fold every prediction is out of sample. Rows in fold 0 are held out by no
 // one, and the first member predicts them. Rows without weight appear nowhere.
@@ -41,6 +43,8 @@ class CrossFit {
   // For outputs that are worked out from several parts'. They last until the next prediction.
   double* overwrite(Index line) { return outputs_.column(line); }
   Predictor& member(Index number) { return *members_[number]; }
+  // Its one member. Throws unless that is all, and it is linear.
+  LinearPredictor& linear();
   Value state() const;
 
  private:

@@ -6,26 +6,23 @@
 #include <type_traits>
 
 #include "core/base/float_mode.h"
-#include "core/mixture/extrapolation.h"
 #include "core/mixture/gaussian_regressions.h"
 #include "core/mixture/mixture.h"
+#include "core/mixture/quasi_newton.h"
+#include "core/mixture/start.h"
+#include "core/mixture/twins.h"
 
 namespace nnmix {
 namespace {
 
 // `Model` is Mixture or GaussianRegressions.
 template <class Model>
-void set_start(const Value& start, Model& mixture) {
+void set_start(const EmJob& job, Model& mixture) {
   const RowList& slots = mixture.active_slots();
-  const Index count = length(slots);
-  const bool as_classes = length(start.numbers()) == count;
-  const Value::Numbers& given = start.numbers(as_classes ? count : count * mixture.classes());
+  const Start start(job, length(slots));
+  Matrix& responsibilities = mixture.responsibilities();
   for (Index j = 0; j < mixture.classes(); ++j) {
-    for (Index i = 0; i < count; ++i) {
-      mixture.responsibilities()(slots[i], j) =
-          as_classes ? static_cast<double>(given[i] == static_cast<double>(j + 1))
-                     : given[i + j * count];
-    }
+    for (Index i = 0; i < length(slots); ++i) responsibilities(slots[i], j) = start(i, j);
   }
 }
 
@@ -57,11 +54,17 @@ bool has_converged(const std::vector<double>& trace, double tolerance) {
   return gain / (1 - rate) <= tolerance;
 }
 
+// Whether a run has crept for long, as it does towards a supremum that no parameters reach.
+bool only_creeps(const std::vector<double>& trace, double tolerance) {
+  constexpr Index kSteps = 50;
+  const double least = std::min(1e4 * tolerance, 1e-3);
+  return length(trace) > kSteps && std::abs(trace.back() - trace.rbegin()[kSteps]) < least;
+}
+
 // The `last` report may take the responsibilities away, which spares a copy.
 template <class Model>
-Value::Numbers posterior_of(Model& mixture, bool last) {
+Value::Numbers posterior_of(Model& mixture, RowSpan slots, bool last) {
   Matrix& all = mixture.responsibilities();
-  const RowSpan slots = mixture.active_slots();
   if (last && slots.count == all.rows() && slots.from_zero()) return all.release();
   Value::Numbers posterior = roomy_vector<double>(mixture.classes() * slots.count);
   for (Index j = 0; j < mixture.classes(); ++j) {
@@ -71,34 +74,45 @@ Value::Numbers posterior_of(Model& mixture, bool last) {
 }
 
 template <class Model>
-Value report(Model& mixture, double score, bool with_outputs, bool last) {
+Value report(Model& mixture, RowSpan slots, double score, bool with_outputs, bool last) {
   Value result;
   result.add("state", mixture.state()).add("score", score);
   result.add("sizes", Value(mixture.class_sizes()))
       .add("part_scores", Value(mixture.part_scores()));
-  result.add("posterior", Value(posterior_of(mixture, last && !with_outputs)));
+  result.add("posterior", Value(posterior_of(mixture, slots, last && !with_outputs)));
   if (with_outputs) result.add("outputs", mixture.outputs());
   return result;
 }
 
 template <class Model>
-Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
+QuasiNewton::Model climbable(Model& mixture) {
+  const auto visit = [&mixture](const std::vector<double>& parameters) {
+    mixture.set_parameters(parameters);
+    return mixture.e_step(true);
+  };
+  return {[&mixture] { return mixture.parameters(); }, visit,
+          [&mixture] { return mixture.slopes(); }, [&mixture] { return mixture.ages(); }};
+}
+
+// The posterior that it reports is of the slots `shown`, or if those are null, of all with weight.
+template <class Model>
+Value iterate(const MixtureData& data, const EmJob& job, const RowList* shown, Host& host) {
+  // A start's first steps are too long for what a slope can tell.
+  constexpr Index kFirstSteps = 3;
   Model mixture(data, job, host);
+  const RowSpan slots = shown == nullptr ? mixture.active_slots() : *shown;
   if (job.start.is_null() || job.keep_means) mixture.predict();
   if (job.start.is_null()) {
     mixture.e_step(true);
   } else {
-    set_start(job.start, mixture);
+    set_start(job, mixture);
   }
   const double tolerance = job.tolerance * mixture.scored_rows();
   Random random = Random::from_seed(job.seed, Value::kLargestCount);
 
   std::vector<double> trace;
-  Extrapolation extrapolation;
-  const auto visit = [&mixture](const std::vector<double>& parameters) {
-    mixture.set_parameters(parameters);
-    return mixture.e_step(true);
-  };
+  QuasiNewton quasi_newton(climbable(mixture), tolerance, data.engines.kernels.for_double);
+  const Index first_steps = job.fixed + (job.start.is_null() ? 1 : kFirstSteps);
   Value best;
   double best_score = -std::numeric_limits<double>::infinity();
   double to_beat = best_score;
@@ -109,8 +123,11 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
     if (job.assignment != Assignment::soft && (done > job.fixed || job.start.is_null())) {
       harden(mixture, job.assignment == Assignment::stochastic ? &random : nullptr);
     }
-    mixture.m_step(done == 0 ? job.first_effort : job.effort);
-    const double score = mixture.e_step(done >= job.fixed);
+    const bool climbs = job.accelerate && done >= first_steps;
+    const std::optional<double> climbed =
+        climbs ? quasi_newton.advance(trace.back()) : std::nullopt;
+    if (!climbed) mixture.m_step(done == 0 ? job.first_effort : job.effort);
+    const double score = climbed ? *climbed : mixture.e_step(done >= job.fixed);
     if (!std::isfinite(score)) throw Error("The log-likelihood stopped being finite.", "diverged");
     trace.push_back(score);
     if (done < job.fixed) continue;
@@ -120,26 +137,32 @@ Value iterate(const MixtureData& data, const EmJob& job, Host& host) {
     if (mixture.classes() > 1 && *smallest < job.smallest_class) {
       lost = smallest - sizes.begin() + 1;
     }
+    if (job.accelerate) {
+      // It ends where neither kind of step gains.
+      const bool rests = climbs && !climbed && std::abs(score - trace[done - 1]) <= tolerance;
+      converged = rests || only_creeps(trace, tolerance);
+      continue;
+    }
     if (job.patience == 0) {
-      // Aitken's rule needs three steps with no leap between them.
-      const bool steady = !job.accelerate || extrapolation.note(mixture.parameters());
-      converged = steady && has_converged(trace, tolerance);
-      const bool goes_on = !converged && lost == 0 && done + 1 < job.iterations;
-      if (job.accelerate && steady && goes_on) extrapolation.leap(visit, score);
+      converged = has_converged(trace, tolerance);
       continue;
     }
     if (score > best_score && lost == 0) {
-      best = report(mixture, score, job.with_outputs, false);
+      best = report(mixture, slots, score, job.with_outputs, false);
       best_score = score;
     }
     waited = score > to_beat ? 0 : waited + 1;
     if (waited == 0) to_beat = score + tolerance;
     converged = waited >= job.patience;
   }
-  if (best.is_null()) best = report(mixture, trace.back(), job.with_outputs, !job.validate);
+  // The likelihood also stops rising where a step cannot be taken. The slopes tell that apart.
+  double slack = 0;
+  if (std::is_same_v<Model, Mixture> && job.accelerate && converged && lost == 0) {
+    slack = quasi_newton.slack() - 100 * tolerance;
+  }
+  if (best.is_null()) best = report(mixture, slots, trace.back(), job.with_outputs, !job.validate);
+  if (job.accelerate) best.add("slack", std::max(slack, 0.0));
   if constexpr (std::is_same_v<Model, Mixture>) {
-    // The likelihood also stops rising where a step cannot be taken. The slopes tell that apart.
-    if (job.patience == 0) best.add("slack", std::max(mixture.slack() - 100 * tolerance, 0.0));
     if (job.validate) best.add("unit_scores", Value(mixture.held_out_scores()));
   }
   best.add("trace", Value(std::move(trace))).add("converged", converged ? 1 : 0);
@@ -151,6 +174,7 @@ void add_trial(const MixtureData& data, EmJob job, const Trial& trial, Value& re
   const Value state = result["state"];
   job.unit_weights = trial.unit_weights;
   job.state = state;
+  job.accelerate = false;
   for (Index o = 0; o < length(job.outcomes); ++o) job.outcomes[o].state = state["outcomes"].at(o);
   Mixture mixture(data, job, host);
   mixture.predict(trial.averaged);
@@ -162,9 +186,15 @@ void add_trial(const MixtureData& data, EmJob job, const Trial& trial, Value& re
 
 Value run_em(const MixtureData& data, const EmJob& job, Host& host) {
   const FloatMode mode;
-  Value result = GaussianRegressions::suits(data, job)
-                     ? iterate<GaussianRegressions>(data, job, host)
-                     : iterate<Mixture>(data, job, host);
+  const std::optional<MergedJob> merged = MergedJob::of(data, job);
+  Value result;
+  if (GaussianRegressions::suits(data, job)) {
+    result = iterate<GaussianRegressions>(data, job, nullptr, host);
+  } else if (merged) {
+    result = iterate<Mixture>(data, merged->job, &merged->stand_ins, host);
+  } else {
+    result = iterate<Mixture>(data, job, nullptr, host);
+  }
   if (job.trial) add_trial(data, job, *job.trial, result, host);
   return result;
 }

@@ -4,6 +4,7 @@
 
 #include "core/base/value.h"
 #include "core/kernels/kernels.h"
+#include "core/mixture/solvable_part.h"
 
 namespace nnmix {
 
@@ -99,6 +100,11 @@ class Family {
   // After evaluate(), if it has a shape: each row's derivative by the log of that. The default is
   // for a family whose evaluate() has left it in the score.
   virtual void shape_score(const FamilyBatch& batch, double* out) const;
+
+  // Whether a mean is the first of a response that is independent of those before it.
+  virtual bool starts_response(Index /*mean*/) const { return false; }
+  // Its independent responses, if all of their M-steps have closed forms. Otherwise none.
+  virtual std::vector<SolvablePart> solvable_parts() const { return {}; }
 
   // Whether the log-density is quadratic in eta, so that one Newton step is exact. The best
   // constant spread then has a closed form too.

@@ -1,9 +1,11 @@
 #include "core/mixture/gaussian_regressions.h"
 
 #include <cmath>
+#include <tuple>
 #include <utility>
 
 #include "core/kernels/scalar.h"
+#include "core/mixture/membership.h"
 #include "core/mixture/newton.h"
 #include "core/mixture/variance.h"
 
@@ -166,15 +168,20 @@ void GaussianRegressions::add_sums(Index start, Index count, const double* error
   }
 }
 
+const GaussianRegressions::Sums& GaussianRegressions::sums() {
+  if (!sums_) {
+    Sums& all = sums_.emplace(no_sums());
+    for_each_block([&](Index start, Index count, const double* errors) {
+      add_sums(start, count, errors, all);
+    });
+  }
+  return *sums_;
+}
+
 // Weighted least squares, as a step from the present coefficients. The new sum of squares is the
 // old one less the step's gain; the result says whether that difference kept enough of its digits.
 bool GaussianRegressions::solve() {
-  if (!sums_) {
-    sums_ = no_sums();
-    for_each_block([this](Index start, Index count, const double* errors) {
-      add_sums(start, count, errors, *sums_);
-    });
-  }
+  this->sums();
   const Sums sums = *std::exchange(sums_, std::nullopt);
   const std::vector<Squares> squares =
       wide_ ? lower_squares({*wide_, sums.weights.data(), sums.errors.data()}, coefficients_,
@@ -294,6 +301,54 @@ void GaussianRegressions::set_parameters(const std::vector<double>& values) {
   for (double& share : shares_) share = scalar::exp(*next++);
   const double total = std::accumulate(shares_.begin(), shares_.end(), 0.0);
   for (double& share : shares_) share /= total;
+}
+
+// For each class, the weighted products of its errors with the design's lines, then themselves.
+Matrix GaussianRegressions::error_products() {
+  const Index rank = design_.rank();
+  const Sums& all = sums();
+  Matrix by_line(rank, classes());
+  Matrix products(rank + 1, classes());
+  for (Index start = 0; wide_ && start < length(rows_); start += kCrossLanes) {
+    const Index lanes = wide_->lanes(start);
+    const double* errors = &all.errors[start * classes()];
+    kernels_.multiply(errors, &all.weights[start * classes()], joint_.data(), classes() * lanes);
+    wide_->add_dots(start, joint_.data(), by_line);
+    for (Index j = 0; j < classes(); ++j) {
+      products(rank, j) += kernels_.dot(&joint_[j * lanes], errors + j * lanes, lanes);
+    }
+  }
+  for (Index j = 0; j < classes(); ++j) {
+    const double* own = wide_ ? by_line.column(j) : all.products.column(j) + rank * (rank + 1);
+    std::copy_n(own, wide_ ? rank : rank + 1, products.column(j));
+  }
+  return products;
+}
+
+Slopes GaussianRegressions::slopes() {
+  const Index rank = design_.rank();
+  const Matrix products = error_products();
+  Slopes all;
+  std::vector<double> by_spread;
+  std::vector<double> group_sizes;
+  for (Index j = 0; j < classes(); ++j) {
+    const double precision = scalar::exp(-2 * log_spreads_[j]);
+    for (Index i = 0; i < rank; ++i) all.slope.push_back(-precision * products(i, j));
+    by_spread.push_back(precision * products(rank, j) - sums().sizes[j]);
+    group_sizes.push_back(
+        kernels_.dot(group_weights_.data(), responsibilities_.column(j), length(groups_)));
+  }
+  all.slope.insert(all.slope.end(), by_spread.begin(), by_spread.end());
+
+  const std::vector<double> here = parameters();
+  const auto kept = std::make_tuple(coefficients_, log_spreads_, shares_);
+  m_step(1);
+  all.step = parameters();
+  std::tie(coefficients_, log_spreads_, shares_) = kept;
+  all.step.resize(all.slope.size());
+  kernels_.add_scaled(-1, here.data(), all.step.data(), length(all.step));
+  add_share_slopes(shares_, group_sizes, all);
+  return all;
 }
 
 Value GaussianRegressions::outputs() const {

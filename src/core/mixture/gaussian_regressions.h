@@ -6,6 +6,7 @@
 #include "core/base/host.h"
 #include "core/mixture/job.h"
 #include "core/mixture/mixture_data.h"
+#include "core/mixture/quasi_newton.h"
 #include "core/mixture/wide_regressions.h"
 
 namespace nnmix {
@@ -42,6 +43,8 @@ class GaussianRegressions {
 
   std::vector<double> parameters() const;
   void set_parameters(const std::vector<double>& values);
+  Slopes slopes();
+  static bool ages() { return false; }
 
  private:
   // What an M-step needs of the rows, under the present responsibilities and coefficients.
@@ -60,6 +63,8 @@ class GaussianRegressions {
   void keep_lines();
   template <class Use>
   void for_each_block(Use use);
+  const Sums& sums();
+  Matrix error_products();
   bool solve();
   std::vector<Squares> solve_normal_equations(const Sums& sums);
   double normalize(Index start, Index count, double* joint, bool reassign);

@@ -66,7 +66,7 @@ EmJob::EmJob(const Value& job, const MixtureData& data) {
   keep_spreads = keys.required("keep_spreads").flag();
   with_outputs = keys.required("with_outputs").flag();
   keep_means = keys.required("keep_means").flag();
-  accelerate = keys.required("accelerate").flag();
+  accelerate = keys.required("accelerate").flag() && !keep_spreads && !keep_means;
   validate = keys.required("validate").flag();
   if (const Value& given = keys.optional("trial"); !given.is_null()) trial.emplace(given);
   keys.refuse_unread();

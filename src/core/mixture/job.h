@@ -74,7 +74,7 @@ struct EmJob {
   double smallest_class;  // a class with fewer rows ends the run
   bool keep_spreads;      // whether the M-steps leave each class's variance alone
   bool keep_means;        // and whether they leave the experts and the gate alone
-  bool accelerate;        // whether to extrapolate, which needs linear parts and soft assignment
+  bool accelerate;        // whether to climb by QuasiNewton, as linear parts and soft classes can
   bool validate;          // whether the result has `unit_scores`: see Mixture::held_out_scores()
   bool with_outputs;      // whether the result has the experts' outputs
 

@@ -6,6 +6,15 @@
 
 namespace nnmix {
 
+void add_share_slopes(const std::vector<double>& shares, const std::vector<double>& sizes,
+                      Slopes& slopes) {
+  const double total = std::accumulate(sizes.begin(), sizes.end(), 0.0);
+  for (Index j = 0; j < length(shares); ++j) {
+    slopes.slope.push_back(sizes[j] - total * shares[j]);
+    slopes.step.push_back(scalar::log(sizes[j] / (total * shares[j])));
+  }
+}
+
 Membership::Membership(const MixtureData& data, const EmJob& job)
     : kernels_(data.engines.kernels.for_double),
       weights_(job.unit_weights.numbers(data.units)),
@@ -29,7 +38,8 @@ void Membership::infer(const Matrix& log_densities, Matrix& posterior, double* u
         });
   }
   for (Index j = 0; !gate_ && j < k; ++j) {
-    std::fill_n(log_shares_.column(j), log_shares_.rows(), scalar::log(shares_[j]));
+    const double log_share = scalar::log(shares_[j]);
+    for (const Row slot : slots_.active) log_shares_(slot, j) = log_share;
   }
   sum_over_classes(
       slots_.active, k, kernels_,
@@ -40,11 +50,18 @@ void Membership::infer(const Matrix& log_densities, Matrix& posterior, double* u
       });
 }
 
-void Membership::count_shares(const Matrix& posterior) {
+std::vector<double> Membership::sizes(const Matrix& posterior) const {
+  std::vector<double> sums(shares_.size());
   for (Index j = 0; j < length(shares_); ++j) {
-    shares_[j] = 0;
-    for (const Row slot : slots_.active) shares_[j] += weights_[slot] * posterior(slot, j);
+    double sum = 0;
+    for (const Row slot : slots_.active) sum += weights_[slot] * posterior(slot, j);
+    sums[j] = sum;
   }
+  return sums;
+}
+
+void Membership::count_shares(const Matrix& posterior) {
+  shares_ = sizes(posterior);
   normalize_shares();
 }
 
@@ -59,13 +76,28 @@ void Membership::list_learners(const Matrix& posterior, double total_rows,
   learners.push_back({&*gate_, {{labels_.get(), &posterior}, {}, weights_.data(), total_rows}});
 }
 
-void Membership::list_parameters(std::vector<double>& values) const {
+void Membership::list_parameters(std::vector<double>& values) {
+  if (gate_) return gate_->linear().list_coefficients(values);
   for (const double share : shares_) values.push_back(scalar::log(share));
 }
 
 void Membership::set_parameters(const double*& next) {
+  if (gate_) return gate_->linear().set_coefficients(next);
   for (double& share : shares_) share = scalar::exp(*next++);
   normalize_shares();
+}
+
+void Membership::add_slopes(const Matrix& posterior, bool measure, Slopes& slopes, Host& host) {
+  if (!gate_) return add_share_slopes(shares_, sizes(posterior), slopes);
+  count_shares(posterior);
+  LinearPredictor& gate = gate_->linear();
+  const WeightedResponse target{{labels_.get(), &posterior}, slots_.active, weights_.data(), 1};
+  const Index first = length(slopes.slope);
+  slopes.slope.resize(first + gate.coefficients().values().size());
+  slopes.step.resize(slopes.slope.size());
+  if (measure) gate.measure({target}, host);
+  gate.add_slope(target, slopes.slope.data() + first, host);
+  gate.scoring_step(slopes.slope.data() + first, slopes.step.data() + first);
 }
 
 Value Membership::state() const {

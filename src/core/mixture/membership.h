@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "core/mixture/cross_fit.h"
+#include "core/mixture/linear_predictor.h"
+#include "core/mixture/quasi_newton.h"
 
 namespace nnmix {
 
@@ -23,6 +25,10 @@ void sum_over_classes(RowSpan slots, Index classes, const Kernels<double>& kerne
     for (Index i = 0; i < block.count; ++i) keep(block[i], totals[i], &lines[i], kLikelihoodBlock);
   }
 }
+
+// Appends those of the logs of constant shares, given the weight of each class's slots.
+void add_share_slopes(const std::vector<double>& shares, const std::vector<double>& sizes,
+                      Slopes& slopes);
 
 // How classes are dealt. A unit is what has a weight and a fold, and a slot is what has one class.
 // Outcomes know only slots. Here each unit is one slot, whose class is drawn by constant shares or
@@ -46,13 +52,17 @@ class Membership {
   void count_shares(const Matrix& posterior);
   void list_learners(const Matrix& posterior, double total_rows, std::vector<Learner>& learners);
 
-  // The shares, on a scale without bounds. The second moves `next` past what it reads.
-  void list_parameters(std::vector<double>& values) const;
+  // The logs of the shares, or else the coefficients of a gate, which must be linear. The second
+  // moves `next` past what it reads.
+  void list_parameters(std::vector<double>& values);
   void set_parameters(const double*& next);
+  // With `measure`, a gate's information is found anew.
+  void add_slopes(const Matrix& posterior, bool measure, Slopes& slopes, Host& host);
   Value state() const;
 
  private:
   void normalize_shares();
+  std::vector<double> sizes(const Matrix& posterior) const;
 
   const Kernels<double>& kernels_;
   std::vector<double> weights_;

@@ -43,6 +43,7 @@ void Mixture::predict(const Value& averaged) {
 
 void Mixture::m_step(Index effort) {
   ++m_steps_;
+  steps_to_measure_ = measures_ = 0;
   membership_.count_shares(responsibilities_);
   for (Outcome& outcome : outcomes_) outcome.weigh_classes();
   const std::vector<Learner> all = job_.keep_means ? std::vector<Learner>() : learners();
@@ -56,13 +57,6 @@ void Mixture::m_step(Index effort) {
     if (!job_.keep_means) outcome.improve_shared(effort);
     if (!job_.keep_spreads) outcome.improve_variances(effort);
   }
-}
-
-double Mixture::slack() {
-  double sum = 0;
-  for (const Outcome& outcome : outcomes_) sum += outcome.slack();
-  for (const Learner& learner : learners()) sum += learner.fit->member(0).slack();
-  return sum;
 }
 
 double Mixture::e_step(bool reassign) {
@@ -81,7 +75,7 @@ double Mixture::e_step(bool reassign) {
     for (const Outcome& outcome : outcomes_) unit_scores_[slot] += outcome.constants()[slot];
     score += membership_.weights()[slot] * unit_scores_[slot];
   }
-  score_parts();
+  if (!job_.accelerate) score_parts();
   if (reassign) take_posterior();
   return score;
 }
@@ -168,45 +162,46 @@ std::vector<double> Mixture::widened_scores(const std::vector<double>& shifts) {
   return scores;
 }
 
-std::vector<Matrix*> Mixture::linear_coefficients() {
-  std::vector<Matrix*> all;
-  for (const Learner& learner : learners()) all.push_back(learner.fit->member(0).coefficients());
-  if (job_.members > 1 || std::count(all.begin(), all.end(), nullptr) > 0) {
-    damaged("only linear parts without folds can be accelerated");
-  }
-  for (Outcome& outcome : outcomes_) {
-    if (Matrix* shared = outcome.shared_coefficients()) all.push_back(shared);
-  }
-  return all;
-}
-
 std::vector<double> Mixture::parameters() {
   std::vector<double> values;
-  for (const Matrix* coefficients : linear_coefficients()) {
-    values.insert(values.end(), coefficients->values().begin(), coefficients->values().end());
-  }
-  for (const Outcome& outcome : outcomes_) outcome.list_variances(values);
+  for (Outcome& outcome : outcomes_) outcome.list_parameters(values);
   membership_.list_parameters(values);
   return values;
 }
 
 void Mixture::set_parameters(const std::vector<double>& values) {
   const double* next = values.data();
-  for (Matrix* coefficients : linear_coefficients()) {
-    std::copy_n(next, coefficients->values().size(), coefficients->column(0));
-    next += coefficients->values().size();
-  }
-  for (Outcome& outcome : outcomes_) {
-    outcome.set_variances(next);
-    outcome.update_offset();
-  }
+  for (Outcome& outcome : outcomes_) outcome.set_parameters(next);
   membership_.set_parameters(next);
   predict();
 }
 
-Value Mixture::outputs() const {
+// The information costs about one E-step for every few coefficients of a part, and changes less as
+// the run goes on.
+Slopes Mixture::slopes() {
+  constexpr Index kFewestSteps = 6;
+  constexpr Index kLongestWait = 3;
+  constexpr Index kCoefficientsAStep = 4;
+  const bool measure = steps_to_measure_ == 0;
+  Slopes all;
+  for (Outcome& outcome : outcomes_) outcome.add_slopes(measure, all);
+  membership_.add_slopes(responsibilities_, measure, all, host_);
+  if (!measure) return all;
+  measures_ = std::min(measures_ + 1, kLongestWait);
+  steps_to_measure_ = -1;  // closed forms need none
+  for (const Learner& learner : learners()) {
+    const Index rank = learner.fit->linear().coefficients().rows();
+    steps_to_measure_ =
+        std::max(steps_to_measure_, measures_ * kFewestSteps + rank / kCoefficientsAStep);
+  }
+  return all;
+}
+
+bool Mixture::ages() { return steps_to_measure_ > 0 && --steps_to_measure_ == 0; }
+
+Value Mixture::outputs() {
   Value outputs = Value::list();
-  for (const Outcome& outcome : outcomes_) outcome.append_outputs(outputs);
+  for (Outcome& outcome : outcomes_) outcome.append_outputs(outputs);
   return outputs;
 }
 

@@ -30,15 +30,12 @@ class Mixture {
   // The scored units' log-likelihood; `reassign` also updates the responsibilities.
   double e_step(bool reassign);
 
-  // What the last M-step's slopes still promised: see Predictor::slack().
-  double slack();
-
   double scored_rows() const;
   std::vector<double> class_sizes() const;  // in rows
   // The last E-step's log-density of each expert, then of the shares, summed over the scored slots
-  // with the responsibilities that it found in place.
+  // with the responsibilities that it found in place. An accelerated job has none.
   const std::vector<double>& part_scores() const { return part_scores_; }
-  Value outputs() const;  // each expert's
+  Value outputs();  // each expert's
   Value state() const;
 
   // Each scored unit's weighted log-likelihood, under variances that were fitted without it.
@@ -50,13 +47,15 @@ class Mixture {
   // The scored units' log-likelihood, with each of these added in turn to all log spreads.
   std::vector<double> widened_scores(const std::vector<double>& shifts);
 
-  // All the parameters of a mixture of linear parts, on scales without bounds.
+  // The rest are for an accelerated job: see QuasiNewton::Model. The parameters are each outcome's,
+  // then the membership's.
   std::vector<double> parameters();
   void set_parameters(const std::vector<double>& values);
+  Slopes slopes();
+  bool ages();
 
  private:
   std::vector<Learner> learners();
-  std::vector<Matrix*> linear_coefficients();
   void score_parts();
   void take_posterior();
 
@@ -67,6 +66,8 @@ class Mixture {
   Matrix posterior_;  // the next responsibilities
   std::deque<Outcome> outcomes_;
   Index m_steps_ = 0;
+  Index measures_ = 0;          // of the information, since the last M-step
+  Index steps_to_measure_ = 0;  // until the next
   std::vector<double> part_scores_;
   std::vector<double> unit_scores_;
 };

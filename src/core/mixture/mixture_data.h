@@ -20,6 +20,7 @@ class Predictors {
   Predictors(const Predictors&) = delete;
   Predictors& operator=(const Predictors&) = delete;
 
+  bool has_design() const { return design_.has_value(); }
   const Design& design() const;
   const Inputs<float>& inputs() const;
 
@@ -42,6 +43,7 @@ struct OutcomeData {
   OutcomeData(const Value& settings, const MatrixView& x, const MatrixView& shared_x,
               Index slot_count, const KernelSet& kernels);
 
+  const Observed& observed() const { return *observed_; }
   // The data's own, unless the job replaces a part of them.
   std::shared_ptr<const Observed> observed_in(const OutcomeJob& job) const;
 
@@ -63,7 +65,7 @@ struct OutcomeData {
   std::shared_ptr<const Observed> observed_;
 };
 
-// What every job of one call reads and none writes. Its maker adds the outcomes.
+// What every job of one call reads and none writes. Its maker adds the outcomes and twins.
 struct MixtureData {
   // `settings` holds the number of `units`, and the settings of the `gate`.
   MixtureData(const Value& settings, const MatrixView& gate_x, const Engines& available)
@@ -75,6 +77,7 @@ struct MixtureData {
   Index units;
   Predictors gate;  // a row for each unit
   std::deque<OutcomeData> outcomes;
+  RowList twins;  // see find_twins()
 };
 
 }  // namespace nnmix

@@ -8,19 +8,24 @@ struct Curvature::Factors : Eigen::LDLT<Eigen::MatrixXd, Eigen::Upper> {
   using LDLT::LDLT;
 };
 
-Curvature::Curvature(const Matrix& information) {
+void Curvature::add_block(const Matrix& information) {
   constexpr double kDamping = 1e-12;
   const Index size = information.rows();
   Eigen::MatrixXd damped = Eigen::Map<const Eigen::MatrixXd>(information.column(0), size, size);
   damped.diagonal().array() += kDamping * damped.diagonal().mean();
-  factors_ = std::make_shared<const Factors>(damped);
+  blocks_.push_back(std::make_shared<const Factors>(damped));
 }
 
 std::vector<double> Curvature::step(const std::vector<double>& score) const {
-  const Index size = length(score);
-  const Eigen::VectorXd target = Eigen::Map<const Eigen::VectorXd>(score.data(), size);
-  const Eigen::VectorXd step = factors_->solve(target);
-  return {step.data(), step.data() + size};
+  std::vector<double> steps;
+  for (const std::shared_ptr<const Factors>& block : blocks_) {
+    const Index size = block->rows();
+    const Eigen::VectorXd target =
+        Eigen::Map<const Eigen::VectorXd>(score.data() + steps.size(), size);
+    const Eigen::VectorXd step = block->solve(target);
+    steps.insert(steps.end(), step.data(), step.data() + size);
+  }
+  return steps;
 }
 
 bool eigenvalues_above(const Matrix& symmetric, double share) {

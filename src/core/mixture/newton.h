@@ -11,14 +11,20 @@ namespace nnmix {
 // along directions that the weighted rows do not determine, and moves no optimum.
 class Curvature {
  public:
-  explicit Curvature(const Matrix& information);
+  explicit Curvature(const Matrix& information) { add_block(information); }
+  // One that is zero but for these blocks on its diagonal.
+  explicit Curvature(const std::vector<Matrix>& blocks) {
+    for (const Matrix& block : blocks) add_block(block);
+  }
 
   // Newton's step.
   std::vector<double> step(const std::vector<double>& score) const;
 
  private:
   struct Factors;
-  std::shared_ptr<const Factors> factors_;
+  void add_block(const Matrix& information);
+
+  std::vector<std::shared_ptr<const Factors>> blocks_;
 };
 
 inline std::vector<double> newton_step(const Matrix& information,

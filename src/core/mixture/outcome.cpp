@@ -1,5 +1,6 @@
 #include "core/mixture/outcome.h"
 
+#include <algorithm>
 #include <iterator>
 
 namespace nnmix {
@@ -15,6 +16,15 @@ double sum_over(const RowList& rows, const std::vector<double>& values) {
   double sum = 0;
   for (const Row row : rows) sum += values[row];
   return sum;
+}
+
+// Whether the experts are linear, and are fitted with their variances to all the rows.
+bool is_solved(const EmJob& job, const OutcomeJob& own) {
+  const Value::List& experts = own.experts.items();
+  const auto linear = [](const Value::Field& expert) { return expert.value["linear"].flag(); };
+  return std::all_of(experts.begin(), experts.end(), linear) && job.members == 1 &&
+         job.unit_folds.is_null() && own.row_folds.is_null() && !job.keep_means &&
+         !job.keep_spreads && !job.validate && !job.trial;
 }
 
 }  // namespace
@@ -53,14 +63,27 @@ Outcome::Outcome(const MixtureData& data, const EmJob& job, Index number,
       response.modes = modes_.emplace_back(count * structure_.random).data();
     }
     responses_.push_back(response);
-    experts_.emplace_back(
-        own.experts.at(j), saved["expert"], data_.experts, rows_, data_.rows, response.outputs(),
-        Random::from_seed(job.seed, number * job.classes() + j + 1), data.engines);
+  }
+  if (is_solved(job, own)) {
+    closed_forms_ = ClosedForms::of(responses_[0], data_.experts.design(), rows_.active, kernels_);
+  }
+  // Closed forms do without the experts' outputs.
+  const Index rows = closed_forms_ && !job.with_outputs ? 0 : data_.rows;
+  for (Index j = 0; j < job.classes(); ++j) {
+    experts_.emplace_back(own.experts.at(j), own.saved_class(j)["expert"], data_.experts, rows_,
+                          rows, responses_[j].outputs(),
+                          Random::from_seed(job.seed, number * job.classes() + j + 1),
+                          data.engines);
   }
   for (Index member = 0; member < job.members; ++member) {
     for (LinearPredictor* expert : pooled_experts(member)) expert->hold(family_.common_mean());
   }
   update_offset();
+  if (!job.accelerate || closed_forms_) return;
+  std::vector<LinearPredictor*> linear;
+  for (CrossFit& expert : experts_) linear.push_back(&expert.linear());
+  scoring_.emplace(std::move(linear), shared_ ? &*shared_ : nullptr, variance_step_, responses_[0],
+                   length(rows_.active), kernels_);
 }
 
 WeightedResponse Outcome::target(Index j, RowSpan rows) const {
@@ -86,6 +109,7 @@ void Outcome::weigh_classes() {
 }
 
 void Outcome::list_learners(std::vector<Learner>& learners) {
+  if (closed_forms_) return;
   for (Index j = 0; j < classes(); ++j) learners.push_back({&experts_[j], expert_target(j, {})});
 }
 
@@ -96,10 +120,8 @@ void Outcome::update_offset() {
 }
 
 // The experts' outputs become offsets, and all classes pull on one set of coefficients.
-void Outcome::improve_shared(Index effort) {
-  improve_common_mean();
-  if (!shared_) return;
-  Matrix offsets(data_.rows, classes());
+std::vector<WeightedResponse> Outcome::shared_targets(Matrix& offsets) const {
+  offsets = Matrix(data_.rows, classes());
   std::vector<WeightedResponse> targets;
   for (Index j = 0; j < classes(); ++j) {
     const Matrix& outputs = experts_[j].outputs();
@@ -113,7 +135,14 @@ void Outcome::improve_shared(Index effort) {
     response.later_means = &outputs;
     response.spread_output = false;
   }
-  shared_->improve_all(targets, effort, host_);
+  return targets;
+}
+
+void Outcome::improve_shared(Index effort) {
+  improve_common_mean();
+  if (!shared_) return;
+  Matrix offsets;
+  shared_->improve_all(shared_targets(offsets), effort, host_);
   update_offset();
 }
 
@@ -135,7 +164,7 @@ void Outcome::improve_common_mean() {
     std::vector<WeightedResponse> targets;
     for (Index j = 0; j < classes(); ++j)
       targets.push_back(expert_target(j, rows_.training[member]));
-    common_slack_ = LinearPredictor::improve_line(experts, targets, host_);
+    LinearPredictor::improve_line(experts, targets, host_);
     for (CrossFit& expert : experts_) expert.predict(member, host_);
   }
 }
@@ -152,10 +181,6 @@ void Outcome::average_common_mean() {
   }
 }
 
-double Outcome::slack() const {
-  return common_slack_ + variance_step_.slack() + (shared_ ? shared_->slack() : 0);
-}
-
 void Outcome::improve_variances(VarianceStep& step, RowSpan rows, Index effort) {
   std::vector<ClassTarget> targets;
   for (Index j = 0; j < classes(); ++j)
@@ -164,7 +189,10 @@ void Outcome::improve_variances(VarianceStep& step, RowSpan rows, Index effort) 
 }
 
 void Outcome::improve_variances(Index effort) {
-  improve_variances(variance_step_, rows_.scored, effort);
+  if (!closed_forms_) return improve_variances(variance_step_, rows_.scored, effort);
+  const Matrix best = closed_forms_->solve(class_parameters(), class_weights_, host_).best;
+  const double* next = best.column(0);
+  set_parameters(next);
 }
 
 void Outcome::refit_variances(const std::vector<bool>& slots, Index effort) {
@@ -188,28 +216,63 @@ void Outcome::set_variances(const std::vector<Variance>& variances, double widen
   }
 }
 
-void Outcome::list_variances(std::vector<double>& values) const {
-  for (const Response& response : responses_) {
-    for (const double value : response.variance.flat()) values.push_back(value);
+void Outcome::list_parameters(std::vector<double>& values) {
+  for (Index j = 0; j < classes(); ++j) {
+    experts_[j].linear().list_coefficients(values);
+    for (const double value : responses_[j].variance.flat()) values.push_back(value);
   }
+  if (shared_) shared_->list_coefficients(values);
 }
 
-void Outcome::set_variances(const double*& next) {
-  for (Response& response : responses_) {
-    response.variance.set_flat(next, structure_, family_);
+void Outcome::set_parameters(const double*& next) {
+  for (Index j = 0; j < classes(); ++j) {
+    experts_[j].linear().set_coefficients(next);
+    responses_[j].variance.set_flat(next, structure_, family_);
     next += structure_.others() + 2;
   }
+  if (!shared_) return;
+  shared_->set_coefficients(next);
+  update_offset();
+}
+
+// A column for each class. Closed forms have no shared effects.
+Matrix Outcome::class_parameters() {
+  std::vector<double> values;
+  list_parameters(values);
+  const Index each = length(values) / classes();
+  return {each, classes(), Value(std::move(values))};
+}
+
+void Outcome::add_slopes(bool measure, Slopes& slopes) {
+  weigh_classes();
+  if (closed_forms_) {
+    const Matrix here = class_parameters();
+    const auto [best, slope] = closed_forms_->solve(here, class_weights_, host_);
+    for (Index i = 0; i < length(here.values()); ++i) {
+      slopes.slope.push_back(slope.values()[i]);
+      slopes.step.push_back(best.values()[i] - here.values()[i]);
+    }
+    return;
+  }
+  std::vector<WeightedResponse> targets;
+  for (Index j = 0; j < classes(); ++j) targets.push_back(target(j, rows_.active));
+  if (measure) {
+    Matrix offsets;
+    scoring_->measure(targets, shared_ ? shared_targets(offsets) : decltype(targets)(), host_);
+  }
+  scoring_->add_slopes(targets, slopes);
 }
 
 void Outcome::sum_log_densities(Index j) {
   const Response& response = responses_[j];
   double* sums = log_densities_.column(j);
-  for (const Row slot : membership_.slots().active) sums[slot] = 0;
   Needs needs;
+  needs.variance_score = scoring_ && scoring_->has_variances();
   needs.keeps_modes = true;
   const std::unique_ptr<Component> component = make_component(response, kernels_, needs);
   for_each_block(response, rows_.active, [&](RowSpan block) {
     const Terms terms = component->evaluate(block, {experts_[j].outputs(), block});
+    if (scoring_) scoring_->keep(j, block.rows - rows_.active.data(), block.count, terms);
     for (Index i = 0; i < block.count; ++i) {
       sums[data_.slot[block[i]]] += response.term_count(block[i]) * terms.log_density[i];
     }
@@ -217,6 +280,13 @@ void Outcome::sum_log_densities(Index j) {
 }
 
 const Matrix& Outcome::find_log_densities() {
+  for (Index j = 0; j < classes(); ++j) {
+    for (const Row slot : membership_.slots().active) log_densities_(slot, j) = 0;
+  }
+  if (closed_forms_) {
+    closed_forms_->add_log_densities(class_parameters(), data_.slot, log_densities_, host_);
+    return log_densities_;
+  }
   average_common_mean();
   for_each_class(host_, classes(), length(rows_.active), [this](Index j) { sum_log_densities(j); });
   return log_densities_;
@@ -224,12 +294,15 @@ const Matrix& Outcome::find_log_densities() {
 
 void Outcome::add_class_sizes(std::vector<double>& sizes) const {
   for (Index j = 0; j < classes(); ++j) {
-    for (const Row i : rows_.active) sizes[j] += row_weights_[i] * posterior_(data_.slot[i], j);
+    double size = sizes[j];
+    for (const Row i : rows_.active) size += row_weights_[i] * posterior_(data_.slot[i], j);
+    sizes[j] = size;
   }
 }
 
-void Outcome::append_outputs(Value& outputs) const {
-  for (const CrossFit& expert : experts_) {
+void Outcome::append_outputs(Value& outputs) {
+  for (CrossFit& expert : experts_) {
+    if (closed_forms_) expert.predict(0, host_);
     Value::Numbers values = expert.outputs().values();
     for (Index i = 0; i < data_.rows; ++i) values[i] += offset_(i, 0);
     outputs.append(Value(std::move(values)));

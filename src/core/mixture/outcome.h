@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "core/mixture/linear_predictor.h"
+#include "core/mixture/closed_form.h"
 #include "core/mixture/membership.h"
-#include "core/mixture/variance_step.h"
+#include "core/mixture/scoring.h"
 
 namespace nnmix {
 
@@ -29,30 +29,33 @@ class Outcome {
   const std::vector<double>& constants() const { return observed_->constants; }  // by slot
 
   // The parts of an M-step, in order. The learners are improved between the second and the third.
+  // With closed forms there are no learners, and the last part does it all.
   void weigh_classes();
   void list_learners(std::vector<Learner>& learners);
   void improve_shared(Index effort);
   void improve_variances(Index effort);
   // The last, as if for the first time, and on the scored rows of some slots alone.
   void refit_variances(const std::vector<bool>& slots, Index effort);
-  double slack() const;  // see Predictor::slack(). That of the learners is left out.
 
   std::vector<Variance> variances() const;
   void set_variances(const std::vector<Variance>& variances, double widening = 0);
 
-  // These are for linear experts. The last moves `next` past what it reads.
-  Matrix* shared_coefficients() { return shared_ ? shared_->coefficients() : nullptr; }
-  void list_variances(std::vector<double>& values) const;
-  void set_variances(const double*& next);
-  void update_offset();
+  // These are for linear experts, whose parameters are laid out as Scoring says. The second moves
+  // `next` past what it reads. The third follows an E-step, and may `measure` the information anew.
+  void list_parameters(std::vector<double>& values);
+  void set_parameters(const double*& next);
+  void add_slopes(bool measure, Slopes& slopes);
 
-  void append_outputs(Value& outputs) const;  // with the offset and the shared effects
+  void append_outputs(Value& outputs);  // with the offset and the shared effects
   Value state() const;
 
  private:
   Index classes() const { return length(experts_); }
   WeightedResponse target(Index j, RowSpan rows) const;
   WeightedResponse expert_target(Index j, RowSpan rows) const;
+  std::vector<WeightedResponse> shared_targets(Matrix& offsets) const;
+  Matrix class_parameters();
+  void update_offset();
   std::vector<LinearPredictor*> pooled_experts(Index member);
   void improve_common_mean();
   void average_common_mean();
@@ -71,7 +74,6 @@ class Outcome {
   FoldPlan rows_;
   double total_rows_ = 0;
   double scored_rows_ = 0;
-  double common_slack_ = 0;  // of the family's common mean
 
   std::vector<CrossFit> experts_;
   std::vector<Response> responses_;
@@ -81,6 +83,9 @@ class Outcome {
   VarianceStep variance_step_;
   Matrix class_weights_;  // of the rows' terms, by classes
   Matrix log_densities_;
+  // Linear experts may have the first. If not, an accelerated job has the second.
+  std::optional<ClosedForms> closed_forms_;
+  std::optional<Scoring> scoring_;
 };
 
 }  // namespace nnmix

@@ -28,13 +28,6 @@ class Predictor {
   // Writes those rows of `outputs`, and no others.
   virtual void predict(RowSpan rows, Matrix& outputs, Host& host) = 0;
 
-  // A linear model's coefficients, which may be changed. Null for any other.
-  virtual Matrix* coefficients() { return nullptr; }
-
-  // What the last step's slope promised for a full Newton step: nothing at a stationary point.
-  // Only a linear model knows it.
-  virtual double slack() const { return 0; }
-
   virtual Value state() const = 0;
 };
 

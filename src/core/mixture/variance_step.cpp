@@ -272,7 +272,6 @@ bool VarianceStep::search_line(Point& point, std::vector<ClassTarget>& targets, 
   const std::vector<double> step = direction(point, targets[0].weighted.response.variance);
   const double promised = kernels_.dot(step.data(), point.slope.data(), size_);
   const double hidden = 1e-14 * std::abs(point.value);
-  slack_ = promised;
   const double least = tolerance_ / (structure_.rough ? 10 : 1000);
   if (!(promised > std::max(least, hidden) && std::isfinite(promised))) return false;
   double widest = 0;

@@ -23,8 +23,9 @@ class VarianceStep {
                const Kernels<double>& kernels, double tolerance);
 
   std::vector<Variance> improve(std::vector<ClassTarget> targets, Index effort, Host& host);
-  // What the last step's slope promised: nothing at a stationary point.
-  double slack() const { return slack_; }
+  // For each class, the place of each of Variance::flat() in the vector, or -1 if it has none.
+  const std::vector<std::vector<Index>>& places() const { return places_; }
+  Index size() const { return size_; }
 
  private:
   struct Point {
@@ -48,10 +49,8 @@ class VarianceStep {
   const Family& family_;
   const Kernels<double>& kernels_;
   double tolerance_;
-  // For each class, the place of each of Variance::flat() in the vector, or -1 if it has none.
   std::vector<std::vector<Index>> places_;
   Index size_ = 0;
-  double slack_ = 0;
   std::vector<double> prior_precision_;  // for each of Variance::flat()
   Matrix curvature_;                     // empty until it is known
 };

@@ -25,24 +25,13 @@ class Censored : public Wrapper {
   }
 
   void evaluate(const FamilyBatch& b) const override {
-    const auto of_kind = [&](double kind) {
-      return rows_where(b, [&](Index i) { return b.y[kKind * b.lanes + i] == kind; });
-    };
     clear_results(*this, b);
-    InnerBatch exact(base(), b, of_kind(kExact));
-    fill(exact, kLower).evaluate();
-    add(1, exact, b);
-    InnerBatch right(base(), b, of_kind(kAbove));
-    fill(right, kLower).evaluate_tail(true);
-    add(1, right, b);
-    InnerBatch left(base(), b, of_kind(kBelow));
-    fill(left, kUpper).evaluate_tail(false);
-    add(1, left, b);
-    add_intervals(b, of_kind(kBetween));
-    InnerBatch late(base(), b,
-                    rows_where(b, [&](Index i) { return b.y[kLate * b.lanes + i] > 0; }));
-    fill(late, kEntry).evaluate_tail(true);
-    add(-1, late, b);
+    add_rows(b, kKind, kExact, kLower, 1, [](InnerBatch& inner) { inner.evaluate(); });
+    const auto above = [](InnerBatch& inner) { inner.evaluate_tail(true); };
+    add_rows(b, kKind, kAbove, kLower, 1, above);
+    add_rows(b, kKind, kBelow, kUpper, 1, [](InnerBatch& inner) { inner.evaluate_tail(false); });
+    add_intervals(b, rows_with(b, kKind, kBetween));
+    add_rows(b, kLate, 1, kEntry, -1, above);
   }
 
  private:
@@ -50,6 +39,31 @@ class Censored : public Wrapper {
   static constexpr Index kLower = 0, kUpper = 1, kKind = 2, kEntry = 3, kLate = 4, kColumns = 5;
   // A row of any other kind says nothing.
   static constexpr double kExact = 0, kAbove = 1, kBelow = 2, kBetween = 3;
+
+  // Kinds come in no order, so this takes no branch on them.
+  static RowList rows_with(const FamilyBatch& b, Index column, double value) {
+    const double* line = b.y + column * b.lanes;
+    if (b.kernels.all_within(line, 0, value - 1, b.rows)) return {};
+    RowList rows(b.rows);
+    Index count = 0;
+    for (Row i = 0; i < b.rows; ++i) {
+      rows[count] = i;
+      count += static_cast<Index>(line[i] == value);
+    }
+    rows.resize(count);
+    return rows;
+  }
+
+  // Adds a multiple of a term at the `limit`, for the rows that have a `value` in a `column`.
+  template <class Evaluate>
+  void add_rows(const FamilyBatch& b, Index column, double value, Index limit, double factor,
+                Evaluate evaluate) const {
+    RowList rows = rows_with(b, column, value);
+    if (rows.empty()) return;
+    InnerBatch inner(base(), b, std::move(rows));
+    evaluate(fill(inner, limit));
+    add(factor, inner, b);
+  }
 
   static InnerBatch& fill(InnerBatch& inner, Index column) {
     inner.take_response(column);
@@ -59,12 +73,14 @@ class Censored : public Wrapper {
 
   void add(double factor, const InnerBatch& inner, const FamilyBatch& b) const {
     inner.give(factor, inner.log_density(), b.log_density);
-    for (Index line = 0; line < score_lines(); ++line) {
+    const Index lines = score_lines() - (has_shape() ? 0 : 1);
+    for (Index line = 0; line < lines; ++line) {
       inner.give(factor, inner.score(line), b.score + line * b.lanes);
     }
   }
 
   void add_intervals(const FamilyBatch& b, const RowList& rows) const {
+    if (rows.empty()) return;
     InnerBatch from(base(), b, rows);
     InnerBatch to(base(), b, rows);
     fill(from, kLower).evaluate_tail(true);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 
 #include "core/kernels/special.h"
 #include "core/mixture/families/continuous.h"
@@ -60,6 +61,40 @@ class Poisson : public Family {
   }
 };
 
+// log(gamma(count + size) / gamma(size)), and its derivative by the size. Small counts come again
+// and again, mostly with one size, so theirs are remembered.
+class Rising {
+ public:
+  struct Result {
+    double value = 0;
+    double slope = 0;
+  };
+
+  Result operator()(double count, double size) {
+    if (count == 0) return {};
+    Known& known = known_[count > 0 && count < kKnown ? static_cast<Index>(count) : 0];
+    if (known.count != count || known.size != size) {
+      known = {count,
+               size,
+               {scalar::log_gamma(count + size) - log_gamma_(size),
+                scalar::digamma(count + size) - digamma_(size)}};
+    }
+    return known.result;
+  }
+
+ private:
+  static constexpr Index kKnown = 48;
+  struct Known {
+    double count = 0;
+    double size = 0;
+    Result result;
+  };
+
+  std::array<Known, kKnown> known_{};
+  LastValue<scalar::log_gamma> log_gamma_;
+  LastValue<scalar::digamma> digamma_;
+};
+
 // The variance is mean + (spread * mean)^2, so `precision` is the size, theta.
 class NegativeBinomial : public Poisson {
  public:
@@ -76,16 +111,14 @@ class NegativeBinomial : public Poisson {
     std::copy_n(b.eta, b.rows, log_odds);
     b.kernels.add_scaled(2, b.log_spread, log_odds, b.rows);
     b.kernels.activate(Activation::softplus, log_odds, gap, share, b.rows);
-    LastValue<scalar::log_gamma> log_gamma;
-    LastValue<scalar::digamma> digamma;
+    Rising risings;
     // Quadrature gives each row many times in succession.
     LastValue<scalar::log_gamma> log_gamma_of_sum;
     LastValue<scalar::digamma> digamma_of_sum;
     for (Index i = 0; i < b.rows; ++i) {
       const double size = b.precision[i];
       const double y = b.y[i];
-      const double rising = y == 0 ? 0 : log_gamma_of_sum(y + size) - log_gamma(size);
-      const double rising_slope = y == 0 ? 0 : digamma_of_sum(y + size) - digamma(size);
+      const auto [rising, rising_slope] = risings(y, size);
       b.log_density[i] = rising + y * log_odds[i] - (y + size) * gap[i];
       b.score[i] = y - (y + size) * share[i];
       if (y >= kLargeCount) {
@@ -94,7 +127,7 @@ class NegativeBinomial : public Poisson {
                              (size - 1) * (scalar::log(y + size) - 1) +
                              (1 / (y + size) - 1 / (y + 1)) / 12;
         const double log_share = -special::softplus(-log_odds[i]);
-        b.log_density[i] = ratio - log_gamma(size) + y * log_share - size * gap[i];
+        b.log_density[i] = ratio - scalar::log_gamma(size) + y * log_share - size * gap[i];
         b.score[i] = -y * special::expm1(log_share) - size * share[i];
       }
       b.score[b.lanes + i] = 2 * (b.score[i] - size * (rising_slope - gap[i]));

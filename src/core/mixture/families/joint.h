@@ -39,6 +39,26 @@ class Joint : public Family {
     });
   }
 
+  bool starts_response(Index mean) const override { return part_of(mean).mean == mean; }
+
+  std::vector<SolvablePart> solvable_parts() const override {
+    std::vector<SolvablePart> all;
+    for (const Part& part : parts_) {
+      const Family& family = *part.family;
+      std::vector<SolvablePart> own = family.solvable_parts();
+      if (family.is_gaussian()) own = {{SolvablePart::Kind::normal, 1}};
+      if (own.size() != 1) return {};
+      SolvablePart& placed = all.emplace_back(own.front());
+      placed.first_column = part.column;
+      placed.flag_column = part.flag();
+      placed.first_mean = part.mean;
+      placed.spread = 1 + part.constant;
+      placed.lowest_log_spread = family.lowest_log_spread();
+      placed.highest_log_spread = kWidestLogSpread;
+    }
+    return all;
+  }
+
   double constant(const double* y, Index stride) const override {
     double sum = 0;
     for (const Part& part : parts_) {
@@ -73,8 +93,7 @@ class Joint : public Family {
   }
 
   bool information(const FamilyBatch& b, Index line, Index other, double* out) const override {
-    const Part* part = parts_.data();
-    for (const Part& next : parts_) part = next.mean <= std::max(line, other) ? &next : part;
+    const Part* part = &part_of(std::max(line, other));
     if (std::min(line, other) < part->mean) return false;
     const Index shift = part->family->reference_means() - part->mean;
     std::fill_n(out, b.rows, 0);
@@ -101,6 +120,11 @@ class Joint : public Family {
     Index spreads() const { return family->has_spread() ? 1 : 0; }
     Index shape() const { return constant + spreads() + family->constants(); }
   };
+
+  const Part& part_of(Index mean) const {
+    const auto begun = [=](const Part& part) { return part.mean <= mean; };
+    return *(std::partition_point(parts_.begin(), parts_.end(), begun) - 1);
+  }
 
   static double shape_at(const Part& part, const FamilyBatch& b, Index row) {
     return scalar::exp(b.constants[part.shape() * b.lanes + row]);

@@ -17,6 +17,15 @@ class Multinomial : public Family {
   Index reference_means() const override { return means() > 1 ? 1 : 0; }
   bool is_logit() const override { return true; }
 
+  // With one logit, the second label is the reference.
+  std::vector<SolvablePart> solvable_parts() const override {
+    if (labels_ < 2) return {};
+    SolvablePart item{SolvablePart::Kind::labels, labels_};
+    item.first_mean = reference_means();
+    item.reference = means() == 1 ? 1 : 0;
+    return {item};
+  }
+
   double constant(const double* y, Index stride) const override {
     double trials = 0;
     double sum = 0;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/kernels/scalar.h"
-#include "core/mixture/family.h"
+#include "core/mixture/variance.h"
 
 namespace nnmix {
 
@@ -27,6 +27,14 @@ class MultivariateNormal : public Family {
   Index constants() const override { return entry(size_, 0); }
   Index scratch_lines() const override { return 2 * size_ + 3; }
   double constant(const double* /*y*/, Index /*stride*/) const override { return height_; }
+
+  std::vector<SolvablePart> solvable_parts() const override {
+    SolvablePart all{SolvablePart::Kind::normal, size_};
+    all.units = units_;
+    all.lowest_log_spread = lowest_log_spread();
+    all.highest_log_spread = kHighestLogSpread;
+    return {all};
+  }
 
   void evaluate(const FamilyBatch& b) const override {
     const auto line = [&](auto* lines, Index j) { return lines + j * b.lanes; };

@@ -23,6 +23,18 @@ class Scaled : public Wrapper {
   }
   void transform(double* y, Index rows) const override { base().transform(y, rows); }
 
+  bool starts_response(Index mean) const override { return base().starts_response(mean); }
+
+  std::vector<SolvablePart> solvable_parts() const override {
+    std::vector<SolvablePart> parts = base().solvable_parts();
+    for (SolvablePart& part : parts) {
+      part.center = &center_;
+      part.scale = &scale_;
+      if (has_spread()) part.spread_unit = scale_[0];
+    }
+    return parts;
+  }
+
   void evaluate(const FamilyBatch& b) const override {
     double* line = b.scratch;
     for (Index j = 0; j < means(); ++j, line += b.lanes) {
