@@ -134,12 +134,10 @@ search_policy <- list(
   # the core's Pooling lists them. A class of ten groups cannot pin them down alone.
   pooling = c(spread = 1, effects = 0.12, serial = 0.4, random = 0.25, size = 1),
   # Classes that share a network are drawn to it by a `pull`, under which a weight strays by about
-  # 0.01 to 0.1. The rivals differ in spread alone, in both mean and spread, and in mean alone. Each
-  # begins from the best start's classes and from others. They start near their answer, so a few
-  # iterations do.
+  # 0.05 to 0.1. The rivals differ in both mean and spread, and in mean alone. Each begins from the
+  # best start's classes and from others. They start near their answer, so a few iterations do.
   sharing = list(
     rivals = list(
-      list(pull = 3000, common = FALSE, starts = "spread"),
       list(pull = 30, common = FALSE, starts = c("spread", "trend")),
       list(pull = 100, common = TRUE, starts = "trend")
     ),
@@ -249,9 +247,10 @@ structure_policies <- list(
     # Whether groups have levels of their own, which few groups must pin down beside the curves.
     own_levels = TRUE,
     # Most real panels are nearly linear. So the experts get a linear skip, and one more penalty is
-    # tried, which leaves little but the skip.
+    # tried, which leaves little but the skip. Other shapes gain nothing there.
     choice = list(skip = TRUE),
-    tuning = list(penalty = list(list(penalty = 1000)))
+    tuning = list(penalty = list(list(penalty = 1000))),
+    untuned = "shape"
   )
 )
 
