@@ -21,9 +21,10 @@ mixture_control(
 )
 }
 \arguments{
-\item{max_iterations}{A whole number: the most EM iterations for any start. By default 5,000 for
+\item{max_iterations}{A whole number: the most iterations for any start. By default 5,000 for
 linear experts and 300 for networks. The count starts again when the winner of a search on a
-sample moves on to all rows, or is given new classes.}
+sample moves on to all rows, or is given new classes. With \code{tolerance = 0} as well, linear
+experts take only EM's own steps, and no quasi-Newton ones.}
 
 \item{tolerance}{A non-negative number: the gain in log-likelihood a row that counts as none.
 By default \code{1e-10} for linear experts and \code{1e-4} for networks.}
