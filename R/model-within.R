@@ -40,7 +40,11 @@ specify_within <- function(given, rows, reader, family, chooser, heap) {
     structure$random <- length(within$random$names)
     structure$terms <- within$random$terms
   } else if ("random" %in% open) {
-    recipe <- (if (family$normal_errors) curves) %||% list(from_time = FALSE)
+    recipe <- curves %||% list(from_time = FALSE)
+    if (!family$normal_errors) {
+      # Each further effect would multiply the nodes of the quadrature.
+      recipe$names <- recipe$names[seq_along(recipe$names) == 1]
+    }
     recipe[c("intercept", "names")] <- list(TRUE, c("(Intercept)", recipe$names))
     recipe$scaling <- if (recipe$from_time) column_scaling(random_columns(recipe, rows), weights)
     within$random <- recipe

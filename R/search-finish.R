@@ -22,10 +22,11 @@ finish_stage <- function() {
   new_stage(
     label = "Finishing",
     jobs = function(plan, progress) {
-      whole <- sample_is_whole(plan)
+      rough <- recipe_of(plan)$solved && integrates_roughly(plan, progress$runs[[1]]$structure)
+      whole <- sample_is_whole(plan) && !rough
       lapply(if (whole) unfinished(plan, progress) else progress$runs, function(run) {
         effort <- if (plan$large) 1 else budget(plan, "finish_effort") * sharpness(plan, run)
-        # Scores on the sample cannot be set beside those on all rows.
+        # Scores on the sample, or by rough quadrature, cannot be set beside the final ones.
         if (!whole) {
           run$trace <- NULL
         }

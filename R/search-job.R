@@ -15,13 +15,15 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   path <- if (monotone) "monotone" else "noisy"
   noise <- c("full_batch", "mini_batch", "stochastic")[if (solved) 3 else 1 + mini_batch]
   most <- control$max_iterations %||% search_policy$most_iterations[[path]]
+  rough <- integrates_roughly(plan, run$structure) && (!solved || is.finite(iterations))
   outcome <- list(
     experts = NULL,
     shared = !is.null(model$inputs$shared),
     structure = if (!is_plain(run$structure)) {
       c(
         run$structure[names(run$structure) != "family"],
-        if (recipe$flexible) network_safeguards(model)
+        if (recipe$flexible) network_safeguards(model),
+        if (rough) list(rough = TRUE)
       )
     },
     y = plan[["y"]],
@@ -44,7 +46,7 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
     effort = 1,
     first_effort = if (is.null(run$state$classes[[1]]$expert)) budget(plan, "first_effort") else 1,
     assignment = control$assignment,
-    tolerance = control$tolerance %||% search_policy$tolerance[[path]],
+    tolerance = control$tolerance %||% max(search_policy$tolerance[c(path, if (rough) "rough")]),
     patience = if (monotone) 0 else search_policy$patience[[noise]],
     smallest_class = class_floor(plan, everyone),
     keep_spreads = FALSE,
@@ -56,6 +58,18 @@ em_job <- function(plan, run, iterations, ..., everyone = FALSE) {
   )
   job <- list(core = core, run = run[c("start", "choices", "structure", "trace")])
   with_choices(run$choices, with_keys(with_state(job, run$state), ...), plan, everyone)
+}
+
+#' Whether a search takes its groups' integrals to a few digits only
+#'
+#' A maximum-likelihood fit then takes every digit in its last stretch, so it must have one.
+#' @inheritParams em_job
+#' @param structure A list: see `plain_structure()`.
+#' @noRd
+integrates_roughly <- function(plan, structure) {
+  structure$random > 0 &&
+    !family_of(plan$model)$normal_errors &&
+    (!recipe_of(plan)$solved || is.null(plan$model$control$max_iterations))
 }
 
 #' A job with some of its keys changed

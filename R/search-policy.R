@@ -64,7 +64,8 @@ search_policy <- list(
   # Exact EM rises at every step, so it can be run to the last digits. Other runs are noisy, and
   # stop after `patience` iterations without a gain. Stochastic EM wanders for longest.
   most_iterations = c(monotone = 5000, noisy = 300),
-  tolerance = c(monotone = 1e-10, noisy = 1e-4),
+  # Rough quadrature has fewer digits to give.
+  tolerance = c(monotone = 1e-10, rough = 1e-6, noisy = 1e-4),
   patience = c(stochastic = 100, mini_batch = 4, full_batch = 10),
   # New networks start with a somewhat wider log spread. With a much wider one, the penalty would
   # flatten them.

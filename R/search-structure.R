@@ -186,6 +186,11 @@ choose_structure <- function(plan, runs) {
         return(NA_real_)
       }
       structure <- run$structure
+      # Without a spread there are only the effects' few variances. Akaike's criterion then
+      # estimates what holding out does, and one odd group sways it less.
+      if (!has_spread(family_of(plan$model))) {
+        return(run$score - count_variances(structure, plan$model))
+      }
       freedoms <- sum(shaping_parts %in% names(structure)) +
         (structure$spread_effects > spread_curves(plan$model$within$dispersion))
       sum(run$unit_scores) -

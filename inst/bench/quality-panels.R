@@ -1,6 +1,7 @@
 # The sections of quality.R for units that differ within a class.
 
 source(bench_file("panels.R"))
+source(bench_file("discrete-panels.R"))
 source(bench_file("unit-tasks.R"))
 
 #' One fold of a real panel: its held-out log-likelihood, and how many forecasts held
@@ -38,9 +39,28 @@ real_panels <- function(k) {
   rbind(table, all = replace(colMeans(table), "cover_90", together))
 }
 
+#' One class on each panel of answers or counts, beside the better of two mixed models
+real_discrete_panels <- function() {
+  peers <- read.csv(bench_file("discrete-peers.csv"), row.names = 1)[names(discrete_panels), ]
+  log_lik <- sapply(discrete_panels, function(make) {
+    panel <- make()
+    totals <- for_each(1:5, function(fold) {
+      train <- panel$data[panel$fold != fold, ]
+      m <- suppressWarnings(
+        fit_mixture(panel_formula(panel), train, 1, family = panel$family, time = time, seed = fold)
+      )
+      c(logLik(m, panel$data[panel$fold == fold, ]))
+    })
+    sum(totals) / nrow(panel$data)
+  })
+  mixed_model <- pmax(peers$random_intercept, peers$random_slope)
+  data.frame(log_lik, mixed_model, gain = log_lik - mixed_model)
+}
+
 panel_sections <- list(
   panels_one_class = function() real_panels(1),
   panels_three_classes = function() real_panels(3),
+  discrete_panels = real_discrete_panels,
   hidden_classes = function() {
     model <- list(formula = y ~ . | id, k = 3, time = quote(time))
     task <- list(draw = task_hidden_classes, groups = 240, model = model)

@@ -1,7 +1,7 @@
 # Times nnmix beside its peers, in one run. Linux only, since it pins itself to one core.
 # Usage: Rscript speed.R [section ...]
-#   Sections: workers, cores, jobs, linear, large, errors, kernels, peers, calls, scaling; by
-#   default, all.
+#   Sections: workers, cores, jobs, linear, large, errors, quadrature, kernels, peers, calls,
+#   scaling; by default, all.
 #   NNMIX_PYTHON   a python with PyTorch, JAX and Keras. Without one, micromamba installs them from
 #                  conda-forge into ~/.cache/nnmix/peers.
 #   NNMIX_IMAGES   a folder of MNIST-format files, by default Debian's Fashion-MNIST.
@@ -12,6 +12,7 @@ library(nnmix)
 bench_file <- function(name) system.file("bench", name, package = "nnmix")
 source(bench_file("workloads.R"))
 source(bench_file("speed-mixtures.R"))
+source(bench_file("speed-panels.R"))
 source(bench_file("speed-linear.R"))
 source(bench_file("speed-errors.R"))
 source(system.file("examples", "read-mnist.R", package = "nnmix"))
@@ -234,6 +235,7 @@ sections <- list(
   linear = linear_mixtures,
   large = large_mixtures,
   errors = mixture_errors,
+  quadrature = quadrature_speeds,
   kernels = function() {
     withr::local_envvar(NNMIX_KERNELS = "avx2")
     times <- lapply(c("large", "small"), time_work, "nnmix", NULL, fma_peak())

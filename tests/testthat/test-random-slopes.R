@@ -204,3 +204,23 @@ test_that("two answers a group cannot show a slope, and two counts can", {
   expect_warning(fit(yes ~ t + (t | id), "binomial"), class = "nnmix_unidentified")
   expect_silent(fit(count ~ t + (t | id), "poisson"))
 })
+
+test_that("networks choose a slope in time where there is one, and give the same bits on threads", {
+  data <- withr::with_seed(1, {
+    data <- expand.grid(t = 0:5, id = 1:80)
+    level <- 1 + sin(data$t) + rnorm(80, sd = 0.5)[data$id]
+    slope <- rnorm(80, sd = 0.25)[data$id]
+    cbind(data, flat = rpois(480, exp(level)), sloped = rpois(480, exp(level + slope * data$t)))
+  })
+  fit <- function(response, k = 1, workers = 1) {
+    formula <- formula_of(response, "t | id")
+    fit_mixture(formula, data, k, family = "poisson", time = t, seed = 1, workers = workers)
+  }
+  expect_identical(open_mixture(fit("flat"))$structure$random, 1L)
+  m <- fit("sloped")
+  expect_close(attr(nlme::VarCorr(m)[[1]], "stddev")[["t"]], 0.25, 0.06)
+  peer <- linear_mixture(sloped ~ factor(t) + (t | id), data, 1, family = "poisson")
+  expect_close(logLik(m, data) / 480, logLik(peer) / 480, 0.01)
+  pair <- lapply(1:2, function(workers) suppressWarnings(fit("sloped", 2, workers)))
+  expect_identical(predict(pair[[1]], given = data), predict(pair[[2]], given = data))
+})
