@@ -16,6 +16,9 @@
 #' @param m A mixture, from [fit_mixture()], that holds its training data. Or a fitted network.
 #' @param data For a network, the rows that it was trained on: a data frame, or a list of `x` and
 #'   `y`.
+#' @param cluster A one-sided formula of one or two variables whose values are resampled, as in
+#'   [vcov()][coef.nnmix_mixture], and with the same default. With two, a row counts for the product
+#'   of its two draws, which errs towards wide intervals. A serial process keeps its groups whole.
 #' @param times A whole number: how many resamples, at most 100,000.
 #' @inheritParams fit_mixture
 #' @param object A result of `bootstrap_mixture()`.
@@ -52,10 +55,14 @@ bootstrap_mixture <- function(
   workers = NULL,
   checkpoint = NULL,
   timeout = getOption("nnmix.timeout", 86400),
-  data = NULL
+  data = NULL,
+  cluster = NULL
 ) {
   check_count(times, 2, highest = count_limits$repeats)
   if (inherits(m, "nnmix_network")) {
+    if (!is.null(cluster)) {
+      abort("`cluster` is for mixtures. Name a network's units in its formula: `y ~ x | id`.")
+    }
     return(bootstrap_network(m, times, data, list(...), seed, workers, checkpoint, timeout))
   }
   if (!is.null(data)) {
@@ -70,7 +77,7 @@ bootstrap_mixture <- function(
   check_bootstrap_size(m, times, backend)
   seeds <- draw_seeds(times, seed)
   setup <- with_searched_rows(m[c("model", "rows")])
-  weights <- frequencies(setup$searched$rows)$groups
+  clusters <- resampled_clusters(m, setup, cluster)
   original <- max.col(classified$posterior, "first")
   agreed <- numeric(length(original))
   # A refit's classes are tallied at once, since those of all refits would take much memory.
@@ -88,11 +95,10 @@ bootstrap_mixture <- function(
       list(mixture = close_mixture(refit$mixture), overlap = both / either)
     }
   }
-  refits <- with_mixture_runner(backend, setup, list(seed, m$log_lik), function(run) {
+  settings <- c(list(seed, m$log_lik), clusters)
+  refits <- with_mixture_runner(backend, setup, settings, function(run) {
     in_waves(seeds, wave_size(m$rows, backend), function(seeds) {
-      drawn <- lapply(seeds, function(seed) {
-        list(rows = setup$searched$rows, weights = resample_groups(weights, seed))
-      })
+      drawn <- lapply(seeds, draw_resample, setup$searched$rows, clusters)
       lapply(refit_mixtures(m, setup, classified, seeds, drawn, run), tallied)
     })
   })
@@ -113,7 +119,7 @@ bootstrap_mixture <- function(
     )
   }
   stability <- rowMeans(do.call(cbind, lapply(refits, `[[`, "overlap")), na.rm = TRUE)
-  structure(
+  result <- structure(
     class = "nnmix_bootstrap",
     list(
       mixture = close_mixture(m),
@@ -124,6 +130,8 @@ bootstrap_mixture <- function(
       agreement = stats::setNames(agreed / length(refits), unique(rows$group))
     )
   )
+  result$clusters <- clusters
+  result
 }
 
 #' Refuse at once a bootstrap that memory cannot hold
@@ -168,39 +176,6 @@ wave_size <- function(rows, backend) {
 #' @noRd
 in_waves <- function(seeds, size, work) {
   do.call(c, lapply(unname(split(seeds, (seq_along(seeds) - 1) %/% size)), work))
-}
-
-#' How often each group is drawn
-#' @param weights A numeric vector: the groups' frequencies.
-#' @param seed An integer.
-#' @noRd
-resample_groups <- function(weights, seed) {
-  draws <- max(round(sum(weights)), sum(weights > 0))
-  if (draws > max(1e5, 4 * length(weights))) {
-    return(split_draws(draws, weights, seed) * (sum(weights) / draws))
-  }
-  chosen <- findInterval(draw_uniform(draws, seed, "resample") * sum(weights), cumsum(weights)) + 1
-  tabulate(chosen, length(weights)) * sum(weights) / draws
-}
-
-#' Multinomial counts, at a cost that does not grow with the number of draws
-#'
-#' The groups are halved again and again, and each half's draws are binomial.
-#' @param draws A number.
-#' @inheritParams resample_groups
-#' @noRd
-split_draws <- function(draws, weights, seed) {
-  totals <- list(c(weights, numeric(2^ceiling(log2(length(weights))) - length(weights))))
-  while (length(totals[[1]]) > 1) {
-    totals <- c(list(colSums(matrix(totals[[1]], 2))), totals)
-  }
-  uniform <- draw_uniform(length(totals[[length(totals)]]), seed, "resample")
-  for (level in seq_along(totals)[-1]) {
-    share <- totals[[level]][c(TRUE, FALSE)] / pmax(totals[[level - 1]], 1e-300)
-    first <- stats::qbinom(uniform[length(draws) - 1 + seq_along(draws)], draws, pmin(share, 1))
-    draws <- c(rbind(first, draws - first))
-  }
-  draws[seq_along(weights)]
 }
 
 #' @param search A list from `search_mixtures()`.

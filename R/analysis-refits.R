@@ -152,28 +152,3 @@ bootstrap_network <- function(fit, times, data, options, seed, workers, checkpoi
     class = "nnmix_bootstrap"
   )
 }
-
-#' How often a resample of whole units draws each row
-#' @param unit An integer vector from `unit_numbers()`.
-#' @param seed An integer.
-#' @noRd
-resample_rows <- function(unit, seed) resample_groups(rep(1, max(unit, 0)), seed)[unit]
-
-#' How often each refit drew each group, or each row of a network's data: groups by refits
-#' @param object A result of `bootstrap_mixture()`.
-#' @noRd
-resample_counts <- function(object) {
-  if (is.null(object$mixture)) {
-    unit <- unit_numbers(object$network, network_predictors(object$data))
-    own <- rep(1, length(unit))
-    draw <- function(seed) resample_rows(unit, seed)
-  } else {
-    setup <- with_searched_rows(object$mixture[c("model", "rows")])
-    own <- frequencies(setup$rows)$groups
-    searched <- frequencies(setup$searched$rows)$groups
-    draw <- function(seed) for_own_groups(resample_groups(searched, seed), setup)
-  }
-  check_table_size(length(own), length(object$fits), 2, "The resamples")
-  counts <- lapply(object$fits, function(fit) draw(fit$seed))
-  matrix(unlist(counts) / pmax(own, 1e-300), length(own))
-}

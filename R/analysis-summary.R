@@ -48,7 +48,9 @@ print.nnmix_mixture <- function(x, ...) {
 #' @param ... For `AIC()` and `BIC()`, more models. For `augment()`, arguments of
 #'   [predict()][predict.nnmix_mixture] other than `type`. Otherwise not used.
 #' @param k A number: the penalty for each parameter.
-#' @param conf.int A flag: whether to add Wald intervals, for linear experts.
+#' @param conf.int A flag: whether to add intervals, for linear experts. Those of shares,
+#'   spreads and other constants keep within their bounds. An estimate that lies at a bound has
+#'   none, and is marked in the column `boundary`.
 #' @param exponentiate A flag: whether to give coefficients and their limits as rate or odds ratios.
 #' @inheritParams coef.nnmix_mixture
 #' @param conf.level A number between 0 and 1.
@@ -109,8 +111,13 @@ summary.nnmix_mixture <- function(object, workers = NULL, ...) {
   }
   report$variances <- variance_table(object)
   report$advice <- c(report$verdict$text, mixture_advice(object, groups))
-  estimates <- tidy.nnmix_mixture(object)
-  report$coefficients <- estimates[estimates$part %in% c("expert", "shared", "gate"), ]
+  covariance <- if (has_errors(object)) parameter_covariance(object)
+  estimates <- parameter_table(object, covariance, 0.95)
+  report$coefficients <- estimates[
+    estimates$part %in% c("expert", "shared", "gate"),
+    setdiff(names(estimates), c("conf.low", "conf.high", "boundary"))
+  ]
+  report$errors <- error_lines(estimates, covariance)
   structure(
     c(report, list(classes = classes, starts = object$starts, exact = has_information(object))),
     class = "summary.nnmix_mixture"
@@ -131,6 +138,7 @@ print.summary.nnmix_mixture <- function(x, ...) {
   if (nrow(x$coefficients) > 0) {
     writeLines(c("", "Linear coefficients:"))
     print_table(x$coefficients)
+    writeLines(strwrap(x$errors))
     writeLines(strwrap(notes[names(notes) == "dependence"]))
     notes <- notes[names(notes) != "dependence"]
   }

@@ -6,37 +6,16 @@ tidy.nnmix_mixture <- function(
   conf.level = 0.95,
   ...,
   exponentiate = FALSE,
-  robust = FALSE
+  robust = TRUE,
+  cluster = NULL
 ) {
   x <- open_mixture(x, "x")
-  table <- coefficient_table(x)[c("part", "class", "term", "estimate")]
-  has_errors <- has_information(x) && !is.null(x[["rows"]]) && nrow(table) > 0
-  errors <- if (check_flag(robust) || has_errors) {
-    sqrt(diag(stats::vcov(x, robust = robust)))
-  }
-  table$std.error <- unname(errors) %||% rep(NA_real_, nrow(table))
-  family <- family_of(x)
-  variances <- variance_table(x)[-1]
-  classes <- cbind(class_table(x), variances)
-  terms <- setdiff(names(classes), c("class", "rows", "expert"))
-  parts <- ifelse(terms %in% c(names(family$spread), family$shape), "spread", "constant")
-  parts[terms %in% names(variances)] <- "variance"
-  parts[terms == "share"] <- "share"
-  table <- rbind(
-    table,
-    data.frame(
-      part = rep(parts, each = x$k),
-      class = classes$class,
-      term = rep(terms, each = x$k),
-      estimate = unlist(classes[terms], use.names = FALSE),
-      std.error = NA_real_
-    )
-  )
-  table$statistic <- table$estimate / table$std.error
-  table$p.value <- 2 * stats::pnorm(-abs(table$statistic))
-  if (check_flag(conf.int)) {
-    limits <- table$estimate + outer(table$std.error, stats::qnorm(interval_tails(conf.level)))
-    table[c("conf.low", "conf.high")] <- list(limits[, 1], limits[, 2])
+  interval_tails(conf.level)
+  check_flag(robust)
+  wanted <- check_flag(conf.int) || !is.null(cluster) || has_errors(x)
+  table <- parameter_table(x, if (wanted) parameter_covariance(x, robust, cluster), conf.level)
+  if (!conf.int) {
+    table[c("conf.low", "conf.high")] <- NULL
   }
   if (check_flag(exponentiate)) {
     linear <- table$part %in% c("expert", "shared", "gate")
@@ -44,6 +23,56 @@ tidy.nnmix_mixture <- function(
     table[linear, columns] <- exp(table[linear, columns])
   }
   table
+}
+
+#' A row for each coefficient and figure of a mixture, with all that `tidy()` can give of it
+#' @param x A mixture.
+#' @param covariance A list from `parameter_covariance()`, or `NULL`.
+#' @param level A number.
+#' @noRd
+parameter_table <- function(x, covariance, level) {
+  coefficients <- coefficient_table(x)[c("part", "class", "term", "estimate")]
+  figures <- figure_table(x)
+  table <- rbind(coefficients, figures)
+  errors <- list(boundary = NA)
+  errors[c("error", "freedom", "low", "high")] <- NA_real_
+  if (!is.null(covariance)) {
+    errors <- coefficient_errors(x, covariance)
+    errors[c("low", "high")] <- as.data.frame(wald_limits(coefficients$estimate, errors, level))
+    errors <- rbind(errors, figure_errors(x, figures, covariance, level))
+  }
+  table$std.error <- errors$error
+  # Zero is no hypothesis for a share or a spread.
+  tested <- seq_len(nrow(table)) <= nrow(coefficients)
+  table$statistic <- ifelse(tested, table$estimate / errors$error, NA_real_)
+  table$p.value <- 2 * stats::pt(-abs(table$statistic), errors$freedom)
+  table[c("conf.low", "conf.high", "df")] <- errors[c("low", "high", "freedom")]
+  cbind(table, boundary = errors$boundary)
+}
+
+#' Whether a mixture can give standard errors without a bootstrap
+#' @inheritParams parameter_table
+#' @noRd
+has_errors <- function(x) has_information(x) && !is.null(x[["rows"]])
+
+#' What a summary says of its errors
+#' @param table A data frame from `parameter_table()`.
+#' @inheritParams parameter_table
+#' @noRd
+error_lines <- function(table, covariance) {
+  clustered <- setdiff(covariance$clustered, "row")
+  owners <- if (any(table$class > 1, na.rm = TRUE)) paste0("class", table$class, ":")
+  names <- paste0(ifelse(is.na(table$class), "", owners %||% ""), table$term)
+  c(
+    character(),
+    if (!is.null(covariance$clustered)) {
+      by <- if (length(clustered) > 0) paste(", and clustered by", listed(clustered, ""))
+      paste0("The errors are robust", by, ".")
+    },
+    if (any(table$boundary, na.rm = TRUE)) {
+      paste0("At a boundary: ", listed(names[table$boundary], ""), ".")
+    }
+  )
 }
 
 #' @rdname bootstrap_mixture

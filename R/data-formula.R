@@ -163,7 +163,7 @@ predictor_terms <- function(formula, data, except = character()) {
 #' @noRd
 warn_of_survival_terms <- function(terms) {
   cures <- c(
-    cluster = "Write `| id` last in the formula, and ask for errors with `robust = TRUE`.",
+    cluster = "Write `| id` last in the formula, or give `cluster` to `vcov()`.",
     frailty = "Write `| id` last in the formula, and give `random = ~1`.",
     strata = "For a scale of its own in each stratum, name the variable in `dispersion`."
   )

@@ -120,26 +120,29 @@ flat_tally <- function(tally) matrix(tally, ncol = dim(tally)[3])
 #' @param versions A matrix from `flat_tally()`.
 #' @param level A number between 0 and 1.
 #' @param percentile A flag: whether a bootstrap's limits are its quantiles, and not symmetric.
+#' @param tested A flag: whether to add each one's `statistic` and `p.value`.
 #' @return A data frame: `estimate`, and if the uncertainty is known `std.error` and the limits.
 #' @noRd
-estimate_table <- function(subject, versions, level, percentile = FALSE) {
-  tails <- interval_tails(level)
+estimate_table <- function(subject, versions, level, percentile = FALSE, tested = FALSE) {
   table <- data.frame(estimate = versions[, 1])
   others <- versions[, -1, drop = FALSE]
   if (!is.null(subject$refits)) {
-    table$std.error <- apply(others, 1, stats::sd, na.rm = TRUE)
-    reach <- stats::qt(tails, ncol(others) - 1)
-    if (!percentile) warn_of_wild_refits(others, table$std.error)
+    errors <- list(error = apply(others, 1, stats::sd, na.rm = TRUE), freedom = ncol(others) - 1)
+    if (!percentile) warn_of_wild_refits(others, errors$error)
   } else if (!is.null(subject$covariance)) {
-    table$std.error <- delta_errors(others, subject$covariance)
-    reach <- stats::qnorm(tails)
+    errors <- delta_errors(others, subject$covariance)
   } else {
     return(table)
+  }
+  table$std.error <- errors$error
+  if (tested) {
+    table$statistic <- ifelse(errors$error > 0, table$estimate / errors$error, NA_real_)
+    table$p.value <- 2 * stats::pt(-abs(table$statistic), errors$freedom)
   }
   limits <- if (percentile && !is.null(subject$refits)) {
     percentile_limits(asplit(others, 2), level)
   } else {
-    table$estimate + outer(table$std.error, reach)
+    wald_limits(table$estimate, errors, level)
   }
   cbind(table, conf.low = unname(limits[, 1]), conf.high = unname(limits[, 2]))
 }
@@ -198,7 +201,7 @@ as_explanation <- function(table, subject, kind, ...) {
 #' The object to explain, bootstrapped if the call asks for that
 #' @inheritParams marginal_effects
 #' @noRd
-with_refits <- function(object, times, seed, workers) {
+with_refits <- function(object, times, seed, workers, cluster = NULL) {
   if (is.null(times)) {
     return(object)
   }
@@ -208,5 +211,5 @@ with_refits <- function(object, times, seed, workers) {
   if (inherits(explained_model(object), "nnmix_network")) {
     abort("A fit keeps no data. Use `bootstrap_mixture(fit, data = )` in place of `times`.")
   }
-  bootstrap_mixture(object, times, seed = seed, workers = workers)
+  bootstrap_mixture(object, times, seed = seed, workers = workers, cluster = cluster)
 }

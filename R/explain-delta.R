@@ -8,16 +8,17 @@
 
 #' A subject with whatever measure of uncertainty is to be had
 #' @param subject A list from `new_subject()`.
-#' @param robust A flag: whether the delta method clusters by group.
+#' @inheritParams coef.nnmix_mixture
 #' @noRd
-with_delta_method <- function(subject, robust = FALSE) {
+with_delta_method <- function(subject, robust = TRUE, cluster = NULL) {
   m <- subject$model
+  check_flag(robust)
   possible <- has_information(m) && is.null(subject$refits)
-  if (check_flag(robust) && !possible) {
-    abort("`robust` is for the delta method of linear experts. A bootstrap resamples whole groups.")
+  if (!is.null(cluster) && !possible) {
+    abort("Here `cluster` needs linear experts. Otherwise give it to `bootstrap_mixture()`.")
   }
-  if (possible && (robust || !is.null(m[["rows"]]))) {
-    subject$covariance <- parameter_covariance(m, robust)
+  if (possible && !is.null(m[["rows"]] %||% cluster)) {
+    subject$covariance <- parameter_covariance(m, robust, cluster)
     subject$linear <- linear_form(m, subject$covariance, subject$source)
     subject$linear$moves <- delta_moves(subject)
   }
@@ -304,17 +305,4 @@ share_slopes <- function(subject, means, shares) {
   }
   values <- shares[, class, drop = FALSE] * (own - means[, target, drop = FALSE])
   list(values = values, target = target, class = class)
-}
-
-#' Standard errors by the delta method: `NA` for what moves in a direction that the data leave open
-#' @param gradients A matrix with a column for each parameter.
-#' @param covariance A list from `parameter_covariance()`.
-#' @noRd
-delta_errors <- function(gradients, covariance) {
-  if (anyNA(covariance$matrix)) {
-    return(rep(NA_real_, nrow(gradients)))
-  }
-  errors <- sqrt(pmax(rowSums(gradients %*% covariance$matrix * gradients), 0))
-  room <- 1e-4 * outer(sqrt(rowSums(gradients^2)), sqrt(colSums(covariance$flat^2)))
-  replace(errors, rowSums(abs(gradients %*% covariance$flat) > room) > 0, NA)
 }

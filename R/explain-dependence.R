@@ -45,7 +45,8 @@ partial_dependence <- function(
   part = "expert",
   type = "response",
   level = 0.95,
-  robust = FALSE,
+  robust = TRUE,
+  cluster = NULL,
   times = NULL,
   seed = NULL,
   workers = NULL
@@ -59,9 +60,10 @@ partial_dependence <- function(
   if (check_flag(surface) && (length(unique(variables)) != 2 || method == "local")) {
     abort("A surface needs two `variables` and `method = \"average\"`. Set `surface = FALSE`.")
   }
-  subject <- new_subject(with_refits(object, times, seed, workers), newdata, given, part, type)
+  object <- with_refits(object, times, seed, workers, cluster)
+  subject <- new_subject(object, newdata, given, part, type)
   variables <- some_variables(chosen_variables(subject, variables))
-  subject <- with_delta_method(subject, robust)
+  subject <- with_delta_method(subject, robust, if (is.null(times)) cluster)
   grids <- variable_grids(subject, variables, grid %||% if (surface) 20 else 50, method)
   dependence_curves(
     subject,

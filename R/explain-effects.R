@@ -45,8 +45,8 @@
 #'   each group counts once.
 #' @param type A string: the scale of a mixture's mean, `"response"` or `"link"`.
 #' @param level A number between 0 and 1: the coverage of the intervals.
-#' @param robust A flag: whether the delta method clusters by group, as in
-#'   [vcov()][coef.nnmix_mixture].
+#' @param robust,cluster The errors of the delta method, as in [vcov()][coef.nnmix_mixture]. With
+#'   `times`, `cluster` goes to the bootstrap.
 #' @param times A whole number: bootstrap the mixture first, with this many resamples. Or `NULL`.
 #' @param seed,workers For that bootstrap, as in [fit_mixture()].
 #' @return A data frame that [plots][plot.nnmix_effects]. It has `term`; `contrast`, which is
@@ -59,7 +59,7 @@
 #' m <- fit_mixture(weight ~ poly(Time, 2) + Diet | Chick, ChickWeight,
 #'   k = 2, expert = net_linear(), random = ~1, restarts = 4, seed = 1, workers = 1
 #' )
-#' effects <- marginal_effects(m, robust = TRUE)
+#' effects <- marginal_effects(m)
 #' effects
 #' plot(effects)
 #' marginal_effects(m, "Time", contrast = TRUE)
@@ -75,7 +75,8 @@ marginal_effects <- function(
   part = "expert",
   type = "response",
   level = 0.95,
-  robust = FALSE,
+  robust = TRUE,
+  cluster = NULL,
   times = NULL,
   seed = NULL,
   workers = NULL
@@ -85,10 +86,11 @@ marginal_effects <- function(
   if (check_flag(contrast) && (explained_model(object)[["k"]] %||% 1) == 1) {
     abort("`contrast = TRUE` compares classes, so it needs a mixture with at least two.")
   }
-  subject <- new_subject(with_refits(object, times, seed, workers), newdata, given, part, type)
+  object <- with_refits(object, times, seed, workers, cluster)
+  subject <- new_subject(object, newdata, given, part, type)
   subject <- with_derived_variables(subject)
   variables <- some_variables(chosen_variables(subject, with_derived_names(subject, variables)))
-  subject <- with_delta_method(subject, robust)
+  subject <- with_delta_method(subject, robust, if (is.null(times)) cluster)
   counts <- if (!is.null(subject$counts)) subject$counts()
   effects <- with_distinct_warnings(lapply(variables, variable_effects, subject, counts))
   effects <- list(
@@ -98,17 +100,7 @@ marginal_effects <- function(
   if (contrast) {
     effects <- class_differences(effects)
   }
-  table <- estimate_table(subject, effects$versions, level)
-  if (!is.null(table$std.error)) {
-    statistic <- ifelse(table$std.error > 0, table$estimate / table$std.error, NA_real_)
-    freedom <- if (is.null(subject$refits)) Inf else length(subject$refits) - 1
-    table <- cbind(
-      table[1:2],
-      statistic,
-      p.value = 2 * stats::pt(-abs(statistic), freedom),
-      table[3:4]
-    )
-  }
+  table <- estimate_table(subject, effects$versions, level, tested = TRUE)
   first <- vapply(variables, function(variable) as.character(variable$levels %||% NA)[1], "")
   names(first) <- vapply(variables, variable_term, "")
   as_explanation(cbind(effects$labels, table), subject, "effects", first_levels = first)

@@ -8,7 +8,7 @@
 #' the family's spread: [sigma()][coef.nnmix_mixture] and `dispersion` then work as for a Gaussian.
 #'
 #' A density with kinks, as from `abs()`, has no Hessian. [vcov()][coef.nnmix_mixture] then inverts
-#' the variance of the score, and with `robust = TRUE` averages the curvature over a wide step.
+#' the variance of the score, or for robust errors the curvature averaged over a wide step.
 #'
 #' @section What a traced function may use:
 #' This holds for `log_density`, and for a `loss` that is an R function. On its arguments it may

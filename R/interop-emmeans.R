@@ -39,7 +39,8 @@ emm_basis.nnmix_mixture <- function(
   xlev,
   grid,
   ...,
-  robust = FALSE,
+  robust = TRUE,
+  cluster = NULL,
   vcov. = NULL,
   mode = NULL
 ) {
@@ -54,7 +55,7 @@ emm_basis.nnmix_mixture <- function(
   if (inherits(object, "nnmix_bootstrap")) {
     subject$refits <- open_bootstrap(object)$fits
   }
-  subject <- with_delta_method(subject, robust)
+  subject <- with_delta_method(subject, robust && is.null(vcov.), cluster)
   if (!is.null(vcov.)) {
     if (is.null(subject$covariance)) {
       abort("`vcov.` is for a mixture with linear experts, and not for networks or a bootstrap.")
@@ -62,6 +63,7 @@ emm_basis.nnmix_mixture <- function(
     given <- emmeans::.my.vcov(m, vcov., ...)
     subject$covariance$matrix <- with_coefficient_covariance(m, subject$covariance, given)
   }
+  freedom <- list(of = grid_freedom(subject$covariance[c("freedom", "layout")]))
   levels <- list(outcome = subject$outcomes, class = if (m$k > 1) class_names(m$k))
   names(levels) <- paste0(ifelse(names(levels) %in% names(grid), ".", ""), names(levels))
   misc <- list(ylevs = Filter(Negate(is.null), levels), offset.mult = if (type == "response") 0)
@@ -70,7 +72,7 @@ emm_basis.nnmix_mixture <- function(
   }
   c(
     with_open_directions(grid_basis(subject), open_moves(m[["open"]]$expert, rows), type),
-    list(dffun = function(k, dfargs) Inf, dfargs = list(), misc = Filter(length, misc))
+    list(dffun = function(k, dfargs) dfargs$of(k), dfargs = freedom, misc = Filter(length, misc))
   )
 }
 
@@ -193,6 +195,14 @@ grid_basis <- function(subject) {
   variance <- matrix(if (is.null(covariance)) NA_real_ else 0, ncol(versions), ncol(versions))
   variance[-1, -1] <- covariance %||% NA_real_
   list(X = cbind(versions[, 1], loadings), bhat = c(1, numeric(ncol(loadings))), V = variance)
+}
+
+#' The degrees of freedom of one linear function of a `grid_basis()`, as a function
+#' @param covariance A list from `parameter_covariance()`, or `NULL`.
+#' @noRd
+grid_freedom <- function(covariance) {
+  loadings <- 1 + seq_along(covariance$layout$unit)
+  function(k) if (is.null(covariance)) Inf else covariance$freedom(t(k[loadings]))
 }
 
 #' A basis with a missing estimate for each direction that is open, and their `nbasis`

@@ -13,8 +13,9 @@
 #'
 #' `estfun()` has a row for each row of the data, and a column for each coefficient that is not
 #' aliased. The scores are those that are left once the shares and variances have adjusted. Where a
-#' class or an effect ties a group's rows together, its first row holds the score of all of them. So
-#' `sandwich()` is clustered by group, and `vcovCL()` takes any clusters that keep groups whole.
+#' group's rows have no scores of their own (see [vcov()][coef.nnmix_mixture]), its first row holds
+#' that of them all, and `vcovCL()` refuses clusters that cut it. `sandwich()` is clustered by group
+#' and reads weights as `vcov()` does, but has no correction for small samples.
 #' `vcovHC()` takes the types `"HC0"` and `"HC1"`, and for one regression of independent rows also
 #' `"HC2"` and `"HC3"`.
 #'
@@ -25,7 +26,8 @@
 #' emmeans gives each class's means, with random effects at zero. The gate moves none of them, so
 #' its predictors are not in the grid. If a predictor is named `class`, the classes are `.class`. An
 #' `offset` argument is held at its mean. What needs the mean of an empty cell is not estimable.
-#' `vcov.` takes a covariance matrix of the coefficients, or a function that gives one. Networks
+#' `robust` and `cluster` are as for `vcov()`. In their place, `vcov.` takes a covariance matrix of
+#' the coefficients, or a function that gives one. Networks
 #' have errors only through [bootstrap_mixture()].
 #'
 #' emmeans works on the scale of the link, unless the link alone does not give the mean, as with
@@ -35,8 +37,8 @@
 #'
 #' marginaleffects takes `type = "response"`, or `"component"` or `"gate"` for a `group` for each
 #' class. It gives every row the same weight in every class, where [marginal_effects()] weights rows
-#' by their posterior. It has errors only for linear experts, and `vcov = "HC"` clusters them by
-#' group.
+#' by their posterior. It has errors only for linear experts, which are those of `vcov()`. It
+#' takes a formula of clusters as `vcov`, and `"iid"` for the model's own information.
 #'
 #' @param x A mixture with linear experts, that holds its training data.
 #' @param ... Not used.
@@ -57,19 +59,17 @@
 #' @exportS3Method sandwich::estfun nnmix_mixture
 estfun.nnmix_mixture <- function(x, ...) {
   x <- open_mixture(x, "x")
-  parts <- sandwich_parts(x)
-  scores <- row_scores(x, parts$layout, x$rows)
-  if (!is.null(x$rows$group) && !has_row_scores(x)) {
-    index <- unit_index(x$rows)
-    totals <- sum_by_group(scores, index)
-    scores[] <- 0
-    scores[!duplicated(index), ] <- totals
+  # sandwich takes rows for independent unless it has clusters, and tells a method of neither.
+  caller <- sys.function(sys.parent())
+  called_by <- function(name) {
+    isNamespaceLoaded("sandwich") && identical(caller, getExportedValue("sandwich", name))
   }
-  size <- sqrt(diag(parts$covariance))
-  inverse <- solve(parts$covariance / outer(size, size)) / outer(size, size)
-  scores <- scores %*% (parts$matrix %*% t(parts$map) %*% inverse)
-  dimnames(scores) <- list(rownames(x$frame), colnames(parts$covariance))
-  scores
+  cluster <- if (called_by("meatCL")) sys.frame(sys.parent())$cluster %||% attr(x, "cluster")
+  if (!is.null(cluster) && !can_split_scores(x)) {
+    for (values in sandwich_clusters(x, cluster)) check_cut(x, value_ids(values), "`cluster`")
+  }
+  unclustered <- called_by("meat") || called_by("meatCL") && is.null(cluster)
+  coefficient_scores(x, unclustered || !can_split_scores(x), unclustered)
 }
 
 #' @rdname other_packages
@@ -84,7 +84,7 @@ bread.nnmix_mixture <- function(x, ...) {
 #' @exportS3Method sandwich::vcovHC
 vcovHC.nnmix_mixture <- function(x, type = "HC3", ...) {
   x <- open_mixture(x, "x")
-  scores <- estfun.nnmix_mixture(x)
+  scores <- coefficient_scores(x, by_unit = !has_row_scores(x), by_copy = TRUE)
   count <- nrow(scores)
   inflation <- switch(
     check_choice(type, c("HC", "HC0", "HC1", "HC2", "HC3")),
@@ -94,6 +94,17 @@ vcovHC.nnmix_mixture <- function(x, type = "HC3", ...) {
     1
   )
   crossprod((scores * sqrt(inflation)) %*% bread.nnmix_mixture(x) / count)
+}
+
+# lmtest's own method knows only one number of degrees of freedom.
+#' @exportS3Method lmtest::coeftest
+coeftest.nnmix_mixture <- function(x, vcov. = NULL, df = NULL, ...) {
+  if (is.null(vcov.) && is.null(df)) {
+    m <- open_mixture(x, "x")
+    freedom <- suppressWarnings(coefficient_errors(m, parameter_covariance(m))$freedom)
+    df <- replace(freedom, is.na(freedom), Inf)
+  }
+  lmtest::coeftest.default(x, vcov., df, ...)
 }
 
 #' @exportS3Method marginaleffects::get_coef
@@ -118,11 +129,13 @@ get_vcov.nnmix_mixture <- function(model, vcov = NULL, ...) {
   if (is.matrix(vcov) && all(dim(vcov) == length(names))) {
     return(vcov)
   }
-  robust <- is_string(vcov) && toupper(vcov) %in% c("HC", "HC0", "ROBUST")
-  if (!robust && !is.null(vcov) && !isTRUE(vcov)) {
-    abort("For a mixture, `vcov` must be TRUE, FALSE, or \"HC\" for errors clustered by group.")
+  cluster <- if (inherits(vcov, "formula")) vcov
+  named <- function(...) is_string(vcov) && toupper(vcov) %in% c(...)
+  robust <- !named("IID", "CLASSICAL", "CONSTANT")
+  if (robust && is.null(cluster) && !named("HC", "HC0", "ROBUST") && !isTRUE(vcov %||% TRUE)) {
+    abort("For a mixture, `vcov` must be TRUE, FALSE, \"iid\", or a formula of clusters.")
   }
-  covariance <- parameter_covariance(model, robust)$matrix
+  covariance <- parameter_covariance(model, robust, cluster)$matrix
   `dimnames<-`(parameters$map %*% covariance %*% t(parameters$map), list(names, names))
 }
 
@@ -225,16 +238,55 @@ joined_predictors <- function(m, parts) {
   Reduce(function(first, second) call("+", first, second), sides)
 }
 
+#' The scores that `estfun()` gives
+#' @param x A mixture.
+#' @param by_unit A flag: whether a unit's first row holds its whole score.
+#' @param by_copy A flag: whether a unit's square should be the sum of those of its copies.
+#' @noRd
+coefficient_scores <- function(x, by_unit, by_copy) {
+  parts <- sandwich_parts(x)
+  scores_of <- if (by_unit || has_row_scores(x)) row_scores else split_scores
+  scores <- scores_of(x, parts$layout, x$rows)
+  index <- unit_index(x$rows)
+  if (by_unit) {
+    totals <- sum_by_group(scores, index)
+    scores[] <- 0
+    scores[!duplicated(index), ] <- totals
+  }
+  if (by_copy) {
+    scores <- scores / sqrt(pmax(new_clustering(x, index, TRUE)$copies, 1))[index]
+  }
+  size <- sqrt(diag(parts$covariance))
+  inverse <- solve(parts$covariance / outer(size, size)) / outer(size, size)
+  scores <- scores %*% (parts$matrix %*% t(parts$map) %*% inverse)
+  `dimnames<-`(scores, list(rownames(x$frame), colnames(parts$covariance)))
+}
+
+#' The `cluster` of `vcovCL()` as a list of vectors. It is empty where that will refuse them itself.
+#' @param x A mixture.
+#' @param cluster A formula, a vector or a data frame.
+#' @noRd
+sandwich_clusters <- function(x, cluster) {
+  if (inherits(cluster, "formula")) {
+    return(cluster_variables(x, cluster))
+  }
+  cluster <- as.data.frame(cluster)
+  if (nrow(cluster) != nrow(x$rows$y) && length(x$na.action) > 0) {
+    cluster <- cluster[-x$na.action, , drop = FALSE]
+  }
+  if (nrow(cluster) == nrow(x$rows$y)) as.list(cluster)
+}
+
 #' @param x A mixture.
 #' @return The list of `parameter_covariance()`, with the `map` to the coefficients that are not
 #'   aliased, and their `covariance`.
 #' @noRd
 sandwich_parts <- function(x) {
-  parts <- parameter_covariance(x)
+  parts <- parameter_covariance(x, robust = FALSE)
   table <- coefficient_table(x)
   if (
     anyNA(parts$matrix) ||
-      ncol(parts$flat) > 0 && anyNA(diag(stats::vcov(x))[!is.na(table$estimate)])
+      anyNA(coefficient_errors(x, parts)$error[!is.na(table$estimate)])
   ) {
     abort("The data do not determine all the coefficients, so they have no sandwich.")
   }

@@ -6,16 +6,35 @@
 #' spread (named `spread:x`). An aliased column has `NA`. For a network's weights,
 #' use [get_weights()] on [get_expert()].
 #'
-#' `vcov()` inverts the observed information of all the parameters together, so it allows for the
-#' classes being unknown. It, and the Wald intervals of `confint()`, need every part to be linear;
-#' for networks, use [bootstrap_mixture()].
+#' `vcov()` and `confint()` allow for the classes being unknown. They need every part to be linear;
+#' for networks, use [bootstrap_mixture()]. A coefficient that is on its way to infinity, as under
+#' separation, is at a boundary, and has no error.
+#'
+#' @section Robust errors:
+#' By default errors are clustered by group, or by row if there are no groups. They hold even where
+#' the model has the variance wrong, or lacks some dependence within groups. With one class they are
+#' clustered by `time` as well, if a test finds shocks that the groups share at six or more times.
+#'
+#' Each cluster's score is corrected for its leverage, and each interval and p-value has its own
+#' degrees of freedom (Bell and McCaffrey, 2002). For one regression the errors are those of
+#' `sandwich::vcovCL(type = "HC2")`. What only one cluster informs, such as its own level, gets the
+#' model's variance. With millions of rows or hundreds of coefficients the correction is `"HC1"`,
+#' with one degree of freedom fewer than there are clusters.
+#'
+#' A cluster may cut across groups where rows have scores of their own: with one class, if its rows
+#' are independent or Gaussian. Groups that have random effects or a serial process then remain
+#' clusters too.
+#'
+#' Whole `weights` and `group_weights` count copies. If any is not whole they are sampling weights,
+#' and the errors are those of `survey::svyglm()`.
 #'
 #' @param object A mixture, from [fit_mixture()].
 #' @param parm A character or integer vector: which coefficients. All, if missing.
 #' @param level A number between 0 and 1.
-#' @param robust A flag: whether to give errors that are clustered by group (or by row, if there are
-#'   no groups). They hold even if a group's rows depend on each other in ways that the model
-#'   lacks, but need some dozens of groups. With them, `group_weights` count as survey weights.
+#' @param robust A flag. `FALSE` trusts the model: it gives the inverse of the observed information,
+#'   and intervals from the normal law.
+#' @param cluster A one-sided formula of one or two variables, such as `~ state + year`, in place of
+#'   the fit's own groupings. They are looked up in the mixture's data first.
 #' @inheritParams net_sequential
 #' @return A named vector, a covariance matrix, and a matrix of lower and upper limits. `sigma()`
 #'   gives each class's spread: a standard deviation, Student's scale, the gamma's coefficient of
@@ -47,23 +66,18 @@ coef.nnmix_mixture <- function(object, ...) {
 #' @rdname coef.nnmix_mixture
 #' @importFrom stats vcov
 #' @export
-vcov.nnmix_mixture <- function(object, ..., robust = FALSE) {
+vcov.nnmix_mixture <- function(object, ..., robust = TRUE, cluster = NULL) {
   object <- open_mixture(object)
-  covariance <- parameter_covariance(object, robust)
-  table <- coefficient_table(object)
-  result <- matrix(NA_real_, nrow(table), nrow(table), dimnames = list(table$name, table$name))
-  if (!anyNA(covariance$matrix)) {
+  covariance <- parameter_covariance(object, robust, cluster)
+  # The degrees of freedom take time, and are no part of the result.
+  covariance$freedom <- function(gradients) NA
+  sure <- !is.na(coefficient_errors(object, covariance)$error)
+  names <- coefficient_table(object)$name
+  result <- matrix(NA_real_, length(names), length(names), dimnames = list(names, names))
+  if (any(sure)) {
     blocks <- covariance$blocks
-    sizes <- unlist(lapply(blocks, function(block) if (!is.null(block$map)) rowSums(block$map^2)))
-    moved <- abs(coefficient_map(blocks, covariance$flat)) >
-      1e-4 * sqrt(outer(as.double(sizes), colSums(covariance$flat^2)))
-    sure <- !is.na(table$estimate) & rowSums(moved) == 0
     mapped <- coefficient_map(blocks, t(coefficient_map(blocks, covariance$matrix)))
     result[sure, sure] <- mapped[sure, sure]
-  }
-  undetermined <- table$name[is.na(diag(result)) & !is.na(table$estimate)]
-  if (length(undetermined) > 0) {
-    warn("The data do not determine ", listed(undetermined), ", so these have no standard error.")
   }
   result
 }
@@ -71,11 +85,38 @@ vcov.nnmix_mixture <- function(object, ..., robust = FALSE) {
 #' @rdname coef.nnmix_mixture
 #' @importFrom stats confint
 #' @export
-confint.nnmix_mixture <- function(object, parm, level = 0.95, ..., robust = FALSE) {
-  tails <- interval_tails(level)
-  errors <- sqrt(diag(stats::vcov(object, robust = robust)))
-  limits <- stats::coef(object) + outer(errors, stats::qnorm(tails))
+confint.nnmix_mixture <- function(object, parm, level = 0.95, ..., robust = TRUE, cluster = NULL) {
+  object <- open_mixture(object)
+  interval_tails(level)
+  errors <- coefficient_errors(object, parameter_covariance(object, robust, cluster))
+  limits <- wald_limits(stats::coef(object), errors, level)
   if (missing(parm)) limits else pick_coefficients(limits, parm)
+}
+
+#' The `delta_errors()` of a mixture's coefficients, with a warning of those that have none
+#' @param object A mixture.
+#' @param covariance A list from `parameter_covariance()`.
+#' @noRd
+coefficient_errors <- function(object, covariance) {
+  table <- coefficient_table(object)
+  errors <- delta_errors(coefficient_map(covariance$blocks), covariance)
+  errors[is.na(table$estimate), ] <- list(NA, NA, FALSE)
+  open <- is.na(errors$error) & !is.na(table$estimate)
+  # So far out, the likelihood is flat to the last digit.
+  far <- !family_of(object)$standardized & abs(table$estimate) > 15
+  errors$boundary <- errors$boundary | open & far
+  if (any(open)) {
+    warn(
+      "The data do not determine ",
+      listed(table$name[open]),
+      ", so these have no standard error.",
+      if (any(errors$boundary)) {
+        paste0(" At a boundary of their range: ", listed(table$name[errors$boundary]), ".")
+      },
+      kind = if (any(errors$boundary)) "boundary" else "undetermined"
+    )
+  }
+  errors
 }
 
 #' @rdname coef.nnmix_mixture

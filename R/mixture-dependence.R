@@ -13,8 +13,8 @@ dependence_note <- function(mixture, rows, classified) {
   if (!is.null(finding)) {
     paste(
       finding,
-      "So classes may stand in for the groups' own levels, and standard errors and p-values are",
-      "too small. Ask `vcov()`, `confint()` or `tidy()` for `robust = TRUE`."
+      "So classes may stand in for the groups' own levels, and likelihoods overstate the",
+      "evidence. Standard errors allow for it, unless `robust = FALSE`."
     )
   }
 }

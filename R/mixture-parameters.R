@@ -71,28 +71,6 @@ block_classes <- function(block, object) if (is.na(block$class)) seq_len(object$
 #' @noRd
 has_information <- function(object) inherits(object, "nnmix_mixture") && is_exact(object$model)
 
-#' The covariance of all of a linear mixture's parameters
-#' @param object A mixture.
-#' @param robust A flag: whether to cluster it by group.
-#' @return The list of `invert_information()`, with the `blocks` and their `layout`.
-#' @noRd
-parameter_covariance <- function(object, robust = FALSE) {
-  if (!has_information(object)) {
-    abort(
-      "`vcov()` needs linear experts and a linear gate. For networks, use `bootstrap_mixture()`."
-    )
-  }
-  blocks <- linear_blocks(object)
-  layout <- parameter_layout(object, blocks)
-  rows <- training_rows(object)
-  covariance <- invert_information(observed_information(object, layout, rows, check_flag(robust)))
-  if (robust && !anyNA(covariance$matrix)) {
-    variance <- clustered_score_variance(object, layout, rows)
-    covariance$matrix <- covariance$matrix %*% variance %*% covariance$matrix
-  }
-  c(covariance, list(blocks = blocks, layout = layout))
-}
-
 #' The changes in the user's coefficients that some changes in the parameters make
 #' @param blocks A list from `linear_blocks()`.
 #' @param changes A matrix with a row for each parameter. By default each one moves alone, which

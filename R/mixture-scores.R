@@ -70,9 +70,9 @@ by_parameters <- function(layout, design, scores, places) {
 #'
 #' A unit's first row holds the gate's. See `has_row_scores()`.
 #' @inheritParams score_state
+#' @inheritParams term_weights
 #' @noRd
-row_scores <- function(object, layout, rows) {
-  state <- score_state(object, layout, rows)
+row_scores <- function(object, layout, rows, state = score_state(object, layout, rows)) {
   scores <- matrix(0, length(state$index), length(layout$unit))
   for (j in seq_len(object$k)) {
     own <- class_places(layout, j)
@@ -105,11 +105,11 @@ has_row_scores <- function(object) {
 #' Add up a function of whole units, a chunk of them at a time
 #' @inheritParams score_state
 #' @param of A function of a list of rows.
+#' @param index An integer vector that numbers the rows which stay together.
 #' @noRd
-sum_over_units <- function(layout, rows, of) {
+sum_over_units <- function(layout, rows, of, index = unit_index(rows)) {
   # Fewer rows would not repay the adding of a square matrix.
   size <- max(chunk_cells %/% length(layout$unit), 1000)
-  index <- unit_index(rows)
   if (length(index) <= size) {
     return(of(rows))
   }
@@ -127,24 +127,6 @@ sum_over_units <- function(layout, rows, of) {
 #' @noRd
 score_products <- function(scores, copies) {
   crossprod(scores[copies > 0, , drop = FALSE] / sqrt(copies[copies > 0]))
-}
-
-#' The variance of the score, estimated from its groups' shares of it
-#'
-#' Rows without groups count as often as their `weights` say. `group_weights` are taken as survey
-#' weights, so their squares enter.
-#' @inheritParams score_state
-#' @noRd
-clustered_score_variance <- function(object, layout, rows) {
-  copies <- function(rows) {
-    (frequencies(rows)$groups > 0) * if (is.null(rows$group)) row_weights(rows) else 1
-  }
-  count <- sum(copies(rows))
-  if (count < 2) {
-    abort("`robust = TRUE` needs at least two groups.")
-  }
-  products <- function(rows) score_products(unit_scores(object, layout, rows), copies(rows))
-  sum_over_units(layout, rows, products) * count / (count - 1)
 }
 
 #' A class with some of its channels moved

@@ -15,7 +15,8 @@ bootstrap_mixture(
   workers = NULL,
   checkpoint = NULL,
   timeout = getOption("nnmix.timeout", 86400),
-  data = NULL
+  data = NULL,
+  cluster = NULL
 )
 
 \method{predict}{nnmix_bootstrap}(object, newdata = NULL, type = "component", level = 0.95, ...)
@@ -47,6 +48,10 @@ job before it counts as lost.}
 
 \item{data}{For a network, the rows that it was trained on: a data frame, or a list of \code{x} and
 \code{y}.}
+
+\item{cluster}{A one-sided formula of one or two variables whose values are resampled, as in
+\link[=coef.nnmix_mixture]{vcov()}, and with the same default. With two, a row counts for the product
+of its two draws, which errs towards wide intervals. A serial process keeps its groups whole.}
 
 \item{object}{A result of \code{bootstrap_mixture()}.}
 

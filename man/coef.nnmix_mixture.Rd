@@ -9,9 +9,9 @@
 \usage{
 \method{coef}{nnmix_mixture}(object, ...)
 
-\method{vcov}{nnmix_mixture}(object, ..., robust = FALSE)
+\method{vcov}{nnmix_mixture}(object, ..., robust = TRUE, cluster = NULL)
 
-\method{confint}{nnmix_mixture}(object, parm, level = 0.95, ..., robust = FALSE)
+\method{confint}{nnmix_mixture}(object, parm, level = 0.95, ..., robust = TRUE, cluster = NULL)
 
 \method{sigma}{nnmix_mixture}(object, ...)
 }
@@ -20,9 +20,11 @@
 
 \item{...}{Not used. Anything given here is refused by name.}
 
-\item{robust}{A flag: whether to give errors that are clustered by group (or by row, if there are
-no groups). They hold even if a group's rows depend on each other in ways that the model
-lacks, but need some dozens of groups. With them, \code{group_weights} count as survey weights.}
+\item{robust}{A flag. \code{FALSE} trusts the model: it gives the inverse of the observed information,
+and intervals from the normal law.}
+
+\item{cluster}{A one-sided formula of one or two variables, such as \code{~ state + year}, in place of
+the fit's own groupings. They are looked up in the mixture's data first.}
 
 \item{parm}{A character or integer vector: which coefficients. All, if missing.}
 
@@ -44,10 +46,30 @@ spread (named \code{spread:x}). An aliased column has \code{NA}. For a network's
 use \code{\link[=get_weights]{get_weights()}} on \code{\link[=get_expert]{get_expert()}}.
 }
 \details{
-\code{vcov()} inverts the observed information of all the parameters together, so it allows for the
-classes being unknown. It, and the Wald intervals of \code{confint()}, need every part to be linear;
-for networks, use \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}.
+\code{vcov()} and \code{confint()} allow for the classes being unknown. They need every part to be linear;
+for networks, use \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}. A coefficient that is on its way to infinity, as under
+separation, is at a boundary, and has no error.
 }
+\section{Robust errors}{
+
+By default errors are clustered by group, or by row if there are no groups. They hold even where
+the model has the variance wrong, or lacks some dependence within groups. With one class they are
+clustered by \code{time} as well, if a test finds shocks that the groups share at six or more times.
+
+Each cluster's score is corrected for its leverage, and each interval and p-value has its own
+degrees of freedom (Bell and McCaffrey, 2002). For one regression the errors are those of
+\code{sandwich::vcovCL(type = "HC2")}. What only one cluster informs, such as its own level, gets the
+model's variance. With millions of rows or hundreds of coefficients the correction is \code{"HC1"},
+with one degree of freedom fewer than there are clusters.
+
+A cluster may cut across groups where rows have scores of their own: with one class, if its rows
+are independent or Gaussian. Groups that have random effects or a serial process then remain
+clusters too.
+
+Whole \code{weights} and \code{group_weights} count copies. If any is not whole they are sampling weights,
+and the errors are those of \code{survey::svyglm()}.
+}
+
 \examples{
 m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
   k = 2, expert = net_linear(), seed = 1, workers = 1

@@ -62,7 +62,7 @@ If a parameter with the log link is a scale for the first, nnmix finds that out 
 the family's spread: \link[=coef.nnmix_mixture]{sigma()} and \code{dispersion} then work as for a Gaussian.
 
 A density with kinks, as from \code{abs()}, has no Hessian. \link[=coef.nnmix_mixture]{vcov()} then inverts
-the variance of the score, and with \code{robust = TRUE} averages the curvature over a wide step.
+the variance of the score, or for robust errors the curvature averaged over a wide step.
 }
 \section{What a traced function may use}{
 

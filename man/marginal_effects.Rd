@@ -13,7 +13,8 @@ marginal_effects(
   part = "expert",
   type = "response",
   level = 0.95,
-  robust = FALSE,
+  robust = TRUE,
+  cluster = NULL,
   times = NULL,
   seed = NULL,
   workers = NULL
@@ -39,8 +40,8 @@ each group counts once.}
 
 \item{level}{A number between 0 and 1: the coverage of the intervals.}
 
-\item{robust}{A flag: whether the delta method clusters by group, as in
-\link[=coef.nnmix_mixture]{vcov()}.}
+\item{robust, cluster}{The errors of the delta method, as in \link[=coef.nnmix_mixture]{vcov()}. With
+\code{times}, \code{cluster} goes to the bootstrap.}
 
 \item{times}{A whole number: bootstrap the mixture first, with this many resamples. Or \code{NULL}.}
 
@@ -95,7 +96,7 @@ allow for the penalty's pull towards zero.
 m <- fit_mixture(weight ~ poly(Time, 2) + Diet | Chick, ChickWeight,
   k = 2, expert = net_linear(), random = ~1, restarts = 4, seed = 1, workers = 1
 )
-effects <- marginal_effects(m, robust = TRUE)
+effects <- marginal_effects(m)
 effects
 plot(effects)
 marginal_effects(m, "Time", contrast = TRUE)

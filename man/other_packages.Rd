@@ -31,8 +31,9 @@
 \details{
 \code{estfun()} has a row for each row of the data, and a column for each coefficient that is not
 aliased. The scores are those that are left once the shares and variances have adjusted. Where a
-class or an effect ties a group's rows together, its first row holds the score of all of them. So
-\code{sandwich()} is clustered by group, and \code{vcovCL()} takes any clusters that keep groups whole.
+group's rows have no scores of their own (see \link[=coef.nnmix_mixture]{vcov()}), its first row holds
+that of them all, and \code{vcovCL()} refuses clusters that cut it. \code{sandwich()} is clustered by group
+and reads weights as \code{vcov()} does, but has no correction for small samples.
 \code{vcovHC()} takes the types \code{"HC0"} and \code{"HC1"}, and for one regression of independent rows also
 \code{"HC2"} and \code{"HC3"}.
 
@@ -43,7 +44,8 @@ fits. To test the number of classes, use
 emmeans gives each class's means, with random effects at zero. The gate moves none of them, so
 its predictors are not in the grid. If a predictor is named \code{class}, the classes are \code{.class}. An
 \code{offset} argument is held at its mean. What needs the mean of an empty cell is not estimable.
-\code{vcov.} takes a covariance matrix of the coefficients, or a function that gives one. Networks
+\code{robust} and \code{cluster} are as for \code{vcov()}. In their place, \code{vcov.} takes a covariance matrix of
+the coefficients, or a function that gives one. Networks
 have errors only through \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}.
 
 emmeans works on the scale of the link, unless the link alone does not give the mean, as with
@@ -53,8 +55,8 @@ own \code{offset}. \code{mode = "link"} or \code{"response"} chooses the scale.
 
 marginaleffects takes \code{type = "response"}, or \code{"component"} or \code{"gate"} for a \code{group} for each
 class. It gives every row the same weight in every class, where \code{\link[=marginal_effects]{marginal_effects()}} weights rows
-by their posterior. It has errors only for linear experts, and \code{vcov = "HC"} clusters them by
-group.
+by their posterior. It has errors only for linear experts, which are those of \code{vcov()}. It
+takes a formula of clusters as \code{vcov}, and \code{"iid"} for the model's own information.
 }
 \examples{
 m <- fit_mixture(weight ~ Time + Diet | Chick, ChickWeight,

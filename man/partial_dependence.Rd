@@ -16,7 +16,8 @@ partial_dependence(
   part = "expert",
   type = "response",
   level = 0.95,
-  robust = FALSE,
+  robust = TRUE,
+  cluster = NULL,
   times = NULL,
   seed = NULL,
   workers = NULL
@@ -51,8 +52,8 @@ each group counts once.}
 
 \item{level}{A number between 0 and 1: the coverage of the intervals.}
 
-\item{robust}{A flag: whether the delta method clusters by group, as in
-\link[=coef.nnmix_mixture]{vcov()}.}
+\item{robust, cluster}{The errors of the delta method, as in \link[=coef.nnmix_mixture]{vcov()}. With
+\code{times}, \code{cluster} goes to the bootstrap.}
 
 \item{times}{A whole number: bootstrap the mixture first, with this many resamples. Or \code{NULL}.}
 

@@ -21,7 +21,8 @@
   conf.level = 0.95,
   ...,
   exponentiate = FALSE,
-  robust = FALSE
+  robust = TRUE,
+  cluster = NULL
 )
 
 \method{glance}{nnmix_mixture}(x, ...)
@@ -47,15 +48,19 @@ worker, and otherwise as many as \code{\link[parallelly:availableCores]{parallel
 
 \item{k}{A number: the penalty for each parameter.}
 
-\item{conf.int}{A flag: whether to add Wald intervals, for linear experts.}
+\item{conf.int}{A flag: whether to add intervals, for linear experts. Those of shares,
+spreads and other constants keep within their bounds. An estimate that lies at a bound has
+none, and is marked in the column \code{boundary}.}
 
 \item{conf.level}{A number between 0 and 1.}
 
 \item{exponentiate}{A flag: whether to give coefficients and their limits as rate or odds ratios.}
 
-\item{robust}{A flag: whether to give errors that are clustered by group (or by row, if there are
-no groups). They hold even if a group's rows depend on each other in ways that the model
-lacks, but need some dozens of groups. With them, \code{group_weights} count as survey weights.}
+\item{robust}{A flag. \code{FALSE} trusts the model: it gives the inverse of the observed information,
+and intervals from the normal law.}
+
+\item{cluster}{A one-sided formula of one or two variables, such as \code{~ state + year}, in place of
+the fit's own groupings. They are looked up in the mixture's data first.}
 
 \item{newdata, data}{A data frame, or \code{NULL} for the training rows. Give one of the two.}
 

@@ -41,7 +41,8 @@ needs <- list(
     plm = "0",
     poLCA = "0",
     pscl = "0",
-    sandwich = "0"
+    sandwich = "0",
+    survey = "0"
   ),
   bench = c(
     AER = "0",

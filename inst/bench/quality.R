@@ -125,6 +125,7 @@ sections <- list(
   }
 )
 source(bench_file("quality-effects.R"))
+source(bench_file("quality-intervals.R"))
 source(bench_file("quality-stages.R"))
 sections <- c(
   sections,
@@ -132,6 +133,7 @@ sections <- c(
   family_sections,
   table_sections,
   effects = simulated_effects,
+  intervals = interval_coverage,
   stages = stages_left_out
 )
 

@@ -89,7 +89,7 @@ test_that("a narrow blueprint gives the whole one's columns, coded alike", {
 
 test_that("many levels have lm()'s contrasts and errors, through several blocks of rows", {
   data <- withr::with_seed(1, data.frame(level = gl(60, 50), x = rnorm(3000), y = rnorm(3000)))
-  effects <- marginal_effects(linear_mixture(y ~ level + x, data, 1))
+  effects <- marginal_effects(linear_mixture(y ~ level + x, data, 1), robust = FALSE)
   expected <- coef(summary(lm(y ~ level + x, data)))[-1, ]
   expect_gt(60 * 3000 * 10, block_cells)
   expect_close(effects$estimate, expected[, 1], 1e-7)

@@ -36,7 +36,7 @@ test_that("labels that a formula makes have the contrasts of lm()", {
     formula <- reformulate(term, "y")
     name <- all.vars(formula)[2]
     m <- suppressWarnings(linear_mixture(formula, data, 1))
-    effects <- marginal_effects(m, name)
+    effects <- marginal_effects(m, name, robust = FALSE)
     peer <- lm(formula, data)
     expect_identical(unique(effects$term), name)
     expect_close(effects$estimate, coef(peer)[-1], 1e-6)

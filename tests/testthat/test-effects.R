@@ -20,7 +20,7 @@ test_that("effects are in the user's variables, with the errors of a Poisson glm
   data <- transform(mtcars, count = rep(1:2, 16), cyl = factor(cyl))
   formula <- carb ~ poly(wt, 2) + log(hp) + cyl + am + offset(log(gear))
   m <- fit_mixture(formula, data, 1, "poisson", net_linear(), weights = count, seed = 1)
-  effects <- marginal_effects(m)
+  effects <- marginal_effects(m, robust = FALSE)
   expect_identical(effects$term, c("wt", "hp", "cyl", "cyl", "am"))
   expect_identical(effects$contrast, c("slope", "slope", "6 - 4", "8 - 4", "1 - 0"))
   raw <- ~ wt + I(wt^2) + log(hp) + factor(cyl, c(4, 6, 8)) + am
@@ -37,15 +37,15 @@ test_that("effects are in the user's variables, with the errors of a Poisson glm
     expected <- delta_peer(peer, function(b) weighted.mean(truths[[i]](b), data$count))
     expect_close(c(effects$estimate[i], effects$std.error[i]) / expected, c(1, 1), 1e-4)
   }
-  link <- marginal_effects(m, "am", type = "link", level = 0.9)
+  link <- marginal_effects(m, "am", type = "link", level = 0.9, robust = FALSE)
   expect_close(link[c("conf.low", "conf.high")], confint.default(peer, "am", 0.9), 1e-5)
 })
 
 test_that("clustered errors are those of sandwich::vcovCL()", {
   skip_without("sandwich")
   peer <- lm(weight ~ Time + Diet, ChickWeight)
-  clustered <- sandwich::vcovCL(peer, ChickWeight$Chick, type = "HC0")
-  effects <- marginal_effects(chicks(k = 1), robust = TRUE)
+  clustered <- sandwich::vcovCL(peer, ChickWeight$Chick, type = "HC2")
+  effects <- marginal_effects(chicks(k = 1), cluster = ~Chick)
   expect_close(effects$estimate, coef(peer)[-1], 1e-6)
   expect_close(effects$std.error, sqrt(diag(clustered))[-1], 1e-5)
 })
@@ -104,12 +104,13 @@ test_that("random effects are integrated out, and fixed effects absorb what is c
   expect_equal(marginal_effects(m)$estimate, mean(means) * coef(m)[[2]], tolerance = 1e-4)
 
   within <- suppressWarnings(chicks(k = 1, fixed_effects = TRUE))
-  effects <- marginal_effects(within)
+  effects <- marginal_effects(within, robust = FALSE)
   expected <- coef(summary(lm(weight ~ Time + factor(Chick, ordered = FALSE), ChickWeight)))[2, 1:2]
   expect_identical(effects$term, "Time")
   expect_close(effects[c("estimate", "std.error")] / expected, c(1, 1), 2e-3)
   expect_refusal(marginal_effects(within, "Diet"), "absorb")
-  centre <- partial_dependence(within, "Time", grid = list(Time = mean(ChickWeight$Time) + 0:1))
+  grid <- list(Time = mean(ChickWeight$Time) + 0:1)
+  centre <- partial_dependence(within, "Time", grid = grid, robust = FALSE)
   expect_close(centre$estimate[1], mean(ChickWeight$weight), 1e-6)
   expect_close(centre$std.error, c(0, effects$std.error), 1e-6)
 
@@ -153,10 +154,10 @@ test_that("blocks of rows add up to the whole", {
 test_that("partial dependence is the mean prediction, with the errors of glm()", {
   m <- linear_mixture(carb ~ wt * hp, mtcars, 1, family = "poisson")
   peer <- glm(carb ~ wt * hp, poisson, mtcars, epsilon = 1e-12)
-  curve <- partial_dependence(m, "wt", grid = list(wt = c(2, 4)))
+  curve <- partial_dependence(m, "wt", grid = list(wt = c(2, 4)), robust = FALSE)
   expected <- delta_peer(peer, function(b) mean(exp(cbind(1, 4, mtcars$hp, 4 * mtcars$hp) %*% b)))
   expect_close(curve[2, c("wt", "estimate", "std.error")], c(4, expected), 1e-5)
-  surface <- partial_dependence(m, c("wt", "hp"), grid = 4)
+  surface <- partial_dependence(m, c("wt", "hp"), grid = 4, robust = FALSE)
   expect_identical(unique(surface$term), "wt:hp")
   expected <- predict(peer, surface, "response", se.fit = TRUE)
   expect_close(surface[c("estimate", "std.error")], expected[1:2], 1e-4)

@@ -4,7 +4,7 @@ test_that("one lognormal class is survreg()'s", {
   peer <- survival::survreg(survival::Surv(time) ~ age + sex + ph.ecog, lung, dist = "lognormal")
   m <- linear_mixture(time ~ age + sex + ph.ecog, lung, 1, family = "lognormal")
   expect_close(c(coef(m), sigma(m), logLik(m)), c(coef(peer), peer$scale, logLik(peer)), 1e-6)
-  expect_equal(vcov(m), vcov(peer)[1:4, 1:4], tolerance = 1e-5)
+  expect_equal(vcov(m, robust = FALSE), vcov(peer)[1:4, 1:4], tolerance = 1e-5)
   expect_close(predict(m, type = "quantile", probs = 0.5), predict(peer), 1e-4)
   expect_close(predict(m), predict(peer) * exp(peer$scale^2 / 2), 1e-4)
   expect_close(predict(get_expert(m, 1), lung), predict(m), 1e-8)
@@ -18,7 +18,7 @@ test_that("one beta class is betareg()'s, with a constant precision or a modelle
   m <- linear_mixture(share ~ income + persons, food, 1, family = "beta")
   expect_close(c(coef(m), sigma(m)^-2, logLik(m)), c(coef(peer), logLik(peer)), 1e-4)
   observed <- betareg::betareg(share ~ income + persons, food, hessian = TRUE)
-  expect_equal(vcov(m), vcov(observed)[1:3, 1:3], tolerance = 5e-3)
+  expect_equal(vcov(m, robust = FALSE), vcov(observed)[1:3, 1:3], tolerance = 5e-3)
 
   peer <- betareg::betareg(share ~ persons | persons, food)
   m <- linear_mixture(share ~ persons, food, 1, family = "beta", dispersion = "network")

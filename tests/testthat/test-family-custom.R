@@ -13,7 +13,7 @@ test_that("a Gaussian written in R is the built-in one", {
   figures <- function(m) c(coef(m), sigma(m), m$shares, logLik(m), m$df)
   custom <- own(normal_family())
   expect_close(figures(custom), figures(own("gaussian")), 1e-4)
-  expect_close(vcov(custom), vcov(own("gaussian")), 1e-5)
+  expect_close(vcov(custom), vcov(own("gaussian")), 1e-4)
 })
 
 test_that("a density with a kink has the right optimum and standard errors", {
@@ -27,7 +27,7 @@ test_that("a density with a kink has the right optimum and standard errors", {
   m <- linear_mixture(y ~ 1, data, 1, laplace)
   expect_close(c(coef(m), sigma(m)), c(median(data$y), mean(abs(data$y - median(data$y)))), 1e-4)
   m <- linear_mixture(y ~ x, data, 1, laplace)
-  expect_close(sqrt(diag(vcov(m)) * 2001) / 3, c(1, 1), 0.06)
+  expect_close(sqrt(diag(vcov(m, robust = FALSE)) * 2001) / 3, c(1, 1), 0.06)
   expect_close(sqrt(diag(vcov(m, robust = TRUE)) * 2001) / 3, c(1, 1), 0.25)
 })
 

@@ -2,7 +2,7 @@
 expect_same_fit <- function(m, peer, errors = sqrt(diag(vcov(peer)))) {
   expect_close(logLik(m), logLik(peer), 1e-4)
   expect_equal(m$df, attr(logLik(peer), "df"))
-  own <- sqrt(diag(vcov(m)))
+  own <- sqrt(diag(vcov(m, robust = FALSE)))
   expect_close(own / errors[seq_along(own)], rep(1, length(own)), 0.01)
 }
 
@@ -83,7 +83,7 @@ test_that("late entry, survival and hazard follow a likelihood written by hand",
   best <- optim(own + 0.1, log_lik, control = list(fnscale = -1, reltol = 1e-14, maxit = 5000))
   expect_close(logLik(m), best$value, 1e-4)
   hessian <- optimHess(own, log_lik, control = list(ndeps = rep(1e-4, 3)))
-  expect_close(sqrt(diag(vcov(m)) / diag(solve(-hessian))[1:2]), c(1, 1), 0.01)
+  expect_close(sqrt(diag(vcov(m, robust = FALSE)) / diag(solve(-hessian))[1:2]), c(1, 1), 0.01)
 
   m <- linear_mixture(survival::Surv(time, event) ~ x | id, response_data(), 2)
   times <- c(0, 0.5, 2)
@@ -122,7 +122,7 @@ test_that("one class of choices is clogit()'s, in any order of the rows", {
   formula <- case ~ spontaneous + factor(induced) + age
   m <- linear_mixture(formula, infert, 1, family = family_choice(~stratum))
   expect_close(c(coef(m)[1:3], logLik(m)), c(coef(peer), logLik(peer)), 1e-5)
-  expect_close(sqrt(diag(vcov(m))[1:3] / diag(vcov(peer))), rep(1, 3), 0.01)
+  expect_close(sqrt(diag(vcov(m, robust = FALSE))[1:3] / diag(vcov(peer))), rep(1, 3), 0.01)
   expect_identical(coef(m)[["age"]], NA_real_)
 })
 
@@ -141,7 +141,7 @@ test_that("one multivariate normal class is lm()'s", {
   covariance <- crossprod(residuals(peer)) / 150
   expect_close(logLik(m), -75 * (3 * log(2 * pi) + log(det(covariance)) + 3), 1e-4)
   expect_close(c(coef(m), sigma(m)), c(coef(peer), sqrt(diag(covariance))), 1e-5)
-  expect_close(sqrt(diag(vcov(m)) / diag(vcov(peer))), rep(1, 6), 0.01)
+  expect_close(sqrt(diag(vcov(m, robust = FALSE)) / diag(vcov(peer))), rep(1, 6), 0.01)
   draws <- do.call(rbind, lapply(simulate(m, 40, seed = 1), `-`, predict(m)))
   expect_close(cor(draws), cov2cor(covariance), 0.04)
 })

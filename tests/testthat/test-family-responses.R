@@ -33,7 +33,7 @@ test_that("proportions with their trials as weights are read as glm() reads them
   m <- fit_lines(share ~ age, d, family = "binomial", weights = n)
   peer <- glm(share ~ age, binomial, d, weights = n)
   expect_equal(coef(m), coef(peer), tolerance = 1e-6)
-  expect_equal(vcov(m), vcov(peer), tolerance = 1e-4)
+  expect_equal(vcov(m, robust = FALSE), vcov(peer), tolerance = 1e-4)
   expect_equal(BIC(m), BIC(peer))
   # These rows' proportions are all 0, and their weights are still trials.
   expect_equal(c(logLik(m, d[1:5, ])), sum(dbinom(0, d$n[1:5], fitted(peer)[1:5], log = TRUE)))

@@ -16,7 +16,8 @@ test_that("mixtures in format 1 predict, print and refit as they did", {
   expect_close(predict(networks, ChickWeight, "log_density"), expected$mixture, 1e-3)
   expect_output(print(summary(networks)), "2 networks.*Held-out")
   expect_length(bootstrap_mixture(networks, 2, seed = 1, workers = 1)$fits, 2)
-  expect_close(confint(readRDS(stored("linear-mixture.rds"))), expected$limits, 1e-4)
+  limits <- confint(readRDS(stored("linear-mixture.rds")), robust = FALSE)
+  expect_close(limits, expected$limits, 1e-4)
 })
 
 test_that("shared data in format 1 open whole", {

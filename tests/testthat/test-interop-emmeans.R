@@ -1,10 +1,11 @@
-means_table <- function(...) {
-  table <- as.data.frame(suppressMessages(summary(emmeans::emmeans(...))))
+# The peers have classical errors.
+means_table <- function(..., robust = FALSE) {
+  table <- as.data.frame(suppressMessages(summary(emmeans::emmeans(..., robust = robust))))
   unname(as.matrix(table[match("SE", names(table)) - 1:0]))
 }
 
 pairs_table <- function(..., columns = c("estimate", "SE")) {
-  means <- suppressMessages(emmeans::emmeans(...))
+  means <- suppressMessages(emmeans::emmeans(..., robust = FALSE))
   unname(as.matrix(as.data.frame(summary(pairs(means)))[columns]))
 }
 
@@ -19,7 +20,7 @@ claims <- function(count = 500) {
 test_that("emmeans gives the classes' means of a mixture with a gate", {
   skip_without("emmeans")
   m <- linear_mixture(weight ~ Time | Chick, ChickWeight, 2, gate = ~ I(Diet == 1), restarts = 3)
-  found <- means_table(m, ~class, at = list(Time = 10))
+  found <- means_table(m, ~class, at = list(Time = 10), robust = TRUE)
   expect_close(found[, 1], predict(m, data.frame(Time = 10, Diet = "1"), "component"), 1e-8)
   at <- rbind(c(1, 10, 0, 0), c(0, 0, 1, 10))
   expect_close(found[, 2]^2, diag(at %*% vcov(m)[1:4, 1:4] %*% t(at)), 1e-5)
@@ -58,7 +59,7 @@ test_that("emmeans counts extra zeros as it does for pscl", {
   peer <- pscl::zeroinfl(y ~ g + x, data, reltol = 1e-14)
   expect_close(pairs_table(m, ~g), pairs_table(peer, ~g, data = data), 1e-3)
   two <- linear_mixture(y ~ g + x, data, 2, family = cases[[1]][[1]], restarts = 2)
-  found <- means_table(two, ~ g | class, at = list(x = 0))
+  found <- means_table(two, ~ g | class, at = list(x = 0), robust = TRUE)
   expect_close(found[, 1], predict(two, data.frame(g = gl(3, 1), x = 0), "component"), 1e-8)
   expect_close(means_table(two, ~ g | class, at = list(x = 0), vcov. = vcov), found, 1e-6)
 })
@@ -125,7 +126,7 @@ test_that("emmeans finds not estimable what it does for glm(), at any reference 
       expect_equal(means_table(m, specs), means_table(peer, specs), tolerance = 1e-5)
       expect_equal(pairs_table(m, specs), pairs_table(peer, specs), tolerance = 1e-5)
     }
-    tests <- lapply(list(m, peer), emmeans::joint_tests)
+    tests <- lapply(list(m, peer), emmeans::joint_tests, robust = FALSE)
     expect_equal(tests[[1]], tests[[2]], tolerance = 1e-4, ignore_attr = TRUE)
     large <- linear_mixture(y ~ wool * tension, transform(data, y = 1e9 * breaks), 1)
     expect_identical(is.na(means_table(large, ~wool)[, 1]), c(FALSE, TRUE))

@@ -8,15 +8,15 @@ test_that("sandwich gives one class the errors of glm(), and clusters a mixture 
   peer <- glm(carb ~ wt + hp, poisson, mtcars, epsilon = 1e-14)
   expect_equal(sandwich::estfun(m), sandwich::estfun(peer), tolerance = 1e-5)
   expect_equal(sandwich::sandwich(m), sandwich::sandwich(peer), tolerance = 1e-5)
-  expect_close(lmtest::coeftest(m), lmtest::coeftest(peer), 1e-5)
+  expect_close(lmtest::coeftest(m, vcov(m, robust = FALSE)), lmtest::coeftest(peer), 1e-5)
   expect_equal(
     sandwich::vcovCL(chick_classes(k = 1), ChickWeight$Time),
     sandwich::vcovCL(lm(weight ~ Time + Diet, ChickWeight), ChickWeight$Time, type = "HC0"),
     tolerance = 1e-5
   )
   m <- chick_classes(weight ~ Time | Chick, random = ~1)
-  expect_equal(sandwich::vcovCL(m, ChickWeight$Chick), vcov(m, robust = TRUE), tolerance = 1e-6)
-  expect_equal(sandwich::sandwich(m) * 50 / 49, vcov(m, robust = TRUE), tolerance = 1e-6)
+  expect_equal(sandwich::vcovCL(m, ChickWeight$Chick), sandwich::sandwich(m) * 50 / 49)
+  expect_close(sqrt(diag(sandwich::sandwich(m) / vcov(m))), rep(1, 4), 0.05)
 })
 
 test_that("vcovHC() gives one class the errors of lm() and glm()", {
@@ -61,7 +61,7 @@ test_that("emmeans gives one class the means of glm(), and has the classes as a 
   m <- linear_mixture(formula, data, 1, family = "poisson")
   peer <- glm(formula, poisson, data, epsilon = 1e-12)
   expect_equal(
-    means(m, ~tension, type = "response", at = list(size = 2)),
+    means(m, ~tension, type = "response", at = list(size = 2), robust = FALSE),
     means(peer, ~tension, type = "response", at = list(size = 2), offset = log(2), data = data),
     tolerance = 1e-5
   )
@@ -99,12 +99,13 @@ test_that("effects and their errors are those of marginaleffects, on its models 
     # lm() divides the squares by the degrees of freedom, and maximum likelihood by 32.
     unit <- if (family == "gaussian") sqrt(df.residual(peer) / 32) else 1
     slopes <- marginaleffects::avg_slopes(peer, newdata = data)
-    expect_same(marginal_effects(m), slopes, unit)
+    expect_same(marginal_effects(m, robust = FALSE), slopes, unit)
   }
   m <- chick_classes(weight ~ poly(Time, 2) | Chick, gate = ~ I(Diet == 1))
   whole <- function(...) subset(marginal_effects(m, "Time", ...), is.na(class))
   expect_same(whole(), marginaleffects::avg_slopes(m, variables = "Time"))
-  expect_same(whole(robust = TRUE), marginaleffects::avg_slopes(m, variables = "Time", vcov = "HC"))
+  classical <- marginaleffects::avg_slopes(m, variables = "Time", vcov = "iid")
+  expect_same(whole(robust = FALSE), classical)
   expect_setequal(marginaleffects::avg_slopes(m)$term, c("Time", "Diet"))
   m <- chick_classes(weight ~ Time | Chick)
   by_class <- marginaleffects::avg_slopes(m, type = "component")

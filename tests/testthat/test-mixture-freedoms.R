@@ -35,7 +35,7 @@ test_that("volatile groups are multivariate Student, at the maximum of that like
   best <- optim(ours, likelihood, method = "BFGS", control = list(fnscale = -1), hessian = TRUE)
   expect_lt(best$value - c(logLik(m)), 1e-5)
   expect_equal(
-    sqrt(diag(vcov(m))),
+    sqrt(diag(vcov(m, robust = FALSE))),
     sqrt(diag(solve(-best$hessian)))[1:2],
     tolerance = 1e-3,
     ignore_attr = TRUE

@@ -36,7 +36,7 @@ test_that("with one class, the fit is that of lm(), glm(), glm.nb() and multinom
   peer <- glm(formula, poisson, MASS::Insurance, control = exact)
   m <- linear_mixture(formula, MASS::Insurance, 1, family = poisson)
   expect_peer(m, peer)
-  expect_equal(vcov(m), vcov(peer), tolerance = 1e-5)
+  expect_equal(vcov(m, robust = FALSE), vcov(peer), tolerance = 1e-5)
   expect_close(predict(m, MASS::Insurance), fitted(peer), 1e-5)
   expect_equal(BIC(m), BIC(peer))
   formula <- cbind(ncases, ncontrols) ~ agegp
@@ -78,7 +78,7 @@ test_that("Student errors and a varying spread reach the optimum that optim() fi
   )
   m <- linear_mixture(y ~ x, data, 1, family = "student", dispersion = "network")
   expect_close(c(coef(m), log(open_mixture(m)$shape), logLik(m)), c(best$par, -best$value), 1e-3)
-  expect_close(vcov(m), solve(best$hessian)[1:4, 1:4], 1e-4)
+  expect_close(vcov(m, robust = FALSE), solve(best$hessian)[1:4, 1:4], 1e-4)
   expect_equal(m$df, 5)
 })
 
@@ -99,10 +99,11 @@ test_that("vcov() inverts the Hessian of the whole mixture's likelihood", {
   }
   estimate <- c(coef(m), log(sigma(m)))
   expect_close(-minus_log_lik(estimate), logLik(m), 1e-8)
-  expect_equal(vcov(m), solve(optimHess(estimate, minus_log_lik))[1:7, 1:7], tolerance = 1e-3)
+  hessian <- optimHess(estimate, minus_log_lik)
+  expect_equal(vcov(m, robust = FALSE), solve(hessian)[1:7, 1:7], tolerance = 1e-3)
   expect_equal(
-    unname(confint(m, 2, 0.9)[, 2]),
-    unname(coef(m)[2] + qnorm(0.95) * sqrt(vcov(m)[2, 2]))
+    unname(confint(m, 2, 0.9, robust = FALSE)[, 2]),
+    unname(coef(m)[2] + qnorm(0.95) * sqrt(vcov(m, robust = FALSE)[2, 2]))
   )
 })
 

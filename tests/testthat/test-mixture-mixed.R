@@ -11,7 +11,7 @@ test_that("random effects match lmer()", {
     1e-3
   )
   expect_equal(AIC(m), AIC(peer))
-  expect_equal(vcov(m), as.matrix(vcov(peer)), tolerance = 1e-3)
+  expect_equal(vcov(m, robust = FALSE), as.matrix(vcov(peer)), tolerance = 1e-3)
   expect_equal(c(nlme::VarCorr(m)[[1]]), c(nlme::VarCorr(peer)[[1]]), tolerance = 1e-3)
   expect_equal(as.matrix(nlme::ranef(m)), as.matrix(nlme::ranef(peer)[[1]]), tolerance = 1e-3)
   expect_close(augment(m)$.fitted_group, fitted(peer), 1e-2)
@@ -56,7 +56,7 @@ test_that("a random intercept matches glmer() with 25 nodes", {
   peer <- lme4::glmer(y ~ trt + week + (1 | ID), MASS::bacteria, binomial, nAGQ = 25)
   m <- linear_mixture(y ~ trt + week + (1 | ID), MASS::bacteria, 1)
   expect_close(c(coef(m), logLik(m)), c(lme4::fixef(peer), logLik(peer)), 1e-3)
-  expect_equal(vcov(m), as.matrix(vcov(peer)), tolerance = 1e-2)
+  expect_equal(vcov(m, robust = FALSE), as.matrix(vcov(peer)), tolerance = 1e-2)
   peer <- lme4::glmer(y ~ lbase + trt + (1 | subject), MASS::epil, poisson, nAGQ = 25)
   m <- linear_mixture(y ~ lbase + trt | subject, MASS::epil, 1, family = "poisson", random = ~1)
   expect_close(coef(m), lme4::fixef(peer), 1e-3)
@@ -64,7 +64,7 @@ test_that("a random intercept matches glmer() with 25 nodes", {
 })
 
 test_that("fixed effects are plm()'s within estimator, and need a past to forecast", {
-  skip_without("plm", "AER")
+  skip_without("plm", "AER", "sandwich")
   data <- transform(
     package_data("Fatalities", "AER"),
     rate = 1e4 * fatal / pop,
@@ -74,7 +74,7 @@ test_that("fixed effects are plm()'s within estimator, and need a past to foreca
   m <- linear_mixture(rate ~ beertax + code | state, data, 1, shared = ~year, fixed_effects = TRUE)
   expect_close(coef(m)[-2], coef(peer), 1e-6)
   expect_identical(coef(m)[["code"]], NA_real_)
-  expect_close(vcov(m, robust = TRUE)[-2, -2], plm::vcovHC(peer) * 48 / 47, 1e-6)
+  expect_close(sandwich::sandwich(m), plm::vcovHC(peer), 1e-6)
   expect_close(residuals(m, "response"), residuals(peer), 1e-6)
   expect_close(mean(augment(m)$.fitted), mean(data$rate), 1e-6)
   expect_refusal(predict(m, data), "`given`")
@@ -128,12 +128,12 @@ test_that("what is common has one value and one parameter, at the likelihood's m
   found <- c(coef(m), m$shares[1], variance_table(open_mixture(m))[1, 2], sigma(m)[1])
   best <- optim(found, log_lik, method = "BFGS", control = list(fnscale = -1), hessian = TRUE)
   expect_close(c(found, logLik(m)), c(best$par, best$value), 1e-4)
-  expect_equal(vcov(m), solve(-best$hessian)[1:4, 1:4], tolerance = 1e-3)
+  expect_equal(vcov(m, robust = FALSE), solve(-best$hessian)[1:4, 1:4], tolerance = 1e-3)
   equal <- fit(common = "dispersion", family = "student")
   expect_identical(c(open_mixture(equal)$shape[1], equal$df), c(open_mixture(equal)$shape[2], 7))
 })
 
-test_that("group weights are whole groups repeated, and with robust errors are survey weights", {
+test_that("group weights are whole groups repeated, and unless whole are survey weights", {
   skip_without("sandwich")
   data <- transform(levels_panel(2), n = 1 + id %% 3)
   copies <- do.call(
@@ -145,6 +145,7 @@ test_that("group weights are whole groups repeated, and with robust errors are s
   figures <- function(m) c(coef(m), vcov(m), m$shares, logLik(m), nobs(m))
   expect_close(figures(weighted), figures(repeated), 1e-4)
   expect_equal(logLik(weighted, data), logLik(weighted))
+  data$n <- data$n / 2
   survey <- linear_mixture(y ~ x | id, data, 1, group_weights = n)
   clustered <- sandwich::vcovCL(lm(y ~ x, data, weights = n), ~id, type = "HC0")
   expect_equal(vcov(survey, robust = TRUE), clustered, tolerance = 1e-5)
@@ -178,7 +179,7 @@ test_that("linear experts warn of a dependence that they cannot model, and only 
   expect_output(print(summary(m, workers = 1)), "p.value.*not independent.*Log-likelihood")
   expect_warning(anova(m, times = 1, seed = 1, workers = 1), class = "nnmix_dependence")
   labelled <- transform(levels_panel(1), y = cut(y, 3))
-  expect_warning(fit(labelled, 1), "`robust = TRUE`", class = "nnmix_dependence")
+  expect_warning(fit(labelled, 1), "not independent", class = "nnmix_dependence")
 })
 
 test_that("the bootstrap, anova() and a gate keep the structure", {

@@ -71,7 +71,8 @@ test_that("a gate without an intercept has none, and a network says that it keep
   data$y <- 50 * data$class + rnorm(400)
   m <- linear_mixture(y ~ 1, data, 2, gate = ~ z - 1, restarts = 3)
   peer <- glm(predict(m, type = "cluster") == 2 ~ z - 1, binomial, data)
-  expect_close(c(coef(m)["gate:class2:z"], vcov(m)[3, 3]), c(coef(peer), vcov(peer)), 1e-5)
+  variance <- vcov(m, robust = FALSE)[3, 3]
+  expect_close(c(coef(m)["gate:class2:z"], variance), c(coef(peer), vcov(peer)), 1e-5)
   expect_identical(m$df, 5)
   control <- mixture_control(max_iterations = 2, tune = FALSE)
   fit <- function(...) fit_mixture(..., restarts = 1, seed = 1, workers = 1, control = control)

@@ -107,8 +107,8 @@ test_that("chunks of units add up to the whole", {
   expect_exact_information(m)
   scores <- unit_scores(m, layout, m$rows)
   expect_equal(
-    clustered_score_variance(m, layout, m$rows),
-    crossprod(scores) * nrow(scores) / (nrow(scores) - 1)
+    chunked_score_products(m, layout, m$rows, find_clusterings(m)[[1]]),
+    crossprod(scores)
   )
 })
 

@@ -32,7 +32,7 @@ test_that("fits that say they converged have no slope left, in any units", {
     for (case in cases) {
       m <- linear_mixture(case[[1]], scaled, 1, family = case[[2]])
       m <- open_mixture(m)
-      parts <- parameter_covariance(m)
+      parts <- parameter_covariance(m, robust = FALSE)
       slope <- colSums(row_scores(m, parts$layout, m$rows))
       expect_true(m$converged)
       expect_lt(drop(slope %*% parts$matrix %*% slope), 1e-4)
