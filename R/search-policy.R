@@ -227,7 +227,7 @@ search_policy <- list(
   no_spread_ratio = 1e-6
 )
 
-# What depends on whether a group's rows are tied.
+# What depends on whether a group's rows are correlated.
 structure_policies <- list(
   independent = list(
     # Linear starts are cheap, and their likelihood has many optima.
@@ -248,7 +248,7 @@ structure_policies <- list(
     # Whether groups have levels of their own, which few groups must pin down beside the curves.
     own_levels = TRUE,
     # Most real panels are nearly linear. So the experts get a linear skip, and one more penalty is
-    # tried, which leaves little but the skip. Other shapes gain nothing there.
+    # tried, which leaves little but the skip. One class gains nothing by other shapes.
     choice = list(skip = TRUE),
     tuning = list(penalty = list(list(penalty = 1000))),
     untuned = "shape"
@@ -258,6 +258,7 @@ structure_policies <- list(
 #' @param structure A list: see `plain_structure()`.
 #' @noRd
 structure_policy <- function(structure) {
+  structure$volatility <- NULL
   structure_policies[[if (ties_rows(structure)) "tied" else "independent"]]
 }
 

@@ -212,14 +212,19 @@ choose_structure <- function(plan, runs) {
   if (clear) winner else runs[[1]]
 }
 
-#' Whether one class's structure is where a mixture's starts should begin
+#' The structure that a mixture's starts begin with
 #'
-#' Groups' own levels would otherwise become classes. But without them, a skew or a spread that one
-#' class needs is most often the trace of the classes themselves.
+#' It is one class's where groups have levels of their own, which would otherwise become classes.
+#' Without those, skew and volatility are most often the trace of the classes themselves. So is a
+#' spread that follows the predictors, in any case.
 #' @inheritParams structure_options
 #' @param single A run with one class, or `NULL`.
 #' @noRd
 starting_structure <- function(plan, single) {
-  inherits <- plan$chooses && !is.null(single) && structure_policy(single$structure)$own_levels
-  if (inherits) single$structure else plan$structure
+  if (!plan$chooses || is.null(single) || !structure_policy(single$structure)$own_levels) {
+    return(plan$structure)
+  }
+  counts <- c("spread_effects", "serial_effects")
+  curves <- spread_curves(plan$model$within$dispersion)
+  replace(single$structure, counts, lapply(single$structure[counts], min, curves))
 }

@@ -31,7 +31,8 @@ tuning_stage <- function(round) {
       tried <- c(search_policy$tuning[[round]], structure_policy(best$structure)$tuning[[round]])
       changed <- lapply(tried, function(change) lapply(present, changed_choice, change))
       changed <- unique(c(list(present), changed))[-1]
-      if (length(changed) == 0 || round %in% structure_policy(best$structure)$untuned) {
+      spared <- plan$k == 1 && round %in% structure_policy(best$structure)$untuned
+      if (length(changed) == 0 || spared) {
         return(NULL)
       }
       job <- candidate_job(present, plan, best)
