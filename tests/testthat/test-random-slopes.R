@@ -24,7 +24,7 @@ sloped_panel <- function(groups, seed = 1) {
 # For each family, its response and the log-density of row `i` at many values of `eta`.
 sloped_cases <- list(
   binomial = list("yes", function(d, i, eta, m) dbinom(d$yes[i], 1, plogis(eta), log = TRUE)),
-  binomial = list("cbind(hits, 5 - hits)", function(d, i, eta, m) {
+  binomial.trials = list("cbind(hits, 5 - hits)", function(d, i, eta, m) {
     dbinom(d$hits[i], 5, plogis(eta), log = TRUE)
   }),
   poisson = list("count", function(d, i, eta, m) dpois(d$count[i], exp(eta), log = TRUE)),
@@ -50,7 +50,7 @@ sloped_class <- function(case, data, random = ~t, root = c(1.1, 0.3, 0.5), ...) 
     formula_of(sloped_cases[[case]][[1]], "t + x | id"),
     data,
     1,
-    family = names(sloped_cases)[case],
+    family = sub("[.].*", "", names(sloped_cases)[case]),
     random = random,
     control = mixture_control(max_iterations = 1),
     ...
