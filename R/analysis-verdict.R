@@ -65,7 +65,7 @@ verdict_sentences <- function(verdict, k, unit, beats_own) {
       "That is over two standard errors, so the data support more than one class."
     },
     freer_class = if (beats_own && !verdict$supported) {
-      "They beat one class of this model, but one class with more freedom does as well."
+      "They beat one class of this model, but one with more freedom does as well or better."
     },
     classes_add_nothing = if (!verdict$supported) {
       "The classes add nothing beyond chance. Do not read them as real kinds, and try `k = 1`."

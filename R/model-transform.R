@@ -23,7 +23,11 @@ transform_recipe <- function(rows, heap) {
   capped <- capped / sum(capped)
   band <- floor(signif(most_pieces * (cumsum(capped) - capped / 2), 9))
   last <- which(diff(band) > 0)
-  places <- (values[last] + values[last + 1]) / 2
+  limits <- scale_limits(values, counts$weight[order])
+  # A value on a limit stands for the whole tail beyond it, which its density understates. So that
+  # knot lies a little nearer the limit.
+  leaning <- (values[last + 1] == limits[2]) - (values[last] == limits[1])
+  places <- values[last] + (0.5 + 0.1 * leaning) * (values[last + 1] - values[last])
   if (!is.null(heap)) {
     spread <- sqrt(sum(shares * (values - sum(shares * values))^2))
     places <- places[abs(places - heap$value) > heap$share * spread]
@@ -39,7 +43,7 @@ transform_recipe <- function(rows, heap) {
     shares = signif(total(shares), 9),
     means = total(shares * values) / total(shares),
     basis = score_polynomials(round(scores, 6), min(most_terms, length(places) - 1)),
-    limits = scale_limits(values, counts$weight[order])
+    limits = limits
   )
 }
 

@@ -126,11 +126,12 @@ panel_sections <- list(
           )
         )
       }
+      variances <- function(m) nnmix:::variance_table(nnmix:::open_mixture(m))
       limits <- confint(fit(levels, random = ~1))
       c(
         covered = prod(limits[grep("treated", rownames(limits)), ]) < 0,
-        warned_with_levels = "dependence" %in% names(fit(levels)$notes),
-        warned_without = "dependence" %in% names(fit(independent)$notes)
+        dependent_with_levels = ncol(variances(fit(levels))) > 1,
+        dependent_without = ncol(variances(fit(independent))) > 1
       )
     }))
   }

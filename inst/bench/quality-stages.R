@@ -4,6 +4,7 @@ optional_stages <- c(
   "first_starts",
   "moves",
   "structure",
+  "freedoms",
   "crossings",
   "tune_penalty",
   "tune_shape",

@@ -126,6 +126,7 @@ sections <- list(
 )
 source(bench_file("quality-effects.R"))
 source(bench_file("quality-intervals.R"))
+source(bench_file("quality-classes.R"))
 source(bench_file("quality-stages.R"))
 sections <- c(
   sections,
@@ -134,6 +135,7 @@ sections <- c(
   table_sections,
   effects = simulated_effects,
   intervals = interval_coverage,
+  classes = number_of_classes,
   stages = stages_left_out
 )
 

@@ -1,15 +1,19 @@
-# Three courses of liver disease among 312 patients. Usage: Rscript demo.R [plot.png]
+# Do 48 plots of soybeans grow in one way, or in several? Usage: Rscript demo.R [plot.png]
 
 library(nnmix)
 
 cat("Fitting on", nnmix_info()$workers, "threads with the", nnmix_info()$kernels, "kernels\n\n")
-liver <- transform(survival::pbcseq, year = day / 365.25)
-m <- fit_mixture(log(bili) ~ year | id, liver, k = 3, time = year, seed = 1)
-print(summary(m))
+plots <- nlme::Soybean
+choice <- select_mixture(weight ~ Time | Plot, plots, k = 1:3, seed = 1)
+print(choice)
+
+cat("\nThe fit never saw the year of planting. The plots of each class, by year:\n\n")
+once <- !duplicated(plots$Plot)
+print(table(class = predict(choice$best, type = "cluster")[once], year = plots$Year[once]))
 
 path <- c(commandArgs(trailingOnly = TRUE), "demo.png")[1]
 png(path, width = 1400, height = 900, res = 180)
 par(mar = c(4, 4.2, 3.2, 1))
-plot(m, main = "Three courses of liver disease", xlab = "Year", ylab = "Log bilirubin (mg/dl)")
+plot(choice$best, main = "Soybean plots", xlab = "Days from planting", ylab = "Leaf weight (g)")
 invisible(dev.off())
 cat("\nThe plot is in", path, "\n")

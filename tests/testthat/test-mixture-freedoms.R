@@ -113,6 +113,11 @@ test_that("a transformation does not depend on the response's units", {
 test_that("forecasts of a score stay between its floor and its ceiling", {
   data <- transform(volatile_panel(6), y = round(30 * plogis(1.3 * y)))
   m <- linear_mixture(y ~ time | id, data, 1, random = ~1, transform = TRUE)
+  # The densities at a row's possible scores are its chances of them, so they add up to one.
+  chances <- sapply(0:30, function(score) {
+    mean(exp(predict(m, transform(data, y = score), type = "log_density")))
+  })
+  expect_equal(sum(chances), 1, tolerance = 0.05)
   far <- data.frame(id = 1:3, time = c(-40, 3, 40))
   values <- c(
     predict(m, far),

@@ -123,7 +123,7 @@ test_that("classes that stand in for what the call forbade one class are called 
     workers = 1
   )
   expect_equal(choice$table$k, 2:3)
-  expect_output(print(choice), "more freedom\\sdoes\\sas\\swell")
+  expect_output(print(choice), "more\\sfreedom\\sdoes\\sas\\swell")
 })
 
 test_that("a selection's verdict is the paired difference in its table", {
