@@ -63,7 +63,7 @@ reference:
 articles:
   - title: Analyses
     navbar: ~
-    contents: [nnmix, panel-data, effects, families]
+    contents: [nnmix, panel-data, forecasts, effects, families]
   - title: Computing
     navbar: Computing
     contents: [parallel, clusters, keras-and-flexmix]

@@ -6,7 +6,7 @@
 structure_lines <- function(x) {
   structure <- x$structure
   within <- x$model$within
-  if (is_plain(structure) && length(within$open) == 0) {
+  if (is_plain(structure) && length(within$open) == 0 && is.null(x[["outlook"]])) {
     return(NULL)
   }
   time <- x$reader$time_name
@@ -37,7 +37,8 @@ structure_lines <- function(x) {
   lines <- c(
     paste("Within a class:", paste(parts, collapse = "; ")),
     if (x$k > 1 && length(common) > 0) paste("Common to the classes:", listed(common, "")),
-    if (length(chosen) > 0) paste0("Chosen ", basis, ": ", listed(chosen, ""))
+    if (length(chosen) > 0) paste0("Chosen ", basis, ": ", listed(chosen, "")),
+    if (!is.null(x[["outlook"]])) "Later times: forecast with time effects, weighed by a backtest"
   )
   strwrap(lines, exdent = 2)
 }

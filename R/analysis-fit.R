@@ -11,9 +11,9 @@
 #' left `NULL` is chosen on held-out groups, and is none where none helps.
 #'
 #' Linear experts choose only how a group's rows depend on each other, by BIC, and only if the call
-#' names none of `random`, `serial` and `fixed_effects`. Where the rows are independent, or with
-#' `random = FALSE`, they are the classical mixture of regressions. With `tune = FALSE` or
-#' `folds = 1`, nothing is chosen.
+#' names none of `random`, `serial`, `fixed_effects` and `time_effects`. Where the rows are
+#' independent, or with `random = FALSE`, they are the classical mixture of regressions. With
+#' `tune = FALSE` or `folds = 1`, nothing is chosen.
 #'
 #' @section How it is fitted:
 #' EM raises the log-likelihood, summed over the rows, less each network's penalty. That penalty is
@@ -98,6 +98,10 @@
 #'   Gaussian, common to the classes. Likelihoods, forecasts and effects stay on the response's own
 #'   scale, and within any floor or ceiling that it shows. Coefficients and variances are on the
 #'   transformed scale, where the response has the same mean and standard deviation.
+#' @param time_effects A flag: whether times after the last in training are forecast with what all
+#'   groups share at a time, which is shocks and a trend that wanders. `NULL` takes them where the
+#'   groups share their times, and nnmix chose how their rows depend on each other. They need a
+#'   Gaussian or lognormal response. See "Later times" in [predict()][predict.nnmix_mixture].
 #' @param group_weights A numeric vector, constant within each group: how often the group occurs.
 #' @param fold_by A vector, such as the year: rows with one value are held out together, in place of
 #'   whole groups. Shocks that all groups share then count in the spreads of networks.
@@ -151,6 +155,7 @@ fit_mixture <- function(
   fixed_effects = NULL,
   volatility = NULL,
   transform = NULL,
+  time_effects = NULL,
   group_weights = NULL,
   fold_by = NULL,
   engine = "native",

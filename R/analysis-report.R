@@ -22,6 +22,7 @@ finish_mixture <- function(search, setup, asked = setup$k) {
   )
   mixture[names(reported)] <- reported
   mixture$open <- open_directions(mixture, rows)
+  mixture$outlook <- new_outlook(mixture, rows, setup$time_effects)
   if (search$plan$model$control$keep_data) {
     mixture[c("rows", "frame")] <- list(rows, setup$input$frame)
     mixture$excluded <- setup$input$excluded

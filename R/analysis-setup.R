@@ -3,7 +3,8 @@
 #' @param call The matched call.
 #' @param named A character vector: the names that the user wrote.
 #' @param env An environment: the caller's.
-#' @return A list: `model` (for the largest `k`), `rows`, `input`, `k`, `restarts`, `start`, `call`.
+#' @return A list: `model` (for the largest `k`), `rows`, `input`, `k`, `restarts`, `time_effects`,
+#'   `start`, `call`.
 #' @noRd
 mixture_setup <- function(arguments, call, named, env) {
   for (name in names(call)[-1]) {
@@ -27,6 +28,7 @@ mixture_setup <- function(arguments, call, named, env) {
     "fixed_effects",
     "volatility",
     "transform",
+    "time_effects",
     "restarts",
     "seed"
   )
@@ -89,6 +91,7 @@ mixture_setup <- function(arguments, call, named, env) {
       input = input,
       k = k,
       restarts = restarts,
+      time_effects = check_time_effects(given$time_effects, setup$model, setup$rows),
       start = start,
       call = portable_call(
         call,

@@ -39,6 +39,11 @@ print.nnmix_mixture <- function(x, ...) {
 #' resample made, which are held out together, or ties that a discrete design has by nature, which
 #' are not. `repeats` says which reading was taken.
 #'
+#' With `time_effects`, the **backtest** fits the model of later times again to the rows before each
+#' of three earlier origins, and forecasts the rows after it. The experts and the classes stay as
+#' they are. `$backtest` has the `coverage` of its 90% intervals, and in `by_step` that and the root
+#' mean squared `error` for each step ahead, on the scale of any transformation.
+#'
 #' BIC counts the independent units: the groups, where there are any.
 #' For networks, `AIC()` and `BIC()` count weights, which overstates a penalised network's freedom
 #' and can pick the wrong `k`. They warn of this.
@@ -110,6 +115,7 @@ summary.nnmix_mixture <- function(object, workers = NULL, ...) {
     if (!object$reader$grouped) groups <- object$sizes
   }
   report$variances <- variance_table(object)
+  report$backtest <- backtest_report(object)
   report$advice <- c(report$verdict$text, mixture_advice(object, groups))
   covariance <- if (has_errors(object)) parameter_covariance(object)
   estimates <- parameter_table(object, covariance, 0.95)
@@ -180,6 +186,7 @@ print.summary.nnmix_mixture <- function(x, ...) {
     ))
     writeLines(strwrap(repeat_readings[x$repeats]))
   }
+  print_backtest(x$backtest)
   others <- x$advice[!names(x$advice) %in% names(x$verdict$text)]
   writeLines(c(verdict_lines(x$verdict), if (length(others) > 0) "", strwrap(c(others, notes))))
   invisible(x)

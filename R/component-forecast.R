@@ -4,7 +4,7 @@
 # class (a list, with one number or one a row).
 
 #' A mixture's forecast at some rows
-#' @param mixture A mixture.
+#' @param mixture A mixture. One from `later_mixture()` has a `forecaster`, which answers for it.
 #' @param rows A list of rows.
 #' @param past A list of rows with responses, of the same groups or others. Or `NULL`.
 #' @param means_only A flag: whether only the means will be read.
@@ -17,6 +17,9 @@ forecast_rows <- function(
   means_only = FALSE,
   parts = class_parts(mixture, rows)
 ) {
+  if (!is.null(mixture[["forecaster"]])) {
+    return(mixture$forecaster(rows, past))
+  }
   simple <- is_plain(mixture$structure) || means_only && mean_is_plain(mixture, past)
   if (simple || NROW(rows$x) == 0) {
     return(plain_forecast(parts))

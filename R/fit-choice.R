@@ -34,7 +34,9 @@ train_networks <- function(jobs, data, run, check = TRUE) {
   # A few at a time, since each search holds all its members until it ends.
   for (group in split(open, (seq_along(open) - 1) %/% 16)) {
     searches <- run_stages(lapply(jobs[group], new_choice, data), run)
-    fits[group] <- lapply(searches, function(search) if (is.object(search)) search else search$fit)
+    fits[group] <- lapply(searches, function(search) {
+      if (is.object(search)) search else with_later_trend(search$fit, data, search$rows)
+    })
     if (check && group[1] == open[1] && inherits(fits[[open[1]]], "nnmix_fit")) {
       check_choice_on_clusters(searches[[1]], data, run)
     }

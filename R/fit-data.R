@@ -170,8 +170,9 @@ network_terms <- function(formula, data) {
 #' @param object A network whose shapes are known.
 #' @param x,y,sample_weight As the user gave them.
 #' @param shares A list from `level_shares()`, to take an empty level as an average one. Or `NULL`.
+#' @param shifts A numeric vector to take from the responses, one for each row of `x`. Or zero.
 #' @noRd
-scoring_data <- function(object, x, y, sample_weight = NULL, shares = NULL) {
+scoring_data <- function(object, x, y, sample_weight = NULL, shares = NULL, shifts = 0) {
   blueprint <- object$blueprint
   # Nothing is held out of these rows, so they need not name their units.
   blueprint$group <- NULL
@@ -185,6 +186,9 @@ scoring_data <- function(object, x, y, sample_weight = NULL, shares = NULL) {
   }
   check_input_shape(object, row_shape(data$x))
   y <- encode_response(object, data$y, NROW(data$x), data$y_name)
+  if (any(shifts != 0)) {
+    y <- y - shifts[data$kept %||% TRUE]
+  }
   list(x = data$x, y = y, weights = data$weights)
 }
 

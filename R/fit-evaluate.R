@@ -27,9 +27,11 @@ evaluate.nnmix_network <- function(
   if (is.null(newdata)) {
     abort("Give the rows to score: a fit keeps no data.")
   }
+  # The core knows only the network, so the responses of later times move in its place.
+  shifts <- later_shifts(x, newdata) * (model$fit$response_scaling$scale[1] %||% 1)
   unlist(native(cpp_session_evaluate(
     model$source,
-    scoring_data(model$fit, newdata, y, sample_weight, model$fit$level_shares)
+    scoring_data(model$fit, newdata, y, sample_weight, model$fit$level_shares, shifts)
   )))
 }
 

@@ -18,6 +18,10 @@
 #' if the predictors identify clusters of rows and the chosen network does much worse on held-out
 #' clusters, a warning gives both losses.
 #'
+#' If a chosen regression has a date or a year among its predictors, later times are predicted from
+#' the trend of its curve, so that the last year's shock is not carried forward. Training it
+#' further, or opening it in a session, leaves the bare network.
+#'
 #' Fitting a fit goes on from its weights, optimiser state, callback state, scaling and (unless
 #' `seed` is given) random stream. So four epochs and then six give the same bits as ten. An epoch
 #' that was cut short is finished first, and counts as one of `epochs`.

@@ -3,6 +3,9 @@
 #' Each takes a fit or a live session. Dropout is off, and batch normalisation uses its moving
 #' averages.
 #'
+#' Where [fit()][fit.nnmix_network] chose a regression that has a date or a year among its
+#' predictors, a row of a later time follows the trend of the network's curve, not its last value.
+#'
 #' @param object A fit or a session.
 #' @param newdata,x A numeric matrix or array, or a [shared_data()] handle; after a formula fit, a
 #'   data frame. A factor level that had no training rows is predicted as an average level, with a
@@ -45,6 +48,7 @@ predict.nnmix_network <- function(
   }
   output <- native(cpp_session_predict(model$source, inputs, FALSE))
   if (!is.null(fit$blueprint)) {
+    output <- output + later_shifts(object, newdata, na.action)
     output[attr(inputs, "incomplete"), ] <- NA
   }
   if (is_family_loss(fit$loss)) {

@@ -18,16 +18,24 @@
 #'   ggplot2::autoplot(m) + ggplot2::theme_minimal()
 #' }
 #' @exportS3Method ggplot2::autoplot
-autoplot.nnmix_mixture <- function(object, type = NULL, variables = NULL, ...) {
+autoplot.nnmix_mixture <- function(
+  object,
+  type = NULL,
+  variables = NULL,
+  ...,
+  groups = NULL,
+  newdata = NULL
+) {
   refuse_dots("autoplot", ...)
   object <- open_mixture(object)
-  type <- plot_type(object, type, variables)
+  type <- plot_type(object, type %||% if (!is.null(groups %||% newdata)) "forecast", variables)
   switch(
     type,
     curves = gg_model(object, variables),
     survival = ,
     hazard = ,
     responses = gg_curves(response_figure(object, type)),
+    forecast = gg_fans(fan_figure(object, groups, newdata)),
     gate = gg_gate(object, variables),
     posterior = gg_posterior(object),
     trace = gg_frame(x = seq_along(object$trace), y = object$trace) +
@@ -144,6 +152,26 @@ gg_posterior <- function(x) {
       x = "Posterior probability (above 0.05)",
       y = if (x$reader$grouped) "Groups" else "Rows"
     )
+}
+
+#' @param figure A list from `fan_figure()`.
+#' @noRd
+gg_fans <- function(figure) {
+  colour <- class_colours(1)
+  fans <- figure$fans
+  band <- function(low, high, alpha) {
+    data <- cbind(fans[c("panel", "x")], ymin = fans[[low]], ymax = fans[[high]])
+    gg_layer(ggplot2::geom_ribbon, data, fill = colour, alpha = alpha)
+  }
+  ggplot2::ggplot() +
+    band("low", "high", 0.2) +
+    band("lower", "upper", 0.3) +
+    gg_layer(ggplot2::geom_line, fans[c("panel", "x", "y")], colour = colour, linewidth = 1) +
+    gg_layer(ggplot2::geom_line, figure$past, colour = "grey30") +
+    gg_layer(ggplot2::geom_point, figure$past, colour = "grey30", size = 0.8) +
+    (if (!is.null(figure$outcomes)) gg_layer(ggplot2::geom_point, figure$outcomes, shape = 1)) +
+    ggplot2::facet_wrap("panel", scales = "free_y") +
+    ggplot2::labs(x = figure$xlab, y = figure$ylab, caption = figure$note)
 }
 
 gg_densities <- function(x) {

@@ -5,7 +5,7 @@
 #' @param given A list: `y`, `group`, `gate`, `weights`, `offset` and `time`, each perhaps `NULL`.
 #' @param needs A character vector: which of `"y"` and `"group"` must be there, and
 #'   `"structure"` if what the mixture's structure reads must be. With `"entry"`, `y` holds any
-#'   times of entry that the data have.
+#'   times of entry that the data have. With `"outlook"`, a mixture that has one reads any time.
 #' @param name A string: the argument's name.
 #' @return The complete and estimable rows, with `complete`: a logical vector over all rows.
 #' @noRd
@@ -24,6 +24,9 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
   }
   if ("structure" %in% needs) {
     needs <- c(needs, structure_needs(object$structure, object$model))
+  }
+  if (is.null(object[["outlook"]])) {
+    needs <- setdiff(needs, "outlook")
   }
   rows <- if (is.null(reader$blueprints)) {
     new_array_rows(object, newdata, given, name)
@@ -55,7 +58,7 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     entry <- if (is_censored(y)) y[, ".entry"] else if (is.null(given[["y"]])) y
     if (!is.null(entry)) family_of(object)$entrants(entry, reader$name)
   }
-  rows[setdiff(c("group", "time"), needs)] <- NULL
+  rows[setdiff(c("group", if (!"outlook" %in% needs) "time"), needs)] <- NULL
   rows <- Filter(Negate(is.null), rows)
   complete <- rep(TRUE, NROW(rows$x))
   for (part in rows) {
@@ -175,7 +178,9 @@ new_frame_rows <- function(reader, data, given, needs, name) {
   if ("entry" %in% needs) {
     rows$y <- column("y", entry_expression(reader$response) %||% reader$response, needed = FALSE)
   }
-  time <- if ("time" %in% needs) column("time", reader[["time"]])
+  time <- if (any(c("time", "outlook") %in% needs)) {
+    column("time", reader[["time"]], "time" %in% needs)
+  }
   if (!is.null(time)) {
     check_time_kind(time, reader)
     rows$time <- check_row_values(time, "time", nrow(data))

@@ -8,7 +8,7 @@ past_rows <- function(object, rows, given) {
   if (!object$reader$grouped) {
     abort("`given` needs a mixture with groups (`| id`).")
   }
-  needs <- c("y", "group", "structure")
+  needs <- c("y", "group", "structure", "outlook")
   past <- if (is.null(object$reader$blueprints) && is.list(given) && !is.object(given)) {
     if (is.null(given[["x"]])) {
       abort("`given` must be a list with `x`, `y` and `group`.")

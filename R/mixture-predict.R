@@ -24,6 +24,15 @@
 #' otherwise their places among the factor's levels. With several responses, means, `"cdf"` and
 #' `"quantile"` have an axis for the responses.
 #'
+#' @section Later times:
+#' A mixture with `time_effects` does not extend its experts past the last training time. It
+#' forecasts from a model of how the panel moves: shocks and a wandering trend that all groups
+#' share, each group's own wandering course, and the effects of the classes and the other
+#' predictors. The doubt about all of these counts, so intervals widen with the horizon. Give each
+#' group's past as `given`. [summary()][summary.nnmix_mixture] reports a backtest, and a forecast
+#' that reaches further than the training times span gives a warning of class `nnmix_horizon`.
+#' `logLik()`, the posterior and [simulate()][simulate.nnmix_mixture] use the experts at all times.
+#'
 #' @param object A mixture, from [fit_mixture()].
 #' @param newdata A data frame or, for the matrix form, a matrix, array or [shared_data()] handle.
 #'   `NULL` means the training rows, in sample.
@@ -108,7 +117,12 @@ predict.nnmix_mixture <- function(
     object,
     newdata,
     list(y = y, group = group, gate = gate, offset = offset, weights = weights, time = time),
-    c(if (observed) "y", if (classifying || !is.null(given)) "group", if (!simple) "structure")
+    c(
+      if (observed) "y",
+      if (classifying || !is.null(given)) "group",
+      if (!simple) "structure",
+      if (!classifying && type != "gate") "outlook"
+    )
   )
   complete <- rows$complete
   rows$complete <- NULL
@@ -118,7 +132,14 @@ predict.nnmix_mixture <- function(
     rows <- with_known_levels(rows, past)
     complete[complete] <- attr(rows, "kept")
   }
-  result <- pad_rows(predict_rows(object, rows, past, type, probs, times, class), complete)
+  result <- if (classifying || type == "gate") {
+    predict_rows(object, rows, past, type, class = class)
+  } else {
+    by_period(object, rows, past, function(mixture, rows, shares) {
+      predict_rows(mixture, rows, past, type, probs, times, class, shares)
+    })
+  }
+  result <- pad_rows(result, complete)
   if (is.null(newdata)) restore_omitted(object, result) else apply_na_action(result, na.action)
 }
 
@@ -133,10 +154,20 @@ prediction_hints <- c(
 #' @inheritParams predict.nnmix_mixture
 #' @param rows A list of rows.
 #' @param past A list of rows with responses, or `NULL`.
+#' @param shares A matrix of log shares given the past, rows by classes.
 #' @noRd
-predict_rows <- function(object, rows, past, type, probs = NULL, times = NULL, class = NULL) {
+predict_rows <- function(
+  object,
+  rows,
+  past,
+  type,
+  probs = NULL,
+  times = NULL,
+  class = NULL,
+  shares = conditional_shares(object, rows, past)
+) {
   by_class <- function(values) `colnames<-`(values, class_names(object$k))
-  prior <- within_class(conditional_shares(object, rows, past), class)
+  prior <- within_class(shares, class)
   if (type %in% c("posterior", "cluster")) {
     posterior <- posterior_after(object, rows, past, prior)
     return(if (type == "cluster") max.col(posterior, "first") else by_class(posterior))

@@ -1,15 +1,3 @@
-#' @param probabilities A matrix whose rows sum to one.
-#' @param uniform A numeric vector, one a row.
-#' @noRd
-draw_column <- function(probabilities, uniform) {
-  chosen <- rep(1L, length(uniform))
-  for (j in seq_len(ncol(probabilities) - 1)) {
-    uniform <- uniform - probabilities[, j]
-    chosen <- chosen + (uniform > 0)
-  }
-  chosen
-}
-
 #' Draw a class and any effects for each group, then a response for each row
 #' @param object A mixture.
 #' @param rows A list of rows.
@@ -151,15 +139,18 @@ generator_state <- function() {
 residuals.nnmix_mixture <- function(object, type = "quantile", newdata = NULL, seed = NULL, ...) {
   object <- open_mixture(object)
   fixed <- object$structure$fixed_effects
-  needs <- c("y", "structure", if (fixed) "group")
+  needs <- c("y", "structure", if (fixed) "group" else "outlook")
   rows <- mixture_rows(object, newdata, new_row_values("residuals", ...), needs)
-  values <- if (check_choice(type, c("quantile", "response")) == "quantile") {
-    quantile_residuals(object, rows, resolve_seed(seed %||% object$seed))
-  } else {
-    family <- family_of(object)
+  type <- check_choice(type, c("quantile", "response"))
+  residuals_of <- function(mixture, rows, shares) {
+    if (type == "quantile") {
+      return(quantile_residuals(mixture, rows, resolve_seed(seed %||% object$seed)))
+    }
+    family <- family_of(mixture)
     mean_shaped(family, family$observed(rows$y)) -
-      predict_rows(object, rows, if (fixed) rows, "response")
+      predict_rows(mixture, rows, if (fixed) rows, "response")
   }
+  values <- if (fixed) residuals_of(object, rows) else by_period(object, rows, NULL, residuals_of)
   values <- pad_rows(values, rows$complete)
   named_by_row(if (is.null(newdata)) restore_omitted(object, values) else values, object, newdata)
 }

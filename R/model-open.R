@@ -10,7 +10,7 @@ open_parts <- function(given, rows, family, chooser, repeats, timed, heap) {
   allowed <- switch(
     chooser,
     networks = c(dependence, "volatility", "dispersion", "transform", "family"),
-    linear = if (all(left(dependence))) c(dependence, "volatility")
+    linear = if (all(left(c(dependence, "time_effects")))) c(dependence, "volatility")
   )
   levels_free <- isTRUE(given$fixed_effects)
   # A heap, or a coarse scale, would reward a spread that closes in on single values.

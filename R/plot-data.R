@@ -24,7 +24,7 @@ plot_type <- function(x, type, variables) {
   types <- c("curves", "gate", "posterior", "trace", "calibration")
   check_choice(
     type %||% usual %||% "posterior",
-    c(types, "survival", "hazard", "responses"),
+    c(types, "survival", "hazard", "responses", "forecast"),
     name = "type"
   )
 }

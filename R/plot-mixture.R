@@ -9,6 +9,7 @@
 #' | `"posterior"` | How sure each class is of its groups; mass in the middle means overlap |
 #' | `"trace"` | The winning start's log-likelihood (cross-fitted, for networks) at each step |
 #' | `"calibration"` | A normal plot of quantile residuals; for labels, observed against predicted |
+#' | `"forecast"` | Some groups' pasts, and fans of their forecasts: the median, 50% and 90% |
 #'
 #' With several predictors, each gets a panel of [partial_dependence()]: the class's mean as that
 #' predictor varies, averaged over the class's own rows. The points are then partial residuals: the
@@ -33,6 +34,11 @@
 #'   are more than twelve, those whose curves move most.
 #' @param level A number between 0 and 1: the coverage of the pointwise bands.
 #' @param ... Graphical parameters, such as `main` or `ylim`.
+#' @param groups For `"forecast"`, a vector of the groups to draw. By default six, from those that
+#'   end lowest to those that end highest.
+#' @param newdata For `"forecast"`, a data frame of the rows to forecast. Any responses in it are
+#'   drawn as open points. `NULL` goes on for a quarter of the training times' span, with each
+#'   group's other predictors at their last values.
 #' @return `x`, invisibly.
 #' @examples
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
@@ -41,17 +47,26 @@
 #' plot(m)
 #' plot(m, type = "posterior")
 #' plot(m, type = "calibration")
+#' plot(m, type = "forecast", groups = c(1, 35))
 #' @export
-plot.nnmix_mixture <- function(x, type = NULL, variables = NULL, ...) {
+plot.nnmix_mixture <- function(
+  x,
+  type = NULL,
+  variables = NULL,
+  ...,
+  groups = NULL,
+  newdata = NULL
+) {
   given <- x
   x <- open_mixture(x, "x")
-  type <- plot_type(x, type, variables)
+  type <- plot_type(x, type %||% if (!is.null(groups %||% newdata)) "forecast", variables)
   switch(
     type,
     curves = plot_curves(x, variables, ...),
     survival = ,
     hazard = ,
     responses = draw_curves(response_figure(x, type), ...),
+    forecast = draw_fans(fan_figure(x, groups, newdata), ...),
     gate = plot_gate(x, variables, ...),
     posterior = plot_posterior(x, ...),
     trace = draw(

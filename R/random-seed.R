@@ -56,3 +56,15 @@ with_generator_kept <- function(code) {
   )
   code
 }
+
+#' @param probabilities A matrix whose rows sum to one.
+#' @param uniform A numeric vector, one a row.
+#' @noRd
+draw_column <- function(probabilities, uniform) {
+  chosen <- rep(1L, length(uniform))
+  for (j in seq_len(ncol(probabilities) - 1)) {
+    uniform <- uniform - probabilities[, j]
+    chosen <- chosen + (uniform > 0)
+  }
+  chosen
+}

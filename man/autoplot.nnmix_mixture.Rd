@@ -7,7 +7,14 @@
 \alias{autoplot.nnmix_network}
 \title{The plots, as ggplot objects}
 \usage{
-autoplot.nnmix_mixture(object, type = NULL, variables = NULL, ...)
+autoplot.nnmix_mixture(
+  object,
+  type = NULL,
+  variables = NULL,
+  ...,
+  groups = NULL,
+  newdata = NULL
+)
 
 autoplot.nnmix_bootstrap(object, variables = NULL, level = 0.95, ...)
 
@@ -24,6 +31,13 @@ autoplot.nnmix_network(object, ...)
 are more than twelve, those whose curves move most.}
 
 \item{...}{Graphical parameters, such as \code{main} or \code{ylim}.}
+
+\item{groups}{For \code{"forecast"}, a vector of the groups to draw. By default six, from those that
+end lowest to those that end highest.}
+
+\item{newdata}{For \code{"forecast"}, a data frame of the rows to forecast. Any responses in it are
+drawn as open points. \code{NULL} goes on for a quarter of the training times' span, with each
+group's other predictors at their last values.}
 
 \item{level}{A number between 0 and 1: the coverage of the pointwise bands.}
 }

@@ -35,6 +35,7 @@ fit_mixture(
   fixed_effects = NULL,
   volatility = NULL,
   transform = NULL,
+  time_effects = NULL,
   group_weights = NULL,
   fold_by = NULL,
   engine = "native",
@@ -142,6 +143,11 @@ Gaussian, common to the classes. Likelihoods, forecasts and effects stay on the 
 scale, and within any floor or ceiling that it shows. Coefficients and variances are on the
 transformed scale, where the response has the same mean and standard deviation.}
 
+\item{time_effects}{A flag: whether times after the last in training are forecast with what all
+groups share at a time, which is shocks and a trend that wanders. \code{NULL} takes them where the
+groups share their times, and nnmix chose how their rows depend on each other. They need a
+Gaussian or lognormal response. See "Later times" in \link[=predict.nnmix_mixture]{predict()}.}
+
 \item{group_weights}{A numeric vector, constant within each group: how often the group occurs.}
 
 \item{fold_by}{A vector, such as the year: rows with one value are held out together, in place of
@@ -175,9 +181,9 @@ the units' levels, on heavy tails or on skew. For networks, whichever of these a
 left \code{NULL} is chosen on held-out groups, and is none where none helps.
 
 Linear experts choose only how a group's rows depend on each other, by BIC, and only if the call
-names none of \code{random}, \code{serial} and \code{fixed_effects}. Where the rows are independent, or with
-\code{random = FALSE}, they are the classical mixture of regressions. With \code{tune = FALSE} or
-\code{folds = 1}, nothing is chosen.
+names none of \code{random}, \code{serial}, \code{fixed_effects} and \code{time_effects}. Where the rows are
+independent, or with \code{random = FALSE}, they are the classical mixture of regressions. With
+\code{tune = FALSE} or \code{folds = 1}, nothing is chosen.
 }
 
 \section{How it is fitted}{

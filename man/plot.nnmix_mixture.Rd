@@ -6,7 +6,7 @@
 \alias{plot.nnmix_selection}
 \title{Draw a mixture}
 \usage{
-\method{plot}{nnmix_mixture}(x, type = NULL, variables = NULL, ...)
+\method{plot}{nnmix_mixture}(x, type = NULL, variables = NULL, ..., groups = NULL, newdata = NULL)
 
 \method{plot}{nnmix_bootstrap}(x, variables = NULL, level = 0.95, ...)
 
@@ -23,6 +23,13 @@ are more than twelve, those whose curves move most.}
 
 \item{...}{Graphical parameters, such as \code{main} or \code{ylim}.}
 
+\item{groups}{For \code{"forecast"}, a vector of the groups to draw. By default six, from those that
+end lowest to those that end highest.}
+
+\item{newdata}{For \code{"forecast"}, a data frame of the rows to forecast. Any responses in it are
+drawn as open points. \code{NULL} goes on for a quarter of the training times' span, with each
+group's other predictors at their last values.}
+
 \item{level}{A number between 0 and 1: the coverage of the pointwise bands.}
 }
 \value{
@@ -38,6 +45,7 @@ are more than twelve, those whose curves move most.}
    \code{"posterior"} \tab How sure each class is of its groups; mass in the middle means overlap \cr
    \code{"trace"} \tab The winning start's log-likelihood (cross-fitted, for networks) at each step \cr
    \code{"calibration"} \tab A normal plot of quantile residuals; for labels, observed against predicted \cr
+   \code{"forecast"} \tab Some groups' pasts, and fans of their forecasts: the median, 50\% and 90\% \cr
 }
 }
 \details{
@@ -64,4 +72,5 @@ m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
 plot(m)
 plot(m, type = "posterior")
 plot(m, type = "calibration")
+plot(m, type = "forecast", groups = c(1, 35))
 }

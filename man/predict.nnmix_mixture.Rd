@@ -100,6 +100,17 @@ ordinal mean is rows by labels. Its quantiles are the labels themselves if those
 otherwise their places among the factor's levels. With several responses, means, \code{"cdf"} and
 \code{"quantile"} have an axis for the responses.
 }
+\section{Later times}{
+
+A mixture with \code{time_effects} does not extend its experts past the last training time. It
+forecasts from a model of how the panel moves: shocks and a wandering trend that all groups
+share, each group's own wandering course, and the effects of the classes and the other
+predictors. The doubt about all of these counts, so intervals widen with the horizon. Give each
+group's past as \code{given}. \link[=summary.nnmix_mixture]{summary()} reports a backtest, and a forecast
+that reaches further than the training times span gives a warning of class \code{nnmix_horizon}.
+\code{logLik()}, the posterior and \link[=simulate.nnmix_mixture]{simulate()} use the experts at all times.
+}
+
 \examples{
 m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
   k = 3, expert = net_linear(), seed = 1, workers = 1

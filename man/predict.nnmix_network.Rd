@@ -49,6 +49,10 @@ kind if that was a factor, text or logical, and otherwise integers from 0.
 Each takes a fit or a live session. Dropout is off, and batch normalisation uses its moving
 averages.
 }
+\details{
+Where \link[=fit.nnmix_network]{fit()} chose a regression that has a date or a year among its
+predictors, a row of a later time follows the trend of the network's curve, not its last value.
+}
 \examples{
 model <- fit(net_mlp(hidden = 3), Species ~ ., iris, seed = 1)
 predict(model, iris[c(1, 51, 101), ])

@@ -109,6 +109,11 @@ Rows or groups that are repeated, or have a weight of two or more, are either co
 resample made, which are held out together, or ties that a discrete design has by nature, which
 are not. \code{repeats} says which reading was taken.
 
+With \code{time_effects}, the \strong{backtest} fits the model of later times again to the rows before each
+of three earlier origins, and forecasts the rows after it. The experts and the classes stay as
+they are. \verb{$backtest} has the \code{coverage} of its 90\% intervals, and in \code{by_step} that and the root
+mean squared \code{error} for each step ahead, on the scale of any transformation.
+
 BIC counts the independent units: the groups, where there are any.
 For networks, \code{AIC()} and \code{BIC()} count weights, which overstates a penalised network's freedom
 and can pick the wrong \code{k}. They warn of this.

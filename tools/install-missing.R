@@ -26,6 +26,7 @@ needs <- list(
   # Tests that need these are skipped without them. CI installs them all.
   backends = c(
     AER = "0",
+    agridat = "0",
     betareg = "0",
     data.table = "0",
     doFuture = "0",
@@ -61,6 +62,7 @@ needs <- list(
   ),
   quality = c(
     AER = "0",
+    agridat = "0",
     flexmix = "0",
     HSAUR3 = "0",
     lcmm = "0",

@@ -23,6 +23,7 @@ topics <- c(
   "model",
   "component",
   "membership",
+  "outlook",
   "mixture",
   "search",
   "analysis",

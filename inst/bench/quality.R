@@ -8,6 +8,7 @@ library(nnmix)
 bench_file <- function(name) system.file("bench", name, package = "nnmix")
 source(bench_file("tasks.R"))
 source(bench_file("quality-panels.R"))
+source(bench_file("quality-forecasts.R"))
 source(bench_file("quality-families.R"))
 source(bench_file("quality-tables.R"))
 arguments <- commandArgs(trailingOnly = TRUE)
@@ -131,6 +132,7 @@ source(bench_file("quality-stages.R"))
 sections <- c(
   sections,
   panel_sections,
+  forecast_sections,
   family_sections,
   table_sections,
   effects = simulated_effects,
