@@ -72,8 +72,11 @@ scale_limits <- function(values, counts) {
   } else {
     -Inf
   }
-  # A proportion or a percentage need not reach its end.
-  whole <- Find(function(end) values[1] >= 0 && abs(values[last] / end - 0.99) <= 0.01, c(1, 100))
+  # A proportion or a percentage need not reach its end, but a long tail may stop there by chance.
+  crowds_below <- function(end) {
+    values[1] >= 0 && abs(values[last] / end - 0.99) <= 0.01 && sum(values >= 0.9 * end) >= 5
+  }
+  whole <- Find(crowds_below, c(1, 100))
   c(floor, if (piles_up(counts[last], counts[last - 1])) values[last] else whole %||% Inf)
 }
 

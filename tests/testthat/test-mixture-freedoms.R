@@ -193,3 +193,10 @@ test_that("a network chooses volatility, a transformation, skew or a spread only
   expect_false("sinh_arcsinh" %in% chosen(I(3 * x + skew) ~ x, table, family = "gaussian"))
   expect_identical(chosen(I(x^2 + exp(x / 2) * noise) ~ x, table), "spread")
 })
+
+test_that("a long tail that happens to end near 100 has no ceiling there", {
+  limits <- function(values) scale_limits(values, rep(1, length(values)))
+  skewed <- qlnorm(ppoints(300))
+  expect_equal(limits(99 * skewed / max(skewed)), c(0, Inf))
+  expect_equal(limits(100 * qbeta(ppoints(300), 3, 2)), c(0, 100))
+})
