@@ -106,25 +106,54 @@ class_difference <- function(m) {
   if (isTRUE(kept > most)) "level or spread" else "curves"
 }
 
+#' The single classes that have more freedom than a call's own
+#'
+#' Classes also stand in for a shape that the family lacks, so its freer relation is tried. That of
+#' counts contains them, and takes their place.
+#' @param setup A list from `with_searched_rows()`.
+#' @return A list of such lists, which may be empty.
+#' @noRd
+freer_setups <- function(setup) {
+  family <- family_of(setup$model)
+  rows <- setup$searched$rows
+  # These act on the link's scale, or leave a likelihood that depends on it.
+  linked <- !is.null(rows$shared %||% rows$offset) || setup$model$within$structure$fixed_effects
+  related <- !is.null(family$freer) && !(linked && family_of(family$freer)$link != family$link)
+  setups <- list(
+    if (!(related && family$discrete)) freer_setup(setup),
+    if (related) freer_setup(setup, family$freer)
+  )
+  Filter(Negate(is.null), setups)
+}
+
 #' The model whose one class has every chance that a call denied it, and the rows that it reads
 #'
 #' It keeps what the data were read for: fixed effects, and any predictors of the effects or the
 #' spread other than the time.
-#' @param setup A list from `with_searched_rows()`.
-#' @return A list like that, or `NULL` if the call's own class is as free.
+#' @inheritParams freer_setups
+#' @param other A list for `family_of()`, to take the place of the call's family. Or `NULL`.
+#' @return A list like `setup`, or `NULL` if the call's own class is as free.
 #' @noRd
-freer_setup <- function(setup) {
-  model <- setup$model
+freer_setup <- function(setup, other = NULL) {
   rows <- setup$searched$rows
+  model <- if (is.null(other)) setup$model else with_family(setup$model, other, rows)
   if (NCOL(rows$random) == 1 && identical(as.vector(rows$random), as.vector(rows$time))) {
     rows$random <- NULL
   }
+  family <- family_of(model)
+  # Counts of trials vary more than their family allows by an effect for each row.
+  own_effects <- model$reader$counts_trials &&
+    family$takes_random &&
+    is.null(rows$group %||% rows$fold_by)
+  if (own_effects) {
+    rows$group <- seq_len(nrow(rows$y))
+    names(rows)[names(rows) == "weights"] <- "copies"
+  }
   given <- list(
     fixed_effects = if (model$within$structure$fixed_effects) TRUE,
-    random = if (!is.null(rows$random)) ~1,
+    random = if (own_effects || !is.null(rows$random)) ~1,
     dispersion = if (!is.null(rows$dispersion) || model$spread_output) "given"
   )
-  family <- family_of(model)
   within <- suppressWarnings(specify_within(
     given,
     rows,
@@ -135,7 +164,8 @@ freer_setup <- function(setup) {
   ))
   blueprint <- model$reader$blueprints$x
   bends <- linear_experts(model)[1] && (is.null(blueprint) || length(blueprint$names) > 0)
-  if (!bends && all(within$open %in% c(model$within$open, "common"))) {
+  as_free <- !own_effects && all(within$open %in% c(model$within$open, "common"))
+  if (is.null(other) && !bends && as_free) {
     return(NULL)
   }
   if (bends) {
@@ -147,6 +177,22 @@ freer_setup <- function(setup) {
   settings <- c("max_iterations", "tolerance", "assignment", "tune")
   model$control[settings] <- mixture_control()[settings]
   list(model = model, rows = rows, searched = replace(setup$searched, "rows", list(rows)))
+}
+
+#' @param model A list from `specify_mixture()`.
+#' @param rows A list of rows.
+#' @inheritParams freer_setup
+#' @noRd
+with_family <- function(model, other, rows) {
+  model$family <- other$family
+  model$family_settings <- other$family_settings
+  model$family_level <- NULL
+  level <- response_level(family_of(model), rows$y, total_weights(rows), rows$offset %||% 0, TRUE)
+  model$family_level <- level$level
+  model$link_scaling <- level$scaling
+  bias <- c(level$bias, if (model$spread_output) 0)
+  model$experts <- lapply(model$experts, replace, "bias", list(bias))
+  model
 }
 
 #' A mixture's held-out figures and its verdict. What its fit did not work out is worked out now.
@@ -186,11 +232,13 @@ judge_mixture <- function(m, workers) {
   if (m$k == 1) {
     return(list(held_out = held_out))
   }
-  freer <- freer_setup(m)
-  if (!is.null(freer)) {
+  for (freer in freer_setups(m)) {
     found <- search(freer, freer_stages)$progress
-    held_out["freer_class"] <- found$held_out[["one_class"]] %||% NA
-    units$freer_class <- found$unit_scores$one_class
+    score <- found$held_out[["one_class"]] %||% NA
+    if (!is.na(score) && !isTRUE(held_out["freer_class"] >= score)) {
+      held_out["freer_class"] <- score
+      units$freer_class <- found$unit_scores$one_class
+    }
   }
   if (identical(m$searched$reading, "copies")) {
     units$weights <- pmin(units$weights, 1)

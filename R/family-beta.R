@@ -11,6 +11,7 @@ beta_family <- function(labels) {
     loss = "bce",
     spread = list(precision = function(spread) spread^-2),
     range = c(0, 1),
+    freer = list(family = "gaussian"),
     encode = number_encoder("beta", "proportions strictly between 0 and 1", inside[1], inside[2]),
     start = function(y, weights, offset) {
       stats::qlogis(sum(weights * y) / sum(weights)) - sum(weights * offset) / sum(weights)

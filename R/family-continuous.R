@@ -21,6 +21,7 @@ student_family <- function(labels) {
     loss = "mse",
     spread = list(scale = identity),
     shape = "df",
+    freer = list(family = "gaussian"),
     standardized = TRUE,
     cdf = function(y, p, ...) stats::pt((y - p$mean) / p$spread, p$shape, ...),
     quantile = function(u, p) p$mean + p$spread * stats::qt(u, p$shape)
@@ -34,6 +35,7 @@ gamma_family <- function(labels) {
     loss = "poisson",
     spread = list(shape = function(spread) spread^-2),
     range = c(0, Inf),
+    freer = list(family = "gaussian"),
     encode = number_encoder("gamma", "positive numbers", .Machine$double.xmin),
     start = log_mean_start,
     residual = root_scaled_residual,

@@ -4,6 +4,7 @@
 poisson_family <- function(labels) {
   count_family(
     "poisson",
+    freer = list(family = "negative_binomial"),
     cdf = function(y, p, ...) stats::ppois(y, p$mean, ...),
     quantile = function(u, p) stats::qpois(u, p$mean)
   )

@@ -9,6 +9,7 @@ lognormal_family <- function(labels) {
     spread = list(sdlog = identity),
     normal_errors = TRUE,
     range = c(0, Inf),
+    freer = list(family = "gaussian"),
     encode = number_encoder("lognormal", "positive numbers", .Machine$double.xmin),
     start = function(y, weights, offset) sum(weights * (log(y) - offset)) / sum(weights),
     mean_offset = function(log_spread) exp(2 * log_spread) / 2,

@@ -40,6 +40,8 @@
 #' @param extra_zeros A flag: whether it has been given them.
 #' @param takes_gaps A flag: whether a row counts though some of its responses are missing.
 #' @param takes_labelled_columns A flag: whether some columns of the response may be labels.
+#' @param freer A list for `family_of()`, or `NULL`: a family with the same `y` and outputs, whose
+#'   one class can have shapes that this one needs several classes for.
 #' @param set An expression that names the rows which are taken together, or `NULL`.
 #' @param within_sets A function of `eta` and each row's set: `eta` as the rest of R takes it.
 #' @param margins For several responses, a named list with each one's `family`, its `columns` of the
@@ -115,6 +117,7 @@ new_family <- function(
   extra_zeros = FALSE,
   takes_gaps = FALSE,
   takes_labelled_columns = FALSE,
+  freer = NULL,
   set = NULL,
   within_sets = function(eta, set) eta,
   margins = NULL,
@@ -190,6 +193,7 @@ wrap_family <- function(base, ...) {
     "measured",
     "spans",
     "level",
+    "freer",
     "find_labels"
   )
   do.call(new_family, c(own, base[setdiff(names(base), c(names(own), derived))]))

@@ -12,6 +12,7 @@ sinh_arcsinh_family <- function(labels) {
     spread = list(sd = identity),
     common = c(FALSE, FALSE),
     standardized = TRUE,
+    freer = list(family = "gaussian"),
     start_constants = function(y, weights) c(0, 0),
     report = function(part) unlist(sinh_arcsinh_shape(part)[c("skew", "tails")]),
     cdf = function(y, p, ...) {
@@ -27,13 +28,15 @@ sinh_arcsinh_family <- function(labels) {
   )
 }
 
-#' The `skew` and `tails` at each row, within the core's bounds, and the unscaled noise's moments
+#' The `skew` and `tails`, within the core's bounds, and the unscaled noise's moments
+#'
+#' Each is one number, or one a row if the rows are of different classes.
 #' @param part A list: see `new_family()`.
 #' @noRd
 sinh_arcsinh_shape <- function(part) {
-  constants <- part_constants(part)
-  skew <- pmin(pmax(constants[, 1], -4), 4)
-  tails <- exp(pmin(pmax(constants[, 2], -1.3), 1.3))
+  constants <- rbind(part$variance$constants)
+  skew <- pmin.int(pmax.int(constants[, 1], -4), 4)
+  tails <- exp(pmin.int(pmax.int(constants[, 2], -1.3), 1.3))
   mean_cosh <- function(power) {
     distinct <- unique(power)
     bessels <- besselK(0.25, (distinct + 1) / 2) + besselK(0.25, abs(distinct - 1) / 2)

@@ -9,6 +9,7 @@ weibull_family <- function(labels) {
     loss = "poisson",
     spread = list(shape = function(spread) 1 / spread),
     range = c(0, Inf),
+    freer = list(family = "gaussian"),
     encode = number_encoder("weibull", "positive numbers", .Machine$double.xmin),
     start = log_mean_start,
     mean_offset = function(log_spread) lgamma(1 + exp(log_spread)),

@@ -87,6 +87,12 @@ zeros_family <- function(labels, base, modelled, common = FALSE, pooled = FALSE,
     common_output = if (pooled) 2,
     takes_random = base$takes_random,
     extra_zeros = TRUE,
+    freer = if (base$discrete && !is.null(base$freer)) {
+      list(
+        family = if (hurdle) "hurdle" else "zero_inflated",
+        family_settings = list(base = base$freer, modelled = modelled)
+      )
+    },
     common = c(base$common, if (!modelled) common),
     find_settings = function(y, context) {
       if (!base$labelled && is.numeric(y) && !any(y != 0, na.rm = TRUE)) {

@@ -148,3 +148,30 @@ test_that("skewed noise is one population to the defaults", {
   expect_false(report$verdict$supported)
   expect_true("classes_add_nothing" %in% names(report$advice))
 })
+
+test_that("classes that stand in for a shape that the family lacks are called so", {
+  withr::local_seed(10)
+  data <- data.frame(x = rnorm(400))
+  data$count <- rnbinom(400, mu = exp(1 + data$x / 2), size = 1.5)
+  data$zeros <- data$count * rbinom(400, 1, 0.8)
+  data$size <- exp(data$x / 3 + rnorm(400, sd = 0.8))
+  data$right <- rbinom(400, 20, plogis(data$x + rnorm(400)))
+  data$kinds <- rpois(400, exp(2 + c(-1, 1) * data$x))
+  data$passed <- rbinom(400, 20, c(0.2, 0.8))
+  report <- function(formula, family) {
+    summary(linear_mixture(formula, data, 2, family = family, restarts = 2), workers = 1)
+  }
+  single <- list(
+    report(count ~ 1, "poisson"),
+    report(zeros ~ x, family_hurdle("poisson")),
+    report(size ~ x, "student"),
+    report(cbind(right, 20 - right) ~ 1, "binomial")
+  )
+  for (one in single) {
+    expect_true("freer_class" %in% names(one$verdict$text))
+  }
+  wider <- linear_mixture(count ~ 1, data, 1, family = "negative_binomial")
+  expect_equal(single[[1]]$held_out[["freer_class"]], c(logLik(wider)) / 400, tolerance = 0.01)
+  expect_true(report(kinds ~ x, "poisson")$verdict$supported)
+  expect_true(report(cbind(passed, 20 - passed) ~ 1, "binomial")$verdict$supported)
+})
