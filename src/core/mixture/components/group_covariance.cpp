@@ -23,7 +23,7 @@ constexpr Index room() {
 template <class Count>
 using Vector = std::array<double, room<Count>()>;
 template <class Count>
-using Square = std::array<double, room<Count>() * room<Count>()>;
+using Products = std::array<double, room<Count>() * room<Count>()>;
 
 #define NNMIX_UNROLL_EFFECTS _Pragma("GCC unroll 4")
 
@@ -58,9 +58,10 @@ template <class Count>
 }
 
 template <class Count>
-[[gnu::always_inline]] inline Square<Count> product(const double* a, const double* b, Count count) {
+[[gnu::always_inline]] inline Products<Count> product(const double* a, const double* b,
+                                                      Count count) {
   const Index q = count;
-  Square<Count> out{};
+  Products<Count> out{};
   NNMIX_UNROLL_EFFECTS
   for (Index r = 0; r < q; ++r) {
     NNMIX_UNROLL_EFFECTS
@@ -74,7 +75,7 @@ template <class Count>
 
 // Replaces `right` by a^-1 right, for a positive definite `a`, and returns the determinant.
 template <class Count>
-[[gnu::always_inline]] inline double eliminate(Square<Count> a, double* right, Count count) {
+[[gnu::always_inline]] inline double eliminate(Products<Count> a, double* right, Count count) {
   const Index q = count;
   double determinant = 1;
   NNMIX_UNROLL_EFFECTS
@@ -140,14 +141,14 @@ template <class Count>
 void GroupCovariance::factor_groups(const Response& response, RowSpan block, Count count) {
   const Index q = count;
   const Matrix& z = response.panel->random;
-  Square<Count> turned{};  // L'
+  Products<Count> turned{};  // L'
   NNMIX_UNROLL_EFFECTS
   for (Index r = 0; r < q; ++r) {
     NNMIX_UNROLL_EFFECTS
     for (Index c = 0; c < q; ++c) turned[r * q + c] = root_[c * q + r];
   }
   for (Index g = 0; g + 1 < length(starts_); ++g) {
-    Square<Count> products{};
+    Products<Count> products{};
     Vector<Count> expected{};
     double variance = 1;
     double occurrences = 0;
@@ -186,13 +187,13 @@ void GroupCovariance::factor_groups(const Response& response, RowSpan block, Cou
         }
       }
     }
-    Square<Count> inner =
+    Products<Count> inner =
         product(turned.data(), product(products.data(), root_.data(), count).data(), count);
     // A fixed effect that no row informs is left at zero.
     const bool flat = fixed_ && occurrences > 0;
     NNMIX_UNROLL_EFFECTS
     for (Index c = 0; c < q; ++c) inner[c * q + c] += flat ? 0 : 1;
-    Square<Count> to_standard = turned;
+    Products<Count> to_standard = turned;
     const double determinant = eliminate(inner, to_standard.data(), count);
     // Orthonormal contrasts: one fewer than the rows, each with the Gaussian's constant.
     constexpr double kTwoPi = 6.283185307179586477;
