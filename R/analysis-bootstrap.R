@@ -35,7 +35,8 @@
 #'   `predict()` returns a list of `estimate`, `lower` and `upper`, each shaped like the mixture's
 #'   own prediction. `confint()` returns percentile intervals for the linear coefficients, the
 #'   shares, the spreads and the variance components. `tidy()` gives the same as a data frame, with
-#'   the spread of the refits as `std.error`.
+#'   the spread of the refits as `std.error`. Beside a network, the intervals of coefficients and
+#'   effects are symmetric about the fit's own estimate.
 #' @seealso [marginal_effects()] and [partial_dependence()], which take the result.
 #' @examples
 #' m <- fit_mixture(weight ~ Time | Chick, ChickWeight,
@@ -277,10 +278,36 @@ prediction_band <- function(model, refits, predict_from, level) {
 #' @rdname bootstrap_mixture
 #' @export
 confint.nnmix_bootstrap <- function(object, parm, level = 0.95, ...) {
-  estimates <- lapply(open_bootstrap(object)$fits, refit_estimates)
-  limits <- percentile_limits(estimates, level)
-  rownames(limits) <- names(estimates[[1]])
+  object <- open_bootstrap(object)
+  draws <- lapply(object$fits, refit_estimates)
+  limits <- `rownames<-`(refit_limits(object, draws, level), names(draws[[1]]))
   if (missing(parm)) limits else pick_coefficients(limits, parm)
+}
+
+#' The limits of a bootstrap's `refit_estimates()`
+#'
+#' A penalty pulls each refit further than it pulled the fit, so coefficients beside a network get
+#' limits about the fit's own estimate, as its effects do.
+#' @param object A bootstrap from `open_bootstrap()`.
+#' @inheritParams percentile_limits
+#' @noRd
+refit_limits <- function(object, draws, level) {
+  limits <- percentile_limits(draws, level)
+  if (!is_unpenalised(object$mixture %||% object$network)) {
+    estimates <- coefficient_table(object$mixture)$estimate
+    own <- seq_along(estimates)
+    errors <- apply(do.call(cbind, draws), 1, stats::sd, na.rm = TRUE)[own]
+    errors <- list(error = errors, freedom = length(draws) - 1)
+    limits[own, ] <- wald_limits(estimates, errors, level)
+  }
+  limits
+}
+
+#' Whether a bootstrap's intervals for a model's coefficients and effects are percentiles
+#' @param model An open mixture, or a fit.
+#' @noRd
+is_unpenalised <- function(model) {
+  if (inherits(model, "nnmix_network")) is_linear_fit(model) else has_information(model)
 }
 
 #' The figures of a refit that can be compared with the others', as a named vector

@@ -78,7 +78,7 @@ error_lines <- function(table, covariance) {
 #' @rdname bootstrap_mixture
 #' @inheritParams summary.nnmix_mixture
 #' @param x A result of `bootstrap_mixture()`.
-#' @param conf.int A flag: whether to add percentile intervals.
+#' @param conf.int A flag: whether to add the intervals of `confint()`.
 #' @export
 tidy.nnmix_bootstrap <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
   x <- open_bootstrap(x)
@@ -94,7 +94,7 @@ tidy.nnmix_bootstrap <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
   draws <- lapply(x$fits, function(fit) table_of(fit)$estimate)
   table$std.error <- apply(do.call(cbind, draws), 1, stats::sd, na.rm = TRUE)
   if (check_flag(conf.int)) {
-    table[c("conf.low", "conf.high")] <- as.data.frame(percentile_limits(draws, conf.level))
+    table[c("conf.low", "conf.high")] <- as.data.frame(refit_limits(x, draws, conf.level))
   }
   table
 }

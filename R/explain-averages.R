@@ -128,7 +128,7 @@ estimate_table <- function(subject, versions, level, percentile = FALSE, tested 
   others <- versions[, -1, drop = FALSE]
   if (!is.null(subject$refits)) {
     errors <- list(error = apply(others, 1, stats::sd, na.rm = TRUE), freedom = ncol(others) - 1)
-    if (!percentile) warn_of_wild_refits(others, errors$error)
+    if (tested || !percentile) warn_of_wild_refits(others, errors$error)
   } else if (!is.null(subject$covariance)) {
     errors <- delta_errors(others, subject$covariance)
   } else {

@@ -31,8 +31,9 @@
 #' @section Uncertainty:
 #' Linear experts use the delta method on all the parameters, with the rows and their weights held
 #' fixed. Networks need a [bootstrap_mixture()] result, or `times`. The standard error is then the
-#' spread of the refits, and the interval is symmetric about the fit's own estimate. It does not
-#' allow for the penalty's pull towards zero.
+#' spread of the refits, and the interval is the one of `confint()` on that bootstrap. It does not
+#' allow for the penalty's pull towards zero. A difference between classes that is zero by
+#' construction, as for a `shared` effect, has no p-value.
 #'
 #' @param object A mixture, a fitted network, or a result of [bootstrap_mixture()].
 #' @param variables A character vector of predictors, or `NULL` for all.
@@ -40,6 +41,9 @@
 #'   which a plain network does not keep.
 #' @param ... For new rows of a mixture: `y`, `group`, `gate`, `offset` and `time`, as in
 #'   [predict()][predict.nnmix_mixture].
+#' @param change A function from a data frame to a changed one, in place of `variables`. The effect
+#'   is the mean difference that it makes. It is given the model's variables, or `newdata`. A named
+#'   list of functions gives a `term` for each.
 #' @param contrast A flag: whether to give the differences between each pair of classes.
 #' @param part A string: `"expert"` to explain the mean, or `"gate"` the class shares. For the gate,
 #'   each group counts once.
@@ -63,6 +67,7 @@
 #' effects
 #' plot(effects)
 #' marginal_effects(m, "Time", contrast = TRUE)
+#' marginal_effects(m, change = function(d) transform(d, Time = Time + 2, Diet = "3"))
 #'
 #' marginal_effects(fit(net_mlp(4), mpg ~ wt + hp, mtcars, seed = 1), newdata = mtcars)
 #' @export
@@ -71,6 +76,7 @@ marginal_effects <- function(
   variables = NULL,
   newdata = NULL,
   ...,
+  change = NULL,
   contrast = FALSE,
   part = "expert",
   type = "response",
@@ -83,16 +89,22 @@ marginal_effects <- function(
 ) {
   given <- new_row_values("marginal_effects", ...)
   interval_tails(level)
+  change <- if (!is.null(change)) check_scenarios(change, variables)
   if (check_flag(contrast) && (explained_model(object)[["k"]] %||% 1) == 1) {
     abort("`contrast = TRUE` compares classes, so it needs a mixture with at least two.")
   }
   object <- with_refits(object, times, seed, workers, cluster)
   subject <- new_subject(object, newdata, given, part, type)
-  subject <- with_derived_variables(subject)
-  variables <- some_variables(chosen_variables(subject, with_derived_names(subject, variables)))
+  if (is.null(change)) {
+    subject <- with_derived_variables(subject)
+    variables <- some_variables(chosen_variables(subject, with_derived_names(subject, variables)))
+  }
   subject <- with_delta_method(subject, robust, if (is.null(times)) cluster)
   counts <- if (!is.null(subject$counts)) subject$counts()
-  effects <- with_distinct_warnings(lapply(variables, variable_effects, subject, counts))
+  effects <- with_distinct_warnings(c(
+    lapply(variables, variable_effects, subject, counts),
+    lapply(names(change), function(name) scenario_effects(change[[name]], name, subject, counts))
+  ))
   effects <- list(
     labels = do.call(rbind, lapply(effects, `[[`, "labels")),
     versions = do.call(rbind, lapply(effects, `[[`, "versions"))
@@ -100,7 +112,7 @@ marginal_effects <- function(
   if (contrast) {
     effects <- class_differences(effects)
   }
-  table <- estimate_table(subject, effects$versions, level, tested = TRUE)
+  table <- estimate_table(subject, effects$versions, level, is_unpenalised(subject$model), TRUE)
   first <- vapply(variables, function(variable) as.character(variable$levels %||% NA)[1], "")
   names(first) <- vapply(variables, variable_term, "")
   as_explanation(cbind(effects$labels, table), subject, "effects", first_levels = first)
@@ -147,15 +159,27 @@ variable_effects <- function(variable, subject, counts) {
   } else {
     return(NULL)
   }
+  cells <- data.frame(term = variable_term(variable), contrast = contrast)
+  shown_effects(subject, tally, cells, list(variable), weights, counts)
+}
+
+#' The mean effects of a tally, for the targets that can have any
+#' @param tally A tally of differences.
+#' @param cells A data frame: each cell's `term` and `contrast`.
+#' @param variables A list of the variables that changed.
+#' @inheritParams tally_means
+#' @return A list like that of `variable_effects()`.
+#' @noRd
+shown_effects <- function(subject, tally, cells, variables, weights, counts) {
   tally <- tally / rep(c(target_totals(subject, weights, counts)), each = nrow(tally))
-  labels <- tally_labels(subject, data.frame(term = variable_term(variable), contrast = contrast))
+  labels <- tally_labels(subject, cells)
   versions <- flat_tally(tally)
   # No parameter moves the effect of an aliased column.
   if (anyNA(lapply(subject$covariance$blocks, `[[`, "estimate"), recursive = TRUE)) {
     versions[which(rowSums(abs(versions)) < 1e-300), ] <- NA
   }
-  shown <- which(can_move(subject, list(variable), labels$class))
-  shown <- shown[order(match(labels$contrast, contrast)[shown])]
+  shown <- which(can_move(subject, variables, labels$class))
+  shown <- shown[order(match(labels$contrast, cells$contrast)[shown])]
   list(labels = labels[shown, ], versions = versions[shown, , drop = FALSE])
 }
 
@@ -221,9 +245,10 @@ class_differences <- function(effects) {
   }
   pairs <- lapply(split(own, factor(same[own], unique(same[own]))), utils::combn, 2)
   pairs <- do.call(cbind, pairs)
-  list(
-    labels = cbind(labels[pairs[2, ], ], reference = labels$class[pairs[1, ]]),
-    versions = effects$versions[pairs[2, ], , drop = FALSE] -
-      effects$versions[pairs[1, ], , drop = FALSE]
-  )
+  reference <- effects$versions[pairs[1, ], , drop = FALSE]
+  versions <- effects$versions[pairs[2, ], , drop = FALSE] - reference
+  # What differs only by rounding, in every version, is the same by construction.
+  versions[which(rowSums(abs(versions)) < 1e-7 * rowSums(abs(reference))), ] <- 0
+  labels <- cbind(labels[pairs[2, ], ], reference = labels$class[pairs[1, ]])
+  list(labels = labels, versions = versions)
 }

@@ -23,7 +23,9 @@ find_clusterings <- function(object, cluster = NULL) {
     if (!has_information(object) || !can_split_scores(object) || !shares_shocks(object)) {
       return(unit)
     }
-    time <- stats::setNames(list(new_clustering(object, rows$time)), object$reader$time_name)
+    time <- list(new_clustering(object, rows$time))
+    source <- object$reader[["time"]]
+    names(time) <- if (is.language(source)) deparse1(source) else "time"
     return(structure(c(unit, time), floored = TRUE))
   }
   found <- lapply(cluster_variables(object, cluster), new_clustering, object = object)
