@@ -31,11 +31,13 @@ structure_lines <- function(x) {
     },
     if (is_transformed(structure)) "a learnt transform of the response"
   )
+  means <- if (!is.null(x$reader[["unit_means"]])) listed(x$reader$unit_means$columns, "")
   common <- names(which(structure$common))
   chosen <- setdiff(within$open, if (x$k == 1) "common")
   basis <- if (holds_out(x$model)) "on held-out groups" else "by BIC"
   lines <- c(
     paste("Within a class:", paste(parts, collapse = "; ")),
+    if (length(means) > 0) paste("Effects within groups, beside the groups' means:", means),
     if (x$k > 1 && length(common) > 0) paste("Common to the classes:", listed(common, "")),
     if (length(chosen) > 0) paste0("Chosen ", basis, ": ", listed(chosen, "")),
     if (!is.null(x[["outlook"]])) "Later times: forecast with time effects, weighed by a backtest"

@@ -294,7 +294,12 @@ confint.nnmix_bootstrap <- function(object, parm, level = 0.95, ...) {
 refit_limits <- function(object, draws, level) {
   limits <- percentile_limits(draws, level)
   if (!is_unpenalised(object$mixture %||% object$network)) {
-    estimates <- coefficient_table(object$mixture)$estimate
+    table <- coefficient_table(object$mixture)
+    estimates <- table$estimate
+    if (is_left_biased(object$mixture)) {
+      warn(biased_note, kind = "biased")
+      estimates[table$part == "shared"] <- NA
+    }
     own <- seq_along(estimates)
     errors <- apply(do.call(cbind, draws), 1, stats::sd, na.rm = TRUE)[own]
     errors <- list(error = errors, freedom = length(draws) - 1)

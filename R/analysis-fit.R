@@ -15,6 +15,10 @@
 #' independent, or with `random = FALSE`, they are the classical mixture of regressions. With
 #' `tune = FALSE` or `folds = 1`, nothing is chosen.
 #'
+#' Where nnmix chose a random intercept, it tests whether the units' levels are correlated with a
+#' predictor. If so, the units' means of it become a shared effect such as `unit_mean_x`, and the
+#' effect of `x` itself is the one within units.
+#'
 #' @section How it is fitted:
 #' EM raises the log-likelihood, summed over the rows, less each network's penalty. That penalty is
 #' the same for a small class as for a large one. A layer's own regulariser counts as in
@@ -57,15 +61,17 @@
 #'   spread that is linear in its terms; or `"network"`, through a second output of each expert.
 #'   `NULL` is constant for linear experts. For networks it may follow `time` and the predictors, or
 #'   be an output of a shared body.
-#' @param shared A one-sided formula of linear effects common to all classes, or `NULL`.
+#' @param shared A one-sided formula of linear effects common to all classes, or `NULL`. Beside
+#'   networks they are debiased on out-of-fold residuals, and have standard errors.
 #' @param weights A numeric vector of the rows' frequencies: a weight of 2 is the row twice.
 #' @param offset A numeric vector, added on the link scale. `offset()` in the formula works too.
 #' @param subset A logical or integer vector: the rows to use. Like `weights` and `offset`, it is
 #'   looked up in the data first.
 #' @param na.action A function, such as [stats::na.fail()] or [stats::na.exclude()], for rows of a
 #'   data frame with missing values. By default they are left out with a warning.
-#'   [stats::na.pass()] keeps rows that lack only predictors, here and in `predict()`: a gap takes
-#'   the median or the commonest label, and a further column marks it.
+#'   [stats::na.pass()] keeps rows that lack only predictors, here and in `predict()`: a further
+#'   column marks each gap. For networks a gap takes the median or the commonest label, and in a
+#'   linear part its expected value given the other predictors.
 #' @param restarts A whole number: how many starts to try. By default 12 for networks (4 for costly
 #'   ones), and 30 for each class for linear experts, or 10 if their rows are dependent. Linear
 #'   experts with many coefficients stop after 12 starts if five of those agree. Ten or more linear
@@ -103,6 +109,9 @@
 #'   groups share their times, and nnmix chose how their rows depend on each other. They need a
 #'   Gaussian or lognormal response. See "Later times" in [predict()][predict.nnmix_mixture].
 #' @param group_weights A numeric vector, constant within each group: how often the group occurs.
+#' @param sampling_weights A numeric vector of survey weights, in place of `weights` and
+#'   `group_weights`. Their scale changes nothing. Errors and the bootstrap take each group, or
+#'   without groups each row, as one draw, and the likelihood and BIC count the effective sample.
 #' @param fold_by A vector, such as the year: rows with one value are held out together, in place of
 #'   whole groups. Shocks that all groups share then count in the spreads of networks.
 #' @inheritParams fit.nnmix_network
@@ -157,6 +166,7 @@ fit_mixture <- function(
   transform = NULL,
   time_effects = NULL,
   group_weights = NULL,
+  sampling_weights = NULL,
   fold_by = NULL,
   engine = "native",
   device = "cpu",
@@ -174,23 +184,27 @@ fit_mixture <- function(
     abort("`k` must be one number. To choose among several, use `select_mixture()`.")
   }
   seed <- call_seed(seed, backend)
-  setup <- with_searched_rows(setup)
-  plan <- new_plan(
-    setup$model,
-    setup$searched$rows,
-    seed,
-    restarts = setup$restarts,
-    start = for_searched_groups(setup$start, setup)
-  )
-  search <- with_mixture_runner(
-    backend,
-    setup,
-    list(seed, setup$restarts, setup$start),
-    function(run) {
-      search_mixtures(list(plan), run)[[1]]
-    }
-  )
-  finish_mixture(search, with_rows_to_keep(setup))
+  find <- function(setup, backend) {
+    start <- for_searched_groups(setup$start, setup)
+    rows <- setup$searched$rows
+    plan <- new_plan(setup$model, rows, seed, restarts = setup$restarts, start = start)
+    with_mixture_runner(backend, setup, list(seed, setup$restarts, setup$start), function(run) {
+      list(search = search_mixtures(list(plan), run)[[1]])
+    })
+  }
+  later <- later_backends(workers, checkpoint, timeout)
+  found <- search_within_units(with_searched_rows(setup), find, backend, later)
+  search <- with_debiased_effects(found$search, found$setup, later)
+  finish_mixture(search, with_rows_to_keep(found$setup))
+}
+
+#' A function of a name, which gives the backend of a further search, with a checkpoint of its own
+#' @inheritParams fit_mixture
+#' @noRd
+later_backends <- function(workers, checkpoint, timeout) {
+  function(name) {
+    new_backend(workers, if (!is.null(checkpoint)) file.path(checkpoint, name), timeout)
+  }
 }
 
 #' A mixture keeps its predictors as a matrix of its own, which is made once training is over

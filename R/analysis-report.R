@@ -23,7 +23,9 @@ finish_mixture <- function(search, setup, asked = setup$k) {
   mixture[names(reported)] <- reported
   mixture$open <- open_directions(mixture, rows)
   mixture$outlook <- new_outlook(mixture, rows, setup$time_effects)
+  mixture$debiased <- search[["debiased"]]["columns"]
   if (search$plan$model$control$keep_data) {
+    mixture$debiased <- search[["debiased"]]
     mixture[c("rows", "frame")] <- list(rows, setup$input$frame)
     mixture$excluded <- setup$input$excluded
   }
@@ -42,6 +44,9 @@ describe_fit <- function(mixture, search, rows, classified, weights = classified
   used <- weights > 0
   counts <- frequencies(rows)$rows
   sizes <- sum_by_group(counts, classified$index) * weights
+  if (is_sampled(mixture$reader)) {
+    sizes <- sizes * sum(counts > 0 & used[classified$index]) / sum(sizes)
+  }
   weighted <- if (min(sizes) == 1 && max(sizes) == 1) {
     classified$posterior
   } else {
@@ -50,7 +55,7 @@ describe_fit <- function(mixture, search, rows, classified, weights = classified
   figures <- list(
     log_lik = weighted_total(classified$log_lik, weights),
     df = count_parameters(mixture),
-    nobs = sum(sizes),
+    nobs = if (is_sampled(mixture$reader)) round(sum(sizes)) else sum(sizes),
     groups = sum(used),
     sizes = colSums(weighted, na.rm = !all(used)),
     converged = best$converged && !has_stalled(search),

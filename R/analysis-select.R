@@ -66,9 +66,15 @@ select_mixture <- function(
   k <- sort(unique(setup$k))
   setup <- with_searched_rows(setup, validated = TRUE)
   settings <- list(seed, k, folds, setup$restarts)
-  found <- with_mixture_runner(backend, setup, settings, function(run) {
-    choose_classes(setup, k, folds, criterion, seed, run)
-  })
+  find <- function(setup, backend) {
+    with_mixture_runner(backend, setup, settings, function(run) {
+      choose_classes(setup, k, folds, criterion, seed, run)
+    })
+  }
+  later <- later_backends(workers, checkpoint, timeout)
+  found <- search_within_units(setup, find, backend, later)
+  setup <- found$setup
+  found$search <- with_debiased_effects(found$search, setup, later)
   asked <- k[found$table$chosen]
   setup$call$k <- asked
   best <- finish_mixture(found$search, with_rows_to_keep(setup), asked)

@@ -166,7 +166,7 @@ read_array_call <- function(given) {
   }
   screen_column(rows$y, "y", "response")
   screen_column(rows$group, "group", "group")
-  list(
+  input <- list(
     rows = rows,
     reader = list(
       name = "y",
@@ -177,4 +177,6 @@ read_array_call <- function(given) {
       columns = lapply(rows[c("x", "gate")], function(x) if (length(dim(x)) == 2) colnames(x))
     )
   )
+  input$reader$sampling_weights <- if (!is.null(rows$sampling)) NA
+  input
 }

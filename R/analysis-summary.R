@@ -123,7 +123,7 @@ summary.nnmix_mixture <- function(object, workers = NULL, ...) {
     estimates$part %in% c("expert", "shared", "gate"),
     setdiff(names(estimates), c("conf.low", "conf.high", "boundary"))
   ]
-  report$errors <- error_lines(estimates, covariance)
+  report$errors <- error_lines(object, estimates, covariance)
   structure(
     c(report, list(classes = classes, starts = object$starts, exact = has_information(object))),
     class = "summary.nnmix_mixture"

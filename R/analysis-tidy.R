@@ -39,7 +39,8 @@ parameter_table <- function(x, covariance, level) {
   if (!is.null(covariance)) {
     errors <- coefficient_errors(x, covariance)
     errors[c("low", "high")] <- as.data.frame(wald_limits(coefficients$estimate, errors, level))
-    errors <- rbind(errors, figure_errors(x, figures, covariance, level))
+    others <- if (has_information(x)) figure_errors(x, figures, covariance, level)
+    errors <- rbind(errors, others)[seq_len(nrow(table)), ]
   }
   table$std.error <- errors$error
   # Zero is no hypothesis for a share or a spread.
@@ -53,24 +54,28 @@ parameter_table <- function(x, covariance, level) {
 #' Whether a mixture can give standard errors without a bootstrap
 #' @inheritParams parameter_table
 #' @noRd
-has_errors <- function(x) has_information(x) && !is.null(x[["rows"]])
+has_errors <- function(x) {
+  (has_information(x) || !is.null(x[["debiased"]])) && !is.null(x[["rows"]])
+}
 
 #' What a summary says of its errors
 #' @param table A data frame from `parameter_table()`.
 #' @inheritParams parameter_table
 #' @noRd
-error_lines <- function(table, covariance) {
+error_lines <- function(x, table, covariance) {
   clustered <- setdiff(covariance$clustered, "row")
   owners <- if (any(table$class > 1, na.rm = TRUE)) paste0("class", table$class, ":")
   names <- paste0(ifelse(is.na(table$class), "", owners %||% ""), table$term)
   c(
     character(),
+    if (is_left_biased(x)) biased_note,
+    if (!is.null(x[["debiased"]])) "The shared effects are debiased on out-of-fold residuals.",
     if (!is.null(covariance$clustered)) {
       by <- if (length(clustered) > 0) paste(", and clustered by", listed(clustered, ""))
       paste0("The errors are robust", by, ".")
     },
     if (any(table$boundary, na.rm = TRUE)) {
-      paste0("At a boundary: ", listed(names[table$boundary], ""), ".")
+      paste0("At a boundary: ", listed(names[which(table$boundary)], ""), ".")
     }
   )
 }

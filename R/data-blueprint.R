@@ -61,7 +61,7 @@ completed_matrix <- function(x, blueprint, frame) {
   }
   numbers <- x[, setdiff(seq_len(ncol(x)), codes), drop = FALSE]
   if (length(blueprint$marked) > 0) {
-    numbers <- cbind(numbers, gap_marks(blueprint, frame))
+    numbers <- with_expected_gaps(cbind(numbers, gap_marks(blueprint, frame)), blueprint$expected)
   }
   if (ncol(numbers) == 0) {
     numbers <- matrix(0, nrow(x), 1, dimnames = list(NULL, "(none)"))

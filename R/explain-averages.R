@@ -126,7 +126,9 @@ flat_tally <- function(tally) matrix(tally, ncol = dim(tally)[3])
 estimate_table <- function(subject, versions, level, percentile = FALSE, tested = FALSE) {
   table <- data.frame(estimate = versions[, 1])
   others <- versions[, -1, drop = FALSE]
-  if (!is.null(subject$refits)) {
+  if (!is.null(subject$debiased)) {
+    errors <- delta_errors(t(t(others - table$estimate) / subject$steps), subject$debiased)
+  } else if (!is.null(subject$refits)) {
     errors <- list(error = apply(others, 1, stats::sd, na.rm = TRUE), freedom = ncol(others) - 1)
     if (tested || !percentile) warn_of_wild_refits(others, errors$error)
   } else if (!is.null(subject$covariance)) {
@@ -212,4 +214,37 @@ with_refits <- function(object, times, seed, workers, cluster = NULL) {
     abort("A fit keeps no data. Use `bootstrap_mixture(fit, data = )` in place of `times`.")
   }
   bootstrap_mixture(object, times, seed = seed, workers = workers, cluster = cluster)
+}
+
+#' A subject with the errors of any debiased effects, where its means are linear in those
+#'
+#' Its `refits` are then the mixture with each of them moved by one of its `steps`.
+#' @inheritParams tally_means
+#' @inheritParams marginal_effects
+#' @noRd
+with_debiased_errors <- function(subject, type, robust, cluster) {
+  m <- subject$model
+  linear <- type == "link" || family_of(m)$link == "identity" && !is_transformed(m$structure)
+  if (!linear || is.null(m[["rows"]]) || subject$part != "expert") {
+    return(subject)
+  }
+  subject$debiased <- parameter_covariance(m, robust, cluster)
+  subject$steps <- m$link_scaling$scale / m$model$inputs$shared$scaling$scale[m$debiased$columns]
+  moved <- function(column, step) {
+    m$shared[column] <- m$shared[column] + step
+    m
+  }
+  replace(subject, "refits", list(Map(moved, m$debiased$columns, subject$steps)))
+}
+
+#' Whether a subject's versions say anything of the uncertainty of some variables' effect
+#' @inheritParams can_move
+#' @noRd
+knows_uncertainty <- function(subject, variables) {
+  shared <- vapply(variables, function(variable) "shared" %in% variable$parts, NA)
+  if (!is.null(subject$debiased)) {
+    all(shared & lengths(lapply(variables, `[[`, "parts")) == 1)
+  } else {
+    !any(shared) || !is_left_biased(subject$model)
+  }
 }

@@ -30,7 +30,8 @@
 #'
 #' @section Uncertainty:
 #' Linear experts use the delta method on all the parameters, with the rows and their weights held
-#' fixed. Networks need a [bootstrap_mixture()] result, or `times`. The standard error is then the
+#' fixed. So does a `shared` effect beside networks, on the link scale or where that is the mean's.
+#' Otherwise networks need a [bootstrap_mixture()] result, or `times`. The error is then the
 #' spread of the refits, and the interval is the one of `confint()` on that bootstrap. It does not
 #' allow for the penalty's pull towards zero. A difference between classes that is zero by
 #' construction, as for a `shared` effect, has no p-value.
@@ -99,7 +100,11 @@ marginal_effects <- function(
     subject <- with_derived_variables(subject)
     variables <- some_variables(chosen_variables(subject, with_derived_names(subject, variables)))
   }
-  subject <- with_delta_method(subject, robust, if (is.null(times)) cluster)
+  subject <- if (!is.null(subject$model[["debiased"]]) && is.null(subject$refits)) {
+    with_debiased_errors(subject, type, robust, cluster)
+  } else {
+    with_delta_method(subject, robust, if (is.null(times)) cluster)
+  }
   counts <- if (!is.null(subject$counts)) subject$counts()
   effects <- with_distinct_warnings(c(
     lapply(variables, variable_effects, subject, counts),
@@ -174,6 +179,9 @@ shown_effects <- function(subject, tally, cells, variables, weights, counts) {
   tally <- tally / rep(c(target_totals(subject, weights, counts)), each = nrow(tally))
   labels <- tally_labels(subject, cells)
   versions <- flat_tally(tally)
+  if (!knows_uncertainty(subject, variables)) {
+    versions[, -1] <- NA
+  }
   # No parameter moves the effect of an aliased column.
   if (anyNA(lapply(subject$covariance$blocks, `[[`, "estimate"), recursive = TRUE)) {
     versions[which(rowSums(abs(versions)) < 1e-300), ] <- NA

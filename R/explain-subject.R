@@ -11,6 +11,7 @@
 #   width          how many numbers a row of that input has
 #   open           the mixture's `open_directions()`. Or NULL, if all rows are estimable.
 #   counts()       how often each refit drew each group, with each row's `group`. Or NULL.
+#   debiased, steps  see `with_debiased_errors()`. Or NULL.
 # The delta method reads more of a mixture's subject:
 #   source         the rows that are changed
 #   change(index, values)      as `input()`, but in the form of `row_changes()`

@@ -26,7 +26,7 @@ mixture_variables <- function(m, table, parts) {
   own <- if (!is.null(m[["rows"]])) mixture_table(m, NULL, list()) else table
   used <- which(total_weights(own$rows) > 0)
   variables <- describe_variables(
-    unique(unlist(read)),
+    setdiff(unlist(read), m$reader[["unit_means"]]$names),
     take_table_rows(own$frame, used),
     blueprints[intersect(parts, names(blueprints))]
   )

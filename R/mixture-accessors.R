@@ -71,7 +71,19 @@ model.matrix.nnmix_mixture <- function(object, data = NULL, ..., part = "expert"
     x <- cbind(1, read_rows(training_rows(object)$x))
     return(`colnames<-`(x, c("(Intercept)", column_names(object, "x"))))
   }
-  blueprint_matrix(part_blueprint(object, part), mixture_frame(object, data))
+  frame <- mixture_frame(object, data)
+  x <- blueprint_matrix(part_blueprint(object, part), frame)
+  blueprints <- object$reader$blueprints
+  name <- if (part == "expert") "x" else part
+  for (kind in names(object$reader$gaps)) {
+    if (name %in% gap_parts[[kind]] && nrow(x) > 0) {
+      parts <- intersect(gap_parts[[kind]], names(blueprints))
+      rows <- lapply(blueprints[parts], apply_blueprint, frame, "data")
+      filled <- with_filled_gaps(rows, object$reader$gaps[kind])[[name]]
+      x[, blueprints[[name]]$names] <- filled[, blueprints[[name]]$names]
+    }
+  }
+  x
 }
 
 #' @rdname model.frame.nnmix_mixture
@@ -106,7 +118,7 @@ part_blueprint <- function(object, part) {
 #' @noRd
 mixture_frame <- function(object, data = NULL) {
   if (!is.null(data)) {
-    return(plain_frame(check_data_frame(data)))
+    return(with_unit_means(object, plain_frame(check_data_frame(data))))
   }
   training_rows(object)
   object$frame

@@ -6,7 +6,7 @@
 #' @param object A mixture that holds its rows.
 #' @noRd
 has_sampling_weights <- function(object) {
-  !is_whole(round(c(object$rows$weights, object$rows$copies, 1), 8))
+  is_sampled(object$reader) || !is_whole(round(c(object$rows$weights, object$rows$copies, 1), 8))
 }
 
 #' The clusterings that a call asks for, or else the fit's own
@@ -20,7 +20,8 @@ find_clusterings <- function(object, cluster = NULL) {
   unit <- list(new_clustering(object, unit_index(rows), TRUE))
   names(unit) <- if (object$reader$grouped) grouping_name(object) else "row"
   if (is.null(cluster)) {
-    if (!has_information(object) || !can_split_scores(object) || !shares_shocks(object)) {
+    analytic <- has_information(object) || !is.null(object[["debiased"]])
+    if (!analytic || !can_split_scores(object) || !shares_shocks(object)) {
       return(unit)
     }
     time <- list(new_clustering(object, rows$time))

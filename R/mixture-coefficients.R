@@ -6,9 +6,10 @@
 #' spread (named `spread:x`). An aliased column has `NA`. For a network's weights,
 #' use [get_weights()] on [get_expert()].
 #'
-#' `vcov()` and `confint()` allow for the classes being unknown. They need every part to be linear;
-#' for networks, use [bootstrap_mixture()]. A coefficient that is on its way to infinity, as under
-#' separation, is at a boundary, and has no error.
+#' `vcov()` and `confint()` allow for the classes being unknown. They need every part to be linear,
+#' except that `shared` effects beside networks are debiased and have errors of their own. For the
+#' rest of a network, use [bootstrap_mixture()]. A coefficient that is on its way to infinity, as
+#' under separation, is at a boundary, and has no error.
 #'
 #' @section Robust errors:
 #' By default errors are clustered by group, or by row if there are no groups. They hold even where
@@ -25,8 +26,8 @@
 #' are independent or Gaussian. Groups that have random effects or a serial process then remain
 #' clusters too.
 #'
-#' Whole `weights` and `group_weights` count copies. If any is not whole they are sampling weights,
-#' and the errors are those of `survey::svyglm()`.
+#' Whole `weights` and `group_weights` count copies. If any is not whole they are taken as
+#' `sampling_weights`, under which the errors are those of `survey::svyglm()`.
 #'
 #' @param object A mixture, from [fit_mixture()].
 #' @param parm A character or integer vector: which coefficients. All, if missing.
@@ -76,7 +77,10 @@ vcov.nnmix_mixture <- function(object, ..., robust = TRUE, cluster = NULL) {
   result <- matrix(NA_real_, length(names), length(names), dimnames = list(names, names))
   if (any(sure)) {
     blocks <- covariance$blocks
-    mapped <- coefficient_map(blocks, t(coefficient_map(blocks, covariance$matrix)))
+    map <- function(changes) {
+      if (is.null(blocks)) covariance$map %*% changes else coefficient_map(blocks, changes)
+    }
+    mapped <- map(t(map(covariance$matrix)))
     result[sure, sure] <- mapped[sure, sure]
   }
   result
@@ -99,9 +103,10 @@ confint.nnmix_mixture <- function(object, parm, level = 0.95, ..., robust = TRUE
 #' @noRd
 coefficient_errors <- function(object, covariance) {
   table <- coefficient_table(object)
-  errors <- delta_errors(coefficient_map(covariance$blocks), covariance)
+  map <- covariance$map %||% coefficient_map(covariance$blocks)
+  errors <- delta_errors(map, covariance)
   errors[is.na(table$estimate), ] <- list(NA, NA, FALSE)
-  open <- is.na(errors$error) & !is.na(table$estimate)
+  open <- is.na(errors$error) & !is.na(table$estimate + rowSums(map))
   # So far out, the likelihood is flat to the last digit.
   far <- !family_of(object)$standardized & abs(table$estimate) > 15
   errors$boundary <- errors$boundary | open & far

@@ -12,7 +12,7 @@ leverage_limits <- list(cells = 4e6, work = 2e8)
 #' @noRd
 parameter_covariance <- function(object, robust = TRUE, cluster = NULL) {
   if (!has_information(object)) {
-    abort_no_information()
+    return(debiased_covariance(object, robust, cluster))
   }
   clusterings <- asked_clusterings(object, robust, cluster)
   blocks <- linear_blocks(object)
@@ -30,18 +30,12 @@ parameter_covariance <- function(object, robust = TRUE, cluster = NULL) {
   if (length(clusterings) > 0 && !anyNA(covariance$matrix)) {
     edges <- tcrossprod(covariance$edges)
     parts <- list(layout = layout, information = information, bread = covariance$matrix - edges)
+    parts <- with_row_parts(object, rows, parts, clusterings)
     sandwich <- clustered_covariance(object, rows, parts, clusterings)
     covariance[c("matrix", "freedom")] <- list(sandwich$matrix + edges, sandwich$freedom)
     covariance$clustered <- names(clusterings)
   }
   c(covariance, list(blocks = blocks, layout = layout))
-}
-
-abort_no_information <- function() {
-  abort(
-    "Standard errors need linear experts and a linear gate. For networks, give the result of ",
-    "`bootstrap_mixture()` to `confint()`, `tidy()` or `marginal_effects()`."
-  )
 }
 
 #' The clusterings of a sandwich, or `NULL` for the model's own information
@@ -57,13 +51,12 @@ asked_clusterings <- function(object, robust, cluster) {
   if (sum(clusterings[[1]]$copies) >= 2) clusterings
 }
 
-#' A sandwich by one clustering, or by two (Cameron, Gelbach and Miller, 2011)
+#' The parts of a sandwich, with the `scores` by row and the leverages' `bundles` if there is room
 #' @inheritParams score_state
 #' @param parts A list: the `layout`, the `information`, and its inverse as the `bread`.
 #' @param clusterings A list from `find_clusterings()`.
-#' @return A list: the `matrix`, and its `freedom` as in `parameter_covariance()`.
 #' @noRd
-clustered_covariance <- function(object, rows, parts, clusterings) {
+with_row_parts <- function(object, rows, parts, clusterings) {
   layout <- parts$layout
   cut <- vapply(clusterings, function(one) cuts_units(rows, one$index), NA)
   apart <- any(cut) && !has_row_scores(object)
@@ -77,6 +70,15 @@ clustered_covariance <- function(object, rows, parts, clusterings) {
       leverage_bundles(object, layout, state, parts$information, apart)
     }
   }
+  parts
+}
+
+#' A sandwich by one clustering, or by two (Cameron, Gelbach and Miller, 2011)
+#' @inheritParams with_row_parts
+#' @param parts A list from `with_row_parts()`.
+#' @return A list: the `matrix`, and its `freedom` as in `parameter_covariance()`.
+#' @noRd
+clustered_covariance <- function(object, rows, parts, clusterings) {
   one_way <- function(clustering) one_way_covariance(object, rows, parts, clustering)
   first <- one_way(clusterings[[1]])
   if (length(clusterings) == 1) {
@@ -86,7 +88,7 @@ clustered_covariance <- function(object, rows, parts, clusterings) {
   cells <- joint_ids(lapply(clusterings, `[[`, "index"))
   added <- second$matrix - one_way(new_clustering(object, cells))$matrix
   floored <- isTRUE(attr(clusterings, "floored"))
-  if (floored || !is_covariance(first$matrix + added, layout$by_row)) {
+  if (floored || !is_covariance(first$matrix + added, parts$layout$by_row)) {
     added <- positive_part(added, parts$bread)
   }
   freedom <- function(gradients) {
@@ -103,7 +105,6 @@ clustered_covariance <- function(object, rows, parts, clusterings) {
 }
 
 #' @inheritParams clustered_covariance
-#' @param parts That list, with any `scores` by row and any `leverage_bundles()`.
 #' @param clustering A list from `new_clustering()`.
 #' @noRd
 one_way_covariance <- function(object, rows, parts, clustering) {
@@ -185,11 +186,24 @@ split_scores <- function(object, layout, rows, state = score_state(object, layou
   own <- 0 * scores
   places <- which(layout$by_row & layout$channel == 1)
   if (length(places) > 0) {
-    y <- if (family_of(object)$link == "log") log(rows$y) else rows$y
-    residuals <- within_groups(y - state$parts[[1]]$eta, rows)
-    own[, places] <- information_sides(object, layout, state, places)[[1]] * c(residuals)
+    sides <- information_sides(object, layout, state, places)
+    own[, places] <- sides[[1]] * within_residuals(object, state)
   }
-  weights <- row_weights(rows)
+  dealt_scores(state, scores, own)
+}
+
+#' @inheritParams membership_information
+#' @noRd
+within_residuals <- function(object, state) {
+  y <- if (family_of(object)$link == "log") log(state$rows$y) else state$rows$y
+  c(within_groups(y - state$parts[[1]]$eta, state$rows))
+}
+
+#' @inheritParams membership_information
+#' @param scores,own Matrices with a row for each row: the scores, and the rows' own parts of them.
+#' @noRd
+dealt_scores <- function(state, scores, own) {
+  weights <- row_weights(state$rows)
   share <- weights / pmax(sum_by_group(weights, state$index), 1e-300)[state$index]
   own + take_rows(sum_by_group(scores - own, state$index), state$index) * share
 }
@@ -231,8 +245,10 @@ delta_errors <- function(gradients, covariance) {
   }
   variances <- variances_of(gradients, covariance$matrix)
   room <- 1e-4 * outer(sqrt(rowSums(gradients^2)), sqrt(colSums(covariance$flat^2)))
-  boundary <- rowSums((gradients %*% covariance$edges)^2) > variances / 2
-  open <- boundary | rowSums(abs(gradients %*% covariance$flat) > room) > 0
+  boundary <- (rowSums((gradients %*% covariance$edges)^2) > variances / 2) %in% TRUE
+  open <- boundary |
+    is.na(variances) |
+    rowSums(abs(gradients %*% covariance$flat) > room) > 0
   data.frame(
     error = unname(ifelse(open, NA_real_, sqrt(variances))),
     freedom = unname(ifelse(open, NA_real_, covariance$freedom(gradients))),

@@ -75,18 +75,33 @@ information_sides <- function(object, layout, state, places) {
   if (!family_of(object)$smooth) {
     return(list(x * sqrt(row_presence(object, layout, state, places[1]))))
   }
+  classes <- block_classes(list(class = layout$class[places[1]]), object)
+  curvature <- function(x) output_curvature(object, state, classes, x, channel, unit[1])
+  if (is.null(row_ties(object, state$rows))) {
+    list(x * unit * sqrt(pmax(c(curvature(cbind(rep(1, nrow(x))))), 0)))
+  } else {
+    list(curvature(x) * unit, x * unit)
+  }
+}
+
+#' By how much the rows' scores of one output fall as it moves along each of some columns
+#' @inheritParams membership_information
+#' @param classes An integer vector: those that move.
+#' @param x A matrix with a row for each row.
+#' @param channel An integer: the output.
+#' @param unit A number: the size of that output's unit. `NULL` is the first output's.
+#' @noRd
+output_curvature <- function(object, state, classes, x, channel = 1, unit = NULL) {
+  unit <- unit %||% object$link_scaling$scale
   fall <- function(along) {
-    falls <- lapply(block_classes(list(class = layout$class[places[1]]), object), function(j) {
-      step <- 1e-4 * layout$unit[places[1]] * channel_scales(object, state$parts[[j]])[channel]
+    size <- max(sqrt(mean(along^2)), 1e-100)
+    falls <- lapply(classes, function(j) {
+      step <- 1e-4 * unit * channel_scales(object, state$parts[[j]])[channel] / size
       score_fall(object, state, j, channel, step, along)[, channel] / step
     })
     Reduce(`+`, falls)
   }
-  if (is.null(row_ties(object, state$rows))) {
-    list(x * unit * sqrt(pmax(fall(1), 0)))
-  } else {
-    list(matrix(apply(x, 2, fall), nrow(x)) * unit, x * unit)
-  }
+  if (is.null(row_ties(object, state$rows))) x * fall(1) else matrix(apply(x, 2, fall), nrow(x))
 }
 
 #' The `root` and `back` of a bundle, in the directions that have any information

@@ -28,6 +28,7 @@ get_expert <- function(m, j) {
   fit$blueprint <- m$reader$blueprints$x
   if (!is.null(fit$blueprint)) {
     fit$blueprint$response <- m$reader$response
+    fit$blueprint$expected <- m$reader$gaps$expert
   }
   fit$optimizer <- m$model$experts[[j]]$network$optimizer
   if (!is.null(family$mean)) {
@@ -102,6 +103,9 @@ get_gate <- function(m) {
     blueprint <- m$reader$blueprints$x
   }
   fit$blueprint <- blueprint
+  if (!is.null(blueprint)) {
+    fit$blueprint$expected <- m$reader$gaps$gate
+  }
   with_loss(fit, "cce", m$seed)
 }
 

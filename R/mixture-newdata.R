@@ -31,7 +31,8 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
   rows <- if (is.null(reader$blueprints)) {
     new_array_rows(object, newdata, given, name)
   } else {
-    new_frame_rows(reader, check_data_frame(newdata, name), given, needs, name)
+    data <- with_unit_means(object, check_data_frame(newdata, name), given$group)
+    with_filled_gaps(new_frame_rows(reader, data, given, needs, name), reader$gaps)
   }
   absent <- c(
     y = "y" %in% needs && is.null(rows[["y"]]),
@@ -73,6 +74,7 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     check_cells(rows[[part]], name, highest = .Machine$double.xmax, row_names = which(complete))
   }
   check_row_extras(rows)
+  rows <- with_sampling_weights(rows)
   without_inestimable(object, c(rows, list(complete = complete)), name)
 }
 
@@ -167,6 +169,9 @@ new_frame_rows <- function(reader, data, given, needs, name) {
     rows$y <- column("y", reader$response)
     rows$weights <- column("weights", reader$weights, needed = FALSE)
     rows$copies <- column("group_weights", reader$group_weights, needed = FALSE)
+    if (is.null(rows$weights %||% rows$copies)) {
+      rows$sampling <- column("sampling_weights", reader$sampling_weights, needed = FALSE)
+    }
   }
   if ("group" %in% needs) {
     rows$group <- column("group", reader[["group"]])

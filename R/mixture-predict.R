@@ -127,6 +127,7 @@ predict.nnmix_mixture <- function(
   complete <- rows$complete
   rows$complete <- NULL
   past <- if (!is.null(given)) past_rows(object, rows, given)
+  rows <- with_past_means(object, rows, past)
   if (object$structure$fixed_effects && !type %in% c("gate", "posterior", "cluster")) {
     past <- past %||% if (is.null(newdata)) rows else abort_without_level()
     rows <- with_known_levels(rows, past)

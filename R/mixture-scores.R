@@ -11,14 +11,14 @@ chunk_cells <- 2e6
 #' @param object A mixture whose parts are all linear.
 #' @param layout A list from `parameter_layout()`.
 #' @param rows A list of rows.
+#' @param parts A list from `class_parts()`.
 #' @return The list of `classify_groups()`, with the `rows` and their `design`; each slot's `first`
 #'   row and `prior` shares; the classes' `parts`; and how often each row's term `counts`.
 #' @noRd
-score_state <- function(object, layout, rows) {
+score_state <- function(object, layout, rows, parts = class_parts(object, rows)) {
   if (!is_plain(object$structure) || !is.null(rows[["set"]])) {
     rows$panel <- panel_design(object$model, rows)
   }
-  parts <- class_parts(object, rows)
   prior <- log_shares(object, rows)
   classified <- classify_groups(object, rows, prior, parts)
   first <- which(!duplicated(classified$index))

@@ -157,7 +157,7 @@ warn_of_uneven_weights <- function(model, rows) {
       format(signif(effective, 2), big.mark = ",", scientific = FALSE),
       " of ",
       counted(length(weights), "row"),
-      ". Weights are frequencies. Trim the largest, or check that they are meant.",
+      ". Trim the largest, or check that they are meant.",
       kind = "weights"
     )
   }

@@ -34,6 +34,7 @@ specify_mixture <- function(input, given, k) {
   rows <- family$prepare(rows, reader$name)
   rows$y <- family$encode(rows$y, reader$name, input$kept)
   check_row_extras(rows)
+  rows <- with_sampling_weights(rows)
   reader$counts_trials <- any(family$trials(rows$y) != 1)
   reader$grouped <- !is.null(rows$group)
   reader$has_offset <- !is.null(rows$offset)
@@ -65,6 +66,9 @@ specify_mixture <- function(input, given, k) {
   if (linear && drops_intercept(blueprint)) {
     warn_of_level_at_zero(reader$blueprints$shared)
   }
+  linear_gate <- if (is.list(given$gate_net)) isTRUE(given$gate_net$template$linear) else linear
+  reader$gaps <- learn_gap_models(rows, reader, input$frame, c(linear, linear_gate))
+  rows <- with_filled_gaps(rows, reader$gaps)
   heap <- if (family$continuous) find_heap(rows)
   chooser <- if (control$tune && control$folds > 1) c("networks", "linear")[1 + linear] else "none"
   within <- specify_within(given, rows, reader, family, chooser, heap)

@@ -77,11 +77,12 @@ check_one_sided <- function(formula, name) {
 #' @param data A data frame, or `NULL`.
 #' @noRd
 mixture_terms <- function(parts, given, data) {
+  kept_in <- c("subset", "time", "fold_by")
   aside <- c(
     all.vars(parts$formula[[2]]),
     all.vars(parts$group),
     all.vars(parts$set),
-    unlist(lapply(Filter(is.name, c(given$weights, given$offset, given$group_weights)), all.vars))
+    unlist(lapply(Filter(is.name, given[setdiff(row_arguments, kept_in)]), all.vars))
   )
   one_sided <- function(formula, name) {
     check_one_sided(formula, name)

@@ -7,10 +7,14 @@
 #   time, copies     numeric vectors, or NULL. `copies` is how often each row's group occurs.
 #   fold_by          whole numbers that name the rows which are held out together, or NULL
 #   set              whole numbers that name the rows which the family takes together, or NULL
+#   sampling         the user's `sampling_weights`, until `with_sampling_weights()` has read them
 # A `reader` is what turns new data into such rows.
 
 # The arguments that have a value a row, and are looked up in the data first.
-row_arguments <- c("weights", "offset", "subset", "time", "group_weights", "fold_by")
+row_arguments <- c(
+  c("weights", "offset", "subset", "time"),
+  c("group_weights", "sampling_weights", "fold_by")
+)
 
 #' Read the formula form of `fit_mixture()`
 #' @param given A list of its arguments. Those in `row_arguments` are unevaluated, and
@@ -91,6 +95,7 @@ read_mixture_formula <- function(given, env) {
     fold_by = extras$fold_by[kept],
     set = set_index(set[kept], group[kept])
   )
+  rows$sampling <- extras$sampling_weights[kept]
   predictors <- intersect(unlist(lapply(terms[names(terms) != "gate"], all.vars)), names(frame))
   time <- if (seeks_time) {
     used <- which((rows$weights %||% rep(1, length(kept))) * (rows$copies %||% 1) > 0)
@@ -121,8 +126,8 @@ read_mixture_formula <- function(given, env) {
     expand <- if (part == "x") expand_predictors else expand_frame
     rows[[part]] <- expand(reader$blueprints[[part]], used)
     check_cells(rows[[part]], "data", highest = .Machine$double.xmax, row_names = kept)
-    if (part != "random" && (any(rows$weights == 0) || any(rows$copies == 0))) {
-      weights <- (rows$weights %||% 1) * (rows$copies %||% 1)
+    weights <- rows$sampling %||% ((rows$weights %||% 1) * (rows$copies %||% 1))
+    if (part != "random" && any(weights == 0)) {
       reader$level_shares[[part]] <- level_shares(reader$blueprints[[part]], used, weights)
     }
     rows["offset"] <- list(add_offsets(rows$offset, stats::model.offset(used)))
@@ -299,7 +304,7 @@ read_mixture_arrays <- function(x, given, family, name = "x") {
   if (inherits(given$gate, "formula")) {
     abort("With a matrix `x`, `gate` must be a matrix too.")
   }
-  for (part in c("time", "group_weights", "fold_by")) {
+  for (part in c("time", "group_weights", "sampling_weights", "fold_by")) {
     if (!is.null(given[[part]])) given[[part]] <- check_row_values(given[[part]], part, NROW(x))
   }
   given["y"] <- list(with_limits(given[["y"]], "y"))
@@ -343,6 +348,7 @@ read_mixture_arrays <- function(x, given, family, name = "x") {
       values
     }
   )
+  rows$sampling <- given$sampling_weights
   c(rows, list(x = x, gate = gate_matrix(given$gate, NROW(x))))
 }
 

@@ -65,7 +65,7 @@ of its two draws, which errs towards wide intervals. A serial process keeps its 
 
 \item{x}{A result of \code{bootstrap_mixture()}.}
 
-\item{conf.int}{A flag: whether to add percentile intervals.}
+\item{conf.int}{A flag: whether to add the intervals of \code{confint()}.}
 
 \item{conf.level}{A number between 0 and 1.}
 }
@@ -78,7 +78,8 @@ class.
 \code{predict()} returns a list of \code{estimate}, \code{lower} and \code{upper}, each shaped like the mixture's
 own prediction. \code{confint()} returns percentile intervals for the linear coefficients, the
 shares, the spreads and the variance components. \code{tidy()} gives the same as a data frame, with
-the spread of the refits as \code{std.error}.
+the spread of the refits as \code{std.error}. Beside a network, the intervals of coefficients and
+effects are symmetric about the fit's own estimate.
 }
 \description{
 Resamples whole groups, refits the mixture from its own classes with the networks' settings and

@@ -46,9 +46,10 @@ spread (named \code{spread:x}). An aliased column has \code{NA}. For a network's
 use \code{\link[=get_weights]{get_weights()}} on \code{\link[=get_expert]{get_expert()}}.
 }
 \details{
-\code{vcov()} and \code{confint()} allow for the classes being unknown. They need every part to be linear;
-for networks, use \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}. A coefficient that is on its way to infinity, as under
-separation, is at a boundary, and has no error.
+\code{vcov()} and \code{confint()} allow for the classes being unknown. They need every part to be linear,
+except that \code{shared} effects beside networks are debiased and have errors of their own. For the
+rest of a network, use \code{\link[=bootstrap_mixture]{bootstrap_mixture()}}. A coefficient that is on its way to infinity, as
+under separation, is at a boundary, and has no error.
 }
 \section{Robust errors}{
 
@@ -66,8 +67,8 @@ A cluster may cut across groups where rows have scores of their own: with one cl
 are independent or Gaussian. Groups that have random effects or a serial process then remain
 clusters too.
 
-Whole \code{weights} and \code{group_weights} count copies. If any is not whole they are sampling weights,
-and the errors are those of \code{survey::svyglm()}.
+Whole \code{weights} and \code{group_weights} count copies. If any is not whole they are taken as
+\code{sampling_weights}, under which the errors are those of \code{survey::svyglm()}.
 }
 
 \examples{

@@ -37,6 +37,7 @@ fit_mixture(
   transform = NULL,
   time_effects = NULL,
   group_weights = NULL,
+  sampling_weights = NULL,
   fold_by = NULL,
   engine = "native",
   device = "cpu",
@@ -73,7 +74,8 @@ spread that is linear in its terms; or \code{"network"}, through a second output
 \code{NULL} is constant for linear experts. For networks it may follow \code{time} and the predictors, or
 be an output of a shared body.}
 
-\item{shared}{A one-sided formula of linear effects common to all classes, or \code{NULL}.}
+\item{shared}{A one-sided formula of linear effects common to all classes, or \code{NULL}. Beside
+networks they are debiased on out-of-fold residuals, and have standard errors.}
 
 \item{weights}{A numeric vector of the rows' frequencies: a weight of 2 is the row twice.}
 
@@ -84,8 +86,9 @@ looked up in the data first.}
 
 \item{na.action}{A function, such as \code{\link[stats:na.fail]{stats::na.fail()}} or \code{\link[stats:na.fail]{stats::na.exclude()}}, for rows of a
 data frame with missing values. By default they are left out with a warning.
-\code{\link[stats:na.fail]{stats::na.pass()}} keeps rows that lack only predictors, here and in \code{predict()}: a gap takes
-the median or the commonest label, and a further column marks it.}
+\code{\link[stats:na.fail]{stats::na.pass()}} keeps rows that lack only predictors, here and in \code{predict()}: a further
+column marks each gap. For networks a gap takes the median or the commonest label, and in a
+linear part its expected value given the other predictors.}
 
 \item{restarts}{A whole number: how many starts to try. By default 12 for networks (4 for costly
 ones), and 30 for each class for linear experts, or 10 if their rows are dependent. Linear
@@ -150,6 +153,10 @@ Gaussian or lognormal response. See "Later times" in \link[=predict.nnmix_mixtur
 
 \item{group_weights}{A numeric vector, constant within each group: how often the group occurs.}
 
+\item{sampling_weights}{A numeric vector of survey weights, in place of \code{weights} and
+\code{group_weights}. Their scale changes nothing. Errors and the bootstrap take each group, or
+without groups each row, as one draw, and the likelihood and BIC count the effective sample.}
+
 \item{fold_by}{A vector, such as the year: rows with one value are held out together, in place of
 whole groups. Shocks that all groups share then count in the spreads of networks.}
 
@@ -184,6 +191,10 @@ Linear experts choose only how a group's rows depend on each other, by BIC, and 
 names none of \code{random}, \code{serial}, \code{fixed_effects} and \code{time_effects}. Where the rows are
 independent, or with \code{random = FALSE}, they are the classical mixture of regressions. With
 \code{tune = FALSE} or \code{folds = 1}, nothing is chosen.
+
+Where nnmix chose a random intercept, it tests whether the units' levels are correlated with a
+predictor. If so, the units' means of it become a shared effect such as \code{unit_mean_x}, and the
+effect of \code{x} itself is the one within units.
 }
 
 \section{How it is fitted}{

@@ -9,6 +9,7 @@ marginal_effects(
   variables = NULL,
   newdata = NULL,
   ...,
+  change = NULL,
   contrast = FALSE,
   part = "expert",
   type = "response",
@@ -30,6 +31,10 @@ which a plain network does not keep.}
 
 \item{...}{For new rows of a mixture: \code{y}, \code{group}, \code{gate}, \code{offset} and \code{time}, as in
 \link[=predict.nnmix_mixture]{predict()}.}
+
+\item{change}{A function from a data frame to a changed one, in place of \code{variables}. The effect
+is the mean difference that it makes. It is given the model's variables, or \code{newdata}. A named
+list of functions gives a \code{term} for each.}
 
 \item{contrast}{A flag: whether to give the differences between each pair of classes.}
 
@@ -87,9 +92,11 @@ groups' mean level, and predictors that are constant within groups are left out.
 \section{Uncertainty}{
 
 Linear experts use the delta method on all the parameters, with the rows and their weights held
-fixed. Networks need a \code{\link[=bootstrap_mixture]{bootstrap_mixture()}} result, or \code{times}. The standard error is then the
-spread of the refits, and the interval is symmetric about the fit's own estimate. It does not
-allow for the penalty's pull towards zero.
+fixed. So does a \code{shared} effect beside networks, on the link scale or where that is the mean's.
+Otherwise networks need a \code{\link[=bootstrap_mixture]{bootstrap_mixture()}} result, or \code{times}. The error is then the
+spread of the refits, and the interval is the one of \code{confint()} on that bootstrap. It does not
+allow for the penalty's pull towards zero. A difference between classes that is zero by
+construction, as for a \code{shared} effect, has no p-value.
 }
 
 \examples{
@@ -100,6 +107,7 @@ effects <- marginal_effects(m)
 effects
 plot(effects)
 marginal_effects(m, "Time", contrast = TRUE)
+marginal_effects(m, change = function(d) transform(d, Time = Time + 2, Diet = "3"))
 
 marginal_effects(fit(net_mlp(4), mpg ~ wt + hp, mtcars, seed = 1), newdata = mtcars)
 }

@@ -6,7 +6,11 @@ interval_tasks <- list(
   slopes = cover_slopes,
   few_groups = cover_few_groups,
   overdispersed = cover_overdispersed,
+  weather = cover_weather,
+  gaps = cover_gaps,
   survey = cover_survey,
+  confounded = cover_confounded,
+  confounded_wide = function(seed) cover_confounded(seed, 500, 10),
   classes_of_rows = cover_classes,
   classes_of_units = function(seed) cover_classes(seed, 5)
 )
@@ -35,7 +39,7 @@ sample_intervals <- function(task) {
 #' @param most A number: the most samples of each.
 interval_coverage <- function(names = NULL, most = as.numeric(Sys.getenv("NNMIX_SAMPLES", 400))) {
   tables <- lapply(if (is.null(names)) names(interval_tasks) else names, function(name) {
-    samples <- min(most, if (name == "confounded") 100 else 400)
+    samples <- min(most, if (startsWith(name, "confounded")) 100 else 400)
     draw <- interval_tasks[[name]]
     found <- for_each(seq_len(samples), function(seed) sample_intervals(draw(seed)))
     terms <- lapply(split(found, found$term), function(one) {

@@ -25,15 +25,45 @@ gappy <- gappy_table(300, 1)
 fresh <- gappy_table(200, 2)
 by_hand <- lm(y ~ ., filled_by_hand(gappy))
 
-test_that("under na.pass a linear model is lm() on medians and marks", {
+test_that("under na.pass a plain linear network is lm() on medians and marks", {
   expected <- predict(by_hand, filled_by_hand(fresh, gappy))
   model <- expect_silent(fit(net_linear(), y ~ x + kind, gappy, na.action = na.pass, seed = 1))
   expect_close(predict(model, fresh), expected, 1e-3)
-  m <- expect_silent(linear_mixture(y ~ x + kind, gappy, 1, na.action = "na.pass"))
-  expect_close(coef(m), coef(by_hand), 1e-8)
-  expect_close(logLik(m), logLik(by_hand), 1e-6)
-  expect_close(predict(m, fresh), expected, 1e-8)
-  expect_close(predict(get_expert(m, 1), fresh), expected, 1e-8)
+})
+
+test_that("a linear expert's gap takes its regression on the other predictors", {
+  draw <- function(seed) {
+    withr::with_seed(seed, {
+      data <- data.frame(x = rnorm(200), kind = gl(2, 100))
+      data <- transform(data, z = x + rnorm(200), y = 2 * x + rnorm(200))
+      transform(data, x = replace(x, runif(200) < plogis(z - 1), NA))
+    })
+  }
+  data <- draw(1)
+  expected <- lm(x ~ z + kind, data)
+  fill <- function(d) transform(d, gap = is.na(x), x = ifelse(is.na(x), predict(expected, d), x))
+  peer <- lm(y ~ x + z + kind + gap, fill(data))
+  m <- expect_silent(linear_mixture(y ~ x + z + kind, data, 1, na.action = "na.pass"))
+  expect_close(c(coef(m), logLik(m)), c(coef(peer), logLik(peer)), 1e-5)
+  expect_close(predict(m, draw(2)), predict(peer, fill(draw(2))), 1e-5)
+  expect_close(predict(get_expert(m, 1), draw(2)), predict(m, draw(2)), 1e-8)
+  expect_close(marginal_effects(m)$estimate, coef(m)[2:4], 1e-6)
+  apart <- linear_mixture(y ~ x + kind, data, 1, shared = ~z, na.action = na.pass)
+  expect_close(coef(apart)[names(coef(m))], coef(m), 1e-5)
+  expect_close(predict(apart, draw(2)), predict(m, draw(2)), 1e-5)
+})
+
+test_that("gaps in several predictors leave the coefficients unbiased", {
+  data <- withr::with_seed(1, {
+    data <- data.frame(z = rnorm(20000))
+    data <- transform(data, a = z + rnorm(20000), b = factor(z + rnorm(20000) > 0))
+    data$y <- 2 * data$a + (data$b == "TRUE") + rnorm(20000)
+    data$a[runif(20000) < plogis(data$z - 1)] <- NA
+    data$b[runif(20000) < 0.2] <- NA
+    data
+  })
+  m <- linear_mixture(y ~ z + a + b, data, 1, na.action = na.pass)
+  expect_close(coef(m)[2:4], c(0, 2, 1), 0.06)
 })
 
 test_that("a chosen network learns what a gap means", {
