@@ -49,6 +49,7 @@ figure_errors <- function(x, table, covariance, level) {
   size <- abs(table$estimate)
   edge <- rowSums(abs(gradients[, covariance$held, drop = FALSE])) > size / 2 |
     spread & size < classical / 50 |
+    table$part == "constant" & classical == 0 |
     correlation & (is.na(size) | size > 0.999)
   errors$boundary <- (errors$boundary | edge) %in% TRUE
   errors[errors$boundary, c("error", "freedom")] <- NA

@@ -200,3 +200,11 @@ test_that("a long tail that happens to end near 100 has no ceiling there", {
   expect_equal(limits(99 * skewed / max(skewed)), c(0, Inf))
   expect_equal(limits(100 * qbeta(ppoints(300), 3, 2)), c(0, 100))
 })
+
+test_that("a skew at the end of its range is marked so, and has no error", {
+  data <- data.frame(y = qexp(ppoints(200)))
+  table <- tidy(linear_mixture(y ~ 1, data, 1, family = "sinh_arcsinh"), conf.int = TRUE)
+  skew <- table[table$term == "skew", ]
+  expect_equal(skew$estimate, 4)
+  expect_true(skew$boundary && is.na(skew$std.error))
+})
