@@ -20,7 +20,9 @@
 #' @export
 family_choice <- function(set, ...) {
   refuse_dots("family_choice", ...)
-  if (missing(set) || !inherits(set, "formula") || length(set) != 2 || length(all.vars(set)) == 0) {
+  # A bare column name cannot be evaluated.
+  set <- tryCatch(set, error = function(condition) NULL)
+  if (!inherits(set, "formula") || length(set) != 2 || length(all.vars(set)) == 0) {
     abort("`set` must be a one-sided formula that names the occasion, such as `~ trip`.")
   }
   if (is.call(set[[2]]) && deparse1(set[[2]][[1]]) %in% c("+", "*", ":", "/", "|")) {

@@ -167,6 +167,7 @@ test_that("what makes no sense is refused with its reason", {
   expect_refusal(family_hurdle(), "Give a `family`")
   expect_refusal(family_joint(), "for each response")
   expect_refusal(family_choice("set"), "one-sided formula")
+  expect_refusal(family_choice(occasion), "one-sided formula")
   expect_refusal(own(0 * count ~ x, family_hurdle("poisson")), "always zero")
   expect_refusal(own(-amount ~ x, family_hurdle("gamma")), "positive numbers")
   expect_refusal(own(survival::Surv(count, event) ~ x, "poisson"), "continuous")
