@@ -134,17 +134,12 @@ selection_verdict <- function(selection, validated, setup, backend) {
   table <- selection$table[selection$table$k > 1, ]
   k <- table$k[if (any(table$chosen)) table$chosen else which.max(table$held_out)]
   scores <- list(mixture = validated$scores[, validated$k == k], one_class = validated$scores[, 1])
-  freer <- if (any(table$chosen)) freer_setup(setup)
-  if (!is.null(freer)) {
-    scores$freer_class <- with_mixture_runner(
-      backend,
-      freer,
-      selection[c("seed", "folds")],
-      function(run) {
-        cross_validate(freer, 1L, selection$folds, selection$seed, run, brief = TRUE)$scores[, 1]
-      }
-    )
-  }
+  freer <- lapply(if (any(table$chosen)) freer_setups(setup), function(freer) {
+    with_mixture_runner(backend, freer, selection[c("seed", "folds")], function(run) {
+      cross_validate(freer, 1L, selection$folds, selection$seed, run, brief = TRUE)$scores[, 1]
+    })
+  })
+  scores$freer_class <- unlist(freer[which.max(vapply(freer, sum, 0))])
   units <- c(scores, list(rows = validated$size, weights = validated$frequency))
   unit <- if (selection$by_value) {
     "value"

@@ -131,7 +131,7 @@ test_that("a selection's verdict is the paired difference in its table", {
     waiting ~ 1,
     faithful,
     1:2,
-    family = "student",
+    family = "negative_binomial",
     restarts = 4,
     seed = 1,
     workers = 1
@@ -170,6 +170,17 @@ test_that("classes that stand in for a shape that the family lacks are called so
   for (one in single) {
     expect_true("freer_class" %in% names(one$verdict$text))
   }
+  choice <- select_mixture(
+    count ~ 1,
+    data,
+    1:2,
+    family = "poisson",
+    restarts = 2,
+    folds = 3,
+    seed = 1,
+    workers = 1
+  )
+  expect_true(choice$verdict$freer_does_as_well)
   wider <- linear_mixture(count ~ 1, data, 1, family = "negative_binomial")
   expect_equal(single[[1]]$held_out[["freer_class"]], c(logLik(wider)) / 400, tolerance = 0.01)
   expect_true(report(kinds ~ x, "poisson")$verdict$supported)
