@@ -93,7 +93,12 @@ kind_calls <- list(
   dispersion = linear(y ~ x | id, dispersion = ~time),
   fixed_effects = linear(y ~ x | id, fixed_effects = TRUE),
   quadrature = linear(events ~ x | id, family = "poisson", random = ~1),
+  quadrature_slopes = linear(events ~ x + (time | id), family = "poisson", common = "random"),
+  volatility = linear(y ~ x | id, random = ~1, volatility = TRUE),
+  transform = linear(amount ~ x | id, random = ~1, transform = TRUE),
+  sinh_arcsinh = linear(y ~ x, family = "sinh_arcsinh"),
   networks = networks(y ~ x),
+  network_fan = networks(y ~ x + z, data = fan, k = 1, control = mixture_control(folds = 2)),
   network_gate = networks(y ~ x | id, gate = ~z, shared = ~time, random = FALSE),
   network_spread = networks(y ~ x, dispersion = "network"),
   network_labels = networks(label ~ x | id, family = "multinomial"),
@@ -164,9 +169,9 @@ describe_fit <- function(call) {
 describe_mixture <- function(call) {
   m <- run(call)
   own <- nnmix:::open_mixture(m)
-  stopifnot(m$k == call$k, is.null(own$choices[[1]]$body) == (call$data != "fan"))
+  stopifnot(m$k == call$k, is.null(own$choices[[1]]$body) == !identical(call$gate, quote(~.)))
   rows <- bquote(.(call$data)[1:8, ])
-  tied <- own$structure$fixed_effects || own$structure$random > 0 || own$structure$serial
+  tied <- nnmix:::ties_rows(own$structure)
   forecast <- function(type) {
     if (tied) {
       bquote(predict(object, panel[c(4, 8), ], .(type), given = panel[c(1:3, 5:7), ]))

@@ -24,6 +24,10 @@ for_each_stored("kinds", function(case, tables) {
     skip_without("survival")
   }
   expect_same_answers(case, tables)
+  # Other tests do the rest for today's format.
+  if (m$format_version == mixture_format) {
+    return()
+  }
   expect_output(print(suppressWarnings(summary(m, workers = 1))), "class")
   again <- suppressWarnings(eval(quote(update(m, restarts = 1, workers = 1)), list(m = m), tables))
   expect_identical(again$nobs, m$nobs)
