@@ -27,7 +27,7 @@ with_debiased_effects <- function(search, setup, later) {
   columns <- which(!is.na(m$shared) & names(m$shared) %in% biased_effects(m))
   possible <- length(columns) > 0 &&
     family_of(m)$smooth &&
-    is.null(m$rows[["set"]]) &&
+    is.null(m$rows[["set"]] %||% setup$input[["crossed"]]) &&
     holds_out(m$model) &&
     sum(frequencies(m$rows)$groups > 0) >= debiasing$fewest_units
   if (!possible) {

@@ -19,6 +19,14 @@
 #' predictor. If so, the units' means of it become a shared effect such as `unit_mean_x`, and the
 #' effect of `x` itself is the one within units.
 #'
+#' @section Crossed and nested effects:
+#' A formula may have random terms of several groupings, as in `y ~ x + (1 | id) + (1 | year)` or
+#' `y ~ x + (1 | school/pupil)`. The unit that has a class is the one after a bare `|`, or else the
+#' finest grouping of the first term. The classes share the effects of the others. With one linear
+#' Gaussian class the likelihood is exact, and otherwise it is Laplace's. Predictions use a known
+#' level's estimate and integrate a new one out. These terms need the Matrix package, and rule out
+#' [bootstrap_mixture()].
+#'
 #' @section How it is fitted:
 #' EM raises the log-likelihood, summed over the rows, less each network's penalty. That penalty is
 #' the same for a small class as for a large one. A layer's own regulariser counts as in
@@ -108,6 +116,7 @@
 #'   groups share at a time, which is shocks and a trend that wanders. `NULL` takes them where the
 #'   groups share their times, and nnmix chose how their rows depend on each other. They need a
 #'   Gaussian or lognormal response. See "Later times" in [predict()][predict.nnmix_mixture].
+#'   With a formula, `TRUE` also gives each time that the groups share a crossed random effect.
 #' @param group_weights A numeric vector, constant within each group: how often the group occurs.
 #' @param sampling_weights A numeric vector of survey weights, in place of `weights` and
 #'   `group_weights`. Their scale changes nothing. Errors and the bootstrap take each group, or
@@ -193,6 +202,7 @@ fit_mixture <- function(
     })
   }
   later <- later_backends(workers, checkpoint, timeout)
+  setup <- with_first_crossed(setup, seed)
   found <- search_within_units(with_searched_rows(setup), find, backend, later)
   search <- with_debiased_effects(found$search, found$setup, later)
   finish_mixture(search, with_rows_to_keep(found$setup))

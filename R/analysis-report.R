@@ -4,8 +4,9 @@
 #' @param asked An integer: the number of classes that was asked for.
 #' @noRd
 finish_mixture <- function(search, setup, asked = setup$k) {
-  rows <- setup$rows
-  mixture <- found_mixture(search)
+  fitted <- fit_crossed(found_mixture(search), setup$rows, setup$input[["crossed"]])
+  rows <- fitted$rows
+  mixture <- fitted$mixture
   parts <- class_parts(mixture, rows)
   order <- if (search$plan$model$named) seq_along(parts) else standard_order(mixture, parts)
   mixture <- reorder_classes(mixture, order)
@@ -53,7 +54,7 @@ describe_fit <- function(mixture, search, rows, classified, weights = classified
     classified$posterior * sizes
   }
   figures <- list(
-    log_lik = weighted_total(classified$log_lik, weights),
+    log_lik = mixture[["crossed"]]$log_lik %||% weighted_total(classified$log_lik, weights),
     df = count_parameters(mixture),
     nobs = if (is_sampled(mixture$reader)) round(sum(sizes)) else sum(sizes),
     groups = sum(used),

@@ -6,6 +6,14 @@
 #' @inheritParams bootstrap_mixture
 #' @noRd
 resampled_clusters <- function(m, setup, cluster) {
+  if (!is.null(m[["crossed"]])) {
+    abort(
+      "A resample would hold the effects of ",
+      listed(unique(vapply(m$crossed$terms, `[[`, "", "name"))),
+      " fixed, so its intervals would be too narrow. For linear experts, use `confint()`. Or fit ",
+      "without those effects, and name their grouping as the bootstrap's `cluster`."
+    )
+  }
   found <- find_clusterings(m, cluster)
   cut <- vapply(found, function(one) cuts_units(m$rows, one$index), NA)
   # A row that is drawn twice would agree with itself exactly, and leave the process no noise.

@@ -64,7 +64,7 @@ select_mixture <- function(
   }
   seed <- call_seed(seed, backend)
   k <- sort(unique(setup$k))
-  setup <- with_searched_rows(setup, validated = TRUE)
+  setup <- with_searched_rows(with_first_crossed(setup, seed), validated = TRUE)
   settings <- list(seed, k, folds, setup$restarts)
   find <- function(setup, backend) {
     with_mixture_runner(backend, setup, settings, function(run) {
@@ -156,8 +156,10 @@ selection_verdict <- function(selection, validated, setup, backend) {
 #' @param setup A list from `mixture_setup()`.
 #' @noRd
 information_criteria <- function(search, setup) {
-  mixture <- found_mixture(search)
-  classified <- classify_groups(mixture, setup$rows)
+  fitted <- fit_crossed(found_mixture(search), setup$rows, setup$input[["crossed"]])
+  mixture <- fitted$mixture
+  classified <- classify_groups(mixture, fitted$rows)
+  classified$total <- mixture[["crossed"]]$log_lik %||% classified$total
   df <- count_parameters(mixture)
   bic <- -2 * classified$total + df * log(sum(classified$weights))
   # ICL charges for the doubt in giving each group to its likeliest class (Biernacki et al., 2000).

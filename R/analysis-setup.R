@@ -69,6 +69,7 @@ mixture_setup <- function(arguments, call, named, env) {
       env
     )
   }
+  input <- with_crossed_terms(input, c(given$crossed, time_shock_term(input, given)))
   setup <- specify_mixture(input, given, max(k))
   groups <- sum(frequencies(setup$rows)$groups > 0)
   if (groups < max(k)) {

@@ -237,6 +237,7 @@ mixture_heading <- function(x) {
     },
     body_lines(x$choices[[1]]$body),
     structure_lines(x),
+    crossed_lines(x),
     paste0(
       "Data: ",
       counted(x$nobs, "row"),

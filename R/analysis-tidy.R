@@ -14,6 +14,7 @@ tidy.nnmix_mixture <- function(
   check_flag(robust)
   wanted <- check_flag(conf.int) || !is.null(cluster) || has_errors(x)
   table <- parameter_table(x, if (wanted) parameter_covariance(x, robust, cluster), conf.level)
+  table <- with_crossed_figures(table, x)
   if (!conf.int) {
     table[c("conf.low", "conf.high")] <- NULL
   }

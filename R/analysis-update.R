@@ -67,7 +67,8 @@ call_settings <- function(given) {
     "group",
     "place",
     "bars",
-    if (!is.null(given$bars)) "random",
+    "crossed",
+    if (length(random_terms(given$bars)) > length(given$crossed)) "random",
     if (!inherits(given$gate, "formula")) "gate",
     if (!is.null(given$control$start)) "control"
   )
@@ -110,7 +111,13 @@ update.nnmix_mixture <- function(
     abort("The mixture was fitted to a matrix, so it has no formula to update.")
   }
   if ("random" %in% names(changes) && !is.null(object$formula)) {
-    call$formula <- as.call(as.list(split_random(object$formula, NULL)$formula))
+    split <- split_random(object$formula, NULL)
+    right <- split$formula[[3]]
+    if (!is.null(split$crossed)) {
+      bars <- lapply(unname(split$crossed), function(term) call("|", term$effects, term$group))
+      right <- joined_terms(right[[2]], bars, right[[3]])
+    }
+    call$formula <- call("~", split$formula[[2]], right)
   }
   if (!missing(formula.)) {
     change <- with_context(stats::as.formula(formula.), "`formula.` must be a formula")
@@ -150,17 +157,21 @@ with_changed_formula <- function(call, change) {
   }
   kept <- if ("." %in% all.vars(after$fixed)) without_bars(before$added, after$removed)
   bars <- unique(c(kept, after$added))
-  group <- new$group %||% old$group %||% before$added[[1]][[3]]
+  unit <- old$group %||% implied_unit(before$added)
+  group <- new$group %||% unit
+  of_unit <- function(bar, unit) grouping_key(implied_unit(list(bar))) == grouping_key(unit)
   if (!is.null(new$group)) {
-    bars <- c(lapply(kept, `[[<-`, 3, new$group), after$added)
+    moved <- function(bar) if (of_unit(bar, unit)) `[[<-`(bar, 3, new$group) else bar
+    bars <- c(lapply(kept, moved), after$added)
   }
   fixed <- stats::update(
     two_sided(old$formula[[2]], before$fixed %||% 1),
     two_sided(new$formula[[2]], after$fixed %||% 1)
   )
   call$formula <- call("~", fixed[[2]], joined_terms(fixed[[3]], bars, group))
-  if (length(bars) + length(before$added) > 0) {
-    call$random <- if (length(bars) == 0) FALSE
+  has_own <- function(bars, unit) any(vapply(unnested_bars(bars), of_unit, NA, unit))
+  if (has_own(bars, group %||% implied_unit(bars)) || has_own(before$added, unit)) {
+    call$random <- if (!has_own(bars, group %||% implied_unit(bars))) FALSE
   }
   call
 }

@@ -20,6 +20,10 @@ forecast_rows <- function(
   if (!is.null(mixture[["forecaster"]])) {
     return(mixture$forecaster(rows, past))
   }
+  if (!is.null(rows[["doubt"]])) {
+    known <- forecast_rows(mixture, `[[<-`(rows, "doubt", NULL), past, means_only, parts)
+    return(with_doubt(known, rows$doubt, family_of(mixture)))
+  }
   simple <- is_plain(mixture$structure) || means_only && mean_is_plain(mixture, past)
   if (simple || NROW(rows$x) == 0) {
     return(plain_forecast(parts))
@@ -162,10 +166,14 @@ class_names <- function(k) paste0("class", seq_len(k))
 #' @inheritParams forecast_rows
 #' @noRd
 forecast_log_densities <- function(mixture, rows, past = NULL) {
-  if (!ties_rows(mixture$structure)) {
+  family <- forecast_family(mixture)
+  doubt <- rows[["doubt"]]
+  if (!is.null(doubt) && !family$normal_errors) {
+    return(doubtful_log_densities(mixture, rows, past))
+  }
+  if (!ties_rows(mixture$structure) && is.null(doubt)) {
     return(log_densities(mixture, rows))
   }
-  family <- forecast_family(mixture)
   if (family$normal_errors) {
     atoms <- forecast_rows(mixture, rows, past)$atoms
     if (!is.null(family[["log_density"]])) {

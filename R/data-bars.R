@@ -61,8 +61,9 @@ checked_grouping <- function(code, mixture, bare) {
   if (is_call_of(code, c("/", "*")) || is_call_of(code, "+") && !(bare && mixture)) {
     abort(
       written,
-      "names several groupings, and a model can have one. For a group for each combination, join ",
-      "the variables with `:`, as in `| a:b`. Or keep one, and make the others predictors."
+      "names several groupings where one is needed. For a group for each combination, join the ",
+      "variables with `:`, as in `| a:b`.",
+      if (mixture) " For random effects of each, write `(1 | a) + (1 | b)` or `(1 | a/b)`."
     )
   }
   if (!is.language(code) || "." %in% all.vars(code) || is_call_of(code, c("-", "~"))) {
@@ -132,12 +133,33 @@ split_terms <- function(code) {
   c(found, list(fixed = if (whole) as.call(c(inner[[1]], rest)) else rest[1][[1]]))
 }
 
+#' Some bars with each nesting spelt out, the finest grouping first: `a/b` is `a:b` and `a`
+#' @inheritParams random_terms
+#' @noRd
+unnested_bars <- function(bars) {
+  groupings <- function(code) {
+    code <- unbracketed(code)
+    if (!is_call_of(code, "/")) {
+      return(list(code))
+    }
+    above <- groupings(code[[2]])
+    c(lapply(groupings(code[[3]]), function(one) call(":", above[[1]], one)), above)
+  }
+  each <- function(bar) lapply(groupings(bar[[3]]), function(group) `[[<-`(bar, 3, group))
+  do.call(c, lapply(bars, each))
+}
+
+#' The grouping whose groups have a class, if no bare `|` names one
+#' @inheritParams random_terms
+#' @noRd
+implied_unit <- function(bars) if (length(bars) > 0) unbracketed(unnested_bars(bars)[[1]][[3]])
+
 #' The random terms that some bars stand for. `(x || id)` is `(1 | id)` and `(0 + x | id)`.
 #' @param bars A list of calls of `|` or `||`.
 #' @return A list of random terms, named so that equal terms have equal names.
 #' @noRd
 random_terms <- function(bars) {
-  terms <- lapply(bars, function(bar) {
+  terms <- lapply(unnested_bars(bars), function(bar) {
     group <- checked_grouping(bar[[3]], mixture = TRUE, bare = FALSE)
     effects <- with_context(
       stats::terms(stats::as.formula(call("~", bar[[2]]))),
@@ -161,13 +183,12 @@ random_terms <- function(bars) {
 #' Put a formula's right-hand side together
 #' @param fixed An expression.
 #' @param bars A list of calls of `|` or `||`.
-#' @param group An expression or `NULL`. It is left out where the bars name it.
+#' @param group An expression or `NULL`. It is left out where the bars imply it.
 #' @noRd
 joined_terms <- function(fixed, bars, group) {
-  if (length(bars) == 0) {
-    return(if (is.null(group)) fixed else call("|", fixed, group))
-  }
-  Reduce(function(sum, bar) call("+", sum, call("(", bar)), bars, fixed)
+  terms <- Reduce(function(sum, bar) call("+", sum, call("(", bar)), bars, fixed)
+  implied <- length(bars) > 0 && grouping_key(implied_unit(bars)) == grouping_key(group)
+  if (is.null(group) || implied) terms else call("|", terms, group)
 }
 
 #' Each row's group under a grouping such as `a:b`, as a label. It is missing if any part is.

@@ -44,7 +44,7 @@ model.frame.nnmix_mixture <- function(formula, data = NULL, ...) {
   if (own) {
     frame[["(weights)"]] <- object$rows$weights
     frame[["(offset)"]] <- if (!is.null(reader$offset)) {
-      object$rows$offset - (stats::model.offset(frame) %||% 0)
+      given_offset(object$rows) - (stats::model.offset(frame) %||% 0)
     }
     attr(frame, "na.action") <- object$na.action
   }

@@ -35,7 +35,7 @@ parameter_covariance <- function(object, robust = TRUE, cluster = NULL) {
     covariance[c("matrix", "freedom")] <- list(sandwich$matrix + edges, sandwich$freedom)
     covariance$clustered <- names(clusterings)
   }
-  c(covariance, list(blocks = blocks, layout = layout))
+  with_crossed_covariance(c(covariance, list(blocks = blocks, layout = layout)), object, robust)
 }
 
 #' The clusterings of a sandwich, or `NULL` for the model's own information

@@ -9,7 +9,8 @@ membership_fields <- "gate"
 outcome_fields <- c(
   c("family", "labels", "family_settings", "family_level", "link_scaling", "spread_output"),
   c("experts", "shared", "structure", "log_spread", "shape", "variances", "spreads", "levels"),
-  c("reader", "model", "choices", "rows", "frame", "excluded", "open", "outlook", "debiased")
+  c("reader", "model", "choices", "rows", "frame", "excluded", "open"),
+  c("outlook", "debiased", "crossed")
 )
 
 #' A user's mixture, checked and open. Every function that takes one starts here.
@@ -188,6 +189,7 @@ check_mixture_intact <- function(m) {
       identical(m$model$family, m$family) &&
       is_scaling(m$model$link_scaling, 1),
     structure = is_structure_intact(m),
+    crossed = is_crossed_intact(m[["crossed"]]),
     debiased = is_debiased_intact(m),
     outlook = is_outlook_intact(m[["outlook"]]),
     rows = is.null(m[["rows"]]) ||

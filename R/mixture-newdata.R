@@ -34,6 +34,9 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     data <- with_unit_means(object, check_data_frame(newdata, name), given$group)
     with_filled_gaps(new_frame_rows(reader, data, given, needs, name), reader$gaps)
   }
+  if (!is.null(object[["crossed"]])) {
+    rows <- with_crossed_rows(rows, object$crossed, check_data_frame(newdata), reader$constants)
+  }
   absent <- c(
     y = "y" %in% needs && is.null(rows[["y"]]),
     group = "group" %in% needs && reader$grouped && is.null(rows$group),

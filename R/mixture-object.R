@@ -157,5 +157,6 @@ count_parameters <- function(mixture) {
     (if (repeats > 0) count(mixture$experts[[1]], TRUE, repeats, model$inputs$x$intercept) else 0) +
     gate +
     count_variances(mixture$structure, model) +
-    sum(!is.na(mixture$shared))
+    sum(!is.na(mixture$shared)) +
+    sum(choose(lengths(lapply(mixture[["crossed"]]$terms, `[[`, "names")) + 1, 2))
 }

@@ -133,6 +133,9 @@ predict.nnmix_mixture <- function(
     rows <- with_known_levels(rows, past)
     complete[complete] <- attr(rows, "kept")
   }
+  told <- crossed_forecast_rows(object, rows, past)
+  rows <- told$rows
+  past <- told$past
   result <- if (classifying || type == "gate") {
     predict_rows(object, rows, past, type, class = class)
   } else {
@@ -246,7 +249,11 @@ logLik.nnmix_mixture <- function(
         )
       }
     }
-    object$log_lik <- classify_groups(object, rows)$total
+    object$log_lik <- if (is.null(object[["crossed"]]) || NROW(rows$x) == 0) {
+      classify_groups(object, rows)$total
+    } else {
+      crossed_from_rows(object, rows, fresh = TRUE)$log_lik
+    }
     object$independent <- sum(frequencies(rows)$groups)
   }
   structure(object$log_lik, df = object$df, nobs = object$independent, class = "logLik")

@@ -23,6 +23,10 @@ draw_outcomes <- function(object, rows, seeds) {
     } else {
       lapply(means, with_drawn_effects, mixture = object, panel = panel, seed = seed)
     }
+    if (!is.null(object[["crossed"]])) {
+      shift <- crossed_shift(drawn_crossed(object$crossed, rows, seed), rows) - rows$crossed_shift
+      parts <- lapply(parts, shifted_part, shift)
+    }
     forecast <- plain_forecast(parts)
     chances <- atom_shares(forecast, shares)
     atom <- draw_column(chances, draw_uniform(nrow(shares), seed, "classes"))[index]
@@ -141,6 +145,7 @@ residuals.nnmix_mixture <- function(object, type = "quantile", newdata = NULL, s
   fixed <- object$structure$fixed_effects
   needs <- c("y", "structure", if (fixed) "group" else "outlook")
   rows <- mixture_rows(object, newdata, new_row_values("residuals", ...), needs)
+  rows <- crossed_forecast_rows(object, rows, NULL)$rows
   type <- check_choice(type, c("quantile", "response"))
   residuals_of <- function(mixture, rows, shares) {
     if (type == "quantile") {

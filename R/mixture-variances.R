@@ -68,6 +68,19 @@ effect_covariances <- function(mixture) {
   })
 }
 
+#' The standard deviations and correlations of some effects, by name
+#' @param covariance A matrix with row names.
+#' @param related A logical matrix, or `TRUE`: which pairs can be correlated.
+#' @noRd
+covariance_figures <- function(covariance, related) {
+  names <- rownames(covariance)
+  spreads <- sqrt(diag(covariance))
+  below <- lower.tri(covariance) & related
+  pairs <- outer(names, names, function(row, column) paste0("cor__", column, ".", row))
+  values <- c(spreads, (covariance / outer(spreads, spreads))[below])
+  stats::setNames(values, c(paste0("sd__", names), pairs[below]))
+}
+
 #' A mixture's variance components, besides the noise
 #' @inheritParams with_class_averages
 #' @return A data frame with a row for each class and a column for each component.
@@ -75,14 +88,8 @@ effect_covariances <- function(mixture) {
 variance_table <- function(mixture) {
   table <- data.frame(class = seq_len(mixture$k))
   if (mixture$structure$random > 0) {
-    random <- lapply(effect_covariances(mixture), function(covariance) {
-      names <- rownames(covariance)
-      spreads <- sqrt(diag(covariance))
-      below <- lower.tri(covariance) & related_effects(mixture$structure)
-      pairs <- outer(names, names, function(row, column) paste0("cor__", column, ".", row))
-      values <- c(spreads, (covariance / outer(spreads, spreads))[below])
-      stats::setNames(values, c(paste0("sd__", names), pairs[below]))
-    })
+    related <- related_effects(mixture$structure)
+    random <- lapply(effect_covariances(mixture), covariance_figures, related)
     table <- cbind(table, do.call(rbind, random))
   }
   if (mixture$structure$serial) {
@@ -118,7 +125,9 @@ variance_table <- function(mixture) {
 #'   As in lme4, the grouping's name gives that table too, in the order of its levels:
 #'   `ranef(m)$Chick`.
 #'   `VarCorr()` returns a list with a covariance matrix for each class, which has the attributes
-#'   `stddev` and `correlation`.
+#'   `stddev` and `correlation`. Other groupings than the unit have their tables and matrices under
+#'   their own names, as in `ranef(m)$school` and `VarCorr(m)$school`. Their effects are always
+#'   those of the training rows.
 #' @examples
 #' m <- fit_mixture(weight ~ Time + (1 + Time | Chick), ChickWeight,
 #'   k = 1, expert = net_linear(), seed = 1, workers = 1
@@ -130,6 +139,15 @@ variance_table <- function(mixture) {
 #' @exportS3Method nlme::ranef
 ranef.nnmix_mixture <- function(object, newdata = NULL, ...) {
   object <- open_with_effects(object)
+  terms <- object[["crossed"]]$terms
+  tables <- lapply(terms, function(term) {
+    effects <- tcrossprod(term$effects, crossed_map(term))
+    data.frame(effects, row.names = make.unique(id_text(term$levels)), check.names = FALSE)
+  })
+  tables <- lapply(split(tables, vapply(terms, `[[`, "", "name")), Reduce, f = cbind)
+  if (object$structure$random == 0) {
+    return(tables)
+  }
   rows <- mixture_rows(object, newdata, new_row_values("ranef", ...), c("y", "group", "structure"))
   if (NROW(rows$y) == 0) {
     return(as.data.frame(t(effect_map(object))[0, , drop = FALSE]))
@@ -146,7 +164,8 @@ ranef.nnmix_mixture <- function(object, newdata = NULL, ...) {
   structure(
     data.frame(effects, row.names = ids, check.names = FALSE),
     class = c("nnmix_ranef", "data.frame"),
-    groupings = stats::setNames(list(ids[order(rows$group[first])]), grouping_name(object))
+    groupings = stats::setNames(list(ids[order(rows$group[first])]), grouping_name(object)),
+    crossed = if (length(tables) > 0) tables
   )
 }
 
@@ -154,11 +173,12 @@ ranef.nnmix_mixture <- function(object, newdata = NULL, ...) {
 #' @exportS3Method nlme::VarCorr
 VarCorr.nnmix_mixture <- function(x, sigma = 1, ...) {
   x <- open_with_effects(x)
-  covariances <- lapply(effect_covariances(x), function(covariance) {
+  own <- if (x$structure$random > 0) stats::setNames(effect_covariances(x), class_names(x$k))
+  covariances <- lapply(c(own, crossed_covariances(x[["crossed"]])), function(covariance) {
     spreads <- sqrt(diag(covariance))
     structure(covariance, stddev = spreads, correlation = covariance / outer(spreads, spreads))
   })
-  structure(covariances, names = class_names(x$k), class = "nnmix_covariances")
+  structure(covariances, class = "nnmix_covariances")
 }
 
 # nolint end
@@ -171,18 +191,21 @@ grouping_name <- function(object) deparse1(object$reader[["group"]] %||% quote(g
 
 #' @export
 `[[.nnmix_ranef` <- function(x, i, ...) {
+  if (nargs() == 2 && is_string(i) && i %in% names(attr(x, "crossed"))) {
+    return(attr(x, "crossed")[[i]])
+  }
   groupings <- attr(x, "groupings")
   by_grouping <- nargs() == 2 && is_string(i) && i %in% setdiff(names(groupings), names(x))
   if (!by_grouping) {
     return(NextMethod())
   }
-  table <- structure(x, class = "data.frame", groupings = NULL)
+  table <- structure(x, class = "data.frame", groupings = NULL, crossed = NULL)
   table[intersect(groupings[[i]], rownames(table)), , drop = FALSE]
 }
 
 #' @export
 `$.nnmix_ranef` <- function(x, name) {
-  if (name %in% names(attr(x, "groupings"))) x[[name]] else NextMethod()
+  if (name %in% names(c(attr(x, "groupings"), attr(x, "crossed")))) x[[name]] else NextMethod()
 }
 
 #' @export
@@ -201,7 +224,7 @@ print.nnmix_covariances <- function(x, ...) {
 #' @noRd
 open_with_effects <- function(object) {
   object <- open_mixture(object)
-  if (object$structure$random == 0) {
+  if (object$structure$random == 0 && is.null(object[["crossed"]])) {
     abort("The mixture has no random effects. Ask for them with `random`, as in `random = ~1`.")
   }
   object

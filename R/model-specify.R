@@ -48,7 +48,9 @@ specify_mixture <- function(input, given, k) {
     abort(
       "The ",
       family$name,
-      " family takes neither an `offset` nor `shared` effects: it has several linear predictors."
+      " family takes neither an `offset` nor `shared` effects",
+      if (!is.null(input[["crossed"]])) ", nor random effects of a further grouping",
+      ": it has several linear predictors."
     )
   }
   weights <- total_weights(rows)

@@ -69,7 +69,7 @@ learning_rows <- function(time, unit, used) {
 #' @noRd
 linked_response <- function(mixture, rows) {
   link <- if (is_gaussian(family_of(mixture))) response_transformation(mixture)$forward else log
-  link(rows$y[, 1]) - as.vector(rows$offset %||% 0)
+  link(rows$y[, 1]) - given_offset(rows)
 }
 
 #' The predictors that have linear effects in a series

@@ -125,7 +125,7 @@ outlook_forecast <- function(mixture, rows, past) {
       spread <- half_widths(forecast) / stats::qnorm((1 + backtest_policy$coverage) / 2)
     }
     list(
-      eta = matrix(add_offsets(recipe$center + recipe$step * forecast[, "mean"], c(rows$offset))),
+      eta = matrix(recipe$center + recipe$step * forecast[, "mean"] + given_offset(rows)),
       log_spread = unname(log(recipe$step * outlook$widening * spread)),
       degrees = if (student) unname(forecast[, "degrees"]),
       variance = list()

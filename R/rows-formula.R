@@ -3,7 +3,7 @@
 #' @param random Any value: the argument of that name.
 #' @return A list: the `formula`, as `y ~ x | id`; the `bars` that it had; and `random`. That is a
 #'   one-sided formula of all their effects, whose attribute `pieces` has each term's own if there
-#'   are several.
+#'   are several. The random terms of other groupings than the unit are `crossed`.
 #' @noRd
 split_random <- function(formula, random) {
   if (!is.null(random) && !isFALSE(random)) {
@@ -18,20 +18,17 @@ split_random <- function(formula, random) {
     return(list(formula = formula, random = random))
   }
   terms <- random_terms(split$added)
-  groups <- c(parts$group, lapply(terms, `[[`, "group"))
-  keys <- unique(vapply(groups, grouping_key, ""))
-  if (length(keys) > 1) {
-    abort(
-      "`formula` can have one grouping variable, but has ",
-      listed(gsub(", ", ":", keys)),
-      ". Keep the one whose groups have a class, and make the others predictors."
-    )
+  unit <- parts$group %||% terms[[1]]$group
+  own <- vapply(terms, function(term) grouping_key(term$group) == grouping_key(unit), NA)
+  if (any(own)) {
+    if (!is.null(random)) {
+      abort("Give the random effects in `formula` or in `random`, not in both.")
+    }
+    random <- joined_effects(terms[own], environment(formula))
   }
-  if (!is.null(random)) {
-    abort("Give the random effects in `formula` or in `random`, not in both.")
-  }
-  formula[[3]] <- call("|", split$fixed %||% 1, groups[[1]])
-  list(formula = formula, bars = split$added, random = joined_effects(terms, environment(formula)))
+  formula[[3]] <- call("|", split$fixed %||% 1, unit)
+  found <- list(formula = formula, bars = split$added, random = random)
+  c(found, if (!all(own)) list(crossed = terms[!own]))
 }
 
 #' One formula for the effects of several random terms. A term with an intercept comes first.
@@ -82,6 +79,7 @@ mixture_terms <- function(parts, given, data) {
     all.vars(parts$formula[[2]]),
     all.vars(parts$group),
     all.vars(parts$set),
+    unlist(lapply(given$crossed, function(term) all.vars(term$group))),
     unlist(lapply(Filter(is.name, given[setdiff(row_arguments, kept_in)]), all.vars))
   )
   one_sided <- function(formula, name) {

@@ -38,7 +38,7 @@ read_mixture_formula <- function(given, env) {
   reader <- list(response = formula[[2]], group = parts$group, name = deparse1(formula[[2]]))
   reader$set <- parts$set
   variables <- gather_variables(
-    c(reader$response, reader$group, reader$set, terms),
+    c(reader$response, reader$group, reader$set, terms, unlist(given$crossed)),
     data,
     environment(formula) %||% env
   )
@@ -78,6 +78,7 @@ read_mixture_formula <- function(given, env) {
     list(needed_response(y, family), group, set),
     c(reader$name, deparse1(reader$group), deparse1(reader$set))
   )
+  keys <- c(keys, frame[intersect(unlist(lapply(unlist(given$crossed), all.vars)), names(frame))])
   columns <- c(keys, frames, extras)
   # A made-up value would distort a random slope, so those rows still go.
   filled <- if (keeps_gaps(given$na.action)) setdiff(names(frames), "random")

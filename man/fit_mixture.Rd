@@ -149,7 +149,8 @@ transformed scale, where the response has the same mean and standard deviation.}
 \item{time_effects}{A flag: whether times after the last in training are forecast with what all
 groups share at a time, which is shocks and a trend that wanders. \code{NULL} takes them where the
 groups share their times, and nnmix chose how their rows depend on each other. They need a
-Gaussian or lognormal response. See "Later times" in \link[=predict.nnmix_mixture]{predict()}.}
+Gaussian or lognormal response. See "Later times" in \link[=predict.nnmix_mixture]{predict()}.
+With a formula, \code{TRUE} also gives each time that the groups share a crossed random effect.}
 
 \item{group_weights}{A numeric vector, constant within each group: how often the group occurs.}
 
@@ -195,6 +196,16 @@ independent, or with \code{random = FALSE}, they are the classical mixture of re
 Where nnmix chose a random intercept, it tests whether the units' levels are correlated with a
 predictor. If so, the units' means of it become a shared effect such as \code{unit_mean_x}, and the
 effect of \code{x} itself is the one within units.
+}
+
+\section{Crossed and nested effects}{
+
+A formula may have random terms of several groupings, as in \code{y ~ x + (1 | id) + (1 | year)} or
+\code{y ~ x + (1 | school/pupil)}. The unit that has a class is the one after a bare \code{|}, or else the
+finest grouping of the first term. The classes share the effects of the others. With one linear
+Gaussian class the likelihood is exact, and otherwise it is Laplace's. Predictions use a known
+level's estimate and integrate a new one out. These terms need the Matrix package, and rule out
+\code{\link[=bootstrap_mixture]{bootstrap_mixture()}}.
 }
 
 \section{How it is fitted}{

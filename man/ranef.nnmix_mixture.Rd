@@ -25,7 +25,9 @@ its expected value given the group's rows, averaged over the classes by their po
 As in lme4, the grouping's name gives that table too, in the order of its levels:
 \code{ranef(m)$Chick}.
 \code{VarCorr()} returns a list with a covariance matrix for each class, which has the attributes
-\code{stddev} and \code{correlation}.
+\code{stddev} and \code{correlation}. Other groupings than the unit have their tables and matrices under
+their own names, as in \code{ranef(m)$school} and \code{VarCorr(m)$school}. Their effects are always
+those of the training rows.
 }
 \description{
 These are methods for the generics of nlme, which lme4 uses too. \link[=summary.nnmix_mixture]{tidy()}

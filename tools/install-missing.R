@@ -70,6 +70,7 @@ needs <- list(
     mclust = "0",
     mixtools = "0",
     mlbench = "0",
+    mlmRev = "0",
     plm = "0"
   ),
   lint = c(codetools = "0", lintr = "3.0.0")

@@ -9,6 +9,7 @@ bench_file <- function(name) system.file("bench", name, package = "nnmix")
 source(bench_file("tasks.R"))
 source(bench_file("quality-panels.R"))
 source(bench_file("quality-forecasts.R"))
+source(bench_file("quality-crossed.R"))
 source(bench_file("quality-families.R"))
 source(bench_file("quality-tables.R"))
 arguments <- commandArgs(trailingOnly = TRUE)
@@ -133,6 +134,7 @@ sections <- c(
   sections,
   panel_sections,
   forecast_sections,
+  crossed_sections,
   family_sections,
   table_sections,
   effects = simulated_effects,

@@ -209,7 +209,6 @@ test_that("structures that the data or the family cannot have get a message", {
   refused("Every group has one row", y ~ x | row, random = ~1)
   refused("two different values", y ~ x | id, serial = TRUE, time = data$same)
   refused("leave out the quotes", y ~ x | id, time = "t")
-  refused("one grouping variable", y ~ x + (1 | id) + (1 | t))
   refused("not in both", y ~ x + (1 | id), random = ~1)
   refused("takes no `\\|`", y ~ x | id, random = ~ 1 | id)
   refused("`common` must be among", y ~ x | id, common = "slopes")
