@@ -129,17 +129,20 @@ test_that("marginaleffects averages the rows that it is given, and none of its p
   peer <- lm(weight ~ Time + Diet, data)
   found <- marginaleffects::avg_predictions(m, newdata = third)
   expect_close(found$estimate, mean(third$weight), 1e-6)
-  calls <- list(
-    function(m) marginaleffects::predictions(m, marginaleffects::datagrid(model = m, Time = 1:2)),
-    function(m) marginaleffects::predictions(m, third[c(9, 2), ]),
-    function(m) marginaleffects::avg_predictions(m, variables = "Diet"),
-    function(m) marginaleffects::avg_predictions(m, by = "Diet"),
-    function(m) marginaleffects::avg_comparisons(m, newdata = third),
-    function(m) marginaleffects::slopes(m, newdata = "mean")
+  calls <- alist(
+    predictions(m, marginaleffects::datagrid(model = m, Time = 1:2), vcov = errors),
+    predictions(m, third[c(9, 2), ], vcov = errors),
+    avg_predictions(m, variables = "Diet", vcov = errors),
+    avg_predictions(m, by = "Diet", vcov = errors),
+    avg_comparisons(m, newdata = third, vcov = errors),
+    slopes(m, newdata = "mean", vcov = errors)
   )
   for (call in calls) {
-    expect_close(call(m)$estimate, call(peer)$estimate, 1e-5)
-    expect_equal(call(m)$std.error, call(peer)$std.error * sqrt(573 / 578), tolerance = 1e-3)
+    call[[1]] <- getExportedValue("marginaleffects", as.character(call[[1]]))
+    ours <- eval(call, list(errors = TRUE))
+    theirs <- eval(call, list(m = peer, errors = "HC2"))
+    expect_close(ours$estimate, theirs$estimate, 1e-5)
+    expect_equal(ours$std.error, theirs$std.error, tolerance = 1e-3)
   }
   m <- chick_classes()
   found <- marginaleffects::avg_predictions(m, newdata = third, type = "component")
