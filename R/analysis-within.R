@@ -46,7 +46,10 @@ correlated_columns <- function(mixture, setup) {
   rows <- take_mixture_rows(rows, kept)
   scaling <- column_scaling(x[kept, , drop = FALSE], total_weights(rows))
   x <- t((t(x[kept, , drop = FALSE]) - scaling$center) / scaling$scale)
-  design <- cbind(unit_means(x[, candidates, drop = FALSE], rows$group, row_weights(rows)), x, 1)
+  means_by <- function(group) unit_means(x[, candidates, drop = FALSE], group, row_weights(rows))
+  # What all units share at a time would blur the effect within them.
+  shared_times <- !is.null(rows$time) && 3 * length(unique(rows$time)) <= nrow(x)
+  design <- cbind(means_by(rows$group), x, if (shared_times) means_by(rows$time), 1)
   means <- seq_along(candidates)
   state <- score_state(mixture, list(), rows)
   score <- information <- within <- 0

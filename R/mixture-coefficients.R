@@ -21,6 +21,7 @@
 #' `sandwich::vcovCL(type = "HC2")`. What only one cluster informs, such as its own level, gets the
 #' model's variance. With millions of rows or hundreds of coefficients the correction is `"HC1"`,
 #' with one degree of freedom fewer than there are clusters.
+#' The more the classes overlap, the less an error may fall below the model's own.
 #'
 #' A cluster may cut across groups where rows have scores of their own: with one class, if its rows
 #' are independent or Gaussian. Groups that have random effects or a serial process then remain

@@ -32,10 +32,27 @@ parameter_covariance <- function(object, robust = TRUE, cluster = NULL) {
     parts <- list(layout = layout, information = information, bread = covariance$matrix - edges)
     parts <- with_row_parts(object, rows, parts, clusterings)
     sandwich <- clustered_covariance(object, rows, parts, clusterings)
+    if (object$k > 1) {
+      shortfall <- positive_part(parts$bread - sandwich$matrix, parts$bread)
+      sandwich$matrix <- sandwich$matrix + class_overlap(object, rows) * shortfall
+    }
     covariance[c("matrix", "freedom")] <- list(sandwich$matrix + edges, sandwich$freedom)
     covariance$clustered <- names(clusterings)
   }
   with_crossed_covariance(c(covariance, list(blocks = blocks, layout = layout)), object, robust)
+}
+
+#' How far the model's own covariance is a floor for a sandwich, from 0 to 1
+#'
+#' Where classes overlap, a few doubtful units carry most of the scores' spread, and a sample mostly
+#' has too few of them. The floor is whole once the posterior has half the entropy of the prior.
+#' @inheritParams score_state
+#' @noRd
+class_overlap <- function(object, rows) {
+  classified <- classify_groups(object, rows)
+  entropy <- function(chances) -chances * log(pmax(chances, 1e-300))
+  doubt <- weighted_total(rowSums(entropy(classified$posterior)), classified$weights)
+  min(2 * doubt / sum(classified$weights) / max(sum(entropy(object$shares)), 1e-300), 1)
 }
 
 #' The clusterings of a sandwich, or `NULL` for the model's own information
@@ -92,7 +109,7 @@ clustered_covariance <- function(object, rows, parts, clusterings) {
     added <- positive_part(added, parts$bread)
   }
   freedom <- function(gradients) {
-    own <- cbind(first$freedom(gradients), second$freedom(gradients))
+    own <- cbind(first$freedom(gradients), second$freedom(gradients, floored))
     fewest <- pmin(own[, 1], own[, 2])
     if (!floored) {
       return(fewest)
@@ -148,15 +165,15 @@ freedom_function <- function(bread, bundles, copies, weights, known) {
   most <- sum(copies) - 1
   # Then every quantity has so many degrees of freedom that their number does not matter.
   if (max(unlist(lapply(bundles, `[[`, "trace")), 0) < 2e-3) {
-    return(function(gradients) rep(most, nrow(gradients)))
+    return(function(gradients, shocks = FALSE) rep(most, nrow(gradients)))
   }
   blind_freedom <- if (known) Inf else most
   size <- max(chunk_cells %/% length(bundles[[1]]$index), 1)
-  function(gradients) {
+  function(gradients, shocks = FALSE) {
     loadings <- tcrossprod(bread, replace(gradients, is.na(gradients), 0))
     rows <- seq_len(nrow(gradients))
     each <- lapply(split(rows, rows %/% size), function(at) {
-      cluster_freedom(loadings[, at, drop = FALSE], bundles, copies, weights, blind_freedom)
+      cluster_freedom(loadings[, at, drop = FALSE], bundles, copies, weights, blind_freedom, shocks)
     })
     as.double(unlist(each))
   }

@@ -188,8 +188,9 @@ without_pull <- function(scores, bundle, copies) {
 #' @inheritParams without_pull
 #' @param weights A numeric vector: each cluster's variance beside its information.
 #' @param blind_freedom A number: that of what the model itself must say.
+#' @param shocks A flag: whether the variance is that of shocks which a cluster's rows all share.
 #' @noRd
-cluster_freedom <- function(loadings, bundles, copies, weights, blind_freedom) {
+cluster_freedom <- function(loadings, bundles, copies, weights, blind_freedom, shocks = FALSE) {
   shares <- matrix(0, length(copies), ncol(loadings))
   blind <- 0
   for (bundle in bundles) {
@@ -200,6 +201,8 @@ cluster_freedom <- function(loadings, bundles, copies, weights, blind_freedom) {
     shares <- shares +
       if (is.null(bundle$left)) {
         outer(bundle$trace, colSums(white^2))
+      } else if (shocks) {
+        rowsum(bundle$left %*% white, bundle$index, reorder = FALSE)^2
       } else {
         products <- (bundle$left %*% white) * (bundle$right %*% white)
         pmax(rowsum(products, bundle$index, reorder = FALSE), 0) / pmax(copies, 1)

@@ -62,3 +62,10 @@ test_that("networks and counts get it too, and a lagged response does not", {
   lagged <- chosen_fit(na.omit(data), y ~ lag + x + z | id)
   expect_false("unit_mean_lag" %in% names(coef(lagged)))
 })
+
+test_that("shocks that the units share do not hide a correlation with their levels", {
+  source(system.file("bench", "coverage.R", package = "nnmix"), local = TRUE)
+  # Here the years' shocks carry the plain estimate within states to the one between them.
+  m <- fit_task(withr::with_preserve_seed(cover_weather(67)))
+  expect_true("unit_mean_heat" %in% names(coef(m)))
+})

@@ -182,3 +182,10 @@ test_that("an estimate at a boundary is said to be one, and leaves the others th
   expect_identical(table$term[table$boundary], "sd")
   expect_identical(is.na(table$std.error), table$term %in% c("share", "sd"))
 })
+
+test_that("where classes overlap, no error is below the model's own", {
+  m <- fit_task(withr::with_preserve_seed(cover_classes(2)))
+  excess <- eigen(vcov(m) - vcov(m, robust = FALSE), symmetric = TRUE)$values
+  expect_gt(min(excess), -1e-10)
+  expect_close(sqrt(diag(vcov(m) / vcov(m, robust = FALSE))), rep(1.1, 4), 0.15)
+})
