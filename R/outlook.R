@@ -1,5 +1,7 @@
 # A mixture's `outlook` forecasts the times after its last. It is a list: the `recipe` of its
-# series, and all that `weighed_processes()` gives.
+# series, and all that `weighed_processes()` gives. That can take longer than the fit, and most fits
+# never forecast. So a mixture that holds its rows stores only a `clock`, and the rest is worked out
+# when it is first wanted.
 
 #' Check `time_effects` against the data
 #' @param time_effects Any value: the argument.
@@ -38,7 +40,7 @@ chooses_outlook <- function(mixture, rows) {
     shares_times(rows$time[total_weights(rows) > 0], model$within$time$scale)
 }
 
-#' Fit a mixture's outlook
+#' The outlook that a mixture stores
 #' @inheritParams chooses_outlook
 #' @param time_effects A flag, or `NULL`: the argument.
 #' @return A list, or `NULL` if it is to have none.
@@ -55,8 +57,31 @@ new_outlook <- function(mixture, rows, time_effects) {
     gap = gap,
     rounded = !shares_times(rows$time[used], gap)
   )
+  if (mixture$model$control$keep_data) list(clock = clock) else fit_outlook(mixture, rows, clock)
+}
+
+#' A mixture with its whole outlook, if it has any
+#' @inheritParams chooses_outlook
+#' @noRd
+with_outlook <- function(mixture) {
+  clock <- mixture[["outlook"]][["clock"]]
+  if (!is.null(clock)) {
+    rows <- training_rows(mixture)
+    read <- c("seed", "shares", "gate", setdiff(outcome_fields, c("reader", "frame", "excluded")))
+    key <- cpp_fingerprint(unclass(mixture)[intersect(read, names(mixture))])
+    mixture$outlook <- recalled(key, fit_outlook(mixture, rows, clock))
+  }
+  mixture
+}
+
+#' @inheritParams chooses_outlook
+#' @param clock A list: the `first` and `last` times, their typical `gap`, and whether they are
+#'   `rounded` to it.
+#' @return A list, or `NULL` if the rows cannot give one.
+#' @noRd
+fit_outlook <- function(mixture, rows, clock) {
   time <- series_time(clock, rows$time, TRUE)
-  kept <- learning_rows(time, term_index(rows), used)
+  kept <- learning_rows(time, term_index(rows), total_weights(rows) > 0)
   if (length(unique(time[kept])) < backtest_policy$fewest_times) {
     return(NULL)
   }
@@ -79,7 +104,7 @@ new_outlook <- function(mixture, rows, time_effects) {
 #' @noRd
 are_later <- function(mixture, rows) {
   outlook <- mixture[["outlook"]]
-  if (is.null(outlook) || is.null(rows$time)) {
+  if (is.null(outlook[["recipe"]]) || is.null(rows$time)) {
     return(logical(NROW(rows$x)))
   }
   step <- min(diff(utils::tail(outlook$processes[[1]]$grid, 2)), 1) * outlook$recipe$gap
@@ -154,6 +179,9 @@ series_forecast <- function(outlook, future, past) {
 #'   a matrix with a row for each.
 #' @noRd
 by_period <- function(mixture, rows, past, use) {
+  if (any(rows$time > mixture[["outlook"]][["clock"]]$last)) {
+    mixture <- with_outlook(mixture)
+  }
   later <- are_later(mixture, rows)
   if (!any(later)) {
     return(use(mixture, rows, conditional_shares(mixture, rows, past)))
@@ -200,7 +228,7 @@ warn_if_untested <- function(mixture, rows, past) {
 #' @return A list: see `summary.nnmix_mixture()`. Or `NULL`.
 #' @noRd
 backtest_report <- function(mixture) {
-  outlook <- mixture[["outlook"]]
+  outlook <- with_outlook(mixture)[["outlook"]]
   table <- outlook$backtest
   if (!is.null(table)) {
     table$error <- table$error * outlook$recipe$step
@@ -250,6 +278,7 @@ is_outlook_intact <- function(outlook) {
       is.matrix(process$draws)
   }
   is.null(outlook) ||
+    are_numbers(unlist(outlook[["clock"]][c("first", "last", "gap")]), 3) ||
     are_numbers(unlist(outlook$recipe[c("first", "last", "gap", "center", "step")]), 5) &&
       length(outlook$processes) > 0 &&
       are_numbers(c(outlook$weights, outlook$widening), length(outlook$processes) + 1) &&

@@ -32,6 +32,7 @@ property_cases <- function() {
   list(
     list("gaussian", number = over_line(10)),
     list("student", heavy = over_line(0)),
+    list("sinh_arcsinh", life = over_line(0)),
     list("gamma", life = over_positive()),
     list("lognormal", life = over_positive()),
     list("weibull", life = over_positive()),

@@ -207,8 +207,8 @@ test_that("time effects are refused where they have no meaning", {
   expect_refusal(forecaster(small_past, y ~ x), "needs groups that are seen at several times")
   expect_refusal(forecaster(small_past, y > 3 ~ year | id), "needs Gaussian errors")
   expect_refusal(fit_mixture(y ~ x | id, small, 1, time_effects = "yes"), "time_effects")
-  damaged <- small_fit
-  damaged$outcomes[[1]]$outlook$processes[[1]]$information <- 1
+  damaged <- with_outlook(open_mixture(small_fit))
+  damaged$outlook$processes[[1]]$information <- 1
   expect_refusal(predict(damaged, small_future), "outlook")
 })
 
@@ -248,4 +248,12 @@ test_that("a chosen network does not carry the last year's shock forward", {
     mean((predict(model, future) - future$y)^2, na.rm = TRUE),
     tolerance = 0.01
   )
+})
+
+test_that("a mixture forecasts alike whether it fitted its outlook at once or when asked", {
+  bare <- forecaster(small_past, control = mixture_control(keep_data = FALSE))
+  asked <- forecaster(small_past)
+  expect_named(open_mixture(asked)$outlook, "clock")
+  forecast <- function(m) predict(m, small_future, "quantile", given = small_past)
+  expect_identical(forecast(asked), forecast(bare))
 })

@@ -31,6 +31,8 @@ test_that("every family's scores and information match finite differences", {
   skip_without("survival")
   data <- response_data()
   data$other[3:9] <- NA
+  # A class that is nearly Poisson has too few digits left for differences.
+  data$wide <- data$count * (1 + 3 * (data$id %% 3 == 0))
   cases <- list(
     number = "gaussian",
     heavy = "student",
@@ -39,13 +41,13 @@ test_that("every family's scores and information match finite differences", {
     life = "weibull",
     share = "beta",
     count = "poisson",
-    count = "negative_binomial",
+    wide = "negative_binomial",
     yes = "binomial",
     rating = "multinomial",
     rating = "ordinal",
     `cbind(number, heavy, life, share)` = "mvnormal",
     count = family_zero_inflated("poisson", "constant"),
-    count = family_zero_inflated("negative_binomial", "network"),
+    wide = family_zero_inflated("negative_binomial", "network"),
     amount = family_hurdle("gamma"),
     `survival::Surv(time, event)` = "weibull",
     `survival::Surv(time / 3, time, event)` = "lognormal",
