@@ -65,11 +65,9 @@ new_outlook <- function(mixture, rows, time_effects) {
 #' @noRd
 with_outlook <- function(mixture) {
   clock <- mixture[["outlook"]][["clock"]]
-  if (!is.null(clock)) {
-    rows <- training_rows(mixture)
-    read <- c("seed", "shares", "gate", setdiff(outcome_fields, c("reader", "frame", "excluded")))
-    key <- cpp_fingerprint(unclass(mixture)[intersect(read, names(mixture))])
-    mixture$outlook <- recalled(key, fit_outlook(mixture, rows, clock))
+  if (!is.null(clock) && !is.null(mixture[["rows"]])) {
+    key <- cpp_fingerprint(unclass(mixture)[!names(mixture) %in% c("call", "formula", "frame")])
+    mixture$outlook <- recalled(key, fit_outlook(mixture, mixture$rows, clock))
   }
   mixture
 }

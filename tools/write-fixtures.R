@@ -29,7 +29,7 @@ panel <- within(panel, {
 })
 set.seed(1)
 fan <- data.frame(x = round(runif(200, -1, 1), 2), z = round(runif(200, -1, 1), 2))
-fan$y <- round(3 * fan$x + sin(3 * fan$z) + rnorm(200, sd = 0.1 * exp(2 * fan$z)), 2)
+fan$y <- round(3 * fan$x + sin(3 * fan$z) + rnorm(200, sd = 0.1 * exp(2 * sin(4 * fan$z))), 2)
 tables <- list(panel = panel, fan = fan)
 
 # These give whole calls, which the tests can repeat without this file.
@@ -97,6 +97,12 @@ kind_calls <- list(
   volatility = linear(y ~ x | id, random = ~1, volatility = TRUE),
   transform = linear(amount ~ x | id, random = ~1, transform = TRUE),
   sinh_arcsinh = linear(y ~ x, family = "sinh_arcsinh"),
+  crossed = linear(y ~ x + (1 | id) + (1 | time), k = 1),
+  outlook = linear(
+    y ~ x + time | id,
+    time_effects = TRUE,
+    control = mixture_control(keep_data = FALSE)
+  ),
   networks = networks(y ~ x),
   network_fan = networks(y ~ x + z, data = fan, k = 1, control = mixture_control(folds = 2)),
   network_gate = networks(y ~ x | id, gate = ~z, shared = ~time, random = FALSE),

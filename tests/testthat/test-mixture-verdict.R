@@ -41,7 +41,7 @@ test_that("under dropout the defaults find the slopes, and so the true mean", {
 })
 
 test_that("linear experts model the dependence that they find, and are classical without any", {
-  skip_if_not_installed("lme4")
+  skip_without("lme4")
   data <- sloped_panel(3)
   m <- expect_silent(chosen_linear(y ~ t | id, data, 1))
   peer <- lme4::lmer(y ~ t + (t | id), data, REML = FALSE)
