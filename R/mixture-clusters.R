@@ -123,7 +123,14 @@ shares_shocks <- function(object) {
   part <- class_parts(object, rows)[[1]]
   scores <- channel_scores(object, rows, part, term_counts(object, rows) * seen)[, line]
   scaled <- 2 * (rows$time - min(rows$time)) / diff(range(rows$time)) - 1
-  within <- within_groups(cbind(scores, outer(scaled, 1:3, `^`)), rows)
+  cubic <- outer(scaled, 1:3, `^`)
+  if (object$structure$serial) {
+    # A serial process moves a curve's trace in the scores to the ends of each series.
+    state <- score_state(object, list(), rows, list(part))
+    state$weights <- 0 + (state$weights > 0)
+    cubic <- output_curvature(object, state, 1, cubic, line)
+  }
+  within <- within_groups(cbind(scores, cubic), rows)
   residuals <- qr.resid(qr(within[, -1]), within[, 1])
   ratios <- sum_by_group(residuals, time)^2 / sum_by_group(residuals^2, time)
   # Each unit's own level and slope have shrunk the squares.

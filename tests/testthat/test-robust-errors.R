@@ -82,6 +82,19 @@ test_that("a curve that the model lacks is not taken for shocks", {
   expect_equal(vcov(m), vcov(m, cluster = ~id))
 })
 
+test_that("nor is it beside a serial process, where real shocks are still found", {
+  withr::local_seed(1)
+  data <- expand.grid(t = 1:10, id = 1:200)
+  walks <- c(apply(matrix(rnorm(2000), 10), 2, cumsum))
+  data$y <- 0.1 * (data$t - 4)^2 + walks + rnorm(2000, sd = 0.3)
+  fit <- function() linear_mixture(y ~ t | id, data, 1, random = ~1, serial = TRUE, time = t)
+  m <- fit()
+  expect_equal(vcov(m), vcov(m, cluster = ~id))
+  data$y <- data$y + rnorm(10, sd = 0.5)[data$t]
+  m <- fit()
+  expect_equal(vcov(m), vcov(m, cluster = ~t))
+})
+
 test_that("`cluster` is found among the rows that were used, and is checked", {
   data <- states()
   data$heat[c(5, 50)] <- NA
