@@ -6,7 +6,7 @@
 finish_mixture <- function(search, setup, asked = setup$k) {
   fitted <- fit_crossed(found_mixture(search), setup$rows, setup$input[["crossed"]])
   rows <- fitted$rows
-  mixture <- fitted$mixture
+  mixture <- without_absorbed_effects(fitted$mixture, rows)
   parts <- class_parts(mixture, rows)
   order <- if (search$plan$model$named) seq_along(parts) else standard_order(mixture, parts)
   mixture <- reorder_classes(mixture, order)

@@ -31,6 +31,18 @@ open_directions <- function(mixture, rows) {
   if (length(directions) > 0) directions
 }
 
+#' A mixture with `NA` for the shared effects that its units' fixed effects absorb
+#'
+#' The core finds these beside linear experts. Beside networks it leaves them an arbitrary value.
+#' @inheritParams open_directions
+#' @noRd
+without_absorbed_effects <- function(mixture, rows) {
+  if (mixture$structure$fixed_effects && length(mixture$shared) > 0) {
+    mixture$shared[colSums(within_groups(read_rows(rows$shared), rows) != 0) == 0] <- NA
+  }
+  mixture
+}
+
 #' The null space of one design
 #' @inheritParams open_directions
 #' @param columns A list of the columns' names, by the part of `rows` that holds them.
@@ -69,9 +81,13 @@ design_directions <- function(mixture, rows, columns, intercept, units = NULL) {
     return(NULL)
   }
   basis <- basis[, open, drop = FALSE]
-  coded <- Map(are_coded, columns, lapply(names(columns), function(part) {
-    mixture$reader$blueprints[[part]]
-  }))
+  coded <- Map(
+    are_coded,
+    columns,
+    lapply(names(columns), function(part) {
+      mixture$reader$blueprints[[part]]
+    })
+  )
   list(
     parts = names(columns),
     center = unname(center),

@@ -59,6 +59,7 @@ test_that("columns that the data leave open take nothing from the others", {
   )
   expect_warning(table <- tidy(m)[1:7, ], class = "nnmix_undetermined")
   expect_identical(is.na(table$std.error), table$term != "dose")
+  expect_identical(is.na(table$estimate), table$term == "side")
   expect_close(table$estimate[1], coef(lm(y ~ dose + curve, data))[[2]], 0.15)
 })
 
