@@ -82,10 +82,7 @@ with_expectations <- function(x, patterns, spread, weights = numeric(nrow(x))) {
 with_expected_gaps <- function(x, model) {
   used <- which(model$columns %in% colnames(x))
   columns <- model$columns[used]
-  gaps <- matrix(FALSE, nrow(x), length(used))
-  for (mark in intersect(names(model$hides), colnames(x))) {
-    gaps[x[, mark] == 1, columns %in% model$hides[[mark]]] <- TRUE
-  }
+  gaps <- marked_gaps(x, model, columns)
   if (any(gaps)) {
     standard <- t((t(x[, columns, drop = FALSE]) - model$center[used]) / model$scale[used])
     spread <- model$correlation[used, used, drop = FALSE]
@@ -93,4 +90,16 @@ with_expected_gaps <- function(x, model) {
     x[, columns][gaps] <- t(t(filled) * model$scale[used] + model$center[used])[gaps]
   }
   x
+}
+
+#' Where a design's marks say that some of its columns have gaps, as a logical matrix
+#' @inheritParams with_expected_gaps
+#' @param columns A character vector.
+#' @noRd
+marked_gaps <- function(x, model, columns) {
+  gaps <- matrix(FALSE, nrow(x), length(columns))
+  for (mark in intersect(names(model$hides), colnames(x))) {
+    gaps[x[, mark] == 1, columns %in% model$hides[[mark]]] <- TRUE
+  }
+  gaps
 }

@@ -79,7 +79,8 @@ model.matrix.nnmix_mixture <- function(object, data = NULL, ..., part = "expert"
     if (name %in% gap_parts[[kind]] && nrow(x) > 0) {
       parts <- intersect(gap_parts[[kind]], names(blueprints))
       rows <- lapply(blueprints[parts], apply_blueprint, frame, "data")
-      filled <- with_filled_gaps(rows, object$reader$gaps[kind])[[name]]
+      group <- groups_if_present(object$reader, frame)
+      filled <- with_filled_gaps(rows, object$reader$gaps[kind], group)[[name]]
       x[, blueprints[[name]]$names] <- filled[, blueprints[[name]]$names]
     }
   }

@@ -32,16 +32,14 @@ with_unit_means <- function(object, data, group = NULL) {
   }
   values <- matrix(rep(means$center, each = nrow(data)), nrow(data), length(means$names))
   data[means$names] <- as.data.frame(values)
-  if (is.null(group) && all(all.vars(reader$group) %in% c(names(data), names(reader$constants)))) {
-    group <- evaluate_column(reader$group, data, reader$constants)
-  }
+  group <- group %||% groups_if_present(reader, data)
   if (length(group) != nrow(data) || nrow(data) == 0) {
     return(data)
   }
   parts <- gap_parts$expert
   # The rows are read again, and any warning is given then.
   rows <- suppressWarnings(lapply(reader$blueprints[parts], apply_blueprint, data, "newdata"))
-  x <- joined_design(with_filled_gaps(rows, reader$gaps), parts)
+  x <- joined_design(with_filled_gaps(rows, reader$gaps, group), parts)
   values <- unit_means(x[, means$columns, drop = FALSE], group)
   if (!is.null(object[["rows"]])) {
     own <- joined_design(object$rows, parts)
@@ -57,6 +55,15 @@ with_unit_means <- function(object, data, group = NULL) {
   }
   data[means$names] <- as.data.frame(values)
   data
+}
+
+#' Each row's group, or `NULL` if the data do not say
+#' @param reader A list: a mixture's.
+#' @inheritParams with_unit_means
+#' @noRd
+groups_if_present <- function(reader, data) {
+  known <- all(all.vars(reader[["group"]]) %in% c(names(data), names(reader$constants)))
+  if (reader$grouped && known) evaluate_column(reader$group, data, reader$constants)
 }
 
 #' Rows to be forecast, in which a unit that has a past has the means of that past

@@ -32,7 +32,8 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     new_array_rows(object, newdata, given, name)
   } else {
     data <- with_unit_means(object, check_data_frame(newdata, name), given$group)
-    with_filled_gaps(new_frame_rows(reader, data, given, needs, name), reader$gaps)
+    rows <- new_frame_rows(reader, data, given, needs, name)
+    with_filled_gaps(rows, reader$gaps, rows$group %||% groups_if_present(reader, data))
   }
   if (!is.null(object[["crossed"]])) {
     rows <- with_crossed_rows(rows, object$crossed, check_data_frame(newdata), reader$constants)
@@ -59,7 +60,11 @@ mixture_rows <- function(object, newdata, given = list(), needs = character(), n
     family_of(object)$encode(rows$y, reader$name)
   } else if ("entry" %in% needs && !is.null(rows[["y"]])) {
     y <- with_limits(rows$y, reader$name)
-    entry <- if (is_censored(y)) y[, ".entry"] else if (is.null(given[["y"]])) y
+    entry <- if (is_censored(y)) {
+      y[, ".entry"]
+    } else if (is.null(given[["y"]])) {
+      y
+    }
     if (!is.null(entry)) family_of(object)$entrants(entry, reader$name)
   }
   rows[setdiff(c("group", if (!"outlook" %in% needs) "time"), needs)] <- NULL

@@ -109,3 +109,28 @@ test_that("predict() takes a column at its mean, if asked, for a network that sa
   expect_close(diff(c(predict(model, new, na.action = na.pass))), 0, 1e-5)
   expect_refusal(predict(model, new, na.action = na.omit), "`na.action` must be")
 })
+
+test_that("in a panel a gap keeps its unit's level, so the effect within units is unbiased", {
+  withr::local_seed(1)
+  data <- expand.grid(wave = 1:6, id = 1:500)
+  level <- rnorm(500, sd = 2)[data$id]
+  data$x <- level + rnorm(3000)
+  data$z <- data$x / 2 + rnorm(3000)
+  data$y <- 2 * level - data$x + data$z + rnorm(3000, sd = 0.5)
+  data$x[runif(3000) < 0.25] <- NA
+  for (fixed in list(TRUE, NULL)) {
+    m <- linear_mixture(
+      y ~ x + z | id,
+      data,
+      1,
+      serial = NULL,
+      fixed_effects = fixed,
+      na.action = na.pass
+    )
+    expect_close(with(tidy(m), estimate[match(c("x", "z"), term)]), c(-1, 1), 0.05)
+    expect_equal(c(logLik(m, data)), c(logLik(m)))
+  }
+  expect_equal(predict(m, data), predict(m))
+  expect_true(all(is.finite(predict(m, data[c("x", "z")]))))
+  expect_close(marginal_effects(m, "z")$estimate[1], 1, 0.3)
+})
