@@ -5,7 +5,9 @@ library(nnmix)
 long <- c(
   "backends|faults|examples|features-together|large-tables|torch",
   "family-(everywhere|peers|properties)|fit-(choice|properties)",
-  "mixture-(body|copies|inference|networks|panels|surprises)|search-stages"
+  "mixture-(body|copies|freedoms|inference|networks|panels|surprises|verdict)|search-stages",
+  "later-times|crossed-effects|debiased-effects|effects-within|robust-errors|sampling-weights",
+  "random-slopes|scores|delta-method|formula-bars|stored-results"
 )
 on_cran <- !identical(Sys.getenv("NOT_CRAN"), "true")
 test_check("nnmix", filter = if (on_cran) paste(long, collapse = "|"), invert = on_cran)

@@ -34,30 +34,33 @@ test_that("every family's scores and information match finite differences", {
   # A class that is nearly Poisson has too few digits left for differences.
   data$wide <- data$count * (1 + 3 * (data$id %% 3 == 0))
   cases <- list(
-    number = "gaussian",
-    heavy = "student",
-    life = "gamma",
-    life = "lognormal",
-    life = "weibull",
-    share = "beta",
-    count = "poisson",
-    wide = "negative_binomial",
-    yes = "binomial",
-    rating = "multinomial",
-    rating = "ordinal",
-    `cbind(number, heavy, life, share)` = "mvnormal",
-    count = family_zero_inflated("poisson", "constant"),
-    wide = family_zero_inflated("negative_binomial", "network"),
-    amount = family_hurdle("gamma"),
-    `survival::Surv(time, event)` = "weibull",
-    `survival::Surv(time / 3, time, event)` = "lognormal",
-    `cbind(other, yes, rating, heavy)` = family_joint("gaussian", "binomial", "ordinal", "student"),
-    `cbind(rating, count)` = family_joint("multinomial", family_hurdle("poisson")),
-    number = logistic_family()
+    list("number", "gaussian"),
+    list("heavy", "student"),
+    list("life", "gamma"),
+    list("life", "lognormal"),
+    list("life", "weibull"),
+    list("share", "beta"),
+    list("count", "poisson"),
+    list("wide", "negative_binomial"),
+    list("yes", "binomial"),
+    list("rating", "multinomial"),
+    list("rating", "ordinal"),
+    list("cbind(number, heavy, life, share)", "mvnormal"),
+    list("count", family_zero_inflated("poisson", "constant")),
+    list("wide", family_zero_inflated("negative_binomial", "network")),
+    list("amount", family_hurdle("gamma")),
+    list("survival::Surv(time, event)", "weibull"),
+    list("survival::Surv(time / 3, time, event)", "lognormal"),
+    list(
+      "cbind(other, yes, rating, heavy)",
+      family_joint("gaussian", "binomial", "ordinal", "student")
+    ),
+    list("cbind(rating, count)", family_joint("multinomial", family_hurdle("poisson"))),
+    list("number", logistic_family())
   )
   for (i in seq_along(cases)) {
-    formula <- formula_of(names(cases)[i], if (i %% 2 == 0) "x + u" else "x + u | id")
-    expect_exact_information(unfinished_mixture(formula, data, family = cases[[i]]))
+    formula <- formula_of(cases[[i]][[1]], if (i %% 2 == 0) "x + u" else "x + u | id")
+    expect_exact_information(unfinished_mixture(formula, data, family = cases[[i]][[2]]))
   }
   # With fewer columns than a set has rows, and with more.
   for (right in c("x", "x * u + I(u^2) + I(x^2) | id")) {
