@@ -181,14 +181,14 @@ absorb_audit <- function(plan, progress, runs) {
   audits <- lapply(seq_len(1 + length(progress$rivals)), function(i) {
     audit_score(plan, runs[names(runs) == paste("contender", i)])
   })
-  audit <- audits[[1]]
-  for (i in seq_along(progress$rivals)) {
-    progress <- enter_rival(plan, progress, progress$rivals[[i]], "shared network")
-    if (isTRUE(audits[[i + 1]]$score > max(audit$score, -Inf, na.rm = TRUE))) {
-      progress <- promote_rival(progress, progress$rivals[[i]])
-      audit <- audits[[i + 1]]
-    }
+  for (rival in progress$rivals) {
+    progress <- enter_rival(plan, progress, rival, "shared network")
   }
+  winner <- winning_contender(audits, progress$rivals)
+  if (winner > 1) {
+    progress <- promote_rival(progress, progress$rivals[[winner - 1]])
+  }
+  audit <- audits[[winner]]
   audit <- audit %||% validated_score(runs$best, plan)
   removed <- min(max(own - audit$score, 0, na.rm = TRUE), policy$most_removed)
   left <- if (!grouped && flexible) round(removed * policy$left_share, 3) else 0
@@ -212,6 +212,24 @@ absorb_audit <- function(plan, progress, runs) {
   progress <- with_held_out(plan, progress, "one_class", validated_score(runs$single, plan))
   progress$held_out["linear"] <- if (flexible) sample_score(runs$linear, plan) else audit$score
   progress
+}
+
+#' The number of the contender that wins: the best start is first, and its rivals follow
+#'
+#' The rival that is drawn hardest to one class has least to lose, so another must clearly beat it.
+#' @param audits A list from `audit_score()` for each.
+#' @param rivals A list of runs.
+#' @noRd
+winning_contender <- function(audits, rivals) {
+  scores <- vapply(audits, function(audit) audit$score %||% NA_real_, 0)
+  best <- c(which.max(scores), 1L)[1]
+  plainest <- 1L + which.max(vapply(rivals, function(run) run$choices[[1]]$anchor, 0))
+  if (!isTRUE(is.finite(scores[plainest]))) {
+    return(best)
+  }
+  gains <- audits[[best]]$units - audits[[plainest]]$units
+  error <- sqrt(length(gains) * stats::var(gains))
+  if (isTRUE(sum(gains) > search_policy$structure$errors * error)) best else plainest
 }
 
 #' Whether a run is further ahead of one class than chance could take it
