@@ -66,6 +66,8 @@ class CallerHost : public Host {
   Clock::time_point next_tick_ = Clock::now() + kTick;
 };
 
+}  // namespace
+
 struct Letter {
   Index job;
   Value content;
@@ -81,8 +83,6 @@ struct Round {
   std::deque<Letter> mail{};
   std::deque<Letter> answers{};
 };
-
-}  // namespace
 
 // What a team's threads have to do. One mutex guards all that is not atomic, here and in the round.
 class Team::Board {
