@@ -57,7 +57,7 @@ mixture_advice <- function(x, groups) {
   }
   agreed <- sum(x$starts$agrees)
   small <- which(groups < fewest_groups)
-  unit <- if (x$reader$grouped) "group" else "row"
+  unit <- unit_word(x)
   c(
     character(),
     few_starts = if (nrow(x$starts) >= 4 && agreed < 3 && is.null(x$choices[[1]]$body)) {

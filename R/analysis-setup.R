@@ -77,7 +77,7 @@ mixture_setup <- function(arguments, call, named, env) {
       "`k` is ",
       max(k),
       ", but the data have only ",
-      counted(groups, if (setup$model$reader$grouped) "group" else "row"),
+      counted(groups, unit_word(setup$model)),
       "."
     )
   }

@@ -89,9 +89,8 @@ summary.nnmix_mixture <- function(object, workers = NULL, ...) {
   )
   report$held_out <- object$held_out
   groups <- NULL
-  unit <- if (object$reader$grouped) "group" else "row"
   if (is.null(object[["rows"]]) && !is.null(object[["unit_scores"]])) {
-    report$verdict <- new_verdict(object, object$k, object$held_out, object$unit_scores, unit)
+    report$verdict <- new_verdict(object, object$k, object$held_out, object$unit_scores)
   }
   if (!is.null(object[["rows"]])) {
     classified <- classify_groups(object, object$rows)

@@ -7,10 +7,10 @@
 #'   perhaps `freer_class`.
 #' @param units A list of vectors with a number for each unit: its `rows`, the `weights` that count
 #'   independent units, and its totals under each of those three.
-#' @param unit A string: what to call one.
+#' @param unit A string: what to call one. By default, what `m` does.
 #' @return A list: see `summary.nnmix_mixture()`.
 #' @noRd
-new_verdict <- function(m, k, held_out, units, unit) {
+new_verdict <- function(m, k, held_out, units, unit = unit_word(m)) {
   singles <- intersect(c("one_class", "freer_class"), names(which(!is.na(held_out))))
   if (length(singles) == 0 || is.na(held_out[["mixture"]])) {
     return(NULL)
@@ -37,6 +37,11 @@ new_verdict <- function(m, k, held_out, units, unit) {
   )
   c(verdict, list(text = verdict_sentences(verdict, k, unit, clear[[1]])))
 }
+
+#' What messages call the things that have a class
+#' @param x A mixture or its model.
+#' @noRd
+unit_word <- function(x) if (x$reader$grouped) "group" else "row"
 
 #' @param verdict A list from `new_verdict()`, but for its text.
 #' @inheritParams new_verdict
@@ -243,8 +248,7 @@ judge_mixture <- function(m, workers) {
   if (identical(m$searched$reading, "copies")) {
     units$weights <- pmin(units$weights, 1)
   }
-  unit <- if (m$reader$grouped) "group" else "row"
-  list(held_out = held_out, verdict = new_verdict(m, m$k, held_out, units, unit))
+  list(held_out = held_out, verdict = new_verdict(m, m$k, held_out, units))
 }
 
 #' @param verdict A list from `new_verdict()`, or `NULL`.

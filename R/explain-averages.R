@@ -224,7 +224,7 @@ with_refits <- function(object, times, seed, workers, cluster = NULL) {
 #' @noRd
 with_debiased_errors <- function(subject, type, robust, cluster) {
   m <- subject$model
-  linear <- type == "link" || family_of(m)$link == "identity" && !is_transformed(m$structure)
+  linear <- type == "link" || mean_is_plain(m, NULL)
   if (!linear || is.null(m[["rows"]]) || subject$part != "expert") {
     return(subject)
   }

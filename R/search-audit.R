@@ -188,8 +188,7 @@ absorb_audit <- function(plan, progress, runs) {
   if (winner > 1) {
     progress <- promote_rival(progress, progress$rivals[[winner - 1]])
   }
-  audit <- audits[[winner]]
-  audit <- audit %||% validated_score(runs$best, plan)
+  audit <- audits[[winner]] %||% validated_score(runs$best, plan)
   removed <- min(max(own - audit$score, 0, na.rm = TRUE), policy$most_removed)
   left <- if (!grouped && flexible) round(removed * policy$left_share, 3) else 0
   audit$score <- audit$score - left
@@ -228,8 +227,7 @@ winning_contender <- function(audits, rivals) {
     return(best)
   }
   gains <- audits[[best]]$units - audits[[plainest]]$units
-  error <- sqrt(length(gains) * stats::var(gains))
-  if (isTRUE(sum(gains) > search_policy$structure$errors * error)) best else plainest
+  if (isTRUE(sum(gains) > chance_gain(gains))) best else plainest
 }
 
 #' Whether a run is further ahead of one class than chance could take it

@@ -207,9 +207,15 @@ choose_structure <- function(plan, runs) {
     return(winner)
   }
   gains <- winner$unit_scores - runs[[1]]$unit_scores
-  error <- sqrt(length(gains) * stats::var(gains))
-  clear <- sum(gains) > min(policy$errors * error, policy$sure_gain, na.rm = TRUE)
+  clear <- sum(gains) > min(chance_gain(gains), policy$sure_gain, na.rm = TRUE)
   if (clear) winner else runs[[1]]
+}
+
+#' The most that chance would give as the total of some gains
+#' @param gains A numeric vector, one a unit.
+#' @noRd
+chance_gain <- function(gains) {
+  search_policy$structure$errors * sqrt(length(gains) * stats::var(gains))
 }
 
 #' The structure that a mixture's starts begin with
